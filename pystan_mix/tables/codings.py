@@ -1,0 +1,204 @@
+"""How one input column becomes columns of the matrix.
+
+Saved models hold the fields of these classes under the names in `CODINGS`, so none may change.
+`encode` returns the outputs, and whatever about the values deserves a warning.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from . import cells
+from .names import fold, listed
+from .scaling import Scaling
+from .values import describe_cell, from_seconds, to_labels, to_numbers, to_seconds
+
+Encoded = tuple[list[np.ndarray], list[str]]
+
+_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """A column that the model does not see."""
+
+    kind: ClassVar[str] = "dropped"
+
+    def output_names(self, name: str) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True)
+class Unscaled:
+    """Numbers used as given."""
+
+    kind: ClassVar[str] = "number"
+    low: float
+    high: float
+
+    def output_names(self, name: str) -> list[str]:
+        return [name]
+
+    @staticmethod
+    def read(values: pd.Series) -> np.ndarray:
+        cure = "Use scale=True, which encodes text and dates and fills in missing values"
+        numbers = to_numbers(values, ".", cure)
+        if (missing := np.isnan(numbers)).any():
+            where = describe_cell(values, int(missing.argmax()))
+            raise ValueError(f"{where}, but scale=False cannot use NaN. {cure}.")
+        return numbers
+
+    def encode(self, values: pd.Series) -> Encoded:
+        numbers = self.read(values)
+        return [numbers], _outside(numbers, self.low, self.high)
+
+    def grid(self, points: int) -> np.ndarray:
+        return _evenly(self.low, self.high, points)
+
+
+@dataclass(frozen=True)
+class Number:
+    """Scaled numbers, then an indicator of missing values if training had any.
+
+    A column of one value and gaps has no scaling: the indicator is all that it tells.
+    """
+
+    kind: ClassVar[str] = "number"
+    scaling: Scaling | None
+    fill: float
+    indicator: bool
+    spelling: str | None  # of training text: its decimal mark, or its order of day and month
+
+    def output_names(self, name: str) -> list[str]:
+        return [name] * (self.scaling is not None) + [f"{name} is missing"] * self.indicator
+
+    def read(self, values: pd.Series) -> np.ndarray:
+        return to_numbers(values, self.spelling or ".")
+
+    def encode(self, values: pd.Series) -> Encoded:
+        numbers = self.read(values)
+        missing = np.isnan(numbers)
+        numbers = np.where(missing, self.fill, numbers)
+        scaling = self.scaling
+        outputs = [scaling(numbers)] if scaling else []
+        seen = (scaling.low, scaling.high) if scaling else (self.fill, self.fill)
+        remarks = _outside(numbers, *seen)
+        if self.indicator:
+            outputs.append(_signs(missing))
+        elif missing.any():
+            remarks.append(f"is missing in {_rows(missing)}, where the training median is used")
+        return outputs, remarks
+
+    def grid(self, points: int) -> np.ndarray:
+        if self.scaling is None:
+            return np.array([self.fill])
+        return _evenly(self.scaling.core_low, self.scaling.core_high, points)
+
+
+@dataclass(frozen=True)
+class Date(Number):
+    """Dates, as the number of seconds since 1970."""
+
+    kind: ClassVar[str] = "date"
+
+    def read(self, values: pd.Series) -> np.ndarray:
+        return to_seconds(values, self.spelling)
+
+    def grid(self, points: int) -> np.ndarray:
+        return from_seconds(super().grid(points))
+
+
+@dataclass(frozen=True)
+class Category:
+    """An output of ±1 for each level (one for two levels), then an indicator as for numbers."""
+
+    kind: ClassVar[str] = "category"
+    levels: list[str]
+    indicator: bool
+
+    @property
+    def _coded(self) -> range:
+        return range(len(self.levels) <= 2, len(self.levels))
+
+    def output_names(self, name: str) -> list[str]:
+        levels = [f"{name} = {self.levels[level]}" for level in self._coded]
+        return levels + [f"{name} is missing"] * self.indicator
+
+    def encode(self, values: pd.Series) -> Encoded:
+        codes, labels = to_labels(values)
+        matched = self._match(labels)
+        level = np.append(matched, -1)[codes]
+        gaps = (matched < 0) & cells.is_missing(pd.Series(labels, dtype="str"))
+        missing = np.append(gaps, True)[codes]
+        unseen = (level < 0) & ~missing
+        remarks = []
+        if unseen.any():
+            new = listed(labels[code] for code in np.unique(codes[unseen]))
+            remarks.append(f"has levels unseen in training ({new}), taken as the average level")
+        if missing.any() and not self.indicator:
+            remarks.append(f"is missing in {_rows(missing)}, taken as the average level")
+            unseen |= missing
+        average = 2 / len(self.levels) - 1
+        outputs = [np.where(unseen, average, _signs(level == k)) for k in self._coded]
+        return outputs + [_signs(missing)] * self.indicator, remarks
+
+    def grid(self, points: int) -> np.ndarray:
+        return np.array(self.levels, dtype=object)
+
+    def _match(self, labels: list[str]) -> np.ndarray:
+        """Find each label's level, or -1: by its spelling, or else by what it stands for."""
+        exact = {level: k for k, level in enumerate(self.levels)}
+        if all(label in exact for label in labels):
+            return np.array([exact[label] for label in labels], dtype=int)
+        meanings = _meanings(self.levels)
+        counts = Counter(meanings)
+        loose = {meaning: k for k, meaning in enumerate(meanings) if counts[meaning] == 1}
+        pairs = zip(labels, _meanings(labels), strict=True)
+        return np.array([exact.get(label, loose.get(key, -1)) for label, key in pairs], dtype=int)
+
+
+Coding = Dropped | Unscaled | Number | Category
+CODINGS: dict[str, type[Coding]] = {
+    "dropped": Dropped,
+    "unscaled": Unscaled,
+    "number": Number,
+    "date": Date,
+    "category": Category,
+}
+
+
+def spelling_key(label: str) -> str:
+    """Return a key under which `Paris`, `PARIS` and `Paris.` are the same."""
+    return fold(label).removesuffix(".")
+
+
+def _meanings(labels: list[str]) -> list[object]:
+    """Return keys that survive a change of dtype: 007 is 7.0, TRUE is 1, a date is its instant."""
+    text = pd.Series(labels, dtype="str")
+    numbers, dates = cells.parse_numbers(text), cells.parse_dates(text, cells.date_order(text))
+    keys = [_TRUTH.get(key, key) for key in map(spelling_key, labels)]
+    return [
+        number if not np.isnan(number) else key if np.isnat(date) else str(date)
+        for number, date, key in zip(numbers, dates, keys, strict=True)
+    ]
+
+
+def _signs(flags: np.ndarray) -> np.ndarray:
+    return np.where(flags, 1.0, -1.0)
+
+
+def _evenly(low: float, high: float, points: int) -> np.ndarray:
+    return 2 * np.linspace(low / 2, high / 2, points)  # high - low may overflow
+
+
+def _rows(flags: np.ndarray) -> str:
+    count = np.count_nonzero(flags)
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def _outside(numbers: np.ndarray, low: float, high: float) -> list[str]:
+    outside = (numbers < low) | (numbers > high)
+    return [f"is outside the training range in {_rows(outside)}"] if outside.any() else []

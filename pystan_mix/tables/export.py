@@ -1,0 +1,23 @@
+"""Keeping users' text from becoming a formula when a spreadsheet opens a CSV that we wrote."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r]|\s*[-+=@－＋＝＠]")
+_SIGNED_NUMBER = re.compile(r" *[-+][.,]?[0-9][0-9., ]*(?:[eE][-+]?[0-9]+)?%?")
+
+
+def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy with an apostrophe before each cell and header that could start a formula."""
+    safe = frame.rename(columns=_defuse)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "biufcmM":
+            safe.isetitem(position, frame.iloc[:, position].map(_defuse))
+    return safe
+
+
+def _defuse(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _SIGNED_NUMBER.fullmatch(value):
+        return f"'{value}"
+    return value

@@ -1,0 +1,85 @@
+"""The map from a column's values to the model's scale: affine, except where values are wild."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+# A value is wild when it lies this many widths of the column's bulk away from that bulk. The
+# bulk is the middle 80% of the distinct values, so a column that is mostly zeros still has one.
+WILD_WIDTHS = 5.0
+# Among so few distinct values, large gaps arise by chance and by design (doses of 0, 1 and 10).
+FEW_VALUES, WILD_WIDTHS_AMONG_FEW = 5, 20.0
+# Far enough for any model to have forgotten the data, and safe to square in single precision.
+FARTHEST = 1e6
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """An increasing map, (position(x) - origin) / unit + offset.
+
+    The position runs from 0 to 1 across the core. Wild training values, between the core and
+    `low` or `high`, share at most another half on each side. Past those it is linear again.
+    Saved models hold these fields, so neither they nor the formula may change.
+    """
+
+    low: float
+    high: float
+    core_low: float
+    core_high: float
+    origin: float = 0.0
+    unit: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def fit(cls, numbers: np.ndarray, *, box: bool) -> Self:
+        """Map finite numbers, not all equal, onto [-1, 1], or else to mean 0 and sd 1."""
+        distinct = np.unique(numbers)
+        scaling = cls(float(distinct[0]), float(distinct[-1]), *_core(distinct))
+        if box:
+            first, last = scaling(distinct[[0, -1]]).tolist()
+            return replace(scaling, origin=first, unit=(last - first) / 2, offset=-1.0)
+        positions = scaling(numbers)
+        return replace(scaling, origin=float(positions.mean()), unit=float(positions.std()))
+
+    @property
+    def has_wild_values(self) -> bool:
+        return (self.low, self.high) != (self.core_low, self.core_high)
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            position = _widths(numbers, self.core_low, self.core_low, self.core_high)
+            if self.has_wild_values:
+                seen = np.clip(numbers, self.low, self.high)
+                position = _widths(seen, self.core_low, self.core_low, self.core_high)
+                core = np.clip(position, 0.0, 1.0)
+                excess = position - core
+                squeezed = np.sign(excess) * (0.5 - 0.5 / (1 + np.log1p(2 * np.abs(excess))))
+                position = core + squeezed + _widths(numbers, seen, self.low, self.high)
+            return np.clip((position - self.origin) / self.unit + self.offset, -FARTHEST, FARTHEST)
+
+
+def _widths(x: np.ndarray, start: np.ndarray | float, low: float, high: float) -> np.ndarray:
+    """Return (x - start) / (high - low), halving first so that no difference overflows."""
+    return (x / 2 - start / 2) / (high / 2 - low / 2)
+
+
+def differ(low: float, high: float) -> bool:
+    """Tell whether two numbers differ by more than rounding, as 0.3 and 0.1 + 0.2 do not."""
+    return bool(high / 2 - low / 2 > 2 * np.spacing(max(abs(low), abs(high)) / 2))
+
+
+def _core(distinct: np.ndarray) -> tuple[float, float]:
+    """Return the range of the sorted distinct values that are not wild."""
+    if len(distinct) > FEW_VALUES:
+        trim = max(1, len(distinct) // 10)
+        low, high, widths = distinct[trim], distinct[-1 - trim], WILD_WIDTHS
+    else:
+        bulk = min(distinct[:-1], distinct[1:], key=lambda rest: rest[-1] / 2 - rest[0] / 2)
+        low, high, widths = bulk[0], bulk[-1], WILD_WIDTHS_AMONG_FEW
+    if differ(low, high):
+        # The margin keeps a value exactly on the fence on one side of it in any units.
+        with np.errstate(over="ignore"):
+            distance = np.abs(_widths(distinct, low, low, high) - 0.5) - 0.5
+        distinct = distinct[distance <= widths * (1 + 1e-6)]
+    return float(distinct[0]), float(distinct[-1])
