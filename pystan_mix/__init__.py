@@ -1,3 +1,42 @@
-"""Bayesian regression in Stan that tells you whether to trust it."""
+"""Bayesian regression in Stan that tells you whether to trust it.
+
+The public interface is what this module and `pystan_mix.theory` export; the rest is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# Imported on first use, so that `pystan-mix --help` does not wait for scikit-learn and ArviZ.
+_HOMES = {
+    "Audit": "network.audit_results",
+    "Coupling": "network.coupling",
+    "Curvature": "network.curvature",
+    "Diagnosis": "diagnostics.convergence",
+    "NetworkRegressor": "estimators.network",
+    "StanError": "engine.errors",
+    "load": "estimators.registry",
+}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from pystan_mix.diagnostics.convergence import Diagnosis as Diagnosis
+    from pystan_mix.engine.errors import StanError as StanError
+    from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
+    from pystan_mix.estimators.registry import load as load
+    from pystan_mix.network.audit_results import Audit as Audit
+    from pystan_mix.network.coupling import Coupling as Coupling
+    from pystan_mix.network.curvature import Curvature as Curvature
+
+
+def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("pystan_mix.theory")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pystan_mix' has no attribute {name!r}")
+    return getattr(import_module(f"pystan_mix.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "theory"]

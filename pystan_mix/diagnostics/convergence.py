@@ -1,0 +1,164 @@
+"""Have the chains converged? Rank-normalised R-hat and ESS (Vehtari et al. 2021), in words."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGENT_SHARE = 0.01
+_FEWEST_DRAWS = 8
+# An automatic run aims inside the limits. Stopping at the first pass would favour lucky readings,
+# and predictions for other rows than the monitored ones would often miss.
+_AIMED_RHAT = 1.007
+_AIMED_ESS = 600
+# Beyond this the chains are in different places, rather than slow to cover one.
+_STUCK_RHAT = 1.2
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Whether a fit's draws can be taken for the posterior.
+
+    `problems` holds a sentence with cause and cure for each thing to act on, and `notes` one for
+    each thing merely worth knowing. `max_rhat` and `min_ess` are None where they do not exist.
+    """
+
+    converged: bool
+    max_rhat: float | None
+    min_ess: float | None
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        figures = []
+        if self.max_rhat is not None:
+            figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")
+        if self.min_ess is not None:
+            figures.append(f"least ESS {int(self.min_ess):,}")
+        verdict = "Converged" if self.converged else "NOT converged"
+        headline = f"{verdict}: {', '.join(figures)}." if figures else f"{verdict}."
+        return "\n".join([headline, *(f"- {problem}" for problem in self.problems)])
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """The worst R-hat and the least ESS over one quantity's elements; None if undefined."""
+
+    rhat: float | None
+    bulk_ess: float | None
+    tail_ess: float | None
+
+    @property
+    def ess(self) -> float | None:
+        """The lesser of the two ESS."""
+        if self.bulk_ess is None or self.tail_ess is None:
+            return None
+        return min(self.bulk_ess, self.tail_ess)
+
+
+@dataclass(frozen=True)
+class Cures:
+    """What to try, as a sentence for each kind of trouble. They depend on the sampler."""
+
+    short: str = "Run longer: raise draws, or max_time if draws is 'auto'."
+    stuck: str = "Run longer, or fix some of the learned settings."
+    divergent: str = "Give the chains a longer warmup."
+
+
+def format_rhat(value: float) -> str:
+    """Round upward, so that a value past the limit never prints as the limit."""
+    return f"{np.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+
+
+def mixing(draws: np.ndarray, *, tails: bool = True) -> Mixing:
+    """Summarise draws of shape (chain, draw, ...). Without `tails`, both ESS are the bulk's."""
+    import arviz_stats
+
+    flat = draws.reshape(*draws.shape[:2], -1)
+    # ArviZ gives a constant an ESS equal to the number of draws.
+    if flat.shape[1] < _FEWEST_DRAWS or not np.isfinite(flat).all():
+        return Mixing(None, None, None)
+    if (np.ptp(flat, axis=(0, 1)) == 0).any():
+        return Mixing(None, None, None)
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        rhat = np.max(arviz_stats.rhat(flat, **axes)) if len(flat) > 1 else np.nan
+        bulk = tail = np.min(arviz_stats.ess(flat, method="bulk", **axes))
+        if tails:
+            tail = np.min(arviz_stats.ess(flat, method="tail", prob=(0.05, 0.95), **axes))
+    return Mixing(*(float(value) if np.isfinite(value) else None for value in (rhat, bulk, tail)))
+
+
+def mixing_table(monitored: xr.DataTree) -> dict[str, Mixing]:
+    """Summarise each variable of the posterior group."""
+    return {str(name): mixing(values.values) for name, values in monitored["posterior"].items()}
+
+
+def shortfall(monitored: xr.DataTree) -> float:
+    """Return the factor by which the run seems too short; 1 or less if it is long enough."""
+    factors = []
+    for each in mixing_table(monitored).values():
+        # R-hat - 1 falls in proportion to the length.
+        rhat_factor = ((each.rhat or 1) - 1) / (_AIMED_RHAT - 1)
+        factors.append(max(rhat_factor, _AIMED_ESS / each.ess) if each.ess else np.inf)
+    return float(max(factors))
+
+
+def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
+    """Judge a DataTree whose posterior group holds identified quantities only.
+
+    Each variable's name is used in sentences, as in "the chains disagree about the noise".
+    """
+    table = mixing_table(monitored)
+    n_chains, n_draws = (monitored["posterior"].sizes[axis] for axis in ("chain", "draw"))
+    rhats = {name: each.rhat for name, each in table.items() if each.rhat is not None}
+    sizes = {name: each.ess for name, each in table.items() if each.ess is not None}
+    problems, notes = [], []
+
+    undefined = [name for name in table if name not in sizes or (n_chains > 1 and name not in rhats)]
+    if n_draws < _FEWEST_DRAWS:
+        problems.append(f"{n_draws} draw(s) per chain are too few to judge. {cures.short}")
+    elif undefined:
+        problems.append(
+            f"R-hat and ESS are undefined for the {_listed(undefined)}: the draws are constant or "
+            f"not finite, so a chain is stuck. {cures.divergent}"
+        )
+    if n_chains == 1:
+        problems.append("One chain cannot show that separate starts agree. Use chains=4.")
+    worst = max(rhats.values(), default=None)
+    least = min(sizes.values(), default=None)
+    if worst is not None and worst > MAX_RHAT:
+        apart = _listed([name for name, value in rhats.items() if value > MAX_RHAT])
+        stuck = worst > _STUCK_RHAT and n_draws >= 100
+        problems.append(
+            f"The chains disagree about the {apart}: R-hat reaches {format_rhat(worst)}, and the "
+            f"limit is {MAX_RHAT}. {cures.stuck if stuck else cures.short}"
+        )
+    if least is not None and least < MIN_ESS:
+        scarce = _listed([name for name, value in sizes.items() if value < MIN_ESS])
+        problems.append(
+            f"There are too few effective draws of the {scarce}: ESS falls to {int(least)}, and "
+            f"{MIN_ESS} are needed. {cures.short}"
+        )
+
+    statistics = monitored["sample_stats"]
+    divergent = statistics["diverging"].values
+    counted = f"{divergent.sum():,} of {divergent.size:,} draws came from a divergent trajectory"
+    if divergent.mean() > MAX_DIVERGENT_SHARE:
+        problems.append(f"{counted}, so part of the posterior may be missed. {cures.divergent}")
+    elif divergent.any():
+        notes.append(f"{counted}, within the {MAX_DIVERGENT_SHARE:.0%} that is tolerated.")
+    if (capped := float(statistics["reached_max_treedepth"].mean())) > 0.1:
+        notes.append(
+            f"{capped:.0%} of the trajectories reached the largest tree depth. That can slow the "
+            "chains, but does not bias them."
+        )
+    return Diagnosis(not problems, worst, least, tuple(problems), tuple(notes))
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,231 @@
+"""Run any sampler's chains in blocks, so that a run can extend itself, be saved and go on.
+
+Work is counted in nominal seconds: the time on one core, by a sampler's fixed formula. Block sizes
+and seeds follow from it alone, so the draws depend on neither the clock nor the number of cores.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.stan import Run
+from pystan_mix.settings import check_count, check_positive, stream
+
+# Named arrays whose first axis is the chain. A `State` is all that a run needs to go on. In
+# `Draws` the second axis is the draw, and "n_steps" counts its leapfrog steps.
+State = dict[str, np.ndarray]
+Draws = dict[str, np.ndarray]
+
+AUTO_WORK = 150.0
+_BLOCK_WORK = 10.0
+_FIRST_CHECK = 1000
+# An automatic run keeps at most this many draws per chain, and this many bytes.
+_MOST_DRAWS = 20_000
+_MOST_BYTES = 200e6
+
+
+class Sampler(Protocol):
+    """Moves a batch of chains that share their CmdStan launches."""
+
+    @property
+    def longest_warmup(self) -> int:
+        """The warm-up that `"auto"` gives when work is no object."""
+
+    def batch_size(self, chains: int) -> int:
+        """Return how many chains go in a batch. It must not depend on the number of cores."""
+
+    def step_work(self, batch_size: int, leapfrogs: float | None = None) -> float:
+        """Return the nominal seconds of one step of a batch; by default, a prediction."""
+
+    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
+        """Start chains far apart, and tune them."""
+
+    def advance(
+        self, runner: Runner, rng: np.random.Generator, state: State, steps: int
+    ) -> tuple[State, Draws]:
+        """Take `steps` steps with the tuning frozen."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The estimators' shared settings for the length of a run."""
+
+    chains: int
+    warmup: Any
+    draws: Any
+    max_time: Any
+
+    def __post_init__(self) -> None:
+        check_count("chains", self.chains)
+        check_count("warmup", self.warmup, "auto", least=0)
+        check_count("draws", self.draws, "auto")
+        check_positive("max_time", self.max_time, "auto")
+
+    @property
+    def budget(self) -> float:
+        """The nominal seconds that automatic lengths are planned for."""
+        return AUTO_WORK if self.max_time == "auto" else float(self.max_time)
+
+
+@dataclass
+class Record:
+    """How far a run has come, in numbers that JSON can hold."""
+
+    seed: int
+    warmup: int
+    goal: int  # the length at which the run ends, or next looks at its verdict
+    draws: int = 0
+    blocks: int = 0
+    work: float = 0.0  # this and `seconds` count against the budget, which an extension renews
+    seconds: float = 0.0
+    warmup_seconds: float = 0.0
+    sampling_seconds: float = 0.0
+    stopped: str = ""  # why: "draws", "verdict", "max_time" or "size"; empty while unfinished
+
+
+@dataclass
+class Chains:
+    """A run in progress."""
+
+    record: Record
+    state: State
+    blocks: list[Draws] = field(default_factory=list)
+
+    def draws(self) -> Draws:
+        """Return all the draws so far."""
+        if len(self.blocks) > 1:
+            self.blocks = [join(self.blocks, axis=1)]
+        return self.blocks[0]
+
+
+def join(parts: Sequence[dict[str, np.ndarray]], axis: int) -> dict[str, np.ndarray]:
+    """Concatenate states or draws: chains along axis 0, draws along axis 1."""
+    return {name: np.concatenate([part[name] for part in parts], axis) for name in parts[0]}
+
+
+def transition_statistics(run: Run) -> dict[str, np.ndarray]:
+    """Return what is kept of each NUTS transition."""
+    statistics = run.statistics
+    return {
+        "acceptance_rate": statistics["acceptance_rate"],
+        "step_size": statistics["step_size"],
+        "n_steps": statistics["n_steps"].astype(int),
+        "tree_depth": statistics["tree_depth"].astype(int),
+        "diverging": statistics["diverging"].astype(bool),
+        "reached_max_treedepth": statistics["tree_depth"] >= run.tuning.max_depth,
+    }
+
+
+def warm_up(runner: Runner, sampler: Sampler, plan: Plan, seed: int) -> Chains:
+    """Start and tune the chains."""
+    batches = _batches(sampler, plan.chains)
+    step_work = sum(sampler.step_work(len(batch)) for batch in batches)
+    steps = plan.warmup
+    if steps == "auto":
+        steps = int(np.clip(plan.budget / 4 / step_work, 100, sampler.longest_warmup))
+    began = time.perf_counter()
+    with runner.bar("Warming up", steps * plan.chains):
+        jobs = [(stream(seed, 0, batch[0]), len(batch), steps) for batch in batches]
+        states = runner.map(partial(_call, sampler.warm_up), jobs, steps * plan.chains)
+    seconds = time.perf_counter() - began
+    goal = _FIRST_CHECK if plan.draws == "auto" else int(plan.draws)
+    record = Record(
+        seed, int(steps), goal, work=steps * step_work, seconds=seconds, warmup_seconds=seconds
+    )
+    return Chains(record, join(states, axis=0))
+
+
+def reopen(record: Record, plan: Plan) -> None:
+    """Set a finished run a further goal, with a fresh budget. An unfinished one keeps its own."""
+    if plan.draws != "auto":
+        lacking = plan.draws > record.draws
+        record.goal = int(plan.draws if lacking else record.draws + plan.draws)
+    elif record.stopped:
+        record.goal = 2 * record.draws
+    if record.stopped:
+        record.work, record.seconds, record.stopped = 0.0, 0.0, ""
+
+
+def sample(
+    runner: Runner,
+    sampler: Sampler,
+    plan: Plan,
+    chains: Chains,
+    shortfall: Callable[[Chains], float],
+    after_block: Callable[[Chains], None] | None = None,
+) -> None:
+    """Add draws to `chains` until the plan is met.
+
+    `shortfall` says by what factor the run looks too short; at 1 or less, an automatic run ends.
+    """
+    record = chains.record
+    while not record.stopped:
+        label = "Sampling further" if record.draws else "Sampling"
+        with runner.bar(label, (record.goal - record.draws) * plan.chains):
+            while record.draws < record.goal and not record.stopped:
+                _add_block(runner, sampler, plan, chains)
+                if plan.draws == "auto":
+                    record.stopped = _exhausted(plan, chains)
+                if after_block and record.draws < record.goal and not record.stopped:
+                    after_block(chains)
+        if plan.draws != "auto":
+            record.stopped = "draws"
+        elif not record.stopped:
+            began = time.perf_counter()
+            factor = shortfall(chains)
+            record.seconds += time.perf_counter() - began
+            if factor <= 1:
+                record.stopped = "verdict"
+            else:
+                record.goal = 100 * math.ceil(record.draws * min(max(factor, 1.3), 3) / 100)
+                if after_block:
+                    after_block(chains)
+
+
+def _batches(sampler: Sampler, chains: int) -> list[range]:
+    size = sampler.batch_size(chains)
+    return [range(first, min(first + size, chains)) for first in range(0, chains, size)]
+
+
+def _call(method: Callable[..., Any], runner: Runner, arguments: tuple[Any, ...]) -> Any:
+    return method(runner, *arguments)
+
+
+def _add_block(runner: Runner, sampler: Sampler, plan: Plan, chains: Chains) -> None:
+    record, batches = chains.record, _batches(sampler, plan.chains)
+    step_work = sum(sampler.step_work(len(batch)) for batch in batches)
+    affordable = min(_BLOCK_WORK, plan.budget / 5 if plan.draws == "auto" else math.inf)
+    steps = min(record.goal - record.draws, max(10, int(affordable / step_work)))
+    jobs = [
+        (
+            stream(record.seed, 1 + record.blocks, batch[0]),
+            {name: values[batch] for name, values in chains.state.items()},
+            steps,
+        )
+        for batch in batches
+    ]
+    began = time.perf_counter()
+    results = runner.map(partial(_call, sampler.advance), jobs, steps * plan.chains)
+    seconds = time.perf_counter() - began
+    chains.state = join([state for state, _ in results], axis=0)
+    chains.blocks.append(join([draws for _, draws in results], axis=0))
+    for batch, (_, draws) in zip(batches, results, strict=True):
+        record.work += steps * sampler.step_work(len(batch), float(draws["n_steps"].mean()))
+    record.draws += steps
+    record.blocks += 1
+    record.seconds += seconds
+    record.sampling_seconds += seconds
+
+
+def _exhausted(plan: Plan, chains: Chains) -> str:
+    record = chains.record
+    if (record.work if plan.max_time == "auto" else record.seconds) >= plan.budget:
+        return "max_time"
+    held = sum(values.nbytes for block in chains.blocks for values in block.values())
+    return "size" if record.draws >= _MOST_DRAWS or held >= _MOST_BYTES else ""

@@ -1,0 +1,161 @@
+"""Own the CmdStan processes and temporary files of one job, and leave none behind."""
+
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+from pystan_mix.engine.errors import StanError
+from pystan_mix.engine.parallel import dask_client, parallel_map
+from pystan_mix.engine.progress import Advance, progress_bar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Runner:
+    """A context in which CmdStan programs run, at most `n_jobs` at a time.
+
+    Programs are launched directly, not through cmdstanpy: the coupled samplers start one per
+    outer step, and an interrupted job has to be able to end its own processes.
+    """
+
+    def __init__(self, n_jobs: int | None = -1, *, progress: bool = False) -> None:
+        self._n_jobs = n_jobs
+        self._progress = progress
+        self._advance: Advance | None = None
+        self._processes: set[subprocess.Popen[str]] = set()
+        self._folders = 0
+        self._closed = False
+        self._lock = threading.Condition()
+
+    def __enter__(self) -> Self:
+        self._root = Path(tempfile.mkdtemp(prefix="pystan-mix-"))
+        # By default SIGTERM would end Python at once, and leave the processes running.
+        self._handles_sigterm = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        )
+        if self._handles_sigterm:
+            signal.signal(signal.SIGTERM, exit_on_signal)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._processes:
+                process.kill()
+            self._lock.wait_for(lambda: not self._folders, timeout=10)
+        shutil.rmtree(self._root, ignore_errors=True)
+        if self._handles_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def map(
+        self, task: Callable[["Runner", Item], Result], items: Iterable[Item], steps: int = 0
+    ) -> list[Result]:
+        """Return `task(runner, item)` for each item, in parallel.
+
+        On a Dask cluster each task gets a runner of its own, whose progress cannot be seen from
+        here; the bar then moves by `steps` at the end.
+        """
+        if dask_client():
+            results = parallel_map(partial(_with_own_runner, task), items)
+            self.advance(steps)
+            return results
+        return parallel_map(partial(task, self), items, self._n_jobs)
+
+    @contextmanager
+    def bar(self, label: str, total: int | None) -> Iterator[None]:
+        """Show a progress bar, which `advance` moves."""
+        with progress_bar(label, total, shown=self._progress) as self._advance:
+            try:
+                yield
+            finally:
+                self._advance = None
+
+    def advance(self, steps: int) -> None:
+        """Move the progress bar, if there is one."""
+        if advance := self._advance:
+            advance(steps)
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        """Give an empty folder for one launch."""
+        with self._lock:
+            self._check_open()
+            self._folders += 1
+        try:
+            with tempfile.TemporaryDirectory(dir=self._root) as name:
+                yield Path(name)
+        finally:
+            with self._lock:
+                self._folders -= 1
+                self._lock.notify()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise StanError("The run was stopped.")
+
+    def launch(
+        self,
+        command: Sequence[str | Path],
+        folder: Path,
+        on_line: Callable[[str], None] | None = None,
+    ) -> None:
+        """Run a compiled program in `folder`, and raise StanError with its reason if it fails."""
+        with self._lock:
+            self._check_open()
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+            )
+            self._processes.add(process)
+        lines = []
+        with process:
+            try:
+                for line in process.stdout or ():
+                    lines.append(line)
+                    if on_line:
+                        on_line(line)
+            except BaseException:
+                process.kill()
+                raise
+            finally:
+                with self._lock:
+                    self._processes.discard(process)
+        if process.returncode:
+            raise StanError(_explain(Path(command[0]).name, process.returncode, lines))
+
+
+def _with_own_runner(task: Callable[[Runner, Item], Result], item: Item) -> Result:
+    with Runner(1) as runner:
+        return task(runner, item)
+
+
+def exit_on_signal(number: int, _frame: object) -> None:
+    """Turn a signal into SystemExit, so that every context is left in order."""
+    raise SystemExit(128 + number)
+
+
+def _explain(program: str, status: int, lines: list[str]) -> str:
+    if status < 0:
+        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+        how = f"was ended by {signal.Signals(-status).name}{hint}"
+    else:
+        how = f"failed with status {status}"
+    # The console starts with an echo of the arguments, which ends at num_threads.
+    echo = [i for i, line in enumerate(lines) if line.startswith("num_threads")]
+    said = dict.fromkeys(line.strip() for line in lines[echo[0] + 1 if echo else 0 :])
+    reason = "\n".join([line for line in said if line][-8:])
+    return f"CmdStan {how} while running {program}.stan.\n{reason}".rstrip()

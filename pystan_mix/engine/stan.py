@@ -1,0 +1,131 @@
+"""CmdStan's NUTS sampler and log density, as functions of arrays."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pystan_mix.engine.runner import Runner
+
+# CmdStan's first seven columns, under ArviZ's names.
+STATISTICS = ("lp", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging", "energy")
+_PROGRESS_EVERY = 10
+
+
+@dataclass(frozen=True)
+class Data:
+    """Variables as JSON members. `|` joins two sets, so that what is constant is written once."""
+
+    members: str
+
+    @classmethod
+    def of(cls, **variables: Any) -> "Data":
+        return cls(json.dumps(variables, default=lambda value: value.tolist())[1:-1])
+
+    def __or__(self, other: "Data") -> "Data":
+        return Data(f"{self.members},{other.members}")
+
+    def write(self, path: Path) -> None:
+        path.write_text(f"{{{self.members}}}", encoding="ascii")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """NUTS's settings. The diagonal `inverse_metric` follows Stan's order of the parameters."""
+
+    step_size: float = 1.0
+    inverse_metric: np.ndarray | None = None
+    max_depth: int = 10
+
+
+@dataclass(frozen=True)
+class Run:
+    """One chain, its warm-up included."""
+
+    values: np.ndarray  # (iteration, column), in Stan's order: the first index runs fastest
+    statistics: dict[str, np.ndarray]
+    tuning: Tuning  # as the warm-up left it
+
+
+def sample(
+    runner: Runner,
+    executable: Path,
+    data: Data,
+    start: Mapping[str, Any],
+    tuning: Tuning,
+    rng: np.random.Generator,
+    *,
+    draws: int,
+    warmup: int = 0,
+    adapt_metric: bool = False,
+    target_acceptance: float = 0.8,
+    digits: int = 17,
+    progress: bool = False,
+) -> Run:
+    """Run NUTS from `start`. A warm-up adapts the step size, and the metric too if asked.
+
+    With `progress`, each iteration moves the runner's bar.
+    """
+    adapt = ["engaged=0"]
+    if warmup:
+        adapt = ["engaged=1", f"delta={target_acceptance}"]
+        if not adapt_metric:  # a closing buffer that leaves no room for a metric window
+            adapt += ["init_buffer=0", "window=0", f"term_buffer={warmup}"]
+    nuts = ["engine=nuts", f"max_depth={tuning.max_depth}", f"stepsize={tuning.step_size:.17g}"]
+    done = 0
+
+    def on_line(line: str) -> None:
+        nonlocal done
+        if line.startswith("Iteration:"):
+            reached = int(line.split()[1])
+            runner.advance(reached - done)
+            done = reached
+
+    with runner.folder() as folder:
+        data.write(folder / "data.json")
+        Data.of(**start).write(folder / "start.json")
+        if tuning.inverse_metric is not None:
+            Data.of(inv_metric=tuning.inverse_metric).write(folder / "metric.json")
+            nuts.append("metric_file=metric.json")
+        command = (
+            f"sample num_samples={draws} num_warmup={warmup} save_warmup=1 "
+            f"adapt {' '.join(adapt)} algorithm=hmc {' '.join(nuts)} "
+            # A fresh seed for every launch, or the momenta would repeat.
+            f"data file=data.json init=start.json random seed={rng.integers(2**32)} "
+            f"output file=out.csv sig_figs={digits} refresh={_PROGRESS_EVERY if progress else 0}"
+        )
+        runner.launch([executable, *command.split()], folder, on_line)
+        table, comments = _read(folder / "out.csv")
+    if warmup:
+        at = next(i for i, line in enumerate(comments) if line.startswith("Step size"))
+        metric = np.array(comments[at + 2].split(","), dtype=float)
+        tuning = Tuning(float(comments[at].split("=")[1]), metric, tuning.max_depth)
+    statistics = dict(zip(STATISTICS, table[:, : len(STATISTICS)].T.copy(), strict=True))
+    return Run(table[:, len(STATISTICS) :], statistics, tuning)
+
+
+def log_density(
+    runner: Runner, executable: Path, data: Data, unconstrained: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log density and its gradient at each row of unconstrained parameters."""
+    with runner.folder() as folder:
+        data.write(folder / "data.json")
+        Data.of(params_r=unconstrained).write(folder / "points.json")
+        command = (
+            "log_prob unconstrained_params=points.json data file=data.json "
+            "output file=out.csv sig_figs=17"
+        )
+        runner.launch([executable, *command.split()], folder)
+        table, _ = _read(folder / "out.csv")
+    return table[:, 0], table[:, 1:]
+
+
+def _read(path: Path) -> tuple[np.ndarray, list[str]]:
+    """Return the numbers and the comments of a CmdStan CSV file."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    rows = [line for line in lines if not line.startswith("#")][1:]
+    comments = [line[1:].strip() for line in lines if line.startswith("#")]
+    return np.loadtxt(rows, delimiter=",", ndmin=2), comments

@@ -1,0 +1,135 @@
+"""Find CmdStan, or provision it and its compiler from conda-forge."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from pystan_mix.engine.errors import StanError
+
+_SERIES = "2.39"
+_OLDEST = (2, 37)  # what cmdstanpy 2 supports
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A CmdStan tree and the way to call its compiler."""
+
+    cmdstan: Path
+    version: str
+
+    def environment(self) -> dict[str, str]:
+        """Return the variables under which make builds a program."""
+        environment = {**os.environ, "CMDSTAN": str(self.cmdstan)}
+        tools = self.cmdstan.parent
+        compilers = [*tools.glob("*-conda-*-c++"), *tools.glob("*-apple-*-clang++")]
+        if compilers:
+            # A conda CmdStan links only with its own compiler, and an activated environment's
+            # flags would put -O2 after CmdStan's -O3.
+            for name in ("CFLAGS", "CPPFLAGS", "CXXFLAGS", "LDFLAGS"):
+                environment.pop(name, None)
+            environment["CXX"] = compilers[0].name
+            environment["PATH"] = f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        # Under `make demo`, the outer make's variables and job server must not reach CmdStan's.
+        for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
+            environment.pop(name, None)
+        return environment
+
+
+def cache_root() -> Path:
+    """Return the per-user folder that holds the toolchain and the compiled programs."""
+    chosen = os.environ.get("PYSTAN_MIX_CACHE") or platformdirs.user_cache_dir("pystan-mix")
+    root = Path(chosen).expanduser().resolve()
+    if not re.fullmatch(r"[\w@+./-]+", str(root), re.ASCII):
+        return _private_stand_in(root)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise StanError(
+            f"Cannot create the cache folder {root}: {error.strerror}. "
+            "Set PYSTAN_MIX_CACHE to a folder that you can write to."
+        ) from error
+    return root
+
+
+def _private_stand_in(root: Path) -> Path:
+    """Return a folder to use for `root`, whose name make would pass to the compiler unquoted."""
+    digest = hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
+    folder = Path("/var/tmp") / f"pystan-mix-{os.getuid()}-{digest}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
+        raise StanError(
+            f"CmdStan cannot be built under {root}, and its stand-in {folder} is not private to "
+            "you. Set PYSTAN_MIX_CACHE to a path without spaces or accents."
+        )
+    return folder
+
+
+def find_toolchain() -> Toolchain:
+    """Return the CmdStan that `CMDSTAN` names, or else ours, provisioning it on first use."""
+    if given := os.environ.get("CMDSTAN"):
+        return _inspect(Path(given).expanduser().resolve())
+    prefix = cache_root() / f"cmdstan-{_SERIES}"
+    complete = prefix / "complete"
+    if not complete.exists():
+        with FileLock(f"{prefix}.lock"):
+            if not complete.exists():
+                _provision(prefix)
+                complete.touch()
+    return _inspect(prefix / "bin" / "cmdstan")
+
+
+def _inspect(cmdstan: Path) -> Toolchain:
+    makefile = cmdstan / "makefile"
+    text = makefile.read_text(encoding="utf-8") if makefile.is_file() else ""
+    found = re.search(r"^CMDSTAN_VERSION := ((\d+)\.(\d+)\S*)", text, re.MULTILINE)
+    cure = "Point CMDSTAN at CmdStan 2.37 or later, or unset it to have one downloaded."
+    if not found:
+        raise StanError(f"{cmdstan} is not a CmdStan folder. {cure}")
+    if (int(found[2]), int(found[3])) < _OLDEST:
+        raise StanError(f"{cmdstan} holds CmdStan {found[1]}, which is too old. {cure}")
+    return Toolchain(cmdstan, found[1])
+
+
+def _provision(prefix: Path) -> None:
+    print(
+        f"Downloading CmdStan {_SERIES} and a C++ compiler from conda-forge to {prefix} "
+        "(once; about 200 MB, 1.1 GB unpacked).",
+        file=sys.stderr,
+    )
+    # The prefix's path is written into its files, so it cannot be staged elsewhere and renamed.
+    shutil.rmtree(prefix, ignore_errors=True)
+    try:
+        # In a thread, because a notebook's own thread already runs an event loop.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(asyncio.run, _install(prefix)).result()
+    except Exception as error:  # rattler's exceptions share no narrower base class
+        raise StanError(
+            f"Could not get CmdStan from conda-forge: {error}\nRun `pystan-mix setup` again with "
+            "a network connection, or install CmdStan 2.37 or later and set CMDSTAN to its folder."
+        ) from error
+
+
+async def _install(prefix: Path) -> None:
+    import rattler
+
+    downloads = prefix.parent / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"cmdstan {_SERIES}.*"],
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(
+        records, target_prefix=prefix, cache_dir=downloads / "packages", show_progress=False
+    )

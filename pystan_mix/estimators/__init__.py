@@ -1,0 +1,1 @@
+"""The scikit-learn face of the models, and their saving and loading."""

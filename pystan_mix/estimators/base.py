@@ -1,0 +1,247 @@
+"""What all the estimators share: reading X and y, predicting, saving and reporting."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import joblib
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from pystan_mix.diagnostics.convergence import Diagnosis
+from pystan_mix.estimators import storage
+from pystan_mix.estimators.mixture import Mixture
+from pystan_mix.estimators.target import TargetScale, read_target, target_name
+from pystan_mix.settings import (
+    check_choice,
+    check_flag,
+    check_fraction,
+    check_jobs,
+    check_size,
+    resolve_seed,
+)
+from pystan_mix.tables import Encoder
+
+if TYPE_CHECKING:
+    from pystan_mix.report.page import Section
+
+MAX_PREDICTED_DRAWS = 5e8
+_BLOCK_ROWS = 128
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """The base of the estimators.
+
+    A subclass's `fit` calls `_learn_scaling`, and leaves in `datatree_` all the arrays that it
+    predicts from, with the training rows of `_training_groups`. Its hooks work on the model's
+    scale: encoded inputs without an intercept, and the standardised target.
+    """
+
+    _style: ClassVar[Literal["box", "standard"]]
+    _title: ClassVar[str]
+    # Fitted attributes that JSON can hold, and that are saved as they are.
+    _saved: ClassVar[tuple[str, ...]] = ()
+
+    scale: bool
+    random_state: Any
+    n_jobs: int | None
+    progress: bool
+    datatree_: xr.DataTree
+
+    def _predictor(self) -> Callable[[np.ndarray], Mixture]:
+        """Return the function that gives the predictive distribution of a block of rows."""
+        raise NotImplementedError
+
+    def _function_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        """Return f at every `every`-th draw, as (chain, draw, row)."""
+        raise NotImplementedError
+
+    def _sections(self) -> list["Section"]:
+        """Return the sections of the report; `findings` has those that the estimators share."""
+        raise NotImplementedError
+
+    def diagnose(self) -> Diagnosis:
+        """Say whether the draws can be taken for the posterior, and if not, what to try."""
+        raise NotImplementedError
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Return the posterior mean, (n,), and on request the standard deviation, noise included."""
+        if not return_std:
+            mean = self._by_blocks(self._encode(X), lambda mixture, _: mixture.mean())
+            return self._target.restore(mean)
+        mean, std = self._by_blocks(
+            self._encode(X), lambda mixture, _: np.column_stack([mixture.mean(), mixture.std()])
+        ).T
+        return self._target.restore(mean), self._target.spread * std
+
+    def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> np.ndarray:
+        """Return equal-tailed intervals, (n, 2), of a new observation or of the `"mean"` f."""
+        check_fraction("level", level)
+        check_choice("of", of, "observation", "mean")
+        ends = self._by_blocks(
+            self._encode(X),
+            lambda mixture, _: mixture.interval(level, with_noise=of == "observation"),
+        )
+        return self._target.restore(ends)
+
+    def predict_frame(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """Return the columns mean, sd, lower and upper, in one pass over the draws."""
+        check_fraction("level", level)
+        table = self._by_blocks(
+            self._encode(X),
+            lambda mixture, _: np.column_stack(
+                [mixture.mean(), mixture.std(), mixture.interval(level, with_noise=True)]
+            ),
+        )
+        table = self._target.spread * table + self._target.centre * np.array([1, 0, 1, 1])
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(table, index, ["mean", "sd", "lower", "upper"])
+
+    def predict_draws(self, X: Any) -> np.ndarray:
+        """Return all the draws of f, as (chain, draw, n), in sampling order."""
+        inputs = self._encode(X)
+        check_size(
+            f"All the draws for {len(inputs):,} rows",
+            len(inputs) * self._n_draws,
+            MAX_PREDICTED_DRAWS,
+            "Ask for fewer rows at a time, or use predict and predict_interval.",
+        )
+        return self._target.restore(self._function_draws(inputs))
+
+    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
+        """Return the log density of each y under its row's predictive distribution, (n,)."""
+        inputs = self._encode(X)
+        scaled = self._target.apply(read_target(y, len(inputs), missing_allowed=False))
+        densities = self._by_blocks(inputs, lambda mixture, rows: mixture.log_density(scaled[rows]))
+        return densities - np.log(self._target.spread)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit's verdict and its evidence as one HTML file. This samples nothing."""
+        from pystan_mix.estimators.findings import write_report
+
+        check_is_fitted(self)
+        write_report(self, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit, its training rows included, as one netCDF file that `load` reads."""
+        check_is_fitted(self)
+        storage.write(path, self.datatree_, self._header())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "datatree_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.scale)
+        return tags
+
+    def _learn_scaling(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Forget any earlier fit and learn the encoding. Return the encoded rows that have a y."""
+        check_flag("scale", self.scale)
+        check_flag("progress", self.progress)
+        check_jobs(self.n_jobs)
+        seed = resolve_seed(self.random_state)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        name = target_name(y)
+        X, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
+        self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
+        self._encoder = Encoder.fit(X, self._style if self.scale else "none")
+        self.seed_ = seed
+        return self._encoder.transform(X, warn=False), y
+
+    def _labelled_rows(self, X: Any, y: Any) -> tuple[Any, np.ndarray, int]:
+        """Return the rows of a table from `_as_table` that have a y, and how many had none."""
+        y = read_target(y, len(X), missing_allowed=self.scale)
+        known = ~np.isnan(y)
+        if not known.any():
+            raise ValueError(
+                f"None of the {len(y)} rows has a value of y. Give at least one row that does."
+            )
+        return (X, y, 0) if known.all() else (X[known], y[known], int((~known).sum()))
+
+    def _as_table(self, X: Any, *, reset: bool) -> Any:
+        if isinstance(X, pd.DataFrame):
+            if reset:
+                self.n_features_in_ = X.shape[1]
+                if all(isinstance(name, str) for name in X.columns):
+                    self.feature_names_in_ = np.array(X.columns, dtype=object)
+            return X
+        # The encoder names the row and the column of a value that is not finite.
+        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+
+    def _encode(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._encoder.transform(self._as_table(X, reset=False))
+
+    def _training_groups(self, inputs: np.ndarray, y: np.ndarray) -> dict[str, xr.Dataset]:
+        features = {"feature": np.array(self._encoder.output_names, dtype=object)}
+        return {
+            "constant_data": xr.Dataset({"inputs": (("row", "feature"), inputs)}, features),
+            "observed_data": xr.Dataset({"y": ("row", y)}),
+        }
+
+    @property
+    def _training_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The encoded inputs that the fit keeps, and their y in its own units."""
+        tree = self.datatree_
+        return tree["constant_data"]["inputs"].values, tree["observed_data"]["y"].values
+
+    @property
+    def _rows_used(self) -> int:
+        return len(self._training_rows[1])
+
+    @property
+    def _n_draws(self) -> int:
+        sizes = self.datatree_["posterior"].sizes
+        return sizes["chain"] * sizes["draw"]
+
+    def _by_blocks(
+        self, inputs: np.ndarray, summarise: Callable[[Mixture, slice], np.ndarray]
+    ) -> np.ndarray:
+        predictor = self._predictor()
+
+        def summarise_block(first: int) -> np.ndarray:
+            rows = slice(first, first + _BLOCK_ROWS)
+            return summarise(predictor(inputs[rows]), rows)
+
+        firsts = range(0, max(len(inputs), 1), _BLOCK_ROWS)
+        if len(firsts) <= 4:
+            return np.concatenate([summarise_block(first) for first in firsts])
+        with threadpool_limits(1):
+            parallel = joblib.Parallel(self.n_jobs, backend="threading")
+            return np.concatenate(parallel(map(joblib.delayed(summarise_block), firsts)))
+
+    def _warn_unless_converged(self) -> None:
+        if not (diagnosis := self.diagnose()).converged:
+            warnings.warn(str(diagnosis), ConvergenceWarning, stacklevel=3)
+
+    def _header(self) -> dict[str, Any]:
+        """Return all that `datatree_` lacks, for `_restore`. Subclasses add to it."""
+        settings = self.get_params()
+        if settings["random_state"] is not None:  # a generator cannot be written down
+            settings["random_state"] = self.seed_
+        optional = ("feature_names_in_", "n_features_in_", "seed_", *self._saved)
+        return {
+            "estimator": type(self).__name__,
+            "settings": settings,
+            "encoder": self._encoder.to_json(),
+            "target": vars(self._target),
+            "rows_dropped": self._rows_dropped,
+            "attributes": {name: getattr(self, name) for name in optional if hasattr(self, name)},
+        }
+
+    def _restore(self, tree: xr.DataTree, header: dict[str, Any]) -> None:
+        vars(self).update(header["attributes"])
+        if hasattr(self, "feature_names_in_"):
+            self.feature_names_in_ = np.array(self.feature_names_in_, dtype=object)
+        self._encoder = Encoder.from_json(header["encoder"])
+        self._target = TargetScale(**header["target"])
+        self._rows_dropped = header["rows_dropped"]
+        self.datatree_ = tree

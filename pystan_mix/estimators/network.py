@@ -1,0 +1,331 @@
+"""The one-hidden-layer network of McDonald & Barron as a scikit-learn regressor."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import xarray as xr
+from sklearn.utils.validation import check_is_fitted
+
+from pystan_mix.diagnostics.convergence import Cures, Diagnosis
+from pystan_mix.engine import chains as engine
+from pystan_mix.engine.chains import Draws, Record, Sampler
+from pystan_mix.engine.runner import Runner
+from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
+from pystan_mix.estimators.mixture import Mixture
+from pystan_mix.network.audit import AuditedFit, run_audit
+from pystan_mix.network.audit_results import Audit, audit_from_dict
+from pystan_mix.network.choice import choose_sampler
+from pystan_mix.network.direct import Direct, affordable_depth
+from pystan_mix.network.gibbs import Gibbs
+from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning
+from pystan_mix.network.mala import Mala
+from pystan_mix.network.model import SCALARS, Network, evaluate
+from pystan_mix.network.programs import network_program
+from pystan_mix.network.reverse import INNER_DEPTH
+from pystan_mix.settings import (
+    check_choice,
+    check_count,
+    check_fraction,
+    check_positive,
+    resolve_seed,
+    stream,
+)
+
+if TYPE_CHECKING:
+    from pystan_mix.report.page import Section
+
+# Predictions use every draw up to this many draws x neurons, and an even thinning beyond.
+_PREDICTION_NEURONS = 2**17
+_FEWEST_PREDICTION_DRAWS = 1000
+_CHOICE_STREAM = 2**31
+
+
+class NetworkRegressor(ChainedRegressor):
+    """Bayesian regression by f(x) = sum_k c_k activation(gain * w_k . x), with ||w_k||_1 <= 1.
+
+    The outer weights are fixed at |c_k| = variation / n_neurons, and each w_k is uniform on the
+    ball. `docs/api.md` describes every argument.
+    """
+
+    _style = "box"
+    _title = "Bayesian neural network"
+    _saved = ("n_neurons_", "rho_", "sampler_", "sampler_reason_", "_fitted_settings")
+
+    def __init__(
+        self,
+        n_neurons: int | str = "auto",
+        activation: str = "tanh",
+        variation: float | str = "learn",
+        gain: float | str = "learn",
+        noise: float | str = "learn",
+        sampler: str = "auto",
+        rho: float | str = "certified",
+        replicate: int = 1,
+        restrict: float | None = None,
+        *,
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        kernel: str = "auto",
+        max_depth: int | str = "auto",
+        target_acceptance: float = 0.8,
+        overrelaxation: float = 0.9,
+        inner_draws: int = 32,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self.n_neurons = n_neurons
+        self.activation = activation
+        self.variation = variation
+        self.gain = gain
+        self.noise = noise
+        self.sampler = sampler
+        self.rho = rho
+        self.replicate = replicate
+        self.restrict = restrict
+        self.scale = scale
+        self.chains = chains
+        self.warmup = warmup
+        self.draws = draws
+        self.max_time = max_time
+        self.kernel = kernel
+        self.max_depth = max_depth
+        self.target_acceptance = target_acceptance
+        self.overrelaxation = overrelaxation
+        self.inner_draws = inner_draws
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
+        """Sample the posterior. A `checkpoint` file is kept up to date, for `load` and `extend`."""
+        plan = self._plan()
+        self._check_settings()
+        inputs, y = self._learn_scaling(X, y)
+        check_inputs(inputs, self._encoder.output_names, ", or use scale=True")
+        self.n_neurons_ = _auto_width(len(y)) if self.n_neurons == "auto" else int(self.n_neurons)
+        n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
+        check_network_size(len(y), self.n_neurons_, self.replicate * (inputs.shape[1] + 1), n_draws)
+        # Later changes to the arguments must not change what the draws mean.
+        self._fitted_settings = {name: getattr(self, name) for name in _POSTERIOR_SETTINGS}
+        self._network = self._build_network(inputs, y)
+
+        with Runner(self.n_jobs, progress=self.progress) as runner:
+            self.sampler_, self.sampler_reason_ = self.sampler, "It was asked for."
+            if self.sampler == "auto":
+                self.sampler_, self.sampler_reason_ = choose_sampler(
+                    runner,
+                    stream(self.seed_, _CHOICE_STREAM),
+                    self._sampler("gibbs"),
+                    self._sampler("direct"),
+                    plan.chains,
+                )
+            # Compile now, so that it neither cuts into a progress bar nor counts as sampling.
+            program = "direct" if self.sampler_ == "direct" else "conditional"
+            network_program(program, self.kernel).executable()
+            chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
+            self._sample(runner, plan, chains, self._training_groups(inputs, y), checkpoint)
+        if message := low_rho_warning(self._network, self._scalars):
+            warnings.warn(message, UserWarning, stacklevel=2)
+        self._warn_unless_converged()
+        return self
+
+    def diagnose(self) -> Diagnosis:
+        """Judge the predictions, the log density and the learned scalars by R-hat and ESS."""
+        diagnosis = super().diagnose()
+        problems, notes = list(diagnosis.problems), list(diagnosis.notes)
+        converged = diagnosis.converged
+        if message := low_rho_warning(self._network, self._scalars):
+            problems.append(message)
+        if self.sampler_ == "mala":
+            notes.append("mala is approximate: its error falls as inner_draws grows.")
+            if (evenness := float(self.datatree_["sample_stats"]["weight_ess"].mean())) < 0.3:
+                converged = False
+                problems.append(
+                    f"The importance weights behind mala's acceptance ratio keep {evenness:.0%} of "
+                    "their draws, so it may be biased. Give it a longer warmup, or use gibbs."
+                )
+        return replace(diagnosis, converged=converged, problems=tuple(problems), notes=tuple(notes))
+
+    def audit(
+        self,
+        *,
+        points: int = 4,
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        random_state: Any = None,
+    ) -> Audit:
+        """Test the paper's log-concavity claims at `points` values of xi drawn from the fit.
+
+        Each takes 4 inner chains of `draws` draws. What does not fit in `max_time` is left
+        undecided. The result is kept in `audit_`, and is saved and reported with the fit.
+        """
+        check_is_fitted(self)
+        check_count("points", points)
+        check_count("draws", draws, "auto", least=50)
+        check_positive("max_time", max_time, "auto")
+        seed = self.seed_ if random_state is None else resolve_seed(random_state)
+        with Runner(self.n_jobs, progress=self.progress) as runner:
+            self.audit_ = run_audit(runner, self._audited_fit(), points, draws, max_time, seed)
+        return self.audit_
+
+    def _check_settings(self) -> None:
+        check_count("n_neurons", self.n_neurons, "auto")
+        check_choice("sampler", self.sampler, "auto", "gibbs", "mala", "direct")
+        check_count("replicate", self.replicate)
+        check_count("max_depth", self.max_depth, "auto")
+        check_fraction("target_acceptance", self.target_acceptance)
+        if self.overrelaxation != 0:
+            check_fraction("overrelaxation", self.overrelaxation)
+        check_count("inner_draws", self.inner_draws, least=8)
+        learned = [name for name in SCALARS if isinstance(getattr(self, name), str)]
+        if self.sampler == "mala" and learned:
+            raise ValueError(
+                f"sampler='mala' needs fixed scalars, but {learned[0]}="
+                f"{getattr(self, learned[0])!r}. Give variation, gain and noise as numbers, or use "
+                "sampler='gibbs'."
+            )
+        if self.sampler == "mala" and self.restrict is not None:
+            raise ValueError(
+                f"sampler='mala' cannot take restrict={self.restrict!r}: the restricted score has "
+                "no closed form. Use sampler='gibbs'."
+            )
+
+    def _design(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the paper's X: the intercept first, and the whole repeated (Remark 2)."""
+        design = np.column_stack([np.ones(len(inputs)), inputs])
+        return np.tile(design, self._fitted_settings["replicate"])
+
+    def _build_network(self, inputs: np.ndarray, y: np.ndarray) -> Network:
+        settings = {name: self._fitted_settings[name] for name in _NETWORK_SETTINGS}
+        design = self._design(np.clip(inputs, -1, 1))
+        return Network(design, self._target.apply(y), self.n_neurons_, **settings)
+
+    def _sampler(self, name: str | None = None) -> Any:
+        name, network, settings = name or self.sampler_, self._network, self._fitted_settings
+        depth, acceptance = settings["max_depth"], settings["target_acceptance"]
+        if depth == "auto":
+            depth = affordable_depth(network) if name == "direct" else INNER_DEPTH
+        samplers: dict[str, Sampler] = {
+            "direct": Direct(network, depth, acceptance),
+            "gibbs": Gibbs(network, depth, acceptance, settings["overrelaxation"]),
+            "mala": Mala(network, depth, acceptance, settings["inner_draws"]),
+        }
+        return samplers[name]
+
+    def _draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
+        posterior = {"weights": (("neuron", "input"), draws["weights"])} | {
+            name: ((), draws["scalars"][..., index])
+            for index, name in enumerate(SCALARS)
+            if self._network.learned[index]
+        }
+        statistics = {
+            name: (("neuron",) if name == "xi_leading" else (), values)
+            for name, values in draws.items()
+            if name not in ("weights", "scalars")
+        }
+        names = ["intercept", *self._encoder.output_names]
+        copies = range(2, self._fitted_settings["replicate"] + 1)
+        labels = names + [f"{name} (copy {copy})" for copy in copies for name in names]
+        return {
+            "posterior": draws_dataset(posterior).assign_coords(
+                neuron=np.arange(self.n_neurons_), input=np.array(labels, dtype=object)
+            ),
+            "sample_stats": draws_dataset(statistics),
+        }
+
+    def _stored_draws(self) -> Draws:
+        statistics = {str(name): part.values for name, part in self.datatree_["sample_stats"].items()}
+        return {"weights": self._weights, "scalars": self._scalars, **statistics}
+
+    def _adopt(self, tree: xr.DataTree, record: Record) -> None:
+        super()._adopt(tree, record)
+        self.rho_ = float(self._network.rho_at(self._scalars).max())
+        vars(self).pop("audit_", None)  # it was about fewer draws
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return self.datatree_["posterior"]["weights"].values
+
+    @property
+    def _scalars(self) -> np.ndarray:
+        scalars = np.tile(self._network.centre, (*self._weights.shape[:2], 1))
+        for name, values in self._learned_scalars().items():
+            scalars[..., SCALARS.index(name)] = values
+        return scalars
+
+    def _learned_scalars(self) -> dict[str, np.ndarray]:
+        posterior = self.datatree_["posterior"]
+        return {name: posterior[name].values for name in SCALARS if name in posterior}
+
+    def _function_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        variation, gain, _ = np.moveaxis(self._scalars[:, ::every], -1, 0)
+        weights = self._weights[:, ::every]
+        return evaluate(self._network.activation, self._design(inputs), weights, variation, gain)
+
+    def _predictor(self) -> Callable[[np.ndarray], Mixture]:
+        most = max(_FEWEST_PREDICTION_DRAWS, _PREDICTION_NEURONS // self.n_neurons_)
+        every = -(-self._n_draws // most)
+        weights = self._weights[:, ::every].reshape(-1, *self._network.shape)
+        variation, gain, noise = self._scalars[:, ::every].reshape(-1, 3).T
+
+        def predictor(inputs: np.ndarray) -> Mixture:
+            f = evaluate(self._network.activation, self._design(inputs), weights, variation, gain)
+            return Mixture(np.ascontiguousarray(f.T), noise)
+
+        return predictor
+
+    def _cures(self) -> Cures:
+        if self.sampler_ == "direct":
+            stuck = (
+                "They have found different networks. A larger n_neurons mixes better, and so does "
+                "a fixed, smaller gain. Pooled, such chains often still predict well, but they are "
+                "an ensemble and not the posterior: rely on held-out checks."
+            )
+            short = Cures.short
+        else:
+            stuck = "The coupled samplers slow down as ρ grows: use sampler='direct'."
+            short = f"{Cures.short} Or use sampler='direct'."
+        return Cures(short, stuck, "Raise target_acceptance, to 0.95 say, or lengthen the warmup.")
+
+    def _audited_fit(self) -> AuditedFit:
+        settings = self._fitted_settings
+        reflected = self.sampler_ == "gibbs" and settings["restrict"] is None
+        return AuditedFit(
+            self._network,
+            self.sampler_,
+            settings["overrelaxation"] if reflected else 0.0,
+            self._stored_draws(),
+        )
+
+    def _sections(self) -> list["Section"]:
+        from pystan_mix.estimators.network_findings import network_sections
+
+        return network_sections(self)
+
+    def _header(self) -> dict[str, Any]:
+        audit = asdict(self.audit_) if hasattr(self, "audit_") else None
+        return super()._header() | {"audit": audit}
+
+    def _restore(self, tree: xr.DataTree, header: dict[str, Any]) -> None:
+        super()._restore(tree, header)
+        self._network = self._build_network(*self._training_rows)
+        if header["audit"]:
+            self.audit_ = audit_from_dict(header["audit"])
+
+
+_NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel")
+_POSTERIOR_SETTINGS = (
+    *_NETWORK_SETTINGS,
+    *("replicate", "max_depth", "target_acceptance", "overrelaxation", "inner_draws"),
+)
+
+
+def _auto_width(n_rows: int) -> int:
+    return 16 if n_rows < 100 else 32 if n_rows < 500 else 64

@@ -1,0 +1,27 @@
+"""The estimators by name, for saved files and the command line."""
+
+import os
+
+from pystan_mix.estimators import storage
+from pystan_mix.estimators.base import Regressor
+from pystan_mix.estimators.network import NetworkRegressor
+
+MODELS: dict[str, type[Regressor]] = {
+    "network": NetworkRegressor,
+}
+
+
+def load(path: str | os.PathLike[str]) -> Regressor:
+    """Return the estimator that `save` wrote. Predicting and reporting need no CmdStan."""
+    tree, header = storage.read(path)
+    classes = {model.__name__: model for model in MODELS.values()}
+    model = classes.get(header["estimator"])
+    unknown = set(header["settings"]) - set(model().get_params()) if model else None
+    if model is None or unknown:
+        raise ValueError(
+            f"{path} was saved by a newer pystan-mix: this release does not know "
+            f"{', '.join(sorted(unknown or [header['estimator']]))}. Upgrade pystan-mix."
+        )
+    estimator = model(**header["settings"])
+    estimator._restore(tree, header)
+    return estimator

@@ -1,0 +1,1 @@
+"""The l1-ball network: its model, its coupling and its samplers."""

@@ -1,0 +1,30 @@
+"""The unit l1 ball and its signed-simplex coordinates, as in `stan/network.stanfunctions`."""
+
+import numpy as np
+
+
+def draw_uniform(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Draw from the prior, McDonald & Barron (22): the last axis is uniform on the ball."""
+    return to_ball(rng.laplace(size=(*shape[:-1], shape[-1] + 1)))
+
+
+def radius_shape(n_inputs: int) -> float:
+    """Return the Gamma shape of the spare radius ||z||_1.
+
+    The posterior's width in z is proportional to the radius, so a wide law makes a funnel; a very
+    narrow one sharpens the kinks at z = 0. A spread of about 1/7 needs the fewest leapfrog steps.
+    """
+    return max(48.0, n_inputs + 1.0)
+
+
+def to_ball(free: np.ndarray) -> np.ndarray:
+    """Map (..., d + 1) free numbers to (..., d) weights."""
+    return free[..., :-1] / np.abs(free).sum(axis=-1, keepdims=True)
+
+
+def to_free(rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
+    """Draw z given the weights. Restarting at a fixed radius would change the target."""
+    d = weights.shape[-1]
+    slack = np.maximum(1 - np.abs(weights).sum(axis=-1, keepdims=True), 0)
+    radius = rng.gamma(radius_shape(d), (d + 1) / radius_shape(d), slack.shape)
+    return radius * np.concatenate([weights, rng.choice([-1, 1], slack.shape) * slack], axis=-1)

@@ -1,0 +1,48 @@
+"""Gradient and curvature of the log posterior in the weights, McDonald & Barron (43)-(58)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pystan_mix.network.model import Network, activate
+
+
+def _local_terms(
+    network: Network, weights: np.ndarray, scalars: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the residuals (n,), and f's first and second derivatives in w_k . x_i, (n, K)."""
+    variation, gain, _ = scalars
+    inner = gain * network.X @ weights.T
+    value = activate(network.activation, inner)
+    if network.activation == "tanh":
+        slope = 1 - value**2
+        bend = -2 * value * slope
+    else:
+        slope, bend = 2 * np.maximum(inner, 0), 2.0 * (inner > 0)
+    outer = variation / network.n_neurons * network.signs
+    return network.y - value @ outer, gain * outer * slope, gain**2 * outer * bend
+
+
+def gradient(network: Network, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+    """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected."""
+    residual, slope, _ = _local_terms(network, weights, scalars)
+    return (residual[:, None] * slope).T @ network.X / scalars[2] ** 2
+
+
+def hessian_product(
+    network: Network, weights: np.ndarray, scalars: np.ndarray, rho: float = 0.0
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a -> H a on (K, d) arrays, for the Hessian H of log p(w | xi), (56)-(58).
+
+    With rho = 0 it is the Hessian of log p(w), (45)-(46).
+    """
+    residual, slope, bend = _local_terms(network, weights, scalars)
+    beta = scalars[2] ** -2
+    diagonal = beta * residual[:, None] * bend - rho
+
+    def product(direction: np.ndarray) -> np.ndarray:
+        along = network.X @ direction.T
+        change = (slope * along).sum(axis=1, keepdims=True)
+        return (diagonal * along - beta * change * slope).T @ network.X
+
+    return product

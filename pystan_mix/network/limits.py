@@ -1,0 +1,55 @@
+"""What the network refuses, or flags, before Stan starts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pystan_mix.network.model import Network
+from pystan_mix.settings import check_size
+
+MAX_ROWS = 1_000_000
+MAX_INPUT_VALUES = 2e7  # rows x inputs, which reach CmdStan as text
+MAX_WEIGHTS = 1_000_000
+MAX_STORED_WEIGHTS = 2.5e8  # chains x draws x weights
+
+
+def check_inputs(X: np.ndarray, names: Sequence[str], other_cure: str) -> None:
+    """Refuse inputs outside [-1, 1]."""
+    reach = np.abs(X).max(axis=0, initial=0)
+    if (reach > 1 + 1e-12).any():  # scikit-learn's scalers can overshoot by a rounding error
+        column = int(reach.argmax())
+        worst = X[np.abs(X[:, column]).argmax(), column]
+        raise ValueError(
+            f"Column {names[column]} of X reaches {worst:.6g}, but the network and the bound on "
+            "rho assume inputs in [-1, 1]. Rescale it, for instance with "
+            f"MinMaxScaler((-1, 1), clip=True){other_cure}."
+        )
+
+
+def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int) -> None:
+    """Refuse a fit that is past a stated limit."""
+    fewer_rows = "Fit a sample of the rows, or use TruncatedGPRegressor, which has no such limit."
+    if n_rows > MAX_ROWS:
+        raise ValueError(
+            f"{n_rows:,} rows ({8e-9 * n_rows * n_inputs:,.2f} GB) are past the network's limit of "
+            f"{MAX_ROWS:,}, as every gradient reads them all. {fewer_rows}"
+        )
+    table = f"{n_rows:,} rows of {n_inputs:,} inputs"
+    check_size(table, float(n_rows) * n_inputs, MAX_INPUT_VALUES, fewer_rows)
+    network = f"{n_neurons:,} neurons with {n_inputs:,} inputs"
+    weights = float(n_neurons) * n_inputs
+    check_size(network, weights, MAX_WEIGHTS, "Lower n_neurons, or use fewer columns.")
+    cure = "Lower draws, chains or n_neurons."
+    check_size(f"{n_draws:,} draws of {network}", n_draws * weights, MAX_STORED_WEIGHTS, cure)
+
+
+def low_rho_warning(network: Network, scalars: np.ndarray) -> str | None:
+    """Return a sentence if rho is below the certified one at any of these scalars."""
+    certified = float(np.max(network.certified_rho(scalars)))
+    if network.rho == "certified" or float(network.rho) >= certified * (1 - 1e-9):
+        return None
+    return (
+        f"rho={network.rho:g} is below the certified {certified:.4g}, so w given ξ may not be "
+        "log-concave. The posterior is the same, but inner chains can stick; use rho='certified' "
+        "for the guarantee."
+    )

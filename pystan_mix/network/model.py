@@ -1,0 +1,171 @@
+"""The network and its likelihood in NumPy: what the Stan programs are checked against."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pystan_mix import theory
+from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
+
+ACTIVATIONS = ("tanh", "squared_relu")
+SCALARS = ("variation", "gain", "noise")
+# Each learned scalar is log-normal, on the scale of the standardised target.
+PRIOR_MEDIANS = (3.0, 3.0, 0.5)
+PRIOR_LOG_SD = 1.5
+# Numbers in a temporary array: small enough to stay in the second-level cache.
+_BLOCK = 2**16
+
+
+def activate(activation: str, inner: np.ndarray) -> np.ndarray:
+    """Return psi(inner)."""
+    return np.tanh(inner) if activation == "tanh" else np.square(np.maximum(inner, 0))
+
+
+def outer_signs(activation: str, n_neurons: int) -> np.ndarray:
+    """Return the signs of c_k. Unless psi is odd, the second half is negative (Remark 3)."""
+    return np.ones(n_neurons) if activation == "tanh" else np.repeat([1.0, -1.0], n_neurons // 2)
+
+
+def evaluate(
+    activation: str, X: np.ndarray, weights: np.ndarray, variation: Any, gain: Any
+) -> np.ndarray:
+    """Return f, McDonald & Barron (1), of shape (..., n) for weights of shape (..., K, d).
+
+    `variation` and `gain` broadcast against the leading axes.
+    """
+    *leading, K, d = weights.shape
+    stacked = weights.reshape(-1, K, d)
+    gains = np.broadcast_to(gain, leading).reshape(-1, 1, 1)
+    signs = outer_signs(activation, K) / K
+    values = np.empty((len(stacked), len(X)))
+    rows = max(1, min(len(X), 256, _BLOCK // K))
+    draws = max(1, _BLOCK // (K * rows))
+    for first in range(0, len(stacked), draws):
+        some = slice(first, first + draws)
+        scaled = (gains[some] * stacked[some]).reshape(-1, d)
+        for top in range(0, len(X), rows):
+            neurons = activate(activation, scaled @ X[top : top + rows].T)
+            values[some, top : top + rows] = signs @ neurons.reshape(-1, K, neurons.shape[1])
+    return np.asarray(variation)[..., None] * values.reshape(*leading, len(X))
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A posterior to sample: the data, the model's settings and those of its coupling.
+
+    Throughout the package `scalars` is an array whose last axis is (variation, gain, noise).
+    """
+
+    X: np.ndarray  # (n, d), with the intercept
+    y: np.ndarray
+    n_neurons: int
+    activation: str = "tanh"
+    variation: float | str = 1.0
+    gain: float | str = 1.0
+    noise: float | str = 1.0
+    rho: float | str = "certified"
+    restrict: float | None = None
+    kernel: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_count("n_neurons", self.n_neurons)
+        check_choice("activation", self.activation, *ACTIVATIONS)
+        if self.activation != "tanh" and self.n_neurons % 2:
+            raise ValueError(
+                f"n_neurons={self.n_neurons} is odd, but {self.activation} needs as many negative "
+                f"neurons as positive ones. Use an even number, such as {self.n_neurons + 1}."
+            )
+        for name in SCALARS:
+            check_positive(name, getattr(self, name), "learn")
+        check_positive("rho", self.rho, "certified")
+        if self.restrict is not None:
+            check_fraction("restrict", self.restrict)
+        check_choice("kernel", self.kernel, "auto", "single", "double", "stan")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(K, d), the shape of one draw of the weights."""
+        return self.n_neurons, self.X.shape[1]
+
+    @cached_property
+    def learned(self) -> np.ndarray:
+        """Which of the scalars are learned."""
+        return np.array([isinstance(getattr(self, name), str) for name in SCALARS])
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """Each scalar's value if it is fixed, and its prior median if it is learned."""
+        pairs = zip((getattr(self, name) for name in SCALARS), PRIOR_MEDIANS, strict=True)
+        return np.array([median if value == "learn" else value for value, median in pairs], float)
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        """The signs of the outer weights."""
+        return outer_signs(self.activation, self.n_neurons)
+
+    @cached_property
+    def y_max(self) -> float:
+        """The largest absolute target."""
+        return float(np.abs(self.y).max())
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """A = U'X, of shape (rank, d), where U is an orthonormal basis of the columns of X.
+
+        The reduced state U'xi_k is Normal(A w_k, 1 / rho), and X'xi_k = A'(U'xi_k). The rest of
+        xi is noise that the weights never see. The first row is the leading direction.
+        """
+        _, singular, right = np.linalg.svd(self.X, full_matrices=False)
+        rank = max(1, int((singular > 1e-10 * singular[0]).sum()))
+        root = singular[:rank, None] * right[:rank]
+        return root * np.where(root[:, :1] < 0, -1, 1)
+
+    @cached_property
+    def gram_max(self) -> float:
+        """The largest eigenvalue of X'X."""
+        return float(self.root[0] @ self.root[0])
+
+    def certified_rho(self, scalars: np.ndarray) -> np.ndarray:
+        """Return the least rho that is proved to make w | xi log-concave."""
+        rho = theory.certified_rho(
+            y_max=self.y_max,
+            n_neurons=self.n_neurons,
+            variation=scalars[..., 0],
+            gain=scalars[..., 1],
+            noise=scalars[..., 2],
+            activation=self.activation,
+        )
+        return np.asarray(rho) * (theory.restriction_f2(self.restrict) if self.restrict else 1)
+
+    def rho_at(self, scalars: np.ndarray) -> np.ndarray:
+        """Return the precision of xi given w."""
+        if self.rho == "certified":
+            return self.certified_rho(scalars)
+        return np.full(scalars.shape[:-1], float(self.rho))
+
+    def draw_scalars(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return `count` scattered starting values, (count, 3)."""
+        scalars = self.centre * np.exp(0.5 * rng.normal(size=(count, 3)) * self.learned)
+        if self.learned[2]:  # an untrained network explains nothing
+            scalars[:, 2] = np.maximum(scalars[:, 2], np.sqrt(np.mean(self.y**2)))
+        return scalars
+
+    def log_likelihood(self, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """Return log Normal(y | f(X), noise) for weights (..., K, d) and scalars (..., 3)."""
+        variation, gain, noise = np.moveaxis(scalars, -1, 0)
+        squares = np.zeros(weights.shape[:-2])
+        for top in range(0, len(self.y), 256):
+            rows = slice(top, top + 256)
+            f = evaluate(self.activation, self.X[rows], weights, variation, gain)
+            squares += np.square(self.y[rows] - f).sum(axis=-1)
+        return -0.5 * squares / noise**2 - len(self.y) * np.log(np.sqrt(2 * np.pi) * noise)
+
+    def log_posterior(self, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """Return the log density of the weights and the log scalars, up to a constant."""
+        return self.log_likelihood(weights, scalars) + self.log_scalar_prior(scalars)
+
+    def log_scalar_prior(self, scalars: np.ndarray) -> np.ndarray:
+        """Return the log prior of the logarithms of the learned scalars, up to a constant."""
+        return -0.5 * np.square(np.log(scalars / self.centre) / PRIOR_LOG_SD).sum(axis=-1)

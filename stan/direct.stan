@@ -1,0 +1,42 @@
+// The posterior (18) of the one-hidden-layer network of McDonald & Barron (arXiv 2411.17667).
+// The paper's model has gain 1, and the variation and the noise fixed.
+functions {
+  #include network.stanfunctions
+}
+data {
+  int<lower=1> n;                        // rows
+  int<lower=1> d;                        // inputs, counting the intercept
+  int<lower=1> K;                        // neurons
+  matrix<lower=-1, upper=1>[n, d] X;
+  vector[n] y;
+  vector<lower=-1, upper=1>[K] signs;    // of the outer weights
+  int<lower=1, upper=2> activation;      // 1: tanh; 2: max(z, 0)^2
+  real<lower=d + 1> radius_shape;        // affects the sampler's speed, not the posterior of w
+  real<lower=0> tolerance;               // see log_likelihood; 0 asks for double precision
+
+  // The three scalars, in the order variation, gain, noise.
+  array[3] int<lower=0, upper=1> learn;
+  vector<lower=0>[3] centre;             // the value if fixed, the prior's median if learned
+  real<lower=0> prior_log_sd;
+}
+transformed data {
+  array[sum(learn)] int learned;
+  for (i in 1 : 3) {
+    if (learn[i]) {
+      learned[sum(learn[1 : i])] = i;
+    }
+  }
+}
+parameters {
+  matrix[K, d + 1] z;                    // the weights are to_ball(z)
+  vector[sum(learn)] log_scalars;        // of those that are learned
+}
+model {
+  vector[3] scalars = centre;
+  scalars[learned] = exp(log_scalars);
+
+  log_scalars ~ normal(log(centre[learned]), prior_log_sd);
+  target += log_prior(z, radius_shape);
+  target += log_likelihood(z, scalars[1], scalars[2], scalars[3], X, y, signs, activation,
+                           tolerance);
+}

@@ -1,0 +1,95 @@
+// Builds the loop of sweep.hpp once per instruction set, and picks one when the program starts.
+// So one executable is right on every CPU, and no -march flag sets Eigen's alignment apart from
+// that of CmdStan's prebuilt main.o.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace pystan_mix {
+
+// Matrices are column-major, as Stan stores them.
+struct Network {
+  std::ptrdiff_t rows, inputs, neurons;
+  const double* X;
+  std::ptrdiff_t X_stride;
+  const double* y;
+  const double* weights;  // neurons x inputs
+  const double* signs;
+  double outer_weight, gain, noise;
+  bool squared_relu;
+};
+
+// Over the rows, with residuals in units of the noise.
+struct Sums {
+  double squared_residual = 0;
+  double residual_times_neurons = 0;  // the neurons' signed sum is f / outer_weight
+};
+
+// Returns zeroed memory, aligned for any vector and reused between calls.
+template <typename T>
+T* scratch(std::ptrdiff_t count) {
+  static thread_local std::vector<T> memory;
+  memory.assign(count + 64 / sizeof(T), T(0));
+  return reinterpret_cast<T*>((reinterpret_cast<std::uintptr_t>(memory.data()) + 63) / 64 * 64);
+}
+
+namespace plain {
+constexpr int kBytes = 16, kRows = 4;
+#include "sweep.hpp"
+}  // namespace plain
+
+#if defined(__x86_64__) && !defined(__clang__)
+#define PYSTAN_MIX_WIDE_VECTORS
+#pragma GCC push_options
+#pragma GCC target("avx2,fma")
+namespace avx2 {
+constexpr int kBytes = 32, kRows = 4;
+#include "sweep.hpp"
+}  // namespace avx2
+#pragma GCC target("avx512f,avx512dq,avx512vl")
+namespace avx512 {
+constexpr int kBytes = 64, kRows = 8;
+#include "sweep.hpp"
+}  // namespace avx512
+#pragma GCC pop_options
+#endif
+
+using Sweep = Sums (*)(const Network&, bool, double*);
+
+// PYSTAN_MIX_INSTRUCTIONS overrides the choice, for tests and for equal draws across machines.
+inline Sweep choose_sweep() {
+  const char* variable = std::getenv("PYSTAN_MIX_INSTRUCTIONS");
+  const std::string wanted = variable ? variable : "";
+  const bool any = wanted.empty();
+#ifdef PYSTAN_MIX_WIDE_VECTORS
+  if ((any || wanted == "avx512") && __builtin_cpu_supports("avx512dq")
+      && __builtin_cpu_supports("avx512vl")) {
+    return avx512::sweep;
+  }
+  if ((any || wanted == "avx2") && __builtin_cpu_supports("avx2")
+      && __builtin_cpu_supports("fma")) {
+    return avx2::sweep;
+  }
+#endif
+  if (any || wanted == "plain") {
+    return plain::sweep;
+  }
+  throw std::runtime_error("PYSTAN_MIX_INSTRUCTIONS=" + wanted
+                           + " is not available here. Unset it, or choose among avx512, avx2 and "
+                             "plain one that this CPU has.");
+}
+
+// Adds sum_i residual_i psi'(gain w_k . x_i) x_ij to gradient[k, j], and returns the other sums.
+inline Sums sweep(const Network& network, bool single, double* gradient) {
+  static const Sweep chosen = choose_sweep();
+  return chosen(network, single, gradient);
+}
+
+}  // namespace pystan_mix

@@ -1,0 +1,166 @@
+// One pass over the rows for the likelihood and its gradient. dispatch.hpp includes this file once
+// per instruction set, with the vector width kBytes and the block height kRows defined.
+//
+// Neurons lie along the vector lanes. A block of rows goes forward and then straight back, while
+// the slopes of its activations are still in the first-level cache.
+
+typedef float Floats __attribute__((vector_size(kBytes), may_alias));
+typedef double Doubles __attribute__((vector_size(kBytes), may_alias));
+typedef std::uint64_t Bits __attribute__((vector_size(kBytes)));
+
+// A minimax rational fit on [-9, 9], relative error 2.2e-8; beyond 9, tanh rounds to 1.
+inline Floats tanh_lanes(Floats x) {
+  const Floats limit = Floats{} + 9.0f;
+  x = limit < x ? limit : x;
+  x = -limit > x ? -limit : x;
+  const Floats s = x * x;
+  const Floats above
+      = (((1.341982717e-8f * s + 2.066126622e-5f) * s + 3.498996292e-3f) * s + 1.338398045e-1f) * s
+        + 1.0f;
+  const Floats below
+      = (((7.804731485e-7f * s + 3.291038730e-4f) * s + 2.589020719e-2f) * s + 4.671730193e-1f) * s
+        + 1.0f;
+  return x * above / below;
+}
+
+// tanh x = m / (m + 2) with m = expm1(2x) = 2^k expm1(r) + 2^k - 1, and |r| <= log(2) / 2.
+inline Doubles tanh_lanes(Doubles x) {
+  const Doubles limit = Doubles{} + 20.0;
+  x = limit < x ? limit : x;
+  x = -limit > x ? -limit : x;
+  // Adding 1.5 * 2^52 rounds to an integer, which lands in the low bits.
+  const double shift = 0x1.8p52, log2_high = 0x1.62e42fp-1, log2_low = 0x1.df473de6af279p-26;
+  const Doubles shifted = x * (2 / (log2_high + log2_low)) + shift, k = shifted - shift;
+  const Doubles r = (2.0 * x - k * log2_high) - k * log2_low;
+  const Doubles power = (Doubles)(((Bits)shifted + 1023) << 52);
+  double coefficient = 1 / 6227020800.0;  // 1 / 13!
+  Doubles series = Doubles{} + coefficient;
+#pragma GCC unroll 12
+  for (int order = 13; order > 1; --order) {
+    coefficient *= order;
+    series = series * r + coefficient;
+  }
+  const Doubles m = power * (series * r) + (power - 1.0);
+  return m / (m + 2.0);
+}
+
+// By halves, since a compiler may not reorder a floating-point sum by itself.
+template <typename T, int kSize, typename Vector>
+inline T sum_lanes(Vector lanes) {
+  if constexpr (kSize == 2 * sizeof(T)) {
+    return lanes[0] + lanes[1];
+  } else {
+    typedef T Half __attribute__((vector_size(kSize / 2)));
+    Half halves[2];
+    std::memcpy(halves, &lanes, kSize);
+    return sum_lanes<T, kSize / 2>(halves[0] + halves[1]);
+  }
+}
+
+template <typename T, typename Vector, bool kSquaredRelu>
+Sums sweep_rows(const Network& network, double* gradient) {
+  constexpr std::ptrdiff_t kLanes = kBytes / sizeof(T);
+  constexpr std::ptrdiff_t kRowsPerFlush = 256;  // so that rounding does not grow with the rows
+  const std::ptrdiff_t n = network.rows, d = network.inputs, K = network.neurons;
+  const std::ptrdiff_t groups = (K + kLanes - 1) / kLanes;
+
+  // Lanes past the last neuron keep a zero sign, and rows past the last a zero residual.
+  T* memory = scratch<T>(groups * (2 * d + 1 + kRows) * kLanes + d * kRows);
+  Vector* __restrict weights = reinterpret_cast<Vector*>(memory);  // [group][input]
+  Vector* __restrict partial = weights + groups * d;               // [group][input]
+  Vector* __restrict signs = partial + groups * d;                 // [group]
+  Vector* __restrict slopes = signs + groups;                      // [group][row]
+  T* __restrict block = reinterpret_cast<T*>(slopes + groups * kRows);  // [input][row]
+  for (std::ptrdiff_t g = 0; g < groups; ++g) {
+    const std::ptrdiff_t used = std::min(kLanes, K - g * kLanes);
+    std::copy_n(network.signs + g * kLanes, used, reinterpret_cast<T*>(signs + g));
+    for (std::ptrdiff_t j = 0; j < d; ++j) {
+      T* lanes = reinterpret_cast<T*>(weights + g * d + j);
+      const double* source = network.weights + j * K + g * kLanes;
+      for (std::ptrdiff_t lane = 0; lane < used; ++lane) lanes[lane] = network.gain * source[lane];
+    }
+  }
+
+  Sums sums;
+  const double inverse_noise = 1 / network.noise;
+  for (std::ptrdiff_t first = 0; first < n; first += kRows) {
+    const int height = std::min<std::ptrdiff_t>(kRows, n - first);
+    for (std::ptrdiff_t j = 0; j < d; ++j) {
+      const double* column = network.X + j * network.X_stride + first;
+      if (height == kRows) {
+        for (int i = 0; i < kRows; ++i) block[j * kRows + i] = column[i];
+      } else {
+        for (int i = 0; i < height; ++i) block[j * kRows + i] = column[i];
+      }
+    }
+
+    Vector total[kRows] = {};
+    for (std::ptrdiff_t g = 0; g < groups; ++g) {
+      Vector inner[kRows] = {};
+      for (std::ptrdiff_t j = 0; j < d; ++j) {
+        const Vector weight = weights[g * d + j];
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows; ++i) inner[i] += weight * block[j * kRows + i];
+      }
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        if constexpr (kSquaredRelu) {
+          const Vector positive = Vector{} > inner[i] ? Vector{} : inner[i];
+          total[i] += signs[g] * (positive * positive);
+          slopes[g * kRows + i] = positive + positive;
+        } else {
+          const Vector value = tanh_lanes(inner[i]);
+          total[i] += signs[g] * value;
+          slopes[g * kRows + i] = T(1) - value * value;
+        }
+      }
+    }
+
+    T residuals[kRows] = {};
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      if (i < height) {
+        const double neurons = sum_lanes<T, kBytes>(total[i]);
+        const double residual
+            = (network.y[first + i] - network.outer_weight * neurons) * inverse_noise;
+        sums.squared_residual += residual * residual;
+        sums.residual_times_neurons += residual * neurons;
+        residuals[i] = residual;
+      }
+    }
+
+    for (std::ptrdiff_t g = 0; g < groups; ++g) {
+      Vector pulls[kRows];
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) pulls[i] = slopes[g * kRows + i] * residuals[i];
+      for (std::ptrdiff_t j = 0; j < d; ++j) {
+        Vector sum = partial[g * d + j];
+#pragma GCC unroll 8
+        for (int i = 0; i < kRows; ++i) sum += pulls[i] * block[j * kRows + i];
+        partial[g * d + j] = sum;
+      }
+    }
+
+    if ((first + kRows) % kRowsPerFlush == 0 || first + kRows >= n) {
+      for (std::ptrdiff_t g = 0; g < groups; ++g) {
+        const std::ptrdiff_t used = std::min(kLanes, K - g * kLanes);
+        for (std::ptrdiff_t j = 0; j < d; ++j) {
+          const T* lanes = reinterpret_cast<const T*>(partial + g * d + j);
+          double* target = gradient + j * K + g * kLanes;
+          for (std::ptrdiff_t lane = 0; lane < used; ++lane) target[lane] += lanes[lane];
+          partial[g * d + j] = Vector{};
+        }
+      }
+    }
+  }
+  return sums;
+}
+
+inline Sums sweep(const Network& network, bool single, double* gradient) {
+  if (single) {
+    return network.squared_relu ? sweep_rows<float, Floats, true>(network, gradient)
+                                : sweep_rows<float, Floats, false>(network, gradient);
+  }
+  return network.squared_relu ? sweep_rows<double, Doubles, true>(network, gradient)
+                              : sweep_rows<double, Doubles, false>(network, gradient);
+}
