@@ -68,9 +68,9 @@ class Cures:
     divergent: str = "Give the chains a longer warmup."
 
 
-def format_rhat(value: float) -> str:
+def format_rhat(value: float | None) -> str:
     """Round upward, so that a value past the limit never prints as the limit."""
-    return f"{np.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+    return "undefined" if value is None else f"{np.ceil(value * 1000 - 1e-9) / 1000:.3f}"
 
 
 def mixing(draws: np.ndarray, *, tails: bool = True) -> Mixing:
@@ -95,7 +95,7 @@ def mixing(draws: np.ndarray, *, tails: bool = True) -> Mixing:
 
 def mixing_table(monitored: xr.DataTree) -> dict[str, Mixing]:
     """Summarise each variable of the posterior group."""
-    return {str(name): mixing(values.values) for name, values in monitored["posterior"].items()}
+    return {str(name): mixing(values.to_numpy()) for name, values in monitored["posterior"].items()}
 
 
 def shortfall(monitored: xr.DataTree) -> float:
@@ -119,7 +119,9 @@ def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
     sizes = {name: each.ess for name, each in table.items() if each.ess is not None}
     problems, notes = [], []
 
-    undefined = [name for name in table if name not in sizes or (n_chains > 1 and name not in rhats)]
+    undefined = [
+        name for name in table if name not in sizes or (n_chains > 1 and name not in rhats)
+    ]
     if n_draws < _FEWEST_DRAWS:
         problems.append(f"{n_draws} draw(s) per chain are too few to judge. {cures.short}")
     elif undefined:
@@ -146,7 +148,7 @@ def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
         )
 
     statistics = monitored["sample_stats"]
-    divergent = statistics["diverging"].values
+    divergent = statistics["diverging"].to_numpy()
     counted = f"{divergent.sum():,} of {divergent.size:,} draws came from a divergent trajectory"
     if divergent.mean() > MAX_DIVERGENT_SHARE:
         problems.append(f"{counted}, so part of the posterior may be missed. {cures.divergent}")

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
-from pystan_mix.engine.errors import StanError
+from pystan_mix.engine.errors import StanError, exit_on_signal
 from pystan_mix.engine.parallel import dask_client, parallel_map
 from pystan_mix.engine.progress import Advance, progress_bar
 
@@ -141,11 +141,6 @@ class Runner:
 def _with_own_runner(task: Callable[[Runner, Item], Result], item: Item) -> Result:
     with Runner(1) as runner:
         return task(runner, item)
-
-
-def exit_on_signal(number: int, _frame: object) -> None:
-    """Turn a signal into SystemExit, so that every context is left in order."""
-    raise SystemExit(128 + number)
 
 
 def _explain(program: str, status: int, lines: list[str]) -> str:

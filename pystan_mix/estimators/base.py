@@ -1,8 +1,11 @@
 """What all the estimators share: reading X and y, predicting, saving and reporting."""
 
 import os
+import platform
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import joblib
@@ -14,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
+from pystan_mix import __version__
 from pystan_mix.diagnostics.convergence import Diagnosis
 from pystan_mix.estimators import storage
 from pystan_mix.estimators.mixture import Mixture
@@ -29,10 +33,12 @@ from pystan_mix.settings import (
 from pystan_mix.tables import Encoder
 
 if TYPE_CHECKING:
+    from pystan_mix.diagnostics.calibration import Calibration
     from pystan_mix.report.page import Section
 
 MAX_PREDICTED_DRAWS = 5e8
 _BLOCK_ROWS = 128
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -53,6 +59,8 @@ class Regressor(RegressorMixin, BaseEstimator):
     n_jobs: int | None
     progress: bool
     datatree_: xr.DataTree
+    # What the command line knows of the table that it fitted; saved with the fit.
+    _source: Mapping[str, Any] = MappingProxyType({})
 
     def _predictor(self) -> Callable[[np.ndarray], Mixture]:
         """Return the function that gives the predictive distribution of a block of rows."""
@@ -61,6 +69,20 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _function_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
         """Return f at every `every`-th draw, as (chain, draw, row)."""
         raise NotImplementedError
+
+    def _noise_draws(self) -> np.ndarray:
+        """Return the noise's standard deviation at each draw, (chain, draw)."""
+        raise NotImplementedError
+
+    def _summary(self) -> dict[str, Any]:
+        """Return this model's part of summary.json, which has at least "sampler"."""
+        raise NotImplementedError
+
+    def _calibration(self) -> "Calibration":
+        from pystan_mix.diagnostics.calibration import judge_leave_one_out
+        from pystan_mix.estimators.findings import left_out
+
+        return judge_leave_one_out(left_out(self))
 
     def _sections(self) -> list["Section"]:
         """Return the sections of the report; `findings` has those that the estimators share."""
@@ -71,7 +93,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         raise NotImplementedError
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return the posterior mean, (n,), and on request the standard deviation, noise included."""
+        """Return the posterior mean, (n,), and on request the std, the noise included."""
         if not return_std:
             mean = self._by_blocks(self._encode(X), lambda mixture, _: mixture.mean())
             return self._target.restore(mean)
@@ -154,6 +176,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
         self._encoder = Encoder.fit(X, self._style if self.scale else "none")
         self.seed_ = seed
+        versions = {"pystan-mix": __version__, "Python": platform.python_version()}
+        self._provenance: dict[str, Any] = {
+            # As JSON has them, so that a loaded fit reports the same.
+            "settings": storage.as_json(self._settings()),
+            "versions": versions | {name: version(name) for name in _LIBRARIES},
+        }
         return self._encoder.transform(X, warn=False), y
 
     def _labelled_rows(self, X: Any, y: Any) -> tuple[Any, np.ndarray, int]:
@@ -191,7 +219,12 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _training_rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The encoded inputs that the fit keeps, and their y in its own units."""
         tree = self.datatree_
-        return tree["constant_data"]["inputs"].values, tree["observed_data"]["y"].values
+        return tree["constant_data"]["inputs"].to_numpy(), tree["observed_data"]["y"].to_numpy()
+
+    @property
+    def _fitted_settings(self) -> dict[str, Any]:
+        """The arguments as `fit` saw them. Later changes must not alter what the draws mean."""
+        return self._provenance["settings"]
 
     @property
     def _rows_used(self) -> int:
@@ -222,15 +255,20 @@ class Regressor(RegressorMixin, BaseEstimator):
         if not (diagnosis := self.diagnose()).converged:
             warnings.warn(str(diagnosis), ConvergenceWarning, stacklevel=3)
 
-    def _header(self) -> dict[str, Any]:
-        """Return all that `datatree_` lacks, for `_restore`. Subclasses add to it."""
+    def _settings(self) -> dict[str, Any]:
         settings = self.get_params()
         if settings["random_state"] is not None:  # a generator cannot be written down
             settings["random_state"] = self.seed_
+        return settings
+
+    def _header(self) -> dict[str, Any]:
+        """Return all that `datatree_` lacks, for `_restore`. Subclasses add to it."""
         optional = ("feature_names_in_", "n_features_in_", "seed_", *self._saved)
         return {
             "estimator": type(self).__name__,
-            "settings": settings,
+            "settings": self._settings(),
+            "provenance": self._provenance,
+            "source": dict(self._source),
             "encoder": self._encoder.to_json(),
             "target": vars(self._target),
             "rows_dropped": self._rows_dropped,
@@ -238,10 +276,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         }
 
     def _restore(self, tree: xr.DataTree, header: dict[str, Any]) -> None:
-        vars(self).update(header["attributes"])
+        for name, value in header["attributes"].items():
+            setattr(self, name, value)
         if hasattr(self, "feature_names_in_"):
             self.feature_names_in_ = np.array(self.feature_names_in_, dtype=object)
         self._encoder = Encoder.from_json(header["encoder"])
         self._target = TargetScale(**header["target"])
         self._rows_dropped = header["rows_dropped"]
+        self._provenance, self._source = header["provenance"], header["source"]
         self.datatree_ = tree

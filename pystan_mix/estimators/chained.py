@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Chains, Draws, Plan, Record, Sampler
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import Regressor
+from pystan_mix.estimators.rows import spread_rows
 
 Checkpoint = str | os.PathLike[str] | None
 
@@ -25,11 +26,6 @@ _WHY_STOPPED = {
     "max_time": "The run stopped because max_time ran out.",
     "size": "The run stopped at the most draws that draws='auto' keeps; a number can ask for more.",
 }
-
-
-def spread_rows(n_rows: int, most: int) -> np.ndarray:
-    """Return up to `most` row numbers: a fixed random sample, since tables often have periods."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
 
 
 class ChainedRegressor(Regressor):
@@ -77,7 +73,9 @@ class ChainedRegressor(Regressor):
         """
         check_is_fitted(self)
         plan = replace(self._plan(), chains=self.datatree_["posterior"].sizes["chain"])
-        state = {str(name): part.values for name, part in self.datatree_["sampler_state"].items()}
+        state = {
+            str(name): part.to_numpy() for name, part in self.datatree_["sampler_state"].items()
+        }
         chains = Chains(replace(self._record), state, [self._stored_draws()])
         engine.reopen(chains.record, plan)
         with Runner(self.n_jobs, progress=self.progress) as runner:
@@ -143,7 +141,7 @@ class ChainedRegressor(Regressor):
         statistics = self.datatree_["sample_stats"].to_dataset()
         quantities = {
             "predictions": self._target.restore(predictions),
-            "log density": statistics["lp"].values,
+            "log density": statistics["lp"].to_numpy(),
             **self._learned_scalars(),
         }
         posterior = xr.Dataset(
@@ -163,7 +161,7 @@ class ChainedRegressor(Regressor):
         self._record = Record(**header["record"])
 
 
-def draws_dataset(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dataset:
+def draws_dataset(variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dataset:
     """Label arrays of shape (chain, draw, *dims) as ArviZ expects."""
     n_chains, n_draws = next(iter(variables.values()))[1].shape[:2]
     return xr.Dataset(

@@ -13,6 +13,7 @@ from pystan_mix.diagnostics.convergence import Cures, Diagnosis
 from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Draws, Record, Sampler
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
 from pystan_mix.estimators.mixture import Mixture
 from pystan_mix.network.audit import AuditedFit, run_audit
@@ -52,7 +53,7 @@ class NetworkRegressor(ChainedRegressor):
 
     _style = "box"
     _title = "Bayesian neural network"
-    _saved = ("n_neurons_", "rho_", "sampler_", "sampler_reason_", "_fitted_settings")
+    _saved = ("n_neurons_", "rho_", "sampler_", "sampler_reason_")
 
     def __init__(
         self,
@@ -112,12 +113,10 @@ class NetworkRegressor(ChainedRegressor):
         self.n_neurons_ = _auto_width(len(y)) if self.n_neurons == "auto" else int(self.n_neurons)
         n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
         check_network_size(len(y), self.n_neurons_, self.replicate * (inputs.shape[1] + 1), n_draws)
-        # Later changes to the arguments must not change what the draws mean.
-        self._fitted_settings = {name: getattr(self, name) for name in _POSTERIOR_SETTINGS}
         self._network = self._build_network(inputs, y)
 
         with Runner(self.n_jobs, progress=self.progress) as runner:
-            self.sampler_, self.sampler_reason_ = self.sampler, "It was asked for."
+            self.sampler_, self.sampler_reason_ = self.sampler, "Set by the sampler argument."
             if self.sampler == "auto":
                 self.sampler_, self.sampler_reason_ = choose_sampler(
                     runner,
@@ -129,6 +128,7 @@ class NetworkRegressor(ChainedRegressor):
             # Compile now, so that it neither cuts into a progress bar nor counts as sampling.
             program = "direct" if self.sampler_ == "direct" else "conditional"
             network_program(program, self.kernel).executable()
+            self._provenance["versions"]["CmdStan"] = find_toolchain().version
             chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
             self._sample(runner, plan, chains, self._training_groups(inputs, y), checkpoint)
         if message := low_rho_warning(self._network, self._scalars):
@@ -241,17 +241,20 @@ class NetworkRegressor(ChainedRegressor):
         }
 
     def _stored_draws(self) -> Draws:
-        statistics = {str(name): part.values for name, part in self.datatree_["sample_stats"].items()}
+        statistics = {
+            str(name): part.to_numpy() for name, part in self.datatree_["sample_stats"].items()
+        }
         return {"weights": self._weights, "scalars": self._scalars, **statistics}
 
     def _adopt(self, tree: xr.DataTree, record: Record) -> None:
         super()._adopt(tree, record)
         self.rho_ = float(self._network.rho_at(self._scalars).max())
-        vars(self).pop("audit_", None)  # it was about fewer draws
+        if hasattr(self, "audit_"):  # it was about fewer draws
+            del self.audit_
 
     @property
     def _weights(self) -> np.ndarray:
-        return self.datatree_["posterior"]["weights"].values
+        return self.datatree_["posterior"]["weights"].to_numpy()
 
     @property
     def _scalars(self) -> np.ndarray:
@@ -262,7 +265,7 @@ class NetworkRegressor(ChainedRegressor):
 
     def _learned_scalars(self) -> dict[str, np.ndarray]:
         posterior = self.datatree_["posterior"]
-        return {name: posterior[name].values for name in SCALARS if name in posterior}
+        return {name: posterior[name].to_numpy() for name in SCALARS if name in posterior}
 
     def _function_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
         variation, gain, _ = np.moveaxis(self._scalars[:, ::every], -1, 0)
@@ -304,6 +307,18 @@ class NetworkRegressor(ChainedRegressor):
             self._stored_draws(),
         )
 
+    def _noise_draws(self) -> np.ndarray:
+        return self._scalars[..., 2]
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "sampler": self.sampler_,
+            "sampler_reason": self.sampler_reason_,
+            "n_neurons": self.n_neurons_,
+            "rho": self.rho_,
+            "draws": self._record.draws,
+        } | ({"audit": self.audit_.verdict} if hasattr(self, "audit_") else {})
+
     def _sections(self) -> list["Section"]:
         from pystan_mix.estimators.network_findings import network_sections
 
@@ -321,10 +336,6 @@ class NetworkRegressor(ChainedRegressor):
 
 
 _NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel")
-_POSTERIOR_SETTINGS = (
-    *_NETWORK_SETTINGS,
-    *("replicate", "max_depth", "target_acceptance", "overrelaxation", "inner_draws"),
-)
 
 
 def _auto_width(n_rows: int) -> int:

@@ -31,12 +31,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def as_json(value: Any) -> Any:
+    """Return `value` as it would come back from a saved header: arrays and tuples as lists."""
+    return json.loads(json.dumps(value, default=_as_list))
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
+
+
 def write(path: str | os.PathLike[str], tree: xr.DataTree, header: dict[str, Any]) -> None:
     """Save atomically."""
     stamped = tree.copy()
     stamped.attrs = {
         _VERSION_KEY: FORMAT_VERSION,
-        _HEADER_KEY: json.dumps(header, default=lambda value: value.tolist()),
+        _HEADER_KEY: json.dumps(as_json(header)),
     }
     with replacing(path) as draft:
         stamped.to_netcdf(draft, engine="h5netcdf")

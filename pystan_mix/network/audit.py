@@ -23,7 +23,7 @@ from pystan_mix.network.reverse import INNER_DEPTH, Condition, sample_conditiona
 from pystan_mix.network.spectrum import largest_curvature, largest_variance
 from pystan_mix.settings import stream
 
-_AUTO_WORK = 30.0  # nominal seconds
+_AUTO_WORK = 22.0  # nominal seconds
 _CHAINS = 4
 _WARMUP = 150
 _DRAWS = (100, 1000)  # the range of draws="auto"
@@ -91,7 +91,9 @@ def run_audit(
             curvatures.append(curvature)
             checks.append(check)
             work += _work(network, _WARMUP + draws, leapfrogs)
-            next_cost = work / len(checks) if max_time == "auto" else time.perf_counter() - point_began
+            next_cost = (
+                work / len(checks) if max_time == "auto" else time.perf_counter() - point_began
+            )
             runner.advance(1)
             if point == 0 and affordable_next():
                 posterior = _posterior_mixing(runner, rng, network, scalars[index], draws)
@@ -148,7 +150,7 @@ def _visit(
     prior = theory.ball_variance(network.shape[1])
     ratio = largest_variance(inner / np.sqrt(prior), ceiling=network.n_neurons / prior, tries=tries)
     check = InnerCheck(
-        *scalars.tolist(),
+        **dict(zip(SCALARS, scalars.tolist(), strict=True)),
         rho=rho,
         posterior_hessian=hessian,
         conditional_hessian=hessian - rho,

@@ -77,7 +77,7 @@ class Audit:
 def audit_from_dict(fields: dict[str, Any]) -> Audit:
     """Undo `dataclasses.asdict`."""
 
-    def with_mixing(parts: dict[str, Any]) -> dict[str, Any]:
+    def with_mixing(parts: dict[str, Any]) -> Any:
         return parts | {"mixing": RawMixing(**parts["mixing"])}
 
     posterior = fields["posterior_mixing"]
@@ -86,7 +86,9 @@ def audit_from_dict(fields: dict[str, Any]) -> Audit:
         Certificates(**fields["certificates"]),
         tuple(Curvature(**each) for each in fields["curvatures"]),
         tuple(
-            InnerCheck(**with_mixing(each) | {"covariance_ratio": Bounds(**each["covariance_ratio"])})
+            InnerCheck(
+                **with_mixing(each) | {"covariance_ratio": Bounds(**each["covariance_ratio"])}
+            )
             for each in fields["inner"]
         ),
         RawMixing(**posterior) if posterior else None,

@@ -109,12 +109,14 @@ def _covariance_sentence(inner: tuple[InnerCheck, ...]) -> str:
         finding = "agrees with" if all(each.upper < 1 for each in ratios) else "does not settle"
     return (
         f"Given ξ, the weights' largest variance was {top.estimate:.2g} times the prior's "
-        f"({top.lower:.2g} to {top.upper:.2g}), which {finding} the conjecture that it is at most 1."
+        f"({top.lower:.2g} to {top.upper:.2g}), which {finding} the conjectured bound of 1."
     )
 
 
 def _outer_sentence(sampler: str, outer: OuterMixing) -> str:
-    text = f"Each neuron's ξ, in its slowest direction, had at worst {_mixing_phrase(outer.mixing)}."
+    text = (
+        f"Each neuron's ξ, in its slowest direction, had at worst {_mixing_phrase(outer.mixing)}."
+    )
     if sampler == "direct":
         text += " It was drawn after the weights, so there is no outer relaxation time."
     elif outer.observed_relaxation is not None:

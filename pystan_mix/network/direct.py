@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine import stan
+from pystan_mix.engine.chains import Draws, State, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
-from pystan_mix.engine.chains import Draws, State, transition_statistics
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import direct_data, leapfrog_work, network_program, unflatten
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pystan_mix.engine.chains import Draws, State
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform
-from pystan_mix.engine.chains import Draws, State
 from pystan_mix.network.forward import draw_until_inside, threshold
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import launch_work, leapfrog_work

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.chains import State
+from pystan_mix.engine.runner import Runner
 from pystan_mix.network.gibbs import CoupledSampler, Gibbs
 from pystan_mix.network.model import Network
 from pystan_mix.network.reverse import Condition, ReverseMove

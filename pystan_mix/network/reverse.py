@@ -7,9 +7,9 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.engine import stan
+from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
-from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import model_data, network_program, unflatten
 

@@ -32,7 +32,9 @@ def update_scalars(
         # The data fix variation * gain (times gain again for the square) far better than either.
         directions.append(np.array([-1.0 if network.activation == "tanh" else -2.0, 1.0, 0.0]))
     for direction in directions:
-        scalars = scalars * np.exp(direction * _slice(rng, partial(log_density, scalars, direction)))
+        scalars = scalars * np.exp(
+            direction * _slice(rng, partial(log_density, scalars, direction))
+        )
     return scalars
 
 

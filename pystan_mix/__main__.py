@@ -1,0 +1,3 @@
+from pystan_mix.cli import main
+
+main()

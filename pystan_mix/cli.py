@@ -1,0 +1,170 @@
+"""The command line: its arguments, and how errors and warnings reach the user."""
+
+import signal
+import sys
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pystan_mix import __version__
+from pystan_mix.engine.errors import StanError, exit_on_signal
+
+app = typer.Typer(
+    help="Bayesian regression in Stan that tells you whether to trust it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _text(metavar: str, description: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=description, show_default=False)
+
+
+Table = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc that `fit` wrote.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="For model.nc, report.html, summary.json.")]
+Sep = Annotated[str | None, _text("CHAR", "The field separator, or tab.")]
+Decimal = Annotated[str | None, _text("CHAR", "The decimal mark: . or ,")]
+Encoding = Annotated[str | None, _text("NAME", "The text encoding, such as cp1250.")]
+Sheet = Annotated[str | None, _text("NAME", "The workbook's sheet; by default the first.")]
+DateFormat = Annotated[str | None, _text("FORMAT", "How dates are written, such as %d/%m/%Y.")]
+Categorical = Annotated[list[str] | None, _text("A,B", "Columns to read as categories.")]
+Missing = Annotated[list[str] | None, _text("CODE", "A code for a missing value. Repeatable.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"pystan-mix {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(out: Out = Path("demo")) -> None:
+    """Fit scikit-learn's diabetes table with the coupled sampler."""
+    from pystan_mix.commands.demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def fit(
+    table: Table,
+    target: Annotated[str, _text("COLUMN", "The column to predict.")],
+    out: Out,
+    model: Annotated[str, typer.Option(metavar="NAME", help="network, gp or online.")] = "network",
+    features: Annotated[list[str] | None, _text("A,B", "Use only these columns.")] = None,
+    drop: Annotated[list[str] | None, _text("A,B", "Leave these columns out.")] = None,
+    missing: Missing = None,
+    seed: Annotated[int | None, _text("N", "The random seed; by default 0.")] = None,
+    assignments: Annotated[
+        list[str] | None, _text("ARGUMENT=VALUE", "An estimator's argument. Repeatable.", "--set")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish or extend DIR's fit.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace DIR's fit.")] = False,
+    scheduler: Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster.")] = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    categorical: Categorical = None,
+) -> None:
+    """Fit a table, and write the model, its report and a summary."""
+    from pystan_mix.commands.fit import FitRequest, run_fit
+    from pystan_mix.commands.options import build_estimator, table_options
+
+    options = table_options(sep, decimal, encoding, sheet, date_format, categorical, missing)
+    request = FitRequest(table, options, target, features or [], drop or [], out, resume, overwrite)
+    estimator = build_estimator(model, assignments or [], seed)
+    with _cluster(scheduler):
+        run_fit(estimator, request)
+
+
+@app.command()
+def predict(
+    model: Model,
+    table: Table,
+    level: Annotated[float, typer.Option(help="The share that the intervals cover.")] = 0.9,
+    keep: Annotated[list[str] | None, _text("COLUMN", "A column to copy. Repeatable.")] = None,
+    missing: Missing = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    categorical: Categorical = None,
+) -> None:
+    """Print mean, sd, lower and upper for each row, as CSV."""
+    from pystan_mix.commands.options import table_options
+    from pystan_mix.commands.predict import run_predict
+
+    options = table_options(sep, decimal, encoding, sheet, date_format, categorical, missing)
+    run_predict(model, table, options, level, keep or [])
+
+
+@app.command()
+def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to write.")]) -> None:
+    """Write a saved model's report again."""
+    from pystan_mix.estimators.registry import load
+
+    estimator = load(model)
+    if out.exists() and out.samefile(model):
+        raise ValueError(
+            f"--out {out} is the model itself. Name another file, such as report.html."
+        )
+    estimator.report(out)
+    print(f"Wrote {out}")
+
+
+@app.command()
+def setup() -> None:
+    """Provision CmdStan and compile the programs, ahead of time."""
+    from pystan_mix.commands.setup import run_setup
+
+    run_setup()
+
+
+def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError(
+            "--scheduler needs dask.distributed. Install pystan-mix with its `dask` extra."
+        ) from None
+    try:
+        return Client(scheduler, timeout=10)
+    except OSError as error:
+        raise ValueError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address."
+        ) from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    """Run a command. Bad input exits with status 2, and a CmdStan failure with 1."""
+    signal.signal(signal.SIGTERM, exit_on_signal)
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="pystan-mix")
+    except (ValueError, OSError, StanError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, StanError) else 2)

@@ -1,0 +1,1 @@
+"""What each command does. `cli.py` imports these late, so that its help comes at once."""

@@ -1,0 +1,61 @@
+"""Turn the command line's words into table options and an estimator."""
+
+import ast
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from pystan_mix.estimators.base import Regressor
+from pystan_mix.estimators.registry import MODELS
+from pystan_mix.settings import check_choice
+from pystan_mix.tables import TableOptions
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def table_options(
+    sep: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    sheet: str | None,
+    date_format: str | None,
+    categorical: list[str] | None,
+    missing: list[str] | None,
+) -> TableOptions:
+    categories = tuple(split_names(categorical or []))
+    return TableOptions(
+        sep, decimal, encoding, sheet, date_format, categories, tuple(missing or ())
+    )
+
+
+def split_names(lists: Iterable[str], columns: Sequence[str] = ()) -> list[str]:
+    """Split each A,B list, unless it is, commas and all, the name of one of `columns`."""
+    parts = [part for text in lists for part in ([text] if text in columns else text.split(","))]
+    return [part for part in parts if part.strip()]
+
+
+def build_estimator(model: str, assignments: Iterable[str], seed: int | None) -> Regressor:
+    check_choice("--model", model, *MODELS)
+    estimator = MODELS[model]()
+    known = estimator.get_params()
+    settings: dict[str, Any] = {"random_state": 0}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise ValueError(f"--set {assignment} has no value. Write --set ARGUMENT=VALUE.")
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(known)}."
+            raise ValueError(f"--set {name}: the {model} model has no such argument. {hint}")
+        settings[name] = _value(text)
+    if seed is not None:
+        settings["random_state"] = seed
+    return estimator.set_params(**settings)
+
+
+def _value(text: str) -> Any:
+    try:
+        value = ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(text.lower(), text)
+    return list(value) if isinstance(value, tuple) else value

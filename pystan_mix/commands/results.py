@@ -1,0 +1,123 @@
+"""The folder that `fit` and `demo` write, and the summary that they print."""
+
+import json
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from pystan_mix.estimators.base import Regressor
+from pystan_mix.estimators.network import NetworkRegressor
+from pystan_mix.estimators.storage import replacing
+from pystan_mix.report.canvas import label
+from pystan_mix.report.page import number
+
+MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
+
+
+@contextmanager
+def claim_folder(out: Path) -> Iterator[None]:
+    """Make `out` before the work starts, and keep a second run out of it."""
+    if out.exists() and not out.is_dir():
+        raise ValueError(f"--out {out} is a file. Name a folder.")
+    made = not out.exists()
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise ValueError(
+            f"Another run is writing to {out}. Wait, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        Path(lock.lock_file).unlink(missing_ok=True)
+        lock.release()
+        if made:
+            with suppress(OSError):  # only if the run left it empty
+                out.rmdir()
+
+
+def write_results(
+    estimator: Regressor,
+    out: Path,
+    began: float,
+    *,
+    extra: dict[str, Any] | None = None,
+    superseded: Path | None = None,
+) -> dict[str, Any]:
+    """Save the fit first, so that nothing later can lose it; then audit, report and summarise."""
+    estimator.save(out / MODEL)
+    for stale in (superseded, out / REPORT, out / SUMMARY):
+        if stale:
+            stale.unlink(missing_ok=True)
+    fit_seconds = time.perf_counter() - began
+    if isinstance(estimator, NetworkRegressor):
+        estimator.audit()
+        estimator.save(out / MODEL)
+    estimator.report(out / REPORT)
+    diagnosis = estimator.diagnose()
+    calibration = estimator._calibration()
+    columns = estimator._encoder.columns
+    summary = {
+        "estimator": type(estimator).__name__,
+        "target": estimator._target.name,
+        "rows_used": estimator._rows_used,
+        "rows_without_target": estimator._rows_dropped,
+        "columns": {column.name: column.kind for column in columns},
+        "column_notes": {column.name: column.note for column in columns},
+        "seed": estimator.seed_,
+        **estimator._summary(),
+        "converged": diagnosis.converged,
+        "max_rhat": diagnosis.max_rhat,
+        "min_ess": diagnosis.min_ess,
+        "calibrated": calibration.calibrated,
+        "calibration": calibration.summary,
+        "problems": [*diagnosis.problems, *calibration.problems],
+        "notes": list(diagnosis.notes),
+        **(extra or {}),
+        "fit_seconds": round(fit_seconds, 1),
+        "seconds": round(time.perf_counter() - began, 1),
+    }
+    with replacing(out / SUMMARY) as draft:
+        draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    return summary
+
+
+def print_summary(
+    estimator: Regressor, summary: dict[str, Any], out: Path, extra: dict[str, str] | None = None
+) -> None:
+    rows = f"{summary['rows_used']:,} used"
+    if summary["rows_without_target"]:
+        rows += f"; {summary['rows_without_target']:,} without a target left out"
+    lines = [("Model", f"{estimator._title} for {summary['target']}"), ("Rows", rows)]
+    for kind, heading in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
+        if names := [name for name, read in summary["columns"].items() if read == kind]:
+            more = f", and {len(names) - 20:,} more" if len(names) > 20 else ""
+            lines.append((heading, ", ".join(names[:20]) + more))
+    lines += [
+        ("Dropped", f"{name}: {summary['column_notes'][name]}")
+        for name, read in summary["columns"].items()
+        if read == "dropped"
+    ]
+    lines.append(("Sampler", f"{summary['sampler']}. {summary.get('sampler_reason', '')}"))
+    lines += (extra or {}).items()
+    lines.append(("Convergence", str(estimator.diagnose()).splitlines()[0]))
+    answer = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
+    lines.append(("Intervals", f"{answer[summary['calibrated']]}: {summary['calibration']}"))
+    if "audit" in summary:
+        lines.append(("Theory", f"Log-concavity: {summary['audit']}."))
+    lines += [("Problem", problem) for problem in summary["problems"]]
+    lines += [("Note", note) for note in summary["notes"]]
+    lines.append(
+        ("Time", f"{number(summary['seconds'])} s ({number(summary['fit_seconds'])} s to fit)")
+    )
+    for heading, text in lines:
+        # `label` keeps a column's name from sending control codes to the terminal.
+        print(f"{heading:<13}" + f"\n{'':<13}".join(textwrap.wrap(label(text, 2000), 86)))
+    print(f"{'Report':<13}{out / REPORT}, beside {MODEL} and {SUMMARY}")

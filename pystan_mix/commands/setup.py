@@ -1,0 +1,15 @@
+"""`pystan-mix setup`: do ahead of time what the first fit would."""
+
+from pystan_mix.engine.build import Program
+from pystan_mix.engine.parallel import parallel_map
+from pystan_mix.engine.toolchain import cache_root, find_toolchain
+from pystan_mix.network.programs import network_program
+
+PROGRAMS = [network_program("direct"), network_program("conditional")]
+
+
+def run_setup() -> None:
+    toolchain = find_toolchain()
+    parallel_map(Program.executable, PROGRAMS, n_jobs=2)  # a compiler takes about 2 GB
+    print(f"CmdStan {toolchain.version} is in {toolchain.cmdstan}")
+    print(f"{len(PROGRAMS)} compiled programs are in {cache_root() / 'programs'}")

@@ -1,0 +1,106 @@
+"""The section on the log-concavity claims."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pystan_mix.diagnostics.convergence import format_rhat
+from pystan_mix.report.canvas import BLUE, GREEN, GREY, RED, picture
+from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verdict, number
+
+if TYPE_CHECKING:
+    from pystan_mix.network.audit_results import Audit
+    from pystan_mix.network.curvature import Curvature
+    from pystan_mix.network.spectrum import Bounds
+
+_QUESTION = "Does the sampling theory cover this fit?"
+_COLOURS = {"holds": GREEN, "undecided": BLUE, "violated": RED}
+
+
+def audit_section(audit: "Audit") -> Section:
+    blocks: list[Block] = [
+        "McDonald and Barron add a variable ξ so that the weights given ξ, and ξ itself, "
+        "each have a single, well-rounded peak: they are log-concave. Then sampling is provably "
+        "quick. The posterior is the same whether or not that holds."
+    ]
+    if audit.curvatures:
+        ratios = [check.covariance_ratio for check in audit.inner]
+        pictures = [
+            picture(
+                partial(_draw_against_one, audit.curvatures, "curvature ratio T"),
+                "T with its bounds at each ξ tried. Log-concavity needs T ≤ 1. Green holds, "
+                "blue is undecided and red is violated.",
+            ),
+            picture(
+                partial(_draw_against_one, ratios, "variance given ξ / prior's"),
+                "The weights' largest variance given ξ, over the prior's. The paper conjectures at "
+                "most 1, or failing that some constant.",
+            ),
+        ]
+        blocks += [Gallery(pictures), _table(audit)]
+    else:
+        blocks.append(
+            "No ξ was tried. Call audit() before report(), with time enough, to add them."
+        )
+    blocks += [
+        Bullets("Proved for this fit", audit.proved),
+        Bullets("Only observed", audit.observed),
+        Bullets("Not known", audit.unknown),
+    ]
+    problems = []
+    if audit.verdict == "violated":
+        problems.append(
+            "The audit found a violation of log-concavity, so the paper's guarantee of quick "
+            "mixing fails here. Go by R-hat and ESS alone. To look for a setting where it holds, "
+            "keep rho='certified' and try more neurons or a smaller gain."
+        )
+    return Section("The log-concavity audit", blocks, _verdict(audit), problems)
+
+
+def _verdict(audit: "Audit") -> Verdict:
+    rest = "The other two checks do not depend on it."
+    if audit.verdict == "proved":
+        detail = "Both halves of the coupling are log-concave."
+        return Verdict(_QUESTION, "good", "Yes, proved", detail, decisive=False)
+    if audit.verdict == "violated":
+        detail = f"Log-concavity was seen to fail. {rest}"
+        return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
+    tried = len(audit.curvatures)
+    detail = f"No violation found in {tried} tries." if tried else "Nothing was measured."
+    return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
+
+
+def _table(audit: "Audit") -> Table:
+    header = ("ξ", "ρ", "T (bounds)", "T ≤ 1", "Top Hessian eigenvalue", "Inner R-hat", "Inner ESS")
+    rows = [
+        (
+            str(place),
+            number(check.rho),
+            f"{number(each.estimate)} ({number(each.lower)} to {number(each.upper)})",
+            each.verdict,
+            number(check.conditional_hessian),
+            format_rhat(check.mixing.rhat),
+            number(check.mixing.ess),
+        )
+        for place, (each, check) in enumerate(zip(audit.curvatures, audit.inner, strict=True), 1)
+    ]
+    return Table(header, rows)
+
+
+def _draw_against_one(bounds: Sequence["Curvature | Bounds"], name: str, axes: Axes) -> None:
+    places = np.arange(1, len(bounds) + 1)
+    verdicts = [
+        "holds" if b.upper < 1 else "violated" if b.lower > 1 else "undecided" for b in bounds
+    ]
+    colours = [_COLOURS[verdict] for verdict in verdicts]
+    axes.axhline(1, color=GREY, linestyle="--", linewidth=1)
+    axes.vlines(places, [b.lower for b in bounds], [b.upper for b in bounds], colours, linewidth=2)
+    axes.scatter(places, [b.estimate for b in bounds], c=colours, s=28, zorder=3)
+    # Unmixed chains give an upper bound that would flatten the rest.
+    top = min(max(b.upper for b in bounds), 3 * max(1, *(b.estimate for b in bounds)))
+    axes.set(xlabel="ξ tried", ylabel=name, xlim=(0.5, len(bounds) + 0.5))
+    axes.set_ylim(0, 1.1 * max(top, 1.1))
+    axes.locator_params("x", integer=True)

@@ -1,0 +1,65 @@
+"""One look for all figures, and their way into the page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pystan_mix.report.page import Picture
+
+BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9822b", "#2e8b57", "#b3261e", "#7b8794"
+WIDTH = 4.2  # inches; small, so that the text can be read on a phone
+
+_STYLE: Any = {
+    "axes.edgecolor": GREY,
+    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#8a5fb0", RED, GREY]),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 11,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 10,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # the browser draws the text, so any script's letters appear
+    "svg.hashsalt": "pystan-mix",  # the same fit gives the same file
+    "text.parse_math": False,  # a user's $ is not TeX
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Draw in the report's style, whatever the user's own settings are."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def embed(figure: Figure, caption: str) -> Picture:
+    """Return the figure as an SVG image, in which no script can run."""
+    file = io.BytesIO()
+    figure.savefig(file, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    return Picture(
+        caption, "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+    )
+
+
+def picture(draw: Callable[[Axes], object], caption: str, height: float = 3.1) -> Picture:
+    """Return what `draw` puts on one pair of axes."""
+    with styled():
+        figure = Figure((WIDTH, height), layout="constrained")
+        draw(figure.subplots())
+        return embed(figure, caption)
+
+
+def label(text: object, longest: int = 32) -> str:
+    """Return a user's text as one short line, without the characters that XML forbids."""
+    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"

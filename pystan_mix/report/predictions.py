@@ -1,0 +1,116 @@
+"""Sections on how well a fit predicts: against what was observed, and in calibration."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import stats
+
+from pystan_mix.diagnostics.calibration import LEVEL, Calibration, LeaveOneOut
+from pystan_mix.report.canvas import BLUE, GREY, ORANGE, RED, label, picture
+from pystan_mix.report.page import (
+    Block,
+    Gallery,
+    Picture,
+    Section,
+    Table,
+    Verdict,
+    number,
+    status_of,
+)
+
+_MOST_INTERVALS = 400
+
+
+def calibration_verdict(calibration: Calibration) -> Verdict:
+    answers = {True: "Yes, calibrated", False: "No, miscalibrated", None: "Cannot tell"}
+    return Verdict(
+        "Are the intervals the right width?",
+        status_of(calibration.calibrated),
+        answers[calibration.calibrated],
+        calibration.summary,
+    )
+
+
+def prediction_section(
+    target: str, observed: np.ndarray, mean: np.ndarray, interval: np.ndarray, how: str
+) -> Section:
+    """Set predictions beside the observations. `how` says which rows, and predicted from what."""
+    error = observed - mean
+    size = np.abs(observed).max() or 1.0
+    rmse = size * np.sqrt(np.mean(np.square(error / size)))
+    text = (
+        f"{how} The typical error (RMSE) is {number(rmse)}, against "
+        f"{number(size * np.std(observed / size))} for always predicting the average."
+    )
+    shown = slice(None, None, -(-len(observed) // _MOST_INTERVALS))
+    y, centre, (lower, upper) = observed[shown], mean[shown], interval[shown].T
+    colours = np.where((y < lower) | (y > upper), ORANGE, BLUE).tolist()
+
+    def against_observed(axes: Axes) -> None:
+        axes.hlines(y, lower, upper, colors=colours, alpha=0.25, linewidth=1)
+        axes.scatter(centre, y, s=9, c=colours, linewidths=0)
+        ends = [min(y.min(), centre.min()), max(y.max(), centre.max())]
+        axes.plot(ends, ends, color=GREY, linewidth=1)
+        axes.set(xlabel="predicted", ylabel=f"observed {label(target, 24)}")
+
+    def errors(axes: Axes) -> None:
+        axes.axhline(0, color=GREY, linewidth=1)
+        axes.scatter(centre, y - centre, s=9, c=colours, linewidths=0)
+        axes.set(xlabel="predicted", ylabel="observed − predicted")
+
+    pictures = [
+        picture(
+            against_observed,
+            f"{len(y):,} rows with their {LEVEL:.0%} intervals. Orange rows fall outside theirs.",
+        ),
+        picture(errors, "A curve or a funnel here means that the model misses something."),
+    ]
+    return Section("Predicted against observed", [text, Gallery(pictures)])
+
+
+def pit_picture(pit: np.ndarray, name: str) -> Picture:
+    """Draw how far the PIT values' distribution is from uniform."""
+    grid = np.linspace(0, 1, 201)
+    excess = 100 * (np.searchsorted(np.sort(pit), grid, side="right") / len(pit) - grid)
+    band = 100 * stats.kstwo.ppf(0.95, len(pit))
+
+    def draw(axes: Axes) -> None:
+        axes.axhspan(-band, band, color=GREY, alpha=0.15, linewidth=0)
+        axes.axhline(0, color=GREY, linewidth=1)
+        axes.plot(grid, excess, color=BLUE)
+        reach = 1.3 * max(band, np.abs(excess).max())
+        axes.set(xlabel="predicted quantile", ylabel="excess rows below it (%)", xlim=(0, 1))
+        axes.set_ylim(-reach, reach)
+
+    caption = f"{name}. A calibrated fit stays inside the grey band 19 times out of 20."
+    return picture(draw, caption)
+
+
+def calibration_section(loo: LeaveOneOut | str, calibration: Calibration) -> Section:
+    """Show LOO-PIT, and PSIS-LOO with its Pareto k."""
+    blocks: list[Block] = [calibration.summary]
+    if not isinstance(loo, str):
+        rows = [
+            ("Expected log predictive density (PSIS-LOO)", f"{loo.elpd:,.1f} ± {loo.elpd_se:,.1f}"),
+            ("The same per row", number(loo.elpd / len(loo.pit))),
+            ("Effective number of parameters", number(loo.effective_parameters)),
+            (
+                f"Rows with Pareto k above {loo.good_k:.2f}",
+                f"{loo.unreliable:,} of {len(loo.pit):,}",
+            ),
+        ]
+        pictures = [pit_picture(loo.pit, "LOO-PIT"), _pareto_picture(loo)]
+        blocks += [Gallery(pictures), Table(("Measure", "Value"), rows)]
+    return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
+
+
+def _pareto_picture(loo: LeaveOneOut) -> Picture:
+    k = np.clip(np.nan_to_num(loo.pareto_k, nan=3), -1, 3)
+
+    def draw(axes: Axes) -> None:
+        colours = np.where(k > loo.good_k, RED, BLUE)
+        axes.scatter(np.arange(1, len(k) + 1), k, s=8, c=colours, linewidths=0)
+        axes.axhline(loo.good_k, color=RED, linewidth=1, linestyle="--")
+        axes.set(xlabel="row checked", ylabel="Pareto k")
+
+    caption = "A row above the line sways the fit so much that its left-out estimate is unreliable."
+    return picture(draw, caption)
