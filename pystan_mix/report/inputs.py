@@ -93,7 +93,7 @@ def _draw_ranking(ranking: Sequence[Importance], target: str, axes: Axes) -> Non
 def _draw_effect(effect: Effect, target: str, limits: list[float], axes: Axes) -> None:
     if effect.kind == "category":
         places = np.arange(len(effect.values))
-        axes.vlines(places, *effect.band, colors=BLUE, alpha=0.4, linewidth=4)
+        axes.vlines(places, effect.band[0], effect.band[1], colors=BLUE, alpha=0.4, linewidth=4)
         axes.scatter(places, effect.mean, color=BLUE, s=18)
         names = [label(value, 14) for value in effect.values]
         slanted = sum(map(len, names)) > 28

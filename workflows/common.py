@@ -1,0 +1,72 @@
+"""What the workflows share: arguments, the benchmark tables and their splits, and output."""
+
+import argparse
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+
+matplotlib.use("Agg")
+matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
+
+Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def parser(description: str | None, *, needs_data: bool = False) -> argparse.ArgumentParser:
+    """Return a parser with `--out`, and with the data folder if it is needed."""
+    arguments = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    if needs_data:
+        arguments.add_argument(
+            "data", type=Path, help="a folder with concrete.csv and so on; see docs/benchmarks.md"
+        )
+    arguments.add_argument("--out", type=Path, default=Path("results"), help="where to write")
+    return arguments
+
+
+def read_benchmark(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return X and y of a table that has a header, and its target in the last column."""
+    table = pd.read_csv(folder / f"{name}.csv").to_numpy(dtype=float)
+    return table[:, :-1], table[:, -1]
+
+
+def standard_split(folder: Path, name: str, split: int = 0) -> Split:
+    """Return X, y, X_test, y_test of one of Hernández-Lobato & Adams's (2015) 20 splits."""
+    X, y = read_benchmark(folder, name)
+    rng = np.random.RandomState(1)
+    order = [rng.choice(len(y), len(y), replace=False) for _ in range(split + 1)][-1]
+    train, test = np.split(order, [round(0.9 * len(y))])
+    return X[train], y[train], X[test], y[test]
+
+
+def remembered(out: Path, key: str, measure: Callable[[], Any]) -> Any:
+    """Return `measure()`, or its stored result, so that a stopped workflow goes on where it was.
+
+    Timings that are compared must come from one run: delete `out` before a new comparison.
+    """
+    path = out / "parts" / f"{key}.json"
+    if not path.exists():
+        text = json.dumps(measure(), default=lambda value: value.tolist())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def write_table(out: Path, name: str, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    """Print the rows, and write them to `<name>.csv`."""
+    table = pd.DataFrame(rows)
+    out.mkdir(parents=True, exist_ok=True)
+    table.to_csv(out / f"{name}.csv", index=False)
+    print(table.to_string(index=False, float_format=lambda value: f"{value:.4g}"), flush=True)
+    return table
+
+
+def write_figure(out: Path, name: str, figure: Any) -> None:
+    """Write the figure to `<name>.png`."""
+    out.mkdir(parents=True, exist_ok=True)
+    figure.savefig(out / f"{name}.png", dpi=110)
