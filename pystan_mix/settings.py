@@ -71,7 +71,7 @@ def finite_array(name: str, values: Any, dimensions: int) -> np.ndarray:
         raise ValueError(f"{name} must be an array of numbers: {error}.") from None
     if array.ndim != dimensions:
         raise ValueError(
-            f"{name} has shape {array.shape}, but needs {dimensions} dimension(s). Reshape it."
+            f"{name} has shape {array.shape}, but must be {dimensions}-dimensional. Reshape it."
         )
     if not np.isfinite(array).all():
         at = np.argwhere(~np.isfinite(array))[0]

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from pystan_mix.words import counted
 
 import numpy as np
 import xarray as xr
@@ -123,7 +124,7 @@ def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
         name for name in table if name not in sizes or (n_chains > 1 and name not in rhats)
     ]
     if n_draws < _FEWEST_DRAWS:
-        problems.append(f"{n_draws} draw(s) per chain are too few to judge. {cures.short}")
+        problems.append(f"{counted(n_draws, 'draw')} per chain cannot be judged. {cures.short}")
     elif undefined:
         problems.append(
             f"R-hat and ESS are undefined for the {_listed(undefined)}: the draws are constant or "
@@ -149,11 +150,11 @@ def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
 
     statistics = monitored["sample_stats"]
     divergent = statistics["diverging"].to_numpy()
-    counted = f"{divergent.sum():,} of {divergent.size:,} draws came from a divergent trajectory"
+    share = f"{divergent.sum():,} of {divergent.size:,} draws came from a divergent trajectory"
     if divergent.mean() > MAX_DIVERGENT_SHARE:
-        problems.append(f"{counted}, so part of the posterior may be missed. {cures.divergent}")
+        problems.append(f"{share}, so part of the posterior may be missed. {cures.divergent}")
     elif divergent.any():
-        notes.append(f"{counted}, within the {MAX_DIVERGENT_SHARE:.0%} that is tolerated.")
+        notes.append(f"{share}, within the {MAX_DIVERGENT_SHARE:.0%} that is tolerated.")
     if (capped := float(statistics["reached_max_treedepth"].mean())) > 0.1:
         notes.append(
             f"{capped:.0%} of the trajectories reached the largest tree depth. That can slow the "

@@ -23,6 +23,7 @@ State = dict[str, np.ndarray]
 Draws = dict[str, np.ndarray]
 
 AUTO_WORK = 150.0
+MAX_CHAINS = 1000
 _BLOCK_WORK = 10.0
 _FIRST_CHECK = 1000
 # An automatic run keeps at most this many draws per chain, and this many bytes.
@@ -63,6 +64,8 @@ class Plan:
 
     def __post_init__(self) -> None:
         check_count("chains", self.chains)
+        if self.chains > MAX_CHAINS:
+            raise ValueError(f"chains={self.chains} is past the limit of {MAX_CHAINS:,}. Use fewer.")
         check_count("warmup", self.warmup, "auto", least=0)
         check_count("draws", self.draws, "auto")
         check_positive("max_time", self.max_time, "auto")

@@ -4,9 +4,10 @@ import os
 import platform
 import warnings
 from collections.abc import Callable, Mapping
+from functools import wraps
 from importlib.metadata import version
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast
 
 import joblib
 import numpy as np
@@ -39,6 +40,23 @@ if TYPE_CHECKING:
 MAX_PREDICTED_DRAWS = 5e8
 _BLOCK_ROWS = 128
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def all_or_nothing(fit: Method) -> Method:
+    """Make a `fit` that fails, or is interrupted, leave the estimator as it was."""
+
+    @wraps(fit)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Method, guarded)
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -253,7 +271,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _warn_unless_converged(self) -> None:
         if not (diagnosis := self.diagnose()).converged:
-            warnings.warn(str(diagnosis), ConvergenceWarning, stacklevel=3)
+            warnings.warn(str(diagnosis), ConvergenceWarning, stacklevel=4)
 
     def _settings(self) -> dict[str, Any]:
         settings = self.get_params()

@@ -18,6 +18,7 @@ from pystan_mix.estimators.storage import replacing
 from pystan_mix.report.inputs import Effect, Importance, columns_section, effects_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
+from pystan_mix.words import counted
 
 if TYPE_CHECKING:
     from pystan_mix.estimators.base import Regressor
@@ -34,7 +35,8 @@ _IMPORTANT = 0.2  # of the largest importance
 
 def write_report(estimator: "Regressor", path: str | os.PathLike[str]) -> None:
     used = sum(column.kind != "dropped" for column in estimator._encoder.columns)
-    subtitle = f"{estimator._title}, fitted to {estimator._rows_used:,} rows and {used:,} input(s)"
+    rows = counted(estimator._rows_used, "row")
+    subtitle = f"{estimator._title}, fitted to {rows} and {counted(used, 'input')}"
     with replacing(path) as draft:
         page = render(f"Predicting {estimator._target.name}", subtitle, estimator._sections())
         draft.write_text(page, encoding="utf-8")

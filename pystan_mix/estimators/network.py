@@ -14,6 +14,7 @@ from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Draws, Record, Sampler
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.toolchain import find_toolchain
+from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
 from pystan_mix.estimators.mixture import Mixture
 from pystan_mix.network.audit import AuditedFit, run_audit
@@ -104,6 +105,7 @@ class NetworkRegressor(ChainedRegressor):
         self.n_jobs = n_jobs
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Sample the posterior. A `checkpoint` file is kept up to date, for `load` and `extend`."""
         plan = self._plan()
@@ -132,7 +134,7 @@ class NetworkRegressor(ChainedRegressor):
             chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
             self._sample(runner, plan, chains, self._training_groups(inputs, y), checkpoint)
         if message := low_rho_warning(self._network, self._scalars):
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warnings.warn(message, UserWarning, stacklevel=3)
         self._warn_unless_converged()
         return self
 

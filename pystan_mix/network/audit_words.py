@@ -6,6 +6,7 @@ from pystan_mix.diagnostics.convergence import format_rhat
 from pystan_mix.network.audit_results import Audit, InnerCheck, OuterMixing, RawMixing
 from pystan_mix.network.curvature import Curvature
 from pystan_mix.theory import Certificates
+from pystan_mix.words import counted
 
 
 def conclude(
@@ -37,7 +38,7 @@ def conclude(
     proved = certificates.marginal_log_concave and not learned
     if counts["undecided"] and not proved:
         unknown.append(
-            f"At {counts['undecided']} value(s) of ξ the interval for T includes 1. More inner "
+            f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. More inner "
             "draws narrow it, but when ρ is large T is very close to 1 either way."
         )
     if not points_asked:
@@ -95,7 +96,7 @@ def _curvature_sentence(curvatures: tuple[Curvature, ...], counts: Counter[str])
     tally = ", ".join(f"{counts[word]} {word}" for word in ("holds", "undecided", "violated"))
     refuted = " One violation refutes log-concavity of ξ." if counts["violated"] else ""
     return (
-        f"Over {len(curvatures)} value(s) of ξ the curvature ratio T reached {top.estimate:.3g}, "
+        f"Over {counted(len(curvatures), 'value')} of ξ the ratio T reached {top.estimate:.3g}, "
         f"with bounds {top.lower:.3g} to {top.upper:.3g}. For T ≤ 1: {tally}.{refuted}"
     )
 

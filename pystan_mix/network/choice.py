@@ -8,6 +8,7 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.network.direct import Direct
 from pystan_mix.network.gibbs import Gibbs
 from pystan_mix.network.model import Network
+from pystan_mix.words import counted
 
 _EFFECTIVE_DRAWS_WANTED = 1200
 _PILOT_STEPS = 40
@@ -46,9 +47,10 @@ def choose_sampler(
         steps_per_draw *= _SLOWDOWN_FOR_LEARNING
     batch = gibbs.batch_size(chains)
     work = _EFFECTIVE_DRAWS_WANTED * steps_per_draw * gibbs.step_work(batch) / batch
+    steps = counted(round(max(relaxation, 1)), "outer step")
     affordable = work <= AUTO_WORK / 2
     reason = (
-        f"With ρ = {rho:.3g}{where}, a neuron needs about {max(relaxation, 1):,.0f} outer step(s) "
+        f"With ρ = {rho:.3g}{where}, a neuron needs about {steps} "
         f"to relax, so the coupled sampler is predicted to converge in {work:,.0f} core-seconds. "
         f"That is {'within' if affordable else 'past'} the {AUTO_WORK / 2:.0f} allowed for it."
     )

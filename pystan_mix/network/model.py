@@ -51,6 +51,15 @@ def evaluate(
     return np.asarray(variation)[..., None] * values.reshape(*leading, len(X))
 
 
+def _check_size(name: str, value: Any, word: str) -> None:
+    check_positive(name, value, word)
+    if value != word and not 1e-30 <= value <= 1e30:
+        raise ValueError(
+            f"{name}={value!r} would overflow the arithmetic. Keep it between 1e-30 and 1e30, "
+            "rescaling y if need be."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """A posterior to sample: the data, the model's settings and those of its coupling.
@@ -78,8 +87,8 @@ class Network:
                 f"neurons as positive ones. Use an even number, such as {self.n_neurons + 1}."
             )
         for name in SCALARS:
-            check_positive(name, getattr(self, name), "learn")
-        check_positive("rho", self.rho, "certified")
+            _check_size(name, getattr(self, name), "learn")
+        _check_size("rho", self.rho, "certified")
         if self.restrict is not None:
             check_fraction("restrict", self.restrict)
         check_choice("kernel", self.kernel, "auto", "single", "double", "stan")

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from pystan_mix.diagnostics.convergence import format_rhat
 from pystan_mix.report.canvas import BLUE, GREEN, GREY, RED, picture
 from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verdict, number
+from pystan_mix.words import counted
 
 if TYPE_CHECKING:
     from pystan_mix.network.audit_results import Audit
@@ -69,7 +70,7 @@ def _verdict(audit: "Audit") -> Verdict:
         detail = f"Log-concavity was seen to fail. {rest}"
         return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
     tried = len(audit.curvatures)
-    detail = f"No violation found in {tried} tries." if tried else "Nothing was measured."
+    detail = f"No violation found at {counted(tried, 'value')} of ξ." if tried else "Nothing was measured."
     return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
 
 

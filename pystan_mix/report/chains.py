@@ -26,6 +26,7 @@ from pystan_mix.report.page import (
     number,
     status_of,
 )
+from pystan_mix.words import counted
 
 _MOST_TRACED = 2000  # points in a panel, which keeps the file small
 _MOST_PANELS = 5
@@ -53,7 +54,8 @@ def convergence_section(monitored: xr.DataTree, diagnosis: Diagnosis, introducti
         f"{float(statistics['reached_max_treedepth'].mean()):.0%} of the draws reached the limit."
     )
     blocks: list[Block] = [
-        f"{introduction} There are {n_chains} chain(s) of {n_draws:,} draws. To pass, R-hat must "
+        f"{introduction} It ran {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}. "
+        f" To pass, R-hat must "
         f"be at most {MAX_RHAT} and the effective sample size (ESS) at least {MIN_ESS}. For the "
         "predictions the table has the worst over a sample of the rows.",
         Table(("Quantity", "R-hat", "Bulk ESS", "Tail ESS"), rows),
@@ -82,7 +84,7 @@ def _scalar_panels(monitored: xr.DataTree, names: list[str]) -> xr.Dataset:
         values = monitored["posterior"][name].to_numpy()
         if values.ndim > 2:
             apart = values.mean(axis=1).var(axis=0) / values.var(axis=(0, 1))
-            name, values = f"least settled of the {name}", values[..., apart.argmax()]
+            name, values = f"{name} (least settled)", values[..., apart.argmax()]
         panels[name] = (("chain", "draw"), values)
     return xr.Dataset(panels, {axis: monitored["posterior"][axis] for axis in ("chain", "draw")})
 
@@ -102,7 +104,7 @@ def _arviz_pictures(panels: xr.Dataset) -> list[Picture]:
         ranks = _arviz_picture(
             arviz_plots.plot_rank,
             panels.isel(draw=slice(None, None, every)),
-            "Ranks. Each chain's line stays near zero if it covers what the others do.",
+            "Ranks. Each chain's line stays nearly level if it covers what the others do.",
         )
     growth = _arviz_picture(
         arviz_plots.plot_ess_evolution,

@@ -60,8 +60,8 @@ def effects_section(
     top = ", then ".join(f"{label(each.name, 60)} ({number(each.median)})" for each in ranked[:3])
     bars = picture(
         partial(_draw_ranking, ranked, target),
-        "Importance: the typical change in the prediction when a column is shuffled, with its 90% "
-        "interval. Correlated columns share the credit.",
+        "Importance: the spread in the prediction that each column causes, with its 90% interval. "
+        "Correlated columns share the credit.",
         height=1 + 0.24 * max(len(ranked), 3),
     )
     # One vertical scale, so that a weak effect looks weak.
@@ -87,7 +87,7 @@ def _draw_ranking(ranking: Sequence[Importance], target: str, axes: Axes) -> Non
     axes.barh(places, [each.median for each in ranking], color=BLUE, alpha=0.35, height=0.7)
     axes.hlines(places, [e.lower for e in ranking], [e.upper for e in ranking], colors=BLUE)
     axes.set_yticks(places, [label(each.name, 18) for each in ranking])
-    axes.set_xlabel(f"change in {label(target, 18)}")
+    axes.set_xlabel(f"spread in {label(target, 22)}")
 
 
 def _draw_effect(effect: Effect, target: str, limits: list[float], axes: Axes) -> None:

@@ -46,7 +46,7 @@ def prediction_section(
     colours = np.where((y < lower) | (y > upper), ORANGE, BLUE).tolist()
 
     def against_observed(axes: Axes) -> None:
-        axes.hlines(y, lower, upper, colors=colours, alpha=0.25, linewidth=1)
+        axes.hlines(y, lower, upper, colors=colours, alpha=0.15, linewidth=1)
         axes.scatter(centre, y, s=9, c=colours, linewidths=0)
         ends = [min(y.min(), centre.min()), max(y.max(), centre.max())]
         axes.plot(ends, ends, color=GREY, linewidth=1)
