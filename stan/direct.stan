@@ -18,8 +18,13 @@ data {
   array[3] int<lower=0, upper=1> learn;
   vector<lower=0>[3] centre;             // the value if fixed, the prior's median if learned
   real<lower=0> prior_log_sd;
+
+  // The power of the last row's likelihood: 1, unless a sequential sampler is easing that row in.
+  real<lower=0, upper=1> last_power;
 }
 transformed data {
+  matrix[1, d] last_x = X[n : n];
+  vector[1] last_y = y[n : n];
   array[sum(learn)] int learned;
   for (i in 1 : 3) {
     if (learn[i]) {
@@ -39,4 +44,8 @@ model {
   target += log_prior(z, radius_shape);
   target += log_likelihood(z, scalars[1], scalars[2], scalars[3], X, y, signs, activation,
                            tolerance);
+  if (last_power < 1) {
+    target += (last_power - 1) * log_likelihood(z, scalars[1], scalars[2], scalars[3], last_x,
+                                                last_y, signs, activation, tolerance);
+  }
 }

@@ -35,10 +35,13 @@ def model_data(network: Network) -> Data:
     )
 
 
-def direct_data(network: Network) -> Data:
+def direct_data(network: Network, last_power: float = 1.0) -> Data:
     """Return the data of `direct.stan`."""
     return model_data(network) | Data.of(
-        learn=network.learned.astype(int), centre=network.centre, prior_log_sd=PRIOR_LOG_SD
+        learn=network.learned.astype(int),
+        centre=network.centre,
+        prior_log_sd=PRIOR_LOG_SD,
+        last_power=last_power,
     )
 
 
