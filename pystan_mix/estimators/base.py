@@ -253,16 +253,21 @@ class Regressor(RegressorMixin, BaseEstimator):
         sizes = self.datatree_["posterior"].sizes
         return sizes["chain"] * sizes["draw"]
 
+    @property
+    def _block_rows(self) -> int:
+        """How many rows `_predictor` is given at a time."""
+        return _BLOCK_ROWS
+
     def _by_blocks(
         self, inputs: np.ndarray, summarise: Callable[[Mixture, slice], np.ndarray]
     ) -> np.ndarray:
-        predictor = self._predictor()
+        predictor, size = self._predictor(), self._block_rows
 
         def summarise_block(first: int) -> np.ndarray:
-            rows = slice(first, first + _BLOCK_ROWS)
+            rows = slice(first, first + size)
             return summarise(predictor(inputs[rows]), rows)
 
-        firsts = range(0, max(len(inputs), 1), _BLOCK_ROWS)
+        firsts = range(0, max(len(inputs), 1), size)
         if len(firsts) <= 4:
             return np.concatenate([summarise_block(first) for first in firsts])
         with threadpool_limits(1):

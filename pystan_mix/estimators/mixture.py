@@ -1,6 +1,7 @@
-"""Predictive distributions as equal mixtures of normals, a component per posterior draw."""
+"""Predictive distributions as mixtures of normals, a component per posterior draw."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
@@ -15,29 +16,35 @@ class Mixture:
     means: np.ndarray  # (row, component)
     noise: np.ndarray  # (component,), a standard deviation
     variances: np.ndarray | None = None  # (row, component); None if f is known given the draw
+    weights: np.ndarray | None = None  # (component,), positive with sum 1; None if all are equal
 
     def mean(self) -> np.ndarray:
         """Return the mean of f, and of y."""
-        return self.means.mean(axis=1)
+        return _average(self.means, self.weights)
 
     def std(self) -> np.ndarray:
         """Return the standard deviation of y."""
-        return np.sqrt(self.means.var(axis=1) + np.square(self._spreads(True)).mean(axis=1))
+        return _std(self.means, self._spreads(True), self.weights)
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         """Return the log density of each row's y."""
         spreads = self._spreads(True)
         terms = -0.5 * np.square((y[:, None] - self.means) / spreads) - np.log(spreads)
+        if self.weights is not None:
+            return logsumexp(terms + np.log(self.weights), axis=1) - np.log(_ROOT_TWO_PI)
         return logsumexp(terms, axis=1) - np.log(_ROOT_TWO_PI * self.means.shape[1])
 
     def interval(self, level: float, *, with_noise: bool) -> np.ndarray:
         """Return the equal-tailed interval of y, or of f, as (row, 2)."""
         tail = (1 - level) / 2
         if self.variances is None and not with_noise:
-            return np.quantile(self.means, [tail, 1 - tail], axis=1).T
+            method: Any = "linear" if self.weights is None else "inverted_cdf"
+            ends = [tail, 1 - tail]
+            return np.quantile(self.means, ends, axis=1, method=method, weights=self.weights).T
         spreads = self._spreads(with_noise)
         # By symmetry, so that the upper tail is as accurate as the lower.
-        lower, upper = _quantile(self.means, spreads, tail), -_quantile(-self.means, spreads, tail)
+        lower = _quantile(self.means, spreads, self.weights, tail)
+        upper = -_quantile(-self.means, spreads, self.weights, tail)
         return np.column_stack([lower, upper])
 
     def _spreads(self, with_noise: bool) -> np.ndarray:
@@ -46,7 +53,18 @@ class Mixture:
         return np.sqrt(np.maximum(self.variances + with_noise * self.noise**2, 1e-300))
 
 
-def _quantile(means: np.ndarray, spreads: np.ndarray, probability: float) -> np.ndarray:
+def _average(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return values.mean(axis=1) if weights is None else np.einsum("rc,c->r", values, weights)
+
+
+def _std(means: np.ndarray, spreads: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    offsets = means - _average(means, weights)[:, None]
+    return np.sqrt(_average(np.square(offsets), weights) + _average(np.square(spreads), weights))
+
+
+def _quantile(
+    means: np.ndarray, spreads: np.ndarray, weights: np.ndarray | None, probability: float
+) -> np.ndarray:
     """Solve F(x) = probability by Newton's method on the probit scale, where F is nearly linear.
 
     Each row stops by itself, so its answer does not depend on the other rows.
@@ -54,15 +72,15 @@ def _quantile(means: np.ndarray, spreads: np.ndarray, probability: float) -> np.
     target = ndtri(probability)
     own = means + target * spreads
     low, high = own.min(axis=1), own.max(axis=1)
-    scale = np.sqrt(means.var(axis=1) + np.square(spreads).mean(axis=1))
-    answer = np.clip(means.mean(axis=1) + target * scale, low, high)
+    scale = _std(means, spreads, weights)
+    answer = np.clip(_average(means, weights) + target * scale, low, high)
     rows = np.arange(len(answer))
     for _ in range(100):
         at = answer[rows]
         standard = (at[:, None] - means) / spreads
-        probit = ndtri(ndtr(standard).mean(axis=1))
+        probit = ndtri(_average(ndtr(standard), weights))
         with np.errstate(all="ignore"):
-            density = (np.exp(-0.5 * standard * standard) / spreads).mean(axis=1)
+            density = _average(np.exp(-0.5 * standard * standard) / spreads, weights)
             newton = at - (probit - target) * np.exp(-0.5 * probit**2) / density
         low, high = np.where(probit < target, at, low), np.where(probit < target, high, at)
         inside = (newton >= low) & (newton <= high)
