@@ -15,9 +15,12 @@ from pystan_mix.engine.errors import StanError
 from pystan_mix.engine.toolchain import Toolchain, cache_root, find_toolchain
 
 # cmdstanpy changes the working directory and reads os.environ while it compiles, so a child
-# process does it.
+# process does it. Its input closes when we stop, however we stop, and it then ends make and the
+# compiler, which are in its process group.
 _COMPILE = """
-import sys, cmdstanpy
+import os, signal, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGTERM)), daemon=True).start()
+import cmdstanpy
 program, header = sys.argv[1:]
 options = {} if header else {"O1": True}
 try:
@@ -46,7 +49,9 @@ class Program:
     def executable(self) -> Path:
         """Return the compiled program, building it on first use."""
         toolchain = find_toolchain()
-        key = hashlib.sha256(f"{_digest(self)}{toolchain}{platform.machine()}".encode())
+        key = hashlib.sha256(
+            repr((_sources(self), _COMPILE, toolchain, platform.machine())).encode()
+        )
         folder = cache_root() / "programs" / f"{self.name}-{key.hexdigest()[:16]}"
         complete = folder / "complete"
         if not complete.exists():
@@ -57,30 +62,29 @@ class Program:
                     complete.touch()
         return folder / self.name
 
-    def sources(self) -> list[Path]:
-        """Return the files that the executable depends on."""
-        return [stan_folder() / name for name in (f"{self.name}.stan", *self.includes)]
-
     def _compile(self, toolchain: Toolchain, folder: Path) -> None:
         print(f"Compiling {self.name}.stan (once; about half a minute).", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-        for source in self.sources():
-            shutil.copyfile(source, folder / source.name)
-        header = folder / "kernel.hpp"
+        for name, content in _sources(self).items():
+            (folder / name).write_bytes(content)
+        header, log = folder / "kernel.hpp", folder / "compile.log"
         arguments = [folder / f"{self.name}.stan", header if header.exists() else ""]
-        child = subprocess.run(
-            [sys.executable, "-c", _COMPILE, *map(str, arguments)],
-            env=toolchain.environment(),
-            cwd=folder,
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(
+                [sys.executable, "-c", _COMPILE, *map(str, arguments)],
+                env=toolchain.environment() | {"TMPDIR": str(folder)},
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            ) as child,
+        ):
+            child.wait()
         if child.returncode:
-            log = folder / "compile.log"
-            log.write_text(child.stdout + child.stderr, encoding="utf-8")
-            lines = child.stderr.strip().splitlines()
+            lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
             reasons = [line for line in lines if "error" in line.lower()][:6] or lines[-6:]
             raise StanError(
                 f"CmdStan {toolchain.version} could not compile {self.name}.stan:\n"
@@ -90,8 +94,7 @@ class Program:
 
 
 @cache
-def _digest(program: Program) -> str:
-    digest = hashlib.sha256(_COMPILE.encode())
-    for source in program.sources():
-        digest.update(source.name.encode() + source.read_bytes())
-    return digest.hexdigest()
+def _sources(program: Program) -> dict[str, bytes]:
+    """Read once, so that a build matches its key even if the package is upgraded meanwhile."""
+    paths = [stan_folder() / name for name in (f"{program.name}.stan", *program.includes)]
+    return {path.name: path.read_bytes() for path in paths}
