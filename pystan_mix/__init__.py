@@ -15,6 +15,8 @@ _HOMES = {
     "Curvature": "network.curvature",
     "Diagnosis": "diagnostics.convergence",
     "NetworkRegressor": "estimators.network",
+    "OnlineNetworkRegressor": "estimators.online",
+    "Regret": "estimators.online_regret",
     "StanError": "engine.errors",
     "load": "estimators.registry",
 }
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from pystan_mix.diagnostics.convergence import Diagnosis as Diagnosis
     from pystan_mix.engine.errors import StanError as StanError
     from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
+    from pystan_mix.estimators.online import OnlineNetworkRegressor as OnlineNetworkRegressor
+    from pystan_mix.estimators.online_regret import Regret as Regret
     from pystan_mix.estimators.registry import load as load
     from pystan_mix.network.audit_results import Audit as Audit
     from pystan_mix.network.coupling import Coupling as Coupling

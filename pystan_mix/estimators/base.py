@@ -183,16 +183,21 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _learn_scaling(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Forget any earlier fit and learn the encoding. Return the encoded rows that have a y."""
+        self._forget()
+        name = target_name(y)
+        X, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
+        self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
+        self._encoder = Encoder.fit(X, self._style if self.scale else "none")
+        return self._encoder.transform(X, warn=False), y
+
+    def _forget(self) -> None:
+        """Forget any earlier fit, and fix the seed and the settings of the next."""
         check_flag("scale", self.scale)
         check_flag("progress", self.progress)
         check_jobs(self.n_jobs)
         seed = resolve_seed(self.random_state)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        name = target_name(y)
-        X, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
-        self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
-        self._encoder = Encoder.fit(X, self._style if self.scale else "none")
         self.seed_ = seed
         versions = {"pystan-mix": __version__, "Python": platform.python_version()}
         self._provenance: dict[str, Any] = {
@@ -200,7 +205,6 @@ class Regressor(RegressorMixin, BaseEstimator):
             "settings": storage.as_json(self._settings()),
             "versions": versions | {name: version(name) for name in _LIBRARIES},
         }
-        return self._encoder.transform(X, warn=False), y
 
     def _labelled_rows(self, X: Any, y: Any) -> tuple[Any, np.ndarray, int]:
         """Return the rows of a table from `_as_table` that have a y, and how many had none."""

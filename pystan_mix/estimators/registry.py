@@ -5,9 +5,11 @@ import os
 from pystan_mix.estimators import storage
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.network import NetworkRegressor
+from pystan_mix.estimators.online import OnlineNetworkRegressor
 
 MODELS: dict[str, type[Regressor]] = {
     "network": NetworkRegressor,
+    "online": OnlineNetworkRegressor,
 }
 
 

@@ -19,14 +19,13 @@ def network_program(name: str, kernel: str = "auto") -> Program:
     return Program(name, tuple(f"tuned/{file}" for file in _KERNEL))
 
 
-def model_data(network: Network) -> Data:
-    """Return the data that both programs take."""
+def model_data(network: Network, inputs: Data | None = None) -> Data:
+    """Return the data that both programs take. `inputs` is X, if it is already text."""
     n, d = network.X.shape
-    return Data.of(
+    return (inputs or Data.of(X=network.X)) | Data.of(
         n=n,
         d=d,
         K=network.n_neurons,
-        X=network.X,
         y=network.y,
         signs=network.signs,
         activation=ACTIVATIONS.index(network.activation) + 1,
@@ -35,9 +34,9 @@ def model_data(network: Network) -> Data:
     )
 
 
-def direct_data(network: Network, last_power: float = 1.0) -> Data:
+def direct_data(network: Network, last_power: float = 1.0, inputs: Data | None = None) -> Data:
     """Return the data of `direct.stan`."""
-    return model_data(network) | Data.of(
+    return model_data(network, inputs) | Data.of(
         learn=network.learned.astype(int),
         centre=network.centre,
         prior_log_sd=PRIOR_LOG_SD,

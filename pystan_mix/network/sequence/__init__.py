@@ -1,0 +1,1 @@
+"""The posteriors p_0, ..., p_N in turn: by sequential Monte Carlo, or by enumeration."""

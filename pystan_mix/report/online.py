@@ -1,0 +1,218 @@
+"""Sections on a sequence of posteriors: its regret, its evidence and its forecasts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pystan_mix.diagnostics.calibration import LEVEL, Calibration
+from pystan_mix.diagnostics.convergence import Diagnosis
+from pystan_mix.report.canvas import BLUE, GREEN, GREY, ORANGE, RED, picture
+from pystan_mix.report.page import (
+    Block,
+    Bullets,
+    Gallery,
+    Section,
+    Table,
+    Verdict,
+    number,
+    status_of,
+)
+from pystan_mix.report.predictions import calibration_verdict, pit_picture
+from pystan_mix.theory import Bound
+
+_MOST_POINTS = 600
+_RISKS = {
+    "corollary6": "Risk of the Cesàro mean (Corollary 6)",
+    "theorem11": "KL divergence of its density (Theorem 11)",
+    "theorem12": "Risk under normal noise (Theorem 12)",
+}
+
+
+def _thinned(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).astype(int))
+
+
+def forecast_calibration_section(pit: np.ndarray, first: int, calibration: Calibration) -> Section:
+    """Show the PIT values of the one-step forecasts, which start at row `first`."""
+    blocks: list[Block] = [calibration.summary]
+    if len(pit):
+        width = min(len(pit), max(50, len(pit) // 10))
+        inside = np.r_[0, np.cumsum(np.abs(pit - 0.5) <= LEVEL / 2)]
+        coverage = 100 * (inside[width:] - inside[:-width]) / width
+        shown = _thinned(len(coverage))
+
+        def draw(axes: Axes) -> None:
+            axes.axhline(100 * LEVEL, color=GREY, linewidth=1)
+            axes.plot(first + width - 1 + shown, coverage[shown], ".-", color=BLUE, markersize=2)
+            axes.set(xlabel="row", ylabel="rows inside their interval (%)")
+            axes.set_ylim(min(60, coverage.min() - 2), 101)
+
+        caption = f"Coverage of the {LEVEL:.0%} intervals over the last {width:,} rows."
+        blocks.append(Gallery([pit_picture(pit, "Forecast PIT"), picture(draw, caption)]))
+    verdict = calibration_verdict(calibration)
+    return Section("Calibration of the forecasts", blocks, verdict, calibration.problems)
+
+
+def regret_section(
+    cumulative: pd.DataFrame, unmet: Sequence[str], risks: Mapping[str, Bound]
+) -> Section:
+    """Set the running regret against the best straight line beside its bound."""
+    final, curves = (
+        cumulative.iloc[-1] / len(cumulative),
+        cumulative.iloc[_thinned(len(cumulative))],
+    )
+    useful = final["square_bound"] < final["trivial_bound"]
+
+    def regrets(axes: Axes) -> None:
+        axes.axhline(0, color=GREY, linewidth=1)
+        for name, colour in (("randomised", ORANGE), ("log", GREEN), ("square", BLUE)):
+            axes.plot(curves[name], color=colour, label=name)
+        axes.set(xlabel="row", ylabel="cumulative regret")
+        axes.legend()
+
+    def bounds(axes: Axes) -> None:
+        axes.plot(curves["trivial_bound"], color=GREY, linestyle=":", label="trivial bound")
+        names = {"square": ("Theorem 9", BLUE), "log": ("Theorem 8", GREEN)}
+        for name, (theorem, colour) in names.items():
+            axes.plot(curves[f"{name}_bound"], color=colour, linestyle="--", label=theorem)
+            axes.plot(curves[name], color=colour, label=name)
+        unit = curves[["square", "log"]].abs().to_numpy().max() or 1.0
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(unit)))
+        axes.set(xlabel="row", ylabel="cumulative regret")
+        axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=3, columnspacing=0.8)
+
+    def row(name: str, measured: str, bound: float, trivial: float, proved: bool) -> list[str]:
+        words = {True: "yes", False: "no"}
+        return [
+            name,
+            measured,
+            number(bound),
+            number(trivial),
+            words[proved],
+            words[bound < trivial],
+        ]
+
+    trivial = float(final["trivial_bound"])
+    rows = [
+        row(title, number(final[name]), float(final[f"{name}_bound"]), trivial, not unmet)
+        for name, title in (
+            ("square", "Square regret (Theorem 9)"),
+            ("randomised", "Randomised regret (Theorem 9)"),
+            ("log", "Log regret (Theorem 8)"),
+        )
+    ] + [
+        row(_RISKS[name], "unknown", bound.value, bound.trivial, bound.applies)
+        for name, bound in risks.items()
+    ]
+    risk = risks["theorem11"]
+    summary = (
+        f"Square regret against the best straight line is {number(final['square'])} a row. The "
+        f"bound is {number(final['square_bound'])}, which "
+        f"{'beats' if useful else 'does not beat'} the trivial {number(trivial)}."
+    )
+    status = "are for comparison only" if unmet else "are proved for this fit"
+    blocks: list[Block] = [
+        "Regret is the forecasts' loss, half the squared error, less that of a competitor. Here "
+        "the competitor is the least-squares line through all the rows, chosen in hindsight, so a "
+        f"falling curve means that the network forecasts better than that line fits. {summary}",
+        Gallery(
+            [
+                picture(regrets, "The three regrets, summed over the rows so far."),
+                picture(bounds, f"The bounds {status}. The scale is logarithmic far from zero."),
+            ]
+        ),
+        Table(("Per row", "Measured", "Bound", "Trivial", "Applies", "Beats trivial"), rows),
+        Bullets("Why the bounds do not apply", unmet),
+        Bullets("Why the risk bounds do not apply", [s for s in risk.unmet if s not in unmet]),
+        Bullets("What the risk bounds assume, and no fit can check", risk.assumes),
+    ]
+    verdict = Verdict(
+        "Is the regret guaranteed?",
+        "good" if useful and not unmet else "unknown",
+        "Not proved" if unmet else "Yes" if useful else "Only trivially",
+        " ".join([summary, *unmet[:1]]),
+        decisive=False,
+    )
+    return Section("Regret against its bound", blocks, verdict)
+
+
+def variation_section(values: Sequence[float], shares: np.ndarray, evidence: np.ndarray) -> Section:
+    """Show each V's probability after each row, (N + 1, V), and its final log evidence."""
+    shown, order = _thinned(len(shares)), np.argsort(values)
+    best = int(shares[-1].argmax())
+
+    def draw(axes: Axes) -> None:
+        from matplotlib import colormaps
+
+        colours = colormaps["viridis"](np.linspace(0.05, 0.9, len(values)))
+        labels = [f"{values[index]:g}" for index in order]
+        axes.stackplot(shown, shares[shown][:, order].T, labels=labels, colors=colours)
+        axes.set(xlabel="rows seen", ylabel="probability", ylim=(0, 1), xlim=(0, shown[-1]))
+        axes.legend(title="V", loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(values) // 11))
+
+    text = (
+        f"Each V has its own sequence, and they are averaged by evidence. V = {values[best]:g} ends "
+        f"with probability {shares[-1, best]:.0%}."
+    )
+    if len(values) > 1 and best in (order[0], order[-1]):
+        text += " It is at an end of the list, so a value beyond it may do better."
+    rows = [(f"{values[i]:g}", f"{evidence[i]:,.1f}", f"{shares[-1, i]:.3f}") for i in order]
+    blocks: list[Block] = [
+        text,
+        Gallery([picture(draw, "The probability of each V as the rows arrive.")]),
+        Table(("V", "Log evidence", "Probability"), rows),
+    ]
+    return Section("Evidence over V", blocks)
+
+
+def learned_variation_section(draws: np.ndarray, median: float, log_sd: float) -> Section:
+    """Set the last posterior of a learned V beside its prior. Their ratio is the evidence."""
+    logs = np.log(draws)
+    low, high = np.quantile(draws, [0.05, 0.95])
+
+    def draw(axes: Axes) -> None:
+        heights, edges = np.histogram(logs, bins=12, density=True)
+        axes.stairs(heights, np.exp(edges), fill=True, color=BLUE, alpha=0.5, label="posterior")
+        grid = np.linspace(-3, 3, 121)
+        prior = np.exp(-(grid**2) / 2) / (log_sd * np.sqrt(2 * np.pi))
+        axes.plot(median * np.exp(log_sd * grid), prior, color=GREY, label="prior")
+        axes.set(xscale="log", xlabel="V", ylabel="density of log V")
+        axes.legend()
+
+    text = (
+        f"V is learned with the weights, and ends between {number(low)} and {number(high)} with "
+        "probability 90%. A list for variation would compare fixed values instead."
+    )
+    caption = "The evidence for a value of V is the ratio of its posterior to its prior."
+    return Section("Evidence over V", [text, Gallery([picture(draw, caption)])])
+
+
+def particle_section(
+    diagnosis: Diagnosis, errors: np.ndarray | None, limit: float, rows: Sequence[tuple[str, str]]
+) -> Section:
+    """Show the verdict, and the evidence's standard error after each row unless it is exact."""
+    blocks: list[Block] = [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
+    detail = "Every network of the lattice was listed."
+    if errors is not None:
+        shown = _thinned(len(errors))
+
+        def draw(axes: Axes) -> None:
+            axes.plot(shown, errors[shown], color=BLUE)
+            axes.axhline(limit, color=RED, linewidth=1, linestyle="--")
+            axes.set(xlabel="rows seen", ylabel="standard error of log evidence")
+
+        caption = "From the spread of the independent groups. A jump marks a surprising row."
+        blocks.insert(0, Gallery([picture(draw, caption)]))
+        detail = (
+            f"The log evidence has standard error {number(errors[-1], 2)}, and the predictions are "
+            f"worth {int(diagnosis.min_ess or 0):,} independent draws."
+        )
+    verdict = Verdict(
+        "Do the results stand for the posterior?",
+        status_of(diagnosis.converged),
+        "Yes, converged" if diagnosis.converged else "No, not converged",
+        detail,
+    )
+    return Section("The sequence of posteriors", [detail, *blocks], verdict, diagnosis.problems)
