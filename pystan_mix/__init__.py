@@ -18,6 +18,8 @@ _HOMES = {
     "OnlineNetworkRegressor": "estimators.online",
     "Regret": "estimators.online_regret",
     "StanError": "engine.errors",
+    "TruncatedGPRegressor": "estimators.gp",
+    "Truncation": "gp.truncation",
     "load": "estimators.registry",
 }
 __all__ = sorted(_HOMES)
@@ -25,10 +27,12 @@ __all__ = sorted(_HOMES)
 if TYPE_CHECKING:
     from pystan_mix.diagnostics.convergence import Diagnosis as Diagnosis
     from pystan_mix.engine.errors import StanError as StanError
+    from pystan_mix.estimators.gp import TruncatedGPRegressor as TruncatedGPRegressor
     from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
     from pystan_mix.estimators.online import OnlineNetworkRegressor as OnlineNetworkRegressor
     from pystan_mix.estimators.online_regret import Regret as Regret
     from pystan_mix.estimators.registry import load as load
+    from pystan_mix.gp.truncation import Truncation as Truncation
     from pystan_mix.network.audit_results import Audit as Audit
     from pystan_mix.network.coupling import Coupling as Coupling
     from pystan_mix.network.curvature import Curvature as Curvature

@@ -13,8 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pystan_mix.commands.options import split_names
 from pystan_mix.commands.results import MODEL, claim_folder, print_summary, write_results
+from pystan_mix.commands.stream import Streamed
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.chained import ChainedRegressor
+from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.registry import load
 from pystan_mix.tables import TableOptions, read_table, split_target
 
@@ -45,9 +47,13 @@ def run_fit(estimator: Regressor, request: FitRequest) -> None:
     began = time.perf_counter()
     out, checkpoint = request.out, request.out / _CHECKPOINT
     earlier = _earlier_fit(request)
-    X, y = request.split(read_table(request.table, request.options))
+    streamed = None
+    if isinstance(estimator, TruncatedGPRegressor):
+        streamed = Streamed.read(estimator, request.table, request.options, request.split)
+    else:
+        X, y = request.split(read_table(request.table, request.options))
     source = {
-        "fingerprint": _fingerprint(X, y),
+        "fingerprint": streamed.fingerprint if streamed else _fingerprint(X, y),
         # `predict` reads its table the same way unless told otherwise.
         "missing": list(request.options.missing),
         "date_format": request.options.date_format,
@@ -55,9 +61,13 @@ def run_fit(estimator: Regressor, request: FitRequest) -> None:
     with claim_folder(out), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says it
         if earlier:
-            estimator = _resumable(earlier, estimator, source).extend(checkpoint=checkpoint)
+            estimator = _resumable(earlier, estimator, source)
+        estimator._source = source
+        if streamed and isinstance(estimator, TruncatedGPRegressor):
+            streamed.fit(estimator, checkpoint)
+        elif earlier and isinstance(estimator, ChainedRegressor):
+            estimator.extend(checkpoint=checkpoint)
         else:
-            estimator._source = source
             saving = {"checkpoint": checkpoint} if isinstance(estimator, ChainedRegressor) else {}
             estimator.fit(X, y, **saving)
         summary = write_results(estimator, out, began, superseded=checkpoint)

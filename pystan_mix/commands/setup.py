@@ -3,9 +3,10 @@
 from pystan_mix.engine.build import Program
 from pystan_mix.engine.parallel import parallel_map
 from pystan_mix.engine.toolchain import cache_root, find_toolchain
+from pystan_mix.gp.sampler import PROGRAM as GP_PROGRAM
 from pystan_mix.network.programs import network_program
 
-PROGRAMS = [network_program("direct"), network_program("conditional")]
+PROGRAMS = [network_program("direct"), network_program("conditional"), GP_PROGRAM]
 
 
 def run_setup() -> None:

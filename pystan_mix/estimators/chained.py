@@ -20,7 +20,6 @@ from pystan_mix.estimators.rows import spread_rows
 
 Checkpoint = str | os.PathLike[str] | None
 
-_MONITORED_ROWS = 64
 _WHY_STOPPED = {
     "": "The run was interrupted. Finish it with extend(), or with --resume.",
     "max_time": "The run stopped because max_time ran out.",
@@ -36,6 +35,7 @@ class ChainedRegressor(Regressor):
     draws: Any
     max_time: Any
     _record: Record
+    _monitored_rows = 64  # whose predictions R-hat and ESS judge
 
     def _sampler(self) -> Sampler:
         """Return the sampler of this fit."""
@@ -137,7 +137,7 @@ class ChainedRegressor(Regressor):
     def _monitored(self) -> xr.DataTree:
         """Return what is identified. Raw weights are not: relabelling neurons changes nothing."""
         inputs, _ = self._training_rows
-        predictions = self._function_draws(inputs[spread_rows(len(inputs), _MONITORED_ROWS)])
+        predictions = self._function_draws(inputs[spread_rows(len(inputs), self._monitored_rows)])
         statistics = self.datatree_["sample_stats"].to_dataset()
         quantities = {
             "predictions": self._target.restore(predictions),

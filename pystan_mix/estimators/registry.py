@@ -4,11 +4,13 @@ import os
 
 from pystan_mix.estimators import storage
 from pystan_mix.estimators.base import Regressor
+from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 
 MODELS: dict[str, type[Regressor]] = {
     "network": NetworkRegressor,
+    "gp": TruncatedGPRegressor,
     "online": OnlineNetworkRegressor,
 }
 

@@ -23,6 +23,15 @@ from .coupling import (
     restriction_f2,
     restriction_threshold,
 )
+from .gp_mercer import gp_eigenfunctions, gp_eigenvalues, gp_rkhs_norm, gp_truncation_error
+from .gp_rates import (
+    GPAssumptions,
+    GPPosteriorTerms,
+    gp_assumptions,
+    gp_contraction_rate,
+    gp_posterior_terms,
+    gp_rescaling,
+)
 from .lattice import draw_lattice, lattice_count, lattice_points, round_to_lattice
 from .regret import (
     corollary3_error,
@@ -42,6 +51,8 @@ __all__ = [
     "ActivationBounds",
     "Bound",
     "Certificates",
+    "GPAssumptions",
+    "GPPosteriorTerms",
     "SequenceSetting",
     "Tuning",
     "activation_bounds",
@@ -56,6 +67,14 @@ __all__ = [
     "corollary6_tuning",
     "draw_lattice",
     "escape_probability",
+    "gp_assumptions",
+    "gp_contraction_rate",
+    "gp_eigenfunctions",
+    "gp_eigenvalues",
+    "gp_posterior_terms",
+    "gp_rescaling",
+    "gp_rkhs_norm",
+    "gp_truncation_error",
     "holder_bound",
     "in_restricted_set",
     "lattice_count",

@@ -1,0 +1,1 @@
+"""The truncated Gaussian process: its Hermite basis, sufficient statistics and posterior."""

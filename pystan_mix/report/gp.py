@@ -1,0 +1,75 @@
+"""Sections that only a Gaussian process has: its truncation, and checks in closed form."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pystan_mix.diagnostics.calibration import Calibration
+from pystan_mix.diagnostics.convergence import Diagnosis
+from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
+from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, number, status_of
+from pystan_mix.report.predictions import calibration_verdict, pit_picture
+from pystan_mix.theory.gp_rates import GPAssumptions
+
+_MOST_INPUTS_LISTED = 30
+
+
+def left_out_section(pit: np.ndarray, log_density: np.ndarray, calibration: Calibration) -> Section:
+    """Show exact leave-one-out forecasts' PIT values and log densities."""
+    error = log_density.std() / np.sqrt(len(pit))
+    text = (
+        f"{calibration.summary} Their mean log predictive density is {number(log_density.mean())} "
+        f"± {number(error, 2)}. Each row is left out exactly, but the length scales, amplitude and "
+        "noise stay at estimates that have seen it, which flatters a fit of few rows."
+    )
+    blocks: list[Block] = [text, Gallery([pit_picture(pit, "LOO-PIT")])]
+    return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
+
+
+def closed_form_section(diagnosis: Diagnosis, method: str) -> Section:
+    """Stand in for the section on chains."""
+    answer, detail = "Yes, in closed form", "There are no chains to converge."
+    if not diagnosis.converged:
+        answer, detail = "No, interrupted", "Only some of the rows have been read."
+    verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)
+    text = (
+        f"{method} The draws are independent. Doubt about those estimates is not in the intervals: "
+        "method='stan' includes it for the amplitude and the noise."
+    )
+    return Section("Convergence", [text], verdict, diagnosis.problems)
+
+
+def truncation_blocks(
+    summary: str,
+    omitted: np.ndarray,
+    noise_share: float,
+    inputs: Sequence[tuple[str, float, int]],
+    assumptions: GPAssumptions | None,
+) -> list[Block]:
+    """Show the prior's share `omitted` after each term, and each input's scale and top degree."""
+
+    def draw(axes: Axes) -> None:
+        counts = np.arange(1, len(omitted) + 1)
+        axes.plot(counts, np.log10(np.maximum(omitted, 1e-14)), color=BLUE, label="omitted")
+        axes.axhline(np.log10(noise_share), color=ORANGE, linestyle="--", label="noise")
+        axes.set(xlabel="terms kept", ylabel="log₁₀ of the share of prior variance")
+        axes.legend()
+
+    caption = "The omitted variance at the training rows. It should end well below the noise."
+    blocks: list[Block] = [summary, Gallery([picture(draw, caption)])]
+    if inputs:
+        shortest = sorted(inputs, key=lambda each: each[1])[:_MOST_INPUTS_LISTED]
+        rows = [(label(name, 200), number(scale), str(top)) for name, scale, top in shortest]
+        blocks += [
+            "The shortest length scales, on the model's scale. A short one lets f vary quickly "
+            "with that input, and takes more of the terms.",
+            Table(("Input", "Length scale", "Highest degree"), rows),
+        ]
+    if assumptions:
+        a1, a2 = ("holds" if met else "does not hold" for met in (assumptions.a1, assumptions.a2))
+        blocks.append(
+            f"Of the contraction theorem's assumptions on the number of terms, (A1) {a1} and (A2) "
+            f"{a2}. They allow fewer terms than accuracy needs, so breaking them is no fault."
+        )
+    return blocks

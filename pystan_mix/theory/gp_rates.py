@@ -1,0 +1,162 @@
+"""Assumptions, rescaling and rates for the posterior of a Gaussian process under a random design.
+
+The rescaling, (A1) and (A2) are the paper's. The Wasserstein and truncation terms are our own
+reconstruction of its bound; see docs/gp.md. The model has one input, y = f(x) + Normal(0, σ²),
+and the prior θ_j ~ Normal(0, σ² λ_j).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, stats
+
+from .ball import count
+from .gp_mercer import (
+    Array,
+    checked_constants,
+    finite_vector,
+    gp_eigenfunctions,
+    gp_eigenvalues,
+    one_positive,
+    scaled_terms,
+)
+
+_MOST_TERMS = 4096
+_FULL_TOLERANCE = 1e-10  # n B^k, at which k terms stand for the whole process
+
+
+def gp_rescaling(n_rows: int, smoothness: float, *, n_inputs: int = 1) -> float:
+    """Return a_n = n^(1 / (2α + d)). The paper has d = 1."""
+    exponent = 2 * one_positive("smoothness", smoothness) + count("n_inputs", n_inputs)
+    return float(count("n_rows", n_rows) ** (1 / exponent))
+
+
+def gp_contraction_rate(n_rows: int, smoothness: float, *, n_inputs: int = 1) -> float:
+    """Return the minimax rate n^(-α / (2α + d)), which a_n attains up to a log factor."""
+    return float(gp_rescaling(n_rows, smoothness, n_inputs=n_inputs) ** -smoothness)
+
+
+@dataclass(frozen=True)
+class GPAssumptions:
+    """(A1) is `a1_ratio` = 4 / (n λ_{k-1}) < 1, and (A2) is `a2_ratio` = L² k log(k) / n < 1."""
+
+    a1_ratio: float
+    a2_ratio: float
+
+    @property
+    def a1(self) -> bool:
+        return self.a1_ratio < 1
+
+    @property
+    def a2(self) -> bool:
+        return self.a2_ratio < 1
+
+
+def gp_assumptions(n_rows: int, n_terms: int, *, a: float, b: float = 0.25) -> GPAssumptions:
+    """Evaluate (A1) and (A2). L, the largest |φ_j(x)| for j < k, is found on a grid.
+
+    They are diagnostics: they allow fewer terms than accuracy needs, so good fits break them.
+    """
+    n, k = count("n_rows", n_rows), _term_count("n_terms", n_terms)
+    c, _, log_ratio = checked_constants(a, b)
+    # |φ_j| peaks near t = sqrt(2j) if a is large, and near sqrt(j / 2B) if it is small.
+    reach = max(np.sqrt(2 * k), np.sqrt(k / 2) * np.exp(-log_ratio / 2)) + 5 * np.exp(
+        -log_ratio / 2
+    )
+    x = np.linspace(0, reach, 4001) / np.sqrt(2 * c)
+    with np.errstate(all="ignore"):
+        largest = np.nanmax(np.abs(gp_eigenfunctions(x, k, a=a, b=b)))
+        a1 = 4 * np.exp(-(k - 1) * log_ratio) / (-np.expm1(log_ratio) * n)
+        return GPAssumptions(float(a1), float(largest**2 * k * np.log(k) / n))
+
+
+@dataclass(frozen=True)
+class GPPosteriorTerms:
+    """How far a posterior lies from a known truth f_0, in L²(ρ). The fields are squared distances.
+
+    The posterior of the first k coefficients is compared with Normal(θ_0, σ² I / n).
+    """
+
+    wasserstein: float  # W², between those two
+    posterior_tail: float  # E Σ_{j ≥ k} θ_j² under the posterior; 0 for the truncated prior
+    truth_tail: float  # t_0² = Σ_{j ≥ k} θ_0j²
+    risk: float  # E ‖f - f_0‖² under the posterior
+    n_rows: int
+    n_terms: int
+    noise: float
+    truncated: bool
+
+    def bound(self, radius: float) -> tuple[float, float]:
+        """Return (T1, T2), whose sum bounds the posterior mass farther than `radius` from f_0.
+
+        They are infinite, and say nothing, unless the radius exceeds t_0.
+        """
+        slack = one_positive("radius", radius) - np.sqrt(self.truth_tail)
+        if slack <= 0:
+            return np.inf, np.inf
+        share = (slack / (2 if self.truncated else 3)) ** 2
+        spread = stats.chi2.sf(self.n_rows * share / self.noise**2, self.n_terms)
+        return float(self.wasserstein / share + spread), float(self.posterior_tail / share)
+
+
+def gp_posterior_terms(
+    x: ArrayLike,
+    y: ArrayLike,
+    truth: ArrayLike,
+    n_terms: int,
+    *,
+    a: float,
+    noise: float,
+    b: float = 0.25,
+    truncated: bool = True,
+) -> GPPosteriorTerms:
+    """Return the Wasserstein and truncation terms, given the coefficients θ_0j of the `truth`.
+
+    The prior keeps `n_terms` terms or, unless `truncated`, is the whole process.
+    """
+    x, y, truth = finite_vector("x", x), finite_vector("y", y), finite_vector("truth", truth)
+    if len(x) != len(y):
+        raise ValueError(f"x has {len(x)} values but y has {len(y)}. Give one y for each x.")
+    k, noise = _term_count("n_terms", n_terms), one_positive("noise", noise)
+    needed = np.log(_FULL_TOLERANCE / len(x)) / checked_constants(a, b).log_ratio
+    fitted = (
+        k if truncated else _term_count(f"The whole process at a={a:g}", max(k, int(needed) + 1))
+    )
+    mean, covariance = _coefficient_posterior(x, y, fitted, a, b, noise)
+    truth = np.r_[truth, np.zeros(max(fitted - len(truth), 0))]
+    errors, variances = np.square(mean - truth[:fitted]), covariance.diagonal()
+    roots = np.sqrt(np.maximum(linalg.eigvalsh(covariance[:k, :k]), 0.0))
+    return GPPosteriorTerms(
+        wasserstein=float(errors[:k].sum() + np.square(roots - noise / np.sqrt(len(x))).sum()),
+        posterior_tail=float(mean[k:] @ mean[k:] + variances[k:].sum()),
+        truth_tail=float(truth[k:] @ truth[k:]),
+        risk=float(errors.sum() + variances.sum() + truth[fitted:] @ truth[fitted:]),
+        n_rows=len(x),
+        n_terms=k,
+        noise=noise,
+        truncated=bool(truncated),
+    )
+
+
+def _coefficient_posterior(
+    x: Array, y: Array, n_terms: int, a: float, b: float, noise: float
+) -> tuple[Array, Array]:
+    """Return the mean and covariance of θ, through Q = I + Λ^½ Φ'Φ Λ^½ and never Λ^-1."""
+    precision, cross = np.eye(n_terms), np.zeros(n_terms)
+    for first in range(0, len(x), 4096):
+        terms = scaled_terms(x[first : first + 4096], n_terms, a, b)
+        precision += terms @ terms.T
+        cross += terms @ y[first : first + 4096]
+    roots = np.sqrt(gp_eigenvalues(n_terms, a=a, b=b))
+    inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(n_terms))
+    return roots * (inverse @ cross), noise**2 * np.outer(roots, roots) * inverse
+
+
+def _term_count(name: str, value: int) -> int:
+    if count(name, value) > _MOST_TERMS:
+        raise ValueError(
+            f"{name} asks for {value:,} terms, and the limit is {_MOST_TERMS:,}. Use fewer terms "
+            "or a smaller a."
+        )
+    return int(value)
