@@ -108,7 +108,7 @@ def judge_leave_one_out(loo: LeaveOneOut | str) -> Calibration:
         f"above {loo.good_k:.2f}), so its figures are likely optimistic. {held_out}"
     )
     summary = f"{calibration.summary} But {loo.unreliable:,} of those estimates are unreliable."
-    return Calibration(None, summary, (problem,))
+    return Calibration(None, summary, (*calibration.problems, problem))
 
 
 def judge_pit(pit: np.ndarray, rows: str) -> Calibration:

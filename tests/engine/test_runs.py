@@ -1,0 +1,55 @@
+import tempfile
+
+import numpy as np
+import pytest
+
+from pystan_mix import NetworkRegressor, StanError
+from pystan_mix.engine import stan
+from pystan_mix.engine.runner import Runner
+from pystan_mix.network.model import Network
+from pystan_mix.network.programs import direct_data, network_program
+from tests.network.exact import TOY_X, TOY_Y
+
+
+def sample(network, start, tuning=stan.Tuning(), **length):  # noqa: B008
+    with Runner() as runner:
+        executable, rng = network_program("direct").executable(), np.random.default_rng(0)
+        start = {"z": start, "log_scalars": []}
+        return stan.sample(runner, executable, direct_data(network), start, tuning, rng, **length)
+
+
+def test_data_that_stan_rejects_come_back_with_its_reason():
+    with pytest.raises(StanError, match=r"(?s)direct\.stan.*X.* is -2, but must be greater"):
+        sample(Network(2 * TOY_X, TOY_Y, 1), np.ones((1, 3)), draws=1)
+
+
+def test_a_start_that_stan_rejects_comes_back_with_its_reason():
+    with pytest.raises(StanError, match=r"(?s)Rejecting initial value.*Initialization failed"):
+        sample(Network(TOY_X, TOY_Y, 1), np.zeros((1, 3)), draws=1)
+
+
+@pytest.mark.parametrize("adapt_metric", [False, True])
+def test_a_warm_up_changes_the_metric_only_when_asked(adapt_metric):
+    tuning = stan.Tuning(0.01, np.array([1.0, 2.0, 3.0]))
+    run = sample(
+        Network(TOY_X, TOY_Y, 1),
+        np.ones((1, 3)),
+        tuning,
+        draws=5,
+        warmup=200,
+        adapt_metric=adapt_metric,
+    )
+    assert run.values.shape == (205, 3)
+    assert run.tuning.step_size > 0.05
+    assert np.array_equal(run.tuning.inverse_metric, [1, 2, 3]) != adapt_metric
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_twenty_fits_leave_the_temporary_folder_as_it_was(tmp_path, monkeypatch):
+    folder = tmp_path / "tmp, avec été"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    for sampler in ["direct", "gibbs"] * 10:
+        model = NetworkRegressor(2, sampler=sampler, chains=2, warmup=2, draws=2, progress=False)
+        model.fit(TOY_X, TOY_Y)
+    assert not list(folder.iterdir())

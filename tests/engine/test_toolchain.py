@@ -1,0 +1,89 @@
+import asyncio
+import os
+
+import pytest
+
+from pystan_mix import StanError
+from pystan_mix.engine import build, toolchain
+
+
+def fake_cmdstan(folder, version):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "makefile").write_text(f"help:\nCMDSTAN_VERSION := {version}\n")
+    return folder
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYSTAN_MIX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("CMDSTAN", raising=False)
+    return tmp_path / "cache"
+
+
+def test_an_existing_cmdstan_is_used_and_nothing_is_downloaded(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "mine", "2.38.0")))
+    assert toolchain.find_toolchain() == toolchain.Toolchain(tmp_path / "mine", "2.38.0")
+    assert not empty_cache.exists()
+
+
+@pytest.mark.parametrize(("version", "message"), [("2.30.1", "too old"), ("", "not a CmdStan")])
+def test_an_unusable_cmdstan_is_named(tmp_path, monkeypatch, version, message):
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "mine", version)))
+    with pytest.raises(StanError, match=f"mine.*{message}.*unset it"):
+        toolchain.find_toolchain()
+
+
+def test_a_failed_download_says_what_to_do_and_heals_even_inside_an_event_loop(
+    empty_cache, monkeypatch, capsys
+):
+    async def interrupted(prefix):
+        (prefix / "half").mkdir(parents=True)
+        raise OSError("network is unreachable")
+
+    async def whole(prefix):
+        fake_cmdstan(prefix / "bin" / "cmdstan", "2.39.0")
+
+    async def in_a_notebook():
+        return toolchain.find_toolchain()
+
+    monkeypatch.setattr(toolchain, "_install", interrupted)
+    with pytest.raises(StanError, match=r"(?s)unreachable.*pystan-mix setup.*set CMDSTAN"):
+        toolchain.find_toolchain()
+    monkeypatch.setattr(toolchain, "_install", whole)
+    assert asyncio.run(in_a_notebook()).version == "2.39.0"
+    assert not list(empty_cache.glob("*/half"))
+    assert f"from conda-forge to {empty_cache}" in capsys.readouterr().err
+
+
+def test_a_cache_under_a_space_gets_a_private_stand_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYSTAN_MIX_CACHE", str(tmp_path / "mes données"))
+    root = toolchain.cache_root()
+    try:
+        assert str(root).isascii()
+        assert " " not in str(root)
+        assert root.stat().st_mode & 0o777 == 0o700
+        root.chmod(0o777)
+        with pytest.raises(StanError, match="not private"):
+            toolchain.cache_root()
+    finally:
+        root.rmdir()
+
+
+def test_only_a_changed_source_is_built_again(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "mine", "2.39.0")))
+    monkeypatch.setattr(build.Program, "_compile", lambda self, toolchain, folder: folder.mkdir())
+    found = []
+    for header in (b"old", b"old", b"new"):
+        monkeypatch.setattr(build, "_sources", lambda program, text=header: {"kernel.hpp": text})
+        found.append(build.Program("direct").executable())
+    assert found[0] == found[1] != found[2]
+
+
+def test_a_program_that_does_not_compile_gives_the_compilers_reason(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", os.fspath(toolchain.find_toolchain().cmdstan))
+    monkeypatch.setenv("PYSTAN_MIX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(build, "stan_folder", lambda: tmp_path)
+    (tmp_path / "broken.stan").write_text("model { target += nowhere; }")
+    with pytest.raises(StanError, match=r"(?s)could not compile broken\.stan.*Semantic error"):
+        build.Program("broken").executable()
+    assert not list(tmp_path.glob("cache/programs/*/complete"))

@@ -1,0 +1,144 @@
+"""The C++ kernel, the Stan-language functions and NumPy agree in value and gradient."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pystan_mix import StanError
+from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.stan import log_density
+from pystan_mix.network import ball
+from pystan_mix.network.derivatives import gradient
+from pystan_mix.network.model import ACTIVATIONS, Network
+from pystan_mix.network.programs import direct_data, model_data, network_program
+from pystan_mix.network.reverse import Condition, condition_data
+
+# (n, d, K): below, at and past each vector width, block height and flush of the sums.
+SHAPES = [(1, 1, 1), (3, 2, 2), (4, 3, 4), (8, 5, 16), (9, 1, 17), (256, 4, 34), (517, 37, 70)]
+CASES = [(*s, a) for s in SHAPES for a in ACTIVATIONS if a == "tanh" or s[2] % 2 == 0]
+PRECISION = {"stan": 1e-11, "double": 1e-11, "single": 2e-5}
+
+
+def random_network(n, d, K, activation, scalars=("learn", "learn", "learn")):
+    rng = np.random.default_rng([n, d, K])
+    network = Network(rng.uniform(-1, 1, (n, d)), rng.normal(size=n), K, activation, *scalars)
+    return rng, network
+
+
+def through_the_simplex(free, weight_gradient):
+    """Return the prior of z, and the gradient in z of the prior plus a function of w."""
+    width, shape = free.shape[1], ball.radius_shape(free.shape[1] - 1)
+    radius = np.abs(free).sum(axis=1)
+    prior = ((shape - width) * np.log(radius) - shape / width * radius).sum()
+    slopes = []
+    for z, r, g in zip(free, radius, weight_gradient, strict=True):
+        jacobian = np.eye(width - 1, width) / r - np.outer(z[:-1], np.sign(z)) / r**2
+        slopes.append(g @ jacobian + ((shape - width) / r - shape / width) * np.sign(z))
+    return prior, np.array(slopes).T.ravel()
+
+
+def direct_density(network, free, scalars):
+    point = np.r_[free.T.ravel(), np.log(scalars)[network.learned]]
+    with Runner() as runner:
+        executable = network_program("direct", network.kernel).executable()
+        values, gradients = log_density(runner, executable, direct_data(network), point[None])
+    return values[0], gradients[0]
+
+
+def check_direct(kernel, n, d, K, activation):
+    rng, network = random_network(n, d, K, activation)
+    free, scalars = rng.laplace(size=(K, d + 1)), np.array([2.0, 12.0, 0.6])
+    weights = ball.to_ball(free)
+    prior, slopes = through_the_simplex(free, gradient(network, weights, scalars))
+    shifts = np.exp(1e-20j * np.eye(3))  # complex steps differentiate without cancellation
+    residuals = [
+        (network.y - complex_network(network, weights, *(scalars * shift)[:2]), scalars * shift)
+        for shift in shifts
+    ]
+    scalar_slopes = [
+        (-0.5 * (r @ r) / s[2] ** 2 - n * np.log(s[2]) + network.log_scalar_prior(s)).imag * 1e20
+        for r, s in residuals
+    ]
+    value, found = direct_density(replace(network, kernel=kernel), free, scalars)
+    expected = np.r_[slopes, scalar_slopes]
+    assert value == pytest.approx(
+        prior + network.log_posterior(weights, scalars), PRECISION[kernel]
+    )
+    for part in (slice(0, -3), slice(-3, None)):
+        error = np.abs(found[part] - expected[part]).max()
+        assert error <= PRECISION[kernel] * np.abs(expected[part]).max()
+
+
+def complex_network(network, weights, variation, gain):
+    inner = gain * network.X @ weights.T
+    neurons = np.tanh(inner) if network.activation == "tanh" else (inner.real > 0) * inner**2
+    return variation / network.n_neurons * neurons @ network.signs
+
+
+@pytest.mark.parametrize("kernel", PRECISION)
+@pytest.mark.parametrize(("n", "d", "K", "activation"), CASES)
+def test_the_direct_program_equals_numpy(kernel, n, d, K, activation):
+    check_direct(kernel, n, d, K, activation)
+
+
+@pytest.mark.parametrize("kernel", PRECISION)
+@pytest.mark.parametrize(("n", "d", "K", "activation"), CASES[1:8])
+def test_the_conditional_program_equals_numpy_on_the_whole_of_xi(kernel, n, d, K, activation):
+    rng, network = random_network(n, d, K, activation)
+    network = replace(network, kernel=kernel)
+    free, xi = rng.laplace(size=(2, K, d + 1)), rng.normal(size=(2, n, K))
+    rho, scalars = np.array([0.7, 9.0]), rng.uniform(0.5, 3, (2, 3))
+    value, slopes = 0.0, []
+    for z, x, precision, each in zip(free, xi, rho, scalars, strict=True):
+        weights = ball.to_ball(z)
+        gap = x - network.X @ weights.T
+        pull = gradient(network, weights, each) + precision * gap.T @ network.X
+        prior, slope = through_the_simplex(z, pull)
+        value += prior + network.log_likelihood(weights, each)
+        value -= precision / 2 * ((gap**2).sum() - (x**2).sum())
+        slopes.append(slope)
+    reduced = xi.transpose(0, 2, 1) @ network.X @ np.linalg.pinv(network.root)
+    data = model_data(network) | condition_data(network, Condition(reduced, rho, scalars))
+    with Runner() as runner:
+        executable = network_program("conditional", kernel).executable()
+        found = log_density(runner, executable, data, free.transpose(0, 2, 1).reshape(1, -1))
+    assert found[0][0] == pytest.approx(value, PRECISION[kernel])
+    assert np.abs(found[1][0] - np.ravel(slopes)).max() <= PRECISION[kernel] * np.abs(slopes).max()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("noise", "chosen"), [(0.3, "single"), (1e-6, "double")])
+def test_auto_leaves_single_precision_before_its_error_matters(activation, noise, chosen):
+    scalars = np.array([10.0, 4.0, noise])
+    rng, network = random_network(2000, 5, 32, activation, scalars)
+    free = rng.laplace(size=(32, 6))
+    y = rng.normal(complex_network(network, ball.to_ball(free), 10.0, 4.0), noise)
+    values = {
+        kernel: direct_density(replace(network, y=y, kernel=kernel), free, scalars)[0]
+        for kernel in ("auto", "single", "double")
+    }
+    assert values["auto"] == values[chosen]
+    assert abs(values["auto"] - values["double"]) < 0.01
+    assert (abs(values["single"] - values["double"]) < 0.01) == (chosen == "single")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("instructions", "flag"), [("plain", ""), ("avx2", "avx2"), ("avx512", "avx512vl")]
+)
+@pytest.mark.parametrize("kernel", ["single", "double"])
+def test_every_instruction_set_equals_numpy(monkeypatch, instructions, flag, kernel):
+    processor = Path("/proc/cpuinfo")
+    if flag not in (processor.read_text() if processor.exists() else ""):
+        pytest.skip(f"this processor lacks {flag}")
+    monkeypatch.setenv("PYSTAN_MIX_INSTRUCTIONS", instructions)
+    for case in CASES:
+        check_direct(kernel, *case)
+
+
+def test_an_unknown_instruction_set_is_named(monkeypatch):
+    monkeypatch.setenv("PYSTAN_MIX_INSTRUCTIONS", "sse9")
+    with pytest.raises(StanError, match="sse9 is not available"):
+        check_direct("single", *CASES[0])
