@@ -34,7 +34,10 @@ def read_target(y: Any, n_rows: int, *, missing_allowed: bool) -> np.ndarray:
     if refused.any():
         row = int(refused.argmax())
         value = "NaN" if np.isnan(values[row]) else "infinity"
-        raise ValueError(f"y[{row}] is {value}. Drop that row or fill in a number.")
+        raise ValueError(
+            f"y[{row}] is {value}. Drop that row or fill in a number"
+            + ("; with scale=True, `fit` drops it for you." if value == "NaN" else ".")
+        )
     return values
 
 
