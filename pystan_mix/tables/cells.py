@@ -5,6 +5,7 @@ and its answer for a cell never depends on the other cells.
 """
 
 import contextlib
+import re
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ _NUMBER = {
     rf"|[{decimal}]\d+){_EXPONENT}|[-+]?inf(?:inity)?"
     for decimal, mark in (".,", ",.")
 }
-AMBIGUOUS_NUMBER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d (°?[^\W\d]\S{0,9})")
 
 _TIME = (
     r"(?:(?:t|,? )\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
@@ -59,8 +60,8 @@ def is_gap(text: pd.Series) -> np.ndarray:
     return is_missing(text) | _matches(text.str.lower(), _PLACEHOLDER)
 
 
-def parse_numbers(text: pd.Series, decimal: str | None = ".") -> np.ndarray:
-    """Read numbers in either convention. `decimal` settles those like 1,234; None leaves NaN."""
+def parse_numbers(text: pd.Series, decimal: str = ".") -> np.ndarray:
+    """Read numbers in either convention. `decimal` settles those like 1,234."""
     if decimal == ".":
         with contextlib.suppress(pa.ArrowInvalid):  # the usual case: all plain or empty
             return _floats(text.where(text != ""))
@@ -70,8 +71,6 @@ def parse_numbers(text: pd.Series, decimal: str | None = ".") -> np.ndarray:
         todo = np.isnan(numbers) & _matches(bare, _NUMBER[mark])
         digits = bare[todo].str.replace(f"[ '’{'.' if mark == ',' else ','}]", "", regex=True)
         numbers[todo] = _floats(digits.str.replace(",", "."))
-    if decimal is None:
-        numbers[_matches(bare, AMBIGUOUS_NUMBER)] = np.nan
     return np.where(_matches(text, ".*[%％]"), numbers / 100, numbers)
 
 
@@ -82,9 +81,23 @@ def decimal_marks(text: pd.Series) -> set[str]:
     return {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
 
 
-def ambiguous_numbers(text: pd.Series) -> pd.Series:
-    """Return the cells whose value depends on which mark is the decimal one."""
-    return text[_matches(_bare_numbers(text), AMBIGUOUS_NUMBER)]
+def ambiguous_numbers(text: pd.Series, marks: str) -> np.ndarray:
+    """Mark the cells like 1,234, which one of `marks` makes either about one or a thousand."""
+    return _matches(_bare_numbers(text), rf"[-+]?[1-9]\d{{0,2}}[{marks}]\d{{3}}")
+
+
+def shared_unit(text: pd.Series) -> str:
+    """Return the unit that follows a number in every filled cell, as in `12 kg`, or ""."""
+    text = text[~is_gap(text)]
+    match = _WITH_UNIT.fullmatch(text.iloc[0]) if len(text) else None
+    if not match or not text.str.endswith(match[1]).all():
+        return ""
+    return "" if np.isnan(parse_numbers(without_unit(text, match[1]))).any() else match[1]
+
+
+def without_unit(text: pd.Series, unit: str) -> pd.Series:
+    """Remove the unit from the cells that have it."""
+    return text.str.removesuffix(unit).str.rstrip() if unit else text
 
 
 def looks_like_date(text: pd.Series) -> np.ndarray:

@@ -71,12 +71,13 @@ class Number:
     fill: float
     indicator: bool
     spelling: str | None  # of training text: its decimal mark, or its order of day and month
+    suffix: str = ""  # a unit that followed every number in training, as in "12 kg"
 
     def output_names(self, name: str) -> list[str]:
         return [name] * (self.scaling is not None) + [f"{name} is missing"] * self.indicator
 
     def read(self, values: pd.Series) -> np.ndarray:
-        return to_numbers(values, self.spelling or ".")
+        return to_numbers(values, self.spelling or ".", suffix=self.suffix)
 
     def encode(self, values: pd.Series) -> Encoded:
         numbers = self.read(values)

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from .codings import CODINGS, Category, Coding, Dropped
 from .inference import infer
-from .names import find_column, listed, unique_names
+from .names import find_column, listed, name_key, unique_names
 from .scaling import Scaling
 
 MAX_COLUMNS = 5_000  # of the table, and of the encoded matrix
@@ -136,19 +137,21 @@ class Encoder:
                 )
             return frame.set_axis(list(self._codings), axis=1)
         # A column that has one input's exact name never stands in for another: x is not X.
-        spare = [name for name in frame.columns if name not in self._codings]
-        absent = [c.name for c in self.columns if c.outputs and c.name not in frame.columns]
-        for name in absent:
-            try:
-                found = find_column(spare, name)
-            except ValueError as error:
-                raise ValueError(
-                    f"The model needs the column {name!r}, which this table lacks. Add or rename "
-                    f"it. The table has {listed(frame.columns, 20)}."
-                ) from error
-            spare.remove(found)
-            frame = frame.rename(columns={found: name})
-        return frame
+        spare = defaultdict(list)
+        for name in frame.columns.difference(list(self._codings)):
+            spare[name_key(name)].append(name)
+        renames, absent = {}, []
+        for name in (c.name for c in self.columns if c.outputs and c.name not in frame.columns):
+            if candidates := spare.pop(name_key(name), None):
+                renames[find_column(candidates, name)] = name
+            else:
+                absent.append(name)
+        if absent:
+            raise ValueError(
+                f"The table lacks {listed(absent)}, which the model needs. Add or rename the "
+                f"column{'s' * (len(absent) > 1)}. The table has {listed(frame.columns, 20)}."
+            )
+        return frame.rename(columns=renames)
 
 
 def _restore(name: str, note: str, coding: str, **fields: Any) -> tuple[str, Coding, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from . import cells
 from .codings import Category, Coding, Date, Dropped, Number, Unscaled, spelling_key
 from .names import fold, listed
-from .scaling import Scaling, differ
+from .scaling import FEW_VALUES, Scaling, differ
 from .values import is_dated, text_decimal, to_labels, to_numbers, to_seconds
 
 MAX_LEVELS = 500
@@ -57,31 +57,39 @@ def _from_text(values: pd.Series, style: str) -> tuple[Coding, str]:
 
     if mostly(~np.isnan(cells.parse_numbers(text))):
         return _number(values, style, text_decimal(text))
+    if len(text) > FEW_VALUES and (unit := cells.shared_unit(text)):
+        return _number(values, style, text_decimal(cells.without_unit(text, unit)), unit)
     if mostly(cells.looks_like_date(text)):
         order = cells.date_order(text)
         return _quantity(Date, to_seconds(values, order), style, order)
     if _is_free_text(values, counts):
         return Dropped(), "free text"
-    if _is_identifier(values, counts):
-        return Dropped(), f"looks like an ID ({len(counts):,} values in {counts.sum():,} rows)"
     merged = _merge_spellings(counts)
+    if _is_identifier(values, merged):
+        return Dropped(), f"looks like an ID ({len(merged):,} values in {merged.sum():,} rows)"
     coding, note = _category(merged, len(values))
     if len(merged) < len(counts):
         note += f"; {listed(counts.index.difference(merged.index))} taken as other spellings"
     return coding, note
 
 
-def _number(values: pd.Series, style: str, decimal: str | None = None) -> tuple[Coding, str]:
-    numbers = to_numbers(values, decimal, _STRAY_CURE)
+def _number(
+    values: pd.Series, style: str, decimal: str | None = None, suffix: str = ""
+) -> tuple[Coding, str]:
+    numbers = to_numbers(values, decimal, _STRAY_CURE, suffix)
     if _has_id_name(values):
         present = numbers[~np.isnan(numbers)]
         if (present % 1 == 0).all() and len(np.unique(present)) > min(len(present) - 1, FEW_LEVELS):
             return Dropped(), "looks like an ID (whole numbers under such a name)"
-    return _quantity(Number, numbers, style, decimal)
+    return _quantity(Number, numbers, style, decimal, suffix)
 
 
 def _quantity(
-    coding: type[Number], numbers: np.ndarray, style: str, spelling: str | None = None
+    coding: type[Number],
+    numbers: np.ndarray,
+    style: str,
+    spelling: str | None = None,
+    suffix: str = "",
 ) -> tuple[Coding, str]:
     missing = np.isnan(numbers)
     present, gaps = numbers[~missing], int(missing.sum())
@@ -98,12 +106,14 @@ def _quantity(
         first, last = (np.datetime64(int(end), "s").astype("datetime64[D]") for end in (low, high))
         notes = [f"{first} to {last}" + (f", read {spelling}" if spelling else "")]
     else:
-        notes = [f"{low:.6g} to {high:.6g}"]
-    if wild := np.count_nonzero((present < scaling.core_low) | (present > scaling.core_high)):
+        notes = [
+            f"{low:.6g} to {high:.6g} {suffix}".rstrip() + (", read from text" if spelling else "")
+        ]
+    if wild := int(((present < scaling.core_low) | (present > scaling.core_high)).sum()):
         notes.append(f"{wild:,} extreme value{'s' * (wild > 1)} pulled in")
     if gaps:
         notes.append(f"{gaps:,} missing, filled with the median and flagged")
-    return coding(scaling, fill, gaps > 0, spelling), "; ".join(notes)
+    return coding(scaling, fill, gaps > 0, spelling, suffix), "; ".join(notes)
 
 
 def _category(counts: pd.Series, rows: int) -> tuple[Coding, str]:

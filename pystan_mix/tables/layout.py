@@ -57,7 +57,8 @@ def find_layout(head: list[Row]) -> Layout:
     names = [tidy(cell) for cell in head[header]]
     if valued[header].sum() == filled[header].sum() and not _counts_up(names):
         raise ValueError(
-            f"The first row ({listed(names)}) holds values, not column names. Add a header row."
+            f"The first row ({listed(names)}) holds values, not column names. Add a header row, "
+            "or give --sep if the file is split in the wrong places."
         )
     body = [row for row in range(header + 1, len(head)) if filled[row].any()]
     numeric = valued[body].sum(axis=0) > worded[body].sum(axis=0)

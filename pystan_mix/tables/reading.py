@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from . import cells
-from .names import find_column, quoted
+from .names import find_column
 from .options import TableOptions
 from .sources import open_source
+from .values import describe_cell
 
 SETTLING_ROWS = 20_000  # `read_blocks` takes the column types from this many rows
 
@@ -79,7 +80,8 @@ def _regroup(batches: Iterator[pd.DataFrame], rows: int) -> Iterator[pd.DataFram
 class _Type:
     kind: str  # "number", "date", "category", "text", or "stored" to keep a Parquet type
     spelling: str | None = None  # the decimal mark, or the order of day and month
-    pattern: str | None = None
+    pattern: str | None = None  # of dates, from the option
+    unclear_marks: str = ""  # those that leave a number like 1,234 in doubt
 
 
 def _settle(raw: pd.DataFrame, options: TableOptions, sep: str | None) -> dict[str, _Type]:
@@ -100,7 +102,10 @@ def _settle(raw: pd.DataFrame, options: TableOptions, sep: str | None) -> dict[s
         if pattern and len(text) and not np.isnat(cells.parse_dates(text, None, pattern)).any():
             types[name] = _Type("date", pattern=pattern)
         elif not np.isnan(cells.parse_numbers(text)).any():
-            numeric[name] = text
+            if values.dtype == object:  # Parquet's decimals, which were never text
+                types[name] = _Type("number", ".")
+            else:
+                numeric[name] = text
         elif cells.looks_like_date(text).all():
             types[name] = _Type("date", cells.date_order(text))
         else:
@@ -116,20 +121,13 @@ def _number_types(
         return dict.fromkeys(columns, _Type("number", decimal))
     proved = {name: cells.decimal_marks(text) for name, text in columns.items()}
     in_file = set().union(*proved.values())
+    # Commas between fields suggest decimal points; semicolons are used with either mark.
+    unproved = {",": "", ";": ".,"}.get(sep or "", ",")
     types = {}
-    for name, text in columns.items():
+    for name in columns:
         marks = proved[name] or in_file
-        if len(marks) != 1:
-            unclear = cells.ambiguous_numbers(text)
-            # Where commas are decimal marks, spreadsheets separate fields with semicolons.
-            if sep != ";" and not proved[name] and (sep != "," or marks):
-                unclear = unclear[unclear.str.contains(",")]
-            if len(unclear) and (sep != "," or marks):
-                raise ValueError(
-                    f"Column {name!r} has {quoted(unclear.iloc[0])}, whose mark could be a decimal "
-                    "mark or separate thousands. Say which with --decimal . or --decimal ,"
-                )
-        types[name] = _Type("number", "," if marks == {","} else ".")
+        unclear = (unproved, "", ".,")[len(marks)]
+        types[name] = _Type("number", "," if marks == {","} else ".", unclear_marks=unclear)
     return types
 
 
@@ -139,28 +137,44 @@ def _convert(raw: pd.DataFrame, types: dict[str, _Type], options: TableOptions) 
 
 
 def _typed(values: pd.Series, how: _Type, options: TableOptions) -> pd.Series | np.ndarray:
-    codes = cells.parse_numbers(pd.Series(options.missing, dtype="str"), options.decimal or ".")
     if how.kind == "stored":
-        if values.dtype.kind in "iuf":
-            stored = codes.astype(values.dtype) if values.dtype.kind == "f" else codes
-            return values.astype(float).mask(values.isin(stored))
-        return values
+        return _without_codes(values, options) if values.dtype.kind in "iuf" else values
     text = _text(values, options)
-    if how.kind == "category":
-        return text.mask(cells.is_missing(text)).astype("category")
-    if how.kind != "text":
-        if how.kind == "number":
-            parsed = cells.parse_numbers(text, how.spelling)
-        else:
-            parsed = cells.parse_dates(text, how.spelling, how.pattern)
-        unread = text[pd.isna(parsed)]
-        # With no value in it, a column of "None" or "-" may be a category's level.
-        blank = cells.is_missing if len(unread) == len(text) else cells.is_gap
-        if blank(unread).all():
-            return (
-                np.where(np.isin(parsed, codes), np.nan, parsed) if how.kind == "number" else parsed
-            )
-    return text.mask(cells.is_missing(text))
+    if how.kind == "number":
+        _refuse_unclear(text, how.unclear_marks)
+        numbers = cells.parse_numbers(text, how.spelling or ".")
+        if _only_gaps(text, np.isnan(numbers)):
+            return _without_codes(pd.Series(numbers, text.index), options)
+    elif how.kind == "date":
+        dates = cells.parse_dates(text, how.spelling, how.pattern)
+        if _only_gaps(text, np.isnat(dates)):
+            return dates
+    text = text.mask(cells.is_missing(text))
+    return text.astype("category") if how.kind == "category" else text
+
+
+def _refuse_unclear(text: pd.Series, marks: str) -> None:
+    if marks and (unclear := cells.ambiguous_numbers(text, marks)).any():
+        raise ValueError(
+            f"{describe_cell(text, int(unclear.argmax()))}, whose mark could be a decimal mark or "
+            "separate thousands. Give the file's decimal mark with --decimal '.' or --decimal ','."
+        )
+
+
+def _only_gaps(text: pd.Series, unread: np.ndarray) -> bool:
+    # With no value beside them, "None" and "-" may be levels of a category.
+    is_gap = cells.is_missing if unread.all() else cells.is_gap
+    return not unread.any() or bool(is_gap(text[unread]).all())
+
+
+def _without_codes(numbers: pd.Series, options: TableOptions) -> pd.Series:
+    """Return floats, without the codes for missing values however spelt: -999 or -999.0."""
+    if not options.missing:
+        return numbers.astype(float)
+    codes = cells.parse_numbers(pd.Series(options.missing, dtype="str"), options.decimal or ".")
+    if numbers.dtype.kind == "f":
+        codes = codes.astype(numbers.dtype)  # -99.9 is another number in single precision
+    return numbers.astype(float).mask(numbers.isin(codes))
 
 
 def _text(values: pd.Series, options: TableOptions) -> pd.Series:

@@ -73,13 +73,20 @@ def _core(distinct: np.ndarray) -> tuple[float, float]:
     """Return the range of the sorted distinct values that are not wild."""
     if len(distinct) > FEW_VALUES:
         trim = max(1, len(distinct) // 10)
-        low, high, widths = distinct[trim], distinct[-1 - trim], WILD_WIDTHS
-    else:
-        bulk = min(distinct[:-1], distinct[1:], key=lambda rest: rest[-1] / 2 - rest[0] / 2)
-        low, high, widths = bulk[0], bulk[-1], WILD_WIDTHS_AMONG_FEW
-    if differ(low, high):
-        # The margin keeps a value exactly on the fence on one side of it in any units.
-        with np.errstate(over="ignore"):
-            distance = np.abs(_widths(distinct, low, low, high) - 0.5) - 0.5
-        distinct = distinct[distance <= widths * (1 + 1e-6)]
-    return float(distinct[0]), float(distinct[-1])
+        tame = _near(distinct, distinct[trim:-trim], WILD_WIDTHS)
+    else:  # the largest may be wild, or the smallest, or both
+        tame = distinct
+        for bulk in distinct[:-1], distinct[1:], distinct[1:-1]:
+            if len(bulk) > 1 and len(_near(distinct, bulk, WILD_WIDTHS_AMONG_FEW)) == len(bulk):
+                tame = bulk
+    return float(tame[0]), float(tame[-1])
+
+
+def _near(distinct: np.ndarray, bulk: np.ndarray, widths: float) -> np.ndarray:
+    """Return the values that lie within so many of the bulk's widths from it."""
+    if not differ(bulk[0], bulk[-1]):
+        return distinct
+    with np.errstate(over="ignore"):
+        distance = np.abs(_widths(distinct, bulk[0], bulk[0], bulk[-1]) - 0.5) - 0.5
+    # The margin keeps a value exactly on the fence on the same side of it in any units.
+    return distinct[distance <= widths * (1 + 1e-6)]

@@ -26,7 +26,7 @@ MAX_FILE_COLUMNS = 16_384  # as in a spreadsheet
 BATCH_CELLS = 200_000
 FOOTER_ROWS = 10
 ENCODING_SAMPLE_BYTES = 1 << 24
-DIALECT_SAMPLE_CHARACTERS = 1 << 14
+DIALECT_SAMPLE_BYTES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Source:
 
 def open_source(path: Path, options: TableOptions, *, verbatim: bool = False) -> Source:
     """Open a file by what it holds, whatever its extension. `verbatim` is for showing cells."""
+    if path.exists() and not path.is_file():  # a pipe could be read only once
+        raise ValueError(f"{path} is a folder or a pipe. Save the table to a file, and name that.")
     try:
         with path.open("rb") as file:
             signature = file.read(4)
@@ -62,22 +64,25 @@ def _encoding(path: Path) -> str:
         sample = file.read(ENCODING_SAMPLE_BYTES)
     if len(sample) == ENCODING_SAMPLE_BYTES:  # cut between characters, in UTF-8 and UTF-16 alike
         sample = sample[: next((k for k in range(len(sample) - 2, 0, -2) if sample[k] < 128), 0)]
-    match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    if not matches:
         raise ValueError(
             f"{path} is not a workbook, a Parquet file, or text in UTF-8, UTF-16 or Windows-1252. "
             "If it is text, name its encoding with --encoding."
         )
-    return match.encoding
+    # Not `best()`: it can rank cp1252, in which nearly any bytes are text, above valid UTF-8.
+    return min((match.encoding for match in matches), key=lambda name: name == "cp1252")
 
 
 def _separator(path: Path, encoding: str) -> str:
-    with path.open(encoding=encoding, errors="replace") as file:
-        sample = "".join(file.readlines(DIALECT_SAMPLE_CHARACTERS))
-    try:
-        return csv.Sniffer().sniff(sample, ",;\t|").delimiter
-    except csv.Error:
-        return ","
+    import clevercsv  # the standard library's sniffer is misled by titles and decimal commas
+
+    with path.open("rb") as file:
+        sample = file.read(DIALECT_SAMPLE_BYTES).decode(encoding, "ignore").replace("\0", "")
+    if path.stat().st_size > DIALECT_SAMPLE_BYTES:
+        sample = sample.rpartition("\n")[0] or sample
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ","
 
 
 def _text_rows(path: Path, encoding: str, sep: str) -> Iterator[Row]:

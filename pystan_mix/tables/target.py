@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from . import cells
 from .names import find_column, unique_names
 from .values import to_numbers
 
@@ -30,5 +31,7 @@ def split_target(
             f"{target!r} is the target, so it cannot be an input too. Take it out of --features."
         )
     inputs = [name for name in chosen or names if name != target and name not in dropped]
-    y = pd.Series(to_numbers(frame[target], cure=_CURE), frame.index, name=target)
+    values = frame[target]
+    unit = cells.shared_unit(cells.as_text(values)) if values.dtype == "str" else ""
+    y = pd.Series(to_numbers(values, cure=_CURE, suffix=unit), frame.index, name=target)
     return frame[inputs], y

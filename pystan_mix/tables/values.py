@@ -16,7 +16,7 @@ def describe_cell(values: pd.Series, position: int) -> str:
     """Say which cell this is and what it holds. An integer index keeps a file's row numbers."""
     index = values.index[position] if types.is_integer_dtype(values.index) else position
     value = values.iloc[position]
-    shown = quoted(value) if isinstance(value, str) else "NaN" if value is np.nan else value
+    shown = quoted(value) if isinstance(value, str) else "NaN" if pd.isna(value) is True else value
     return f"Column {values.name!r} has {shown} in row {index + 1} (index {index})"
 
 
@@ -25,8 +25,10 @@ def is_dated(values: pd.Series) -> bool:
     return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
 
 
-def to_numbers(values: pd.Series, decimal: str | None = None, cure: str = _CURE) -> np.ndarray:
-    """Return floats, NaN where missing. Text that is no number is refused, as is infinity."""
+def to_numbers(
+    values: pd.Series, decimal: str | None = None, cure: str = _CURE, suffix: str = ""
+) -> np.ndarray:
+    """Return floats, NaN where missing. Infinity is refused, and any text but the `suffix`."""
     if values.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: column {values.name!r} is complex. Pass its real and "
@@ -37,7 +39,7 @@ def to_numbers(values: pd.Series, decimal: str | None = None, cure: str = _CURE)
     elif values.dtype.kind == "m":
         numbers = values.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
     else:
-        numbers = _read_numbers(values, decimal, cure)
+        numbers = _read_numbers(values, decimal, cure, suffix)
     if (infinite := np.isinf(numbers)).any():
         raise ValueError(
             f"{describe_cell(values, int(infinite.argmax()))}, and infinity cannot be used. "
@@ -46,9 +48,10 @@ def to_numbers(values: pd.Series, decimal: str | None = None, cure: str = _CURE)
     return numbers
 
 
-def _read_numbers(values: pd.Series, decimal: str | None, cure: str) -> np.ndarray:
+def _read_numbers(values: pd.Series, decimal: str | None, cure: str, suffix: str) -> np.ndarray:
     text = cells.as_text(values)
-    numbers = cells.parse_numbers(text, decimal or text_decimal(values))
+    bare = cells.without_unit(text, suffix)
+    numbers = cells.parse_numbers(bare, decimal or text_decimal(bare))
     if values.dtype == object:  # a real 1.234 among text is never a thousand
         real = np.array([isinstance(value, float) for value in values], dtype=bool)
         numbers[real] = values[real].to_numpy(dtype=float)
@@ -60,9 +63,9 @@ def _read_numbers(values: pd.Series, decimal: str | None, cure: str) -> np.ndarr
     return numbers
 
 
-def text_decimal(values: pd.Series) -> str:
+def text_decimal(text: pd.Series) -> str:
     """Return the decimal mark of a column of text: a point, unless its cells prove a comma."""
-    return "," if cells.decimal_marks(cells.as_text(values)) == {","} else "."
+    return "," if cells.decimal_marks(text) == {","} else "."
 
 
 def to_seconds(values: pd.Series, order: str | None = None) -> np.ndarray:
