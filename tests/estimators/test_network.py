@@ -15,6 +15,10 @@ RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (40, 2))
 Y = 100 + 20 * (X[:, 0] + 0.5 * RNG.normal(size=40))
 FIXED = {"n_neurons": 4, "variation": 2.0, "gain": 1.0, "noise": 0.7}
+POSITIVE_SETTINGS = (
+    *("n_neurons", "variation", "gain", "noise", "rho", "replicate", "restrict", "chains"),
+    *("draws", "max_time", "max_depth", "inner_draws", "target_acceptance"),
+)
 
 
 def network(**settings):
@@ -39,9 +43,9 @@ def test_predictions_summarise_the_draws(converged):
     assert std == pytest.approx(np.sqrt(f.var(axis=0) + noise**2))
     assert stats.norm.cdf(lower, f, noise).mean(axis=0) == pytest.approx(0.1)
     assert stats.norm.cdf(upper, f, noise).mean(axis=0) == pytest.approx(0.9)
-    assert pytest.approx(
-        np.quantile(f, [0.05, 0.95], 0)
-    ) == converged.predict_interval(X, of="mean").T
+    assert (
+        pytest.approx(np.quantile(f, [0.05, 0.95], 0)) == converged.predict_interval(X, of="mean").T
+    )
     density = stats.norm.pdf(Y, f, noise).mean(axis=0)
     assert converged.log_predictive_density(X, Y) == pytest.approx(np.log(density))
     assert converged.predict_frame(X, 0.8).to_numpy() == pytest.approx(
@@ -182,8 +186,7 @@ def with_value(array, value):
         ({"noise": 1e-200}, X, Y, "noise=1e-200"),
         *(
             ({name: value}, X, Y, f"{name}={value!r} is not allowed")
-            for name in ("n_neurons", "variation", "gain", "noise", "rho", "replicate", "restrict")
-            + ("chains", "draws", "max_time", "max_depth", "inner_draws", "target_acceptance")
+            for name in POSITIVE_SETTINGS
             for value in (0, -1, float("nan"), "many", True)
         ),
         ({"warmup": -1}, X, Y, "warmup=-1"),
