@@ -17,7 +17,9 @@ from pystan_mix.commands.stream import Streamed
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.chained import ChainedRegressor
 from pystan_mix.estimators.gp import TruncatedGPRegressor
+from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.registry import load
+from pystan_mix.estimators.storage import as_json
 from pystan_mix.tables import TableOptions, read_table, split_target
 
 _CHECKPOINT = "checkpoint.nc"
@@ -60,10 +62,12 @@ def run_fit(estimator: Regressor, request: FitRequest) -> None:
     }
     with claim_folder(out), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says it
-        if earlier:
+        if earlier and not isinstance(estimator, OnlineNetworkRegressor):
             estimator = _resumable(earlier, estimator, source)
         estimator._source = source
-        if streamed and isinstance(estimator, TruncatedGPRegressor):
+        if isinstance(estimator, OnlineNetworkRegressor):
+            estimator = _fit_online(estimator, earlier, X, y, checkpoint)
+        elif streamed and isinstance(estimator, TruncatedGPRegressor):
             streamed.fit(estimator, checkpoint)
         elif earlier and isinstance(estimator, ChainedRegressor):
             estimator.extend(checkpoint=checkpoint)
@@ -72,6 +76,25 @@ def run_fit(estimator: Regressor, request: FitRequest) -> None:
             estimator.fit(X, y, **saving)
         summary = write_results(estimator, out, began, superseded=checkpoint)
     print_summary(estimator, summary, out)
+
+
+def _fit_online(
+    asked: OnlineNetworkRegressor,
+    earlier: Path | None,
+    X: pd.DataFrame,
+    y: pd.Series,
+    checkpoint: Path,
+) -> Regressor:
+    """Fit the table, or go on from an `earlier` fit to its first rows: a table may have grown."""
+    source = asked._source = {**asked._source, "rows": len(y)}
+    if earlier is None:
+        return asked.fit(X, y, checkpoint=checkpoint)
+    known = load(earlier)._source.get("rows", len(y))
+    model = _resumable(earlier, asked, {"fingerprint": _fingerprint(X[:known], y[:known])})
+    model._source = source
+    if known < len(y):
+        return model.partial_fit(X[known:], y[known:], checkpoint=checkpoint)
+    return model.extend(checkpoint=checkpoint)
 
 
 def _earlier_fit(request: FitRequest) -> Path | None:
@@ -98,7 +121,7 @@ def _fingerprint(X: pd.DataFrame, y: pd.Series) -> str:
     return digest.hexdigest()
 
 
-def _resumable(path: Path, asked: Regressor, source: dict[str, Any]) -> ChainedRegressor:
+def _resumable(path: Path, asked: Regressor, source: dict[str, Any]) -> Any:
     earlier = load(path)
     cure = "Repeat the first command with --resume, or start anew with --overwrite."
     if type(earlier) is not type(asked):
@@ -107,14 +130,16 @@ def _resumable(path: Path, asked: Regressor, source: dict[str, Any]) -> ChainedR
         raise ValueError(f"Cannot resume: {path} was fitted to other data or columns. {cure}")
     before, now = earlier.get_params(), asked.get_params()
     free = {name: now.pop(name) for name in _FREE_ON_RESUME if name in now}
+    if isinstance(earlier, OnlineNetworkRegressor):  # its draws are the size of its reservoir
+        now["draws"] = free.pop("draws")
     if now["random_state"] is None:
         del now["random_state"]
     for name, value in now.items():
-        if value != before[name]:
+        if as_json(value) != before[name]:
             raise ValueError(
                 f"Cannot resume: {path} has {name}={before[name]!r}, not {value!r}. {cure}"
             )
-    if not isinstance(earlier, ChainedRegressor):
+    if not isinstance(earlier, ChainedRegressor | OnlineNetworkRegressor):
         raise ValueError(
             f"{path} is complete, and has no chains to extend. There is nothing to do."
         )
