@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import multiprocessing
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,12 @@ def remembered(out: Path, key: str, measure: Callable[[], Any]) -> Any:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def alone(measure: Callable[..., Any], *arguments: Any) -> Any:
+    """Measure in a new process, which inherits no threads and no peak of memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
 
 
 def write_table(out: Path, name: str, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:

@@ -5,20 +5,17 @@ posterior, the cost of a gradient beside the Stan-language program, and peak mem
 the coupled sampler's outer steps per second, and the share of them that is overhead.
 """
 
-import multiprocessing
 import os
 import resource
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import arviz_stats
 import numpy as np
-from common import Split, parser, standard_split, write_table
+from common import Split, alone, parser, standard_split, write_table
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import MinMaxScaler
 
@@ -162,12 +159,6 @@ def memory(split: Split) -> list[dict[str, Any]]:
         model.save(Path(folder) / "model.nc")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return [{"draws per chain": model.datatree_["posterior"].sizes["draw"], "peak MB": peak}]
-
-
-def alone(measure: Callable[..., Any], *arguments: Any) -> Any:
-    """Measure in a new process, which inherits no threads and no peak of memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
 
 
 def main() -> None:

@@ -82,7 +82,10 @@ def draw(table: pd.DataFrame) -> Any:
         axes.set_yticks(np.log2(WIDTHS), np.square(WIDTHS))
         axes.set(xlabel="βn", ylabel="Kd", title=title)
 
-    texts = [f"{row.T:.2f}\n{row.lower:.2f}–{row.upper:.2f}" for row in table.itertuples()]
+    texts = [
+        f"{row.T:.2f}\n{row.lower:.2f}–{row.upper:.2f}" if row.upper > 0.1 else f"{row.T:.1g}"
+        for row in table.itertuples()
+    ]
     cells(curvature, table["verdict"].map(COLOURS), texts, "T: holds (green), violated (red)")
     for axes, sampler in zip(mixing, ("gibbs", "direct"), strict=True):
         rhat, ess = table[f"{sampler} R-hat"], table[f"{sampler} ESS"]

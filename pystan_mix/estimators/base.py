@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
 from pystan_mix import __version__
+from pystan_mix.diagnostics.calibration import Calibration, judge_leave_one_out, pointwise_tree
 from pystan_mix.diagnostics.convergence import Diagnosis
 from pystan_mix.estimators import storage
 from pystan_mix.estimators.mixture import Mixture
@@ -34,7 +35,6 @@ from pystan_mix.settings import (
 from pystan_mix.tables import Encoder
 
 if TYPE_CHECKING:
-    from pystan_mix.diagnostics.calibration import Calibration
     from pystan_mix.report.page import Section
 
 MAX_PREDICTED_DRAWS = 5e8
@@ -96,8 +96,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Return this model's part of summary.json, which has at least "sampler"."""
         raise NotImplementedError
 
-    def _calibration(self) -> "Calibration":
-        from pystan_mix.diagnostics.calibration import judge_leave_one_out
+    def _pointwise(self, rows: np.ndarray | slice, every: int) -> xr.DataTree:
+        """Return the draws of f and the log-likelihood at some training rows, in the units of y."""
+        inputs, y = self._training_rows
+        f = self._target.restore(self._function_draws(inputs[rows], every))
+        return pointwise_tree(y[rows], f, self._target.spread * self._noise_draws()[:, ::every])
+
+    def _calibration(self) -> Calibration:
         from pystan_mix.estimators.findings import left_out
 
         return judge_leave_one_out(left_out(self))

@@ -116,6 +116,8 @@ class ChainedRegressor(Regressor):
         after_block = None if checkpoint is None else self._checkpointer(checkpoint, adopt)
         engine.sample(runner, self._sampler(), plan, chains, shortfall, after_block)
         adopt(chains)
+        if checkpoint is not None:
+            self.save(checkpoint)
 
     def _adopt(self, tree: xr.DataTree, record: Record) -> None:
         self.datatree_, self._record = tree, record

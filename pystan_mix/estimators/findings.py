@@ -11,7 +11,6 @@ from pystan_mix.diagnostics.calibration import (
     LeaveOneOut,
     judge_leave_one_out,
     leave_one_out,
-    pointwise_tree,
 )
 from pystan_mix.estimators.rows import spread_rows
 from pystan_mix.estimators.storage import replacing
@@ -51,12 +50,8 @@ def columns(estimator: "Regressor") -> Section:
 
 def left_out(estimator: "Regressor") -> LeaveOneOut | str:
     """Return PSIS-LOO for a sample of the training rows, in the units of y."""
-    inputs, y = estimator._training_rows
-    rows = spread_rows(len(y), _CHECKED_ROWS)
-    every = -(-estimator._n_draws // _LOO_DRAWS)
-    f = estimator._target.restore(estimator._function_draws(inputs[rows], every))
-    noise = estimator._target.spread * estimator._noise_draws()[:, ::every]
-    return leave_one_out(pointwise_tree(y[rows], f, noise))
+    rows = spread_rows(len(estimator._training_rows[1]), _CHECKED_ROWS)
+    return leave_one_out(estimator._pointwise(rows, -(-estimator._n_draws // _LOO_DRAWS)))
 
 
 def predictive_checks(estimator: "Regressor") -> list[Section]:

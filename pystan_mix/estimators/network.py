@@ -32,6 +32,7 @@ from pystan_mix.settings import (
     check_count,
     check_fraction,
     check_positive,
+    check_size,
     resolve_seed,
     stream,
 )
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
 _PREDICTION_NEURONS = 2**17
 _FEWEST_PREDICTION_DRAWS = 1000
 _CHOICE_STREAM = 2**31
+_MOST_LOO = 5e7
 
 
 class NetworkRegressor(ChainedRegressor):
@@ -176,6 +178,15 @@ class NetworkRegressor(ChainedRegressor):
         with Runner(self.n_jobs, progress=self.progress) as runner:
             self.audit_ = run_audit(runner, self._audited_fit(), points, draws, max_time, seed)
         return self.audit_
+
+    def loo(self) -> Any:
+        """Return ArviZ's PSIS-LOO over all the training rows, in the units of y."""
+        import arviz_stats
+
+        check_is_fitted(self)
+        cure = "The report has PSIS-LOO for a sample of the rows."
+        check_size("The pointwise log-likelihood", self._rows_used * self._n_draws, _MOST_LOO, cure)
+        return arviz_stats.loo(self._pointwise(slice(None), every=1), pointwise=True)
 
     def _check_settings(self) -> None:
         check_count("n_neurons", self.n_neurons, "auto")

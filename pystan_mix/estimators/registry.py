@@ -27,5 +27,9 @@ def load(path: str | os.PathLike[str]) -> Regressor:
             f"{', '.join(sorted(unknown or [header['estimator']]))}. Upgrade pystan-mix."
         )
     estimator = model(**header["settings"])
-    estimator._restore(tree, header)
+    try:
+        estimator._restore(tree, header)
+        estimator._n_draws  # noqa: B018 - some estimators restore without looking at their draws
+    except KeyError as error:
+        raise storage.unreadable(path, error) from None
     return estimator

@@ -51,6 +51,14 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, header: dict[str, Any
         stamped.to_netcdf(draft, engine="h5netcdf")
 
 
+def unreadable(path: str | os.PathLike[str], cause: Exception) -> ValueError:
+    """Return the error for a file that is not whole."""
+    return ValueError(
+        f"{path} is not a saved fit, or it is truncated or damaged ({cause}). "
+        "Copy it again from where it was saved, or fit again."
+    )
+
+
 def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, dict[str, Any]]:
     """Return the tree and the header of a saved fit."""
     if not Path(path).is_file():
@@ -58,10 +66,7 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, dict[str, Any]]:
     try:
         tree = xr.load_datatree(path, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise ValueError(
-            f"{path} is not a saved fit, or it is truncated or damaged ({error}). "
-            "Copy it again from where it was saved, or fit again."
-        ) from None
+        raise unreadable(path, error) from None
     if _VERSION_KEY not in tree.attrs or _HEADER_KEY not in tree.attrs:
         raise ValueError(
             f"{path} is a netCDF file, but not one that pystan-mix saved. Give a file that `save` "

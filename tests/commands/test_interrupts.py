@@ -82,7 +82,17 @@ def test_a_killed_run_resumes_from_its_checkpoint(tmp_path):
 def test_a_resumed_run_equals_one_that_was_never_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(chains, "_BLOCK_WORK", 0.0)  # blocks of ten draws
     model = NetworkRegressor(2, sampler="gibbs", warmup=5, draws=30, random_state=0, progress=False)
-    model.fit(X, Y, checkpoint=tmp_path / "checkpoint.nc")
-    partial = load(tmp_path / "checkpoint.nc")
-    assert partial.datatree_["posterior"].sizes["draw"] < 30
-    assert np.array_equal(partial.extend().predict_draws(X), model.predict_draws(X))
+    checkpoint, add_block = tmp_path / "checkpoint.nc", chains._add_block
+
+    def interrupted(*arguments):
+        if checkpoint.exists():
+            raise KeyboardInterrupt
+        add_block(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(chains, "_add_block", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, Y, checkpoint=checkpoint)
+    assert load(checkpoint).datatree_["posterior"].sizes["draw"] == 10
+    load(checkpoint).extend(checkpoint=checkpoint)
+    assert np.array_equal(load(checkpoint).predict_draws(X), model.fit(X, Y).predict_draws(X))

@@ -53,6 +53,12 @@ def test_predictions_summarise_the_draws(converged):
     )
 
 
+def test_loo_is_a_little_below_the_fit_to_the_same_rows(converged):
+    loo = converged.loo()
+    assert loo.elpd + loo.p == pytest.approx(converged.log_predictive_density(X, Y).sum())
+    assert 1 < loo.p < 4  # a nearly linear network with three inputs
+
+
 def test_a_row_is_predicted_alike_among_many(converged):
     many = converged.predict_frame(np.tile(X, (20, 1))).to_numpy()
     assert many[-1] == pytest.approx(converged.predict_frame(X[-1:]).to_numpy()[0], rel=1e-12)
