@@ -70,7 +70,7 @@ class OnlineNetworkRegressor(WindowedRegressor):
         chains: int = 8,
         draws: int | str = "auto",
         moves: int = 1,
-        max_depth: int = 7,
+        max_depth: int = 8,
         kernel: str = "auto",
         random_state: Any = None,
         n_jobs: int | None = -1,

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 MAX_EVIDENCE_ERROR = 1.0
 MIN_PREDICTION_ESS = 50
-# Resampling keeps about half of the particles, so moves that add nothing leave no more than this.
-_LEAST_DISTINCT = 0.7
+# One resampling keeps more than this share of the particles, even if the move then adds nothing.
+_LEAST_DISTINCT = 0.2
+# Trouble in the sequence of a V with less probability than this does not reach the results.
+_NEGLIGIBLE = 1e-3
 _FEWEST_GROUPS = 4
 _MONITORED_ROWS = 64
 _MOST_STRAYS = 0.5
@@ -44,7 +46,7 @@ def diagnose_sequence(model: "OnlineNetworkRegressor") -> Diagnosis:
         (problems if worst > _MOST_STRAYS else notes).append(
             f"After the window, {listed(found)} left the range or the levels that set the scaling, "
             f"in up to {max(worst, 0.01):.0%} of the rows. Numbers there are compressed, and new "
-            "levels count as the average level. Give ranges, raise window, or shuffle a sorted table."
+            "levels count as the average level. Give ranges, raise window, or shuffle the rows."
         )
     if not len(later):
         notes.append(
@@ -76,25 +78,24 @@ def prediction_ess(model: "OnlineNetworkRegressor") -> float:
 
 
 def distinct_share(model: "OnlineNetworkRegressor") -> float:
-    """Return the average share of a group's particles that differ just after a move."""
-    state, weights = model._state, model.variation_weights_
-    moved = weights @ state["moves"].sum(axis=1) * state["log_weights"].shape[-1]
-    return float(weights @ state["distinct"].sum(axis=1) / moved) if moved else 1.0
+    """Return the least share of a group's particles that ever differed just after a move."""
+    state, likely = model._state, model.variation_weights_ > _NEGLIGIBLE
+    return float(state["fewest_distinct"][likely].min() / state["log_weights"].shape[-1])
 
 
 def _particle_problems(model: "OnlineNetworkRegressor", ess: float) -> list[str]:
     settings, error = model._fitted_settings, model.log_normaliser_errors_[-1]
-    problems = []
-    if collapsed := int(model._state["collapsed_rows"].max()):
+    problems, likely = [], model.variation_weights_ > _NEGLIGIBLE
+    if collapsed := int(model._state["collapsed_rows"][likely].max()):
         problems.append(
             f"The particles collapsed at {counted(collapsed, 'row')}, which {MOST_STAGES} stages "
-            "of tempering could not ease in. Look for outliers, and raise noise or let it be learned."
+            "of tempering could not ease in. Look for outliers, and raise noise or learn it."
         )
     # On a lattice the posterior itself may sit on a few points, so copies are no sign of trouble.
     if settings["prior"] == "uniform" and (distinct := distinct_share(model)) < _LEAST_DISTINCT:
         problems.append(
-            f"The particles are collapsing: only {distinct:.0%} of them differ after a move. Raise "
-            "moves, or raise noise or let it be learned."
+            f"The particles collapsed: after one move, only {distinct:.0%} of a group differed. "
+            "Look for outliers, raise moves, and raise noise or learn it."
         )
     if settings["chains"] < _FEWEST_GROUPS:
         problems.append(
@@ -108,8 +109,13 @@ def _particle_problems(model: "OnlineNetworkRegressor", ess: float) -> list[str]
             f"{_MORE} The forecasts' own record is unaffected: each was made before its row."
         )
     if not ess >= MIN_PREDICTION_ESS:
+        ensemble = (
+            " Each group has collapsed to about one network. Pooled, they often still predict well,"
+            " but as an ensemble and not as the posterior: rely on the forecasts' record."
+        )
         problems.append(
             f"The groups of particles disagree about the predictions: together they are worth "
             f"{int(ess)} independent draws, and {MIN_PREDICTION_ESS} are needed. {_MORE}"
+            + (ensemble if ess < 2 * settings["chains"] else "")
         )
     return problems

@@ -113,7 +113,7 @@ def _particles(model: "OnlineNetworkRegressor") -> Section:
             ("Its standard error", number(errors[-1], 2)),
             ("Resample-and-move steps in a group", number(state["moves"].mean())),
             ("Rows tempered in a group", number(state["tempered_rows"].mean())),
-            ("Particles that differ after a move", f"{distinct_share(model):.0%}"),
+            ("Fewest particles that differed after a move", f"{distinct_share(model):.0%}"),
         ]
     shown = errors if model.sampler_ == "smc" else None
     return sections.particle_section(model.diagnose(), shown, MAX_EVIDENCE_ERROR, rows)

@@ -69,7 +69,7 @@ def measure_regret(model: "OnlineNetworkRegressor", competitor_values: Any) -> R
     )
     errors, steps = y[skipped:] - g, np.arange(1, len(y) + 1)
 
-    # Lemma 9 bounds -log Z_n over all the rows. The window's own part of it is known, and comes off.
+    # Lemma 9 bounds -log Z_n over all the rows. The window's own part is known, and comes off.
     misses = np.cumsum(np.square(y - _hull_fit(model, setting, model._design(inputs), y)))
     loss = np.square(np.sqrt(misses) + np.sqrt(steps * theory.lemma11_error(setting, "sharp"))) / 2
     cost = setting.log_size("sharp") + np.log(len(model._variations))

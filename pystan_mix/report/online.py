@@ -153,7 +153,7 @@ def variation_section(values: Sequence[float], shares: np.ndarray, evidence: np.
         axes.legend(title="V", loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(values) // 11))
 
     text = (
-        f"Each V has its own sequence, and they are averaged by evidence. V = {values[best]:g} ends "
+        f"Each V has its own sequence, and evidence averages them. V = {values[best]:g} ends "
         f"with probability {shares[-1, best]:.0%}."
     )
     if len(values) > 1 and best in (order[0], order[-1]):

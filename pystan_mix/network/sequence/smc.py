@@ -21,7 +21,7 @@ from pystan_mix.settings import stream
 RESAMPLE_BELOW, TEMPER_BELOW, _STAGE_END = 0.5, 0.25, 0.35
 MOST_STAGES = 50
 _FIRST_STEP = 0.5
-_TALLIES = ("moves", "tempered_rows", "collapsed_rows", "distinct")
+_TALLIES = ("moves", "tempered_rows", "collapsed_rows")
 
 
 class Moves(Protocol):
@@ -112,6 +112,7 @@ class Smc:
             "kept_step": np.zeros(self.slots, dtype=int),
             "log_evidence": np.array(0.0),
             "step_size": np.array(_FIRST_STEP),
+            "fewest_distinct": np.array(self.particles),
         } | {name: np.array(0) for name in _TALLIES}
 
     def _advance_group(
@@ -195,7 +196,8 @@ def _renew(
     group["log_weights"] = np.full(count, -np.log(count))
     group["moves"] += 1
     # A particle that stayed put comes back from CmdStan with a rounding error of its own.
-    group["distinct"] += len(np.unique(group["weights"].reshape(count, -1).round(5), axis=0))
+    distinct = len({one.tobytes() for one in np.rint(1e5 * group["weights"]).astype(int)})
+    group["fewest_distinct"] = np.minimum(group["fewest_distinct"], distinct)
 
 
 def _keep(rng: np.random.Generator, group: State, step: int) -> None:
