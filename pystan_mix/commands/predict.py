@@ -20,6 +20,7 @@ def run_predict(
         options,
         missing=(*options.missing, *estimator._source.get("missing", ())),
         date_format=options.date_format or estimator._source.get("date_format"),
+        keep_empty_rows=True,
     )
     kept = spreadsheet_safe(read_text_columns(table, keep, options)) if keep else None
     predictions = estimator.predict_frame(read_table(table, options), level)

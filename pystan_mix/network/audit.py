@@ -23,7 +23,7 @@ from pystan_mix.network.reverse import INNER_DEPTH, Condition, sample_conditiona
 from pystan_mix.network.spectrum import largest_curvature, largest_variance
 from pystan_mix.settings import stream
 
-_AUTO_WORK = 22.0  # nominal seconds
+_AUTO_WORK = 28.0  # nominal seconds
 _CHAINS = 4
 _WARMUP = 150
 _DRAWS = (100, 1000)  # the range of draws="auto"
@@ -65,40 +65,37 @@ def run_audit(
     network = fit.network
     for program in ("conditional", "direct"):
         network_program(program, network.kernel).executable()
-    budget = _AUTO_WORK if max_time == "auto" else float(max_time)
-    if draws == "auto":  # one more share is for the chains on p(w)
-        affordable = budget / (points + 1) / _work(network, 1, 2**INNER_DEPTH / 2) - _WARMUP
-        draws = int(np.clip(affordable, *_DRAWS))
     weights = fit.draws["weights"].reshape(-1, *network.shape)
     scalars = fit.draws["scalars"].reshape(-1, 3)
     chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
 
     curvatures, checks, posterior = [], [], None
-    began, work = time.perf_counter(), 0.0
-    next_cost = _work(network, _WARMUP + draws, 2**INNER_DEPTH / 2)
-
-    def affordable_next() -> bool:
-        return (work if max_time == "auto" else time.perf_counter() - began) + next_cost <= budget
-
-    with runner.bar("Auditing", points + 1):
+    left = _AUTO_WORK if max_time == "auto" else float(max_time)
+    iteration_cost = _iteration_work(network, 2**INNER_DEPTH)  # the worst case, until measured
+    with runner.bar("Auditing", points):
         for point, index in enumerate(chosen):
-            if not affordable_next():
+            length = draws
+            if draws == "auto":  # the first point takes two shares, for the chains on p(w)
+                shares = points - point + (point == 0)
+                length = int(np.clip(left / shares / iteration_cost - _WARMUP, *_DRAWS))
+            iterations = _WARMUP + length
+            if iterations * iteration_cost > left:
+                runner.advance(points - point)
                 break
-            rng, point_began = stream(seed, _STREAM, point), time.perf_counter()
+            rng, began = stream(seed, _STREAM, point), time.perf_counter()
             curvature, check, leapfrogs = _visit(
-                runner, rng, network, weights[index], scalars[index], draws, points
+                runner, rng, network, weights[index], scalars[index], length, points
             )
             curvatures.append(curvature)
             checks.append(check)
-            work += _work(network, _WARMUP + draws, leapfrogs)
-            next_cost = (
-                work / len(checks) if max_time == "auto" else time.perf_counter() - point_began
-            )
+            iteration_cost = _iteration_work(network, leapfrogs)
+            if max_time != "auto":
+                iteration_cost = (time.perf_counter() - began) / iterations
+            left -= iterations * iteration_cost
+            if point == 0 and iterations * iteration_cost <= left:
+                posterior = _posterior_mixing(runner, rng, network, scalars[index], length)
+                left -= iterations * iteration_cost
             runner.advance(1)
-            if point == 0 and affordable_next():
-                posterior = _posterior_mixing(runner, rng, network, scalars[index], draws)
-                work += next_cost
-                runner.advance(1)
     return conclude(
         fit.sampler,
         bool(network.learned.any()),
@@ -117,9 +114,10 @@ def unmeasured_audit(fit: AuditedFit) -> Audit:
     return conclude(fit.sampler, learned, certify(fit), (), (), None, _outer_mixing(fit), 0)
 
 
-def _work(network: Network, iterations: int, leapfrogs: float) -> float:
+def _iteration_work(network: Network, leapfrogs: float) -> float:
+    """Return the nominal seconds of one iteration of all the chains."""
     each = leapfrogs * leapfrog_work(network) + 1e-6 * np.prod(network.shape)
-    return float(_CHAINS * iterations * (each + launch_work(network) / _WARMUP))
+    return float(_CHAINS * (each + launch_work(network) / _WARMUP))
 
 
 def _visit(

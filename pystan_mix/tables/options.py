@@ -20,6 +20,8 @@ class TableOptions:
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    # For prediction: a row of empty cells above other rows is an observation with nothing known.
+    keep_empty_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.sep is not None:

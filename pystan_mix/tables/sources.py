@@ -49,14 +49,14 @@ def open_source(path: Path, options: TableOptions, *, verbatim: bool = False) ->
     if signature == b"PAR1":
         return Source(_parquet_batches(path, verbatim))
     if signature == b"PK\x03\x04":
-        return Source(_batches(_sheet_rows(path, options.sheet, verbatim), verbatim))
+        return Source(_batches(_sheet_rows(path, options.sheet, verbatim), options, verbatim))
     if signature == b"\xd0\xcf\x11\xe0":
         raise ValueError(
             f"{path} is an old .xls workbook or has a password. Save it as plain .xlsx or as CSV."
         )
     encoding = options.encoding or _encoding(path)
     sep = options.sep or _separator(path, encoding)
-    return Source(_batches(_text_rows(path, encoding, sep), verbatim), sep)
+    return Source(_batches(_text_rows(path, encoding, sep), options, verbatim), sep)
 
 
 def _encoding(path: Path) -> str:
@@ -110,7 +110,7 @@ def _sheet_rows(path: Path, name: str | None, verbatim: bool) -> Iterator[Row]:
         sheet.reset_dimensions()  # some programs record a wrong size
         for values in sheet.iter_rows(values_only=True):
             row = [_cell_text(value, verbatim) for value in values]
-            yield SheetRow(row) if any(row) else []
+            yield SheetRow(row if any(row) else [])
 
     try:
         with (
@@ -141,17 +141,21 @@ def _cell_text(value: object, verbatim: bool) -> str:
     return text + "0" if isinstance(value, float) and text[-4:-3] == "." and not verbatim else text
 
 
-def _batches(rows: Iterator[Row], quiet: bool) -> Iterator[pd.DataFrame]:
+def _batches(rows: Iterator[Row], options: TableOptions, quiet: bool) -> Iterator[pd.DataFrame]:
     head = list(islice(rows, HEAD_ROWS))
     _check_width(max(map(len, head), default=0))
     layout = find_layout(head)
     size = max(BATCH_CELLS // layout.header_fields, 2 * FOOTER_ROWS)
     single = len(layout.columns) == 1
     batch: list[Row] = []
+    empty, gap = [""] * layout.header_fields, 0
     for number, row in enumerate(chain(head[layout.start :], rows), layout.start + 1):
         # In a file of one column, "" is how a missing value is written.
         if not "".join(row).strip() and not (single and row == [""]):
+            gap += options.keep_empty_rows and (len(row) > 1 or isinstance(row, SheetRow))
             continue
+        batch += [empty] * gap
+        gap = 0
         if len(row) != layout.header_fields or len(row) > layout.most_fields:
             if layout.overflows(row) and not isinstance(row, SheetRow):
                 raise ValueError(
@@ -161,11 +165,13 @@ def _batches(rows: Iterator[Row], quiet: bool) -> Iterator[pd.DataFrame]:
                 )
             row = (row + [""] * layout.header_fields)[: layout.header_fields]
         batch.append(row)
-        if len(batch) == size:
+        if len(batch) >= size:
             yield _frame(batch[:-FOOTER_ROWS], layout)
             batch = batch[-FOOTER_ROWS:]
     for _ in range(FOOTER_ROWS):
-        if len(batch) > 1 and layout.is_footer(batch[-1]):
+        if batch and batch[-1] is empty:  # it only set a footer apart
+            batch.pop()
+        elif len(batch) > 1 and layout.is_footer(batch[-1]):
             footer = quoted(tidy(" ".join(batch.pop())))
             if not quiet:
                 warnings.warn(f"Skipped a total or note below the table: {footer}.", stacklevel=2)

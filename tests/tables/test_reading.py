@@ -341,3 +341,16 @@ def test_the_memory_of_blocks_does_not_grow_with_the_file(save, monkeypatch):
         return most
 
     assert peak(40_000) < 1.5 * peak(4_000)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_for_prediction_an_empty_row_among_others_keeps_its_place(tmp_path, suffix):
+    path = tmp_path / f"new.{suffix}"
+    frame = pd.DataFrame(
+        {"a": [1, None, 3, None, "Total", None], "b": [4, None, 6, None, 10, None]}
+    )
+    (frame.to_csv if suffix == "csv" else frame.to_excel)(path, index=False)
+    options = TableOptions(keep_empty_rows=True)
+    with pytest.warns(UserWarning, match="Skipped a total"):
+        np.testing.assert_array_equal(read_table(path, options)["b"], [4, np.nan, 6])
+    assert list(read_text_columns(path, ["a"], options)["a"]) == ["1", "", "3"]
