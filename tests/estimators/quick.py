@@ -1,0 +1,36 @@
+"""Each estimator with the shortest settings that still learn, and a table of mixed columns."""
+
+import numpy as np
+import pandas as pd
+
+from pystan_mix import NetworkRegressor, OnlineNetworkRegressor, TruncatedGPRegressor
+
+NAMES = ("network", "gp", "online")
+
+
+def quick(name, **changes):
+    model = {
+        "network": NetworkRegressor(
+            2, sampler="direct", chains=2, warmup=40, draws=10, max_depth=5
+        ),
+        "gp": TruncatedGPRegressor(32, method="exact", draws=20),
+        "online": OnlineNetworkRegressor(
+            2, gain=2.0, noise=0.6, variation=3.0, particles=16, chains=2, draws=20, max_depth=5
+        ),
+    }[name]
+    return model.set_params(random_state=0, progress=False, **changes)
+
+
+def mixed_table():
+    """Return 40 rows without random numbers, so that they are the same in every release."""
+    row = np.arange(40)
+    X = pd.DataFrame(
+        {
+            "mg/L": np.where(row == 3, np.nan, np.sin(row) + 2),
+            "état": np.array(["a/b", "<c>", "d"])[row % 3],
+            "treated": row % 4 == 0,
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(row * 7 % 40, "D"),
+            "same": 1,
+        }
+    )
+    return X, pd.Series(10 * np.sin(row) + 4 * (row % 3) + 3 * np.cos(row**2), name="y/kg")

@@ -1,0 +1,19 @@
+"""Save each estimator in the current format, after its version has been raised.
+
+Run `python -m tests.saved.add_current` from the root. Existing files are never rewritten.
+"""
+
+from pathlib import Path
+
+from pystan_mix.estimators.storage import FORMAT_VERSION
+from tests.estimators.quick import NAMES, mixed_table, quick
+
+X, y = mixed_table()
+for name in NAMES:
+    path = Path(__file__).with_name(f"{name}-{FORMAT_VERSION}.nc")
+    if not path.exists():
+        model = quick(name).fit(X, y)
+        if name == "network":
+            model.audit(points=1, draws=50)
+        model.save(path)
+        model.predict_frame(X).to_csv(path.with_suffix(".csv"), index=False)

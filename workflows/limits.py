@@ -1,0 +1,99 @@
+"""Do time and memory grow linearly, and can a million rows be predicted? About 7 minutes.
+
+Each model is fitted to concrete and to ten times its rows (copies with a little noise), with fixed
+run lengths. Then a default network fit of concrete predicts a million rows with intervals.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import alone, parser, read_benchmark, standard_split, write_table
+
+import pystan_mix
+
+QUIET = {"random_state": 0, "progress": False}
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
+def enlarged(X: np.ndarray, rows: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(np.resize(X, (rows, X.shape[1])), 0.01 * X.std(axis=0))
+
+
+def fit_at(data: Path, name: str, times: int) -> dict[str, Any]:
+    warnings.simplefilter("ignore")
+    X, y = read_benchmark(data, "concrete")
+    model = {
+        "network": pystan_mix.NetworkRegressor(
+            32, sampler="direct", warmup=50, draws=50, max_depth=7
+        ),
+        "gp": pystan_mix.TruncatedGPRegressor(256, length_scale=2.0),
+        "online": pystan_mix.OnlineNetworkRegressor(8, particles=16, chains=2, max_depth=6),
+    }[name].set_params(**QUIET)
+    model.fit(X[:50], y[:50])  # compile, and import
+    X, y = enlarged(X, times * len(y)), np.tile(y, times)
+    began = time.perf_counter()
+    model.fit(X, y)
+    seconds = time.perf_counter() - began
+    return {"model": name, "rows": len(y), "seconds": seconds, "peak MB": peak_megabytes()}
+
+
+def default_fit(data: Path, path: Path) -> dict[str, Any]:
+    warnings.simplefilter("ignore")
+    X, y, X_test, y_test = standard_split(data, "concrete")
+    began = time.perf_counter()
+    model = pystan_mix.NetworkRegressor(**QUIET).fit(X, y)
+    seconds = time.perf_counter() - began
+    model.save(path)
+    lower, upper = model.predict_interval(X_test).T
+    return {
+        "seconds": seconds,
+        "worst R-hat": model.diagnose().max_rhat,
+        "RMSE": np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2)),
+        "log-likelihood": model.log_predictive_density(X_test, y_test).mean(),
+        "90% coverage": np.mean((lower <= y_test) & (y_test <= upper)),
+    }
+
+
+def predict_a_million(data: Path, path: Path) -> dict[str, Any]:
+    warnings.simplefilter("ignore")
+    X, model = enlarged(read_benchmark(data, "concrete")[0], 10**6), pystan_mix.load(path)
+    began = time.perf_counter()
+    rows = len(model.predict_frame(X))
+    return {"rows": rows, "seconds": time.perf_counter() - began, "peak MB": peak_megabytes()}
+
+
+def help_seconds() -> float:
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "pystan_mix", "--help"], check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def main() -> None:
+    parts = ["growth", "default", "predict"]
+    options = parser(__doc__, needs_data=True)
+    options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = options.parse_args()
+    data, out = arguments.data, arguments.out
+    write_table(
+        out, "limits_help", [{"seconds for --help": np.median([help_seconds() for _ in range(5)])}]
+    )
+    if "growth" in arguments.only:
+        cases = [(name, times) for name in ("network", "gp", "online") for times in (1, 10)]
+        write_table(out, "limits_growth", [alone(fit_at, data, *case) for case in cases])
+    if "default" in arguments.only:
+        write_table(out, "limits_default", [alone(default_fit, data, out / "concrete.nc")])
+    if "predict" in arguments.only:
+        write_table(out, "limits_predict", [alone(predict_a_million, data, out / "concrete.nc")])
+
+
+if __name__ == "__main__":
+    main()
