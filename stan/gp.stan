@@ -57,10 +57,9 @@ parameters {
   vector<offset=location, multiplier=spread>[n_sampled] beta;
 }
 model {
-  vector[2] scalars = centre;
-  scalars[learned] = exp(log_scalars);
-  real amplitude = scalars[1];
-  real noise = scalars[2];
+  // Not by assigning into a copy of centre: under --O1, CmdStan 2.39 then overwrites centre itself.
+  real amplitude = learn[1] ? exp(log_scalars[1]) : centre[1];
+  real noise = learn[2] ? exp(log_scalars[sum(learn)]) : centre[2];
 
   log_scalars ~ normal(log(centre[learned]), prior_log_sd);
   log_length_scales ~ normal(log(length_centre), prior_log_sd);
@@ -81,15 +80,15 @@ generated quantities {
   // beta; or, if the length scales are sampled, Lambda^(-1/2) theta.
   vector[integrated * draw_coefficients * (r + k)] coefficients;
   if (size(coefficients) > 0) {
-    vector[2] scalars = centre;
-    scalars[learned] = exp(log_scalars);
+    real amplitude = learn[1] ? exp(log_scalars[1]) : centre[1];
+    real noise = learn[2] ? exp(log_scalars[sum(learn)]) : centre[2];
     if (d > 0) {
       coefficients = coefficients_rng(y, tensor_terms(X, exp(log_length_scales), design_precision,
-                                                      degrees), scalars[1], scalars[2]);
+                                                      degrees), amplitude, noise);
     } else {
-      vector[r] precision = square(singular_values) + square(scalars[2] / scalars[1]);
+      vector[r] precision = square(singular_values) + square(noise / amplitude);
       coefficients = to_vector(normal_rng(singular_values .* projections ./ precision,
-                                          scalars[2] * inv_sqrt(precision)));
+                                          noise * inv_sqrt(precision)));
     }
   }
 }

@@ -1,6 +1,7 @@
 """The groups of a Gaussian process's DataTree. Saved files hold these names, so none may change."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -44,11 +45,12 @@ def model_groups(basis: Basis, spectrum: Spectrum) -> dict[str, xr.Dataset]:
 
 def read_model(tree: xr.DataTree) -> tuple[Basis, Spectrum]:
     """Undo `model_groups`."""
-    basis, statistics = (
-        {str(name): part.values if part.ndim else part.item() for name, part in tree[group].items()}
-        for group in ("basis", "statistics")
-    )
-    return Basis(**basis), Spectrum(**statistics)
+
+    def fields(group: str) -> dict[str, Any]:
+        parts = tree[group].items()
+        return {str(name): part.to_numpy() if part.ndim else part.item() for name, part in parts}
+
+    return Basis(**fields("basis")), Spectrum(**fields("statistics"))
 
 
 def draw_groups(draws: Draws, features: Sequence[str]) -> dict[str, xr.Dataset]:

@@ -122,7 +122,7 @@ class _Search:
         z = np.zeros(len(point) - 2)
         if self.length_medians is not None:
             z = (point[:-2] - np.log(self.length_medians)) / PRIOR_LOG_SD
-        return z @ z / 2 - value - belief, np.r_[z / PRIOR_LOG_SD, -pull] - gradient
+        return float(z @ z) / 2 - value - belief, np.r_[z / PRIOR_LOG_SD, -pull] - gradient
 
     def climb(self, evidence: Evidence, start: np.ndarray, steps: int) -> np.ndarray:
         # L-BFGS-B's first step is the gradient itself. Scaled to length 1, it cannot leap onto

@@ -18,6 +18,7 @@ from pystan_mix.gp.statistics import Spectrum
 
 PROGRAM = Program("gp", ("gp.stanfunctions",))
 _SHORTEST_WITH_METRIC = 150  # CmdStan's windows need this much warm-up
+_FEW_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,8 @@ class Nuts:
             stan.Tuning(state["step_size"][0], state["metric"][0]),
             rng,
             **length,
-            target_acceptance=0.8 if self.rows is None else 0.9,
+            # With few rows, the curvature varies much across the posterior of the scales.
+            target_acceptance=0.95 if self._n_scales and self.spectrum.rows < _FEW_ROWS else 0.8,
             progress=True,
         )
         moved = {

@@ -1,0 +1,76 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from pystan_mix import theory
+from pystan_mix.gp.basis import Basis, omitted_share
+from pystan_mix.gp.evidence import full_evidence, truncated_evidence
+from pystan_mix.gp.posterior import log_evidence
+from pystan_mix.gp.statistics import Spectrum
+from tests.gp.examples import dense_process, wavy
+
+
+def basis_of(lengths, n_terms):
+    d = len(lengths)
+    first = Basis(np.zeros(d), np.ones(d), 0.25, np.array(lengths), np.zeros((1, d), int))
+    return first.leading(n_terms)
+
+
+@pytest.mark.parametrize("lengths", [[0.5, 1.0, 3.0], [1.0, 1.0, 1.0], [900.0, 1.0, 0.8]])
+def test_the_terms_are_those_of_largest_eigenvalue(lengths):
+    basis = basis_of(lengths, 100)
+    each = [theory.gp_eigenvalues(40, a=a) for a in basis.rates]
+    grid = sorted(map(np.prod, itertools.product(*each)), reverse=True)
+    np.testing.assert_allclose(basis.eigenvalues, grid[:100], rtol=1e-5)
+    assert len(np.unique(basis.degrees, axis=0)) == 100
+
+
+def test_many_inputs_need_no_grid():
+    degrees = basis_of([20.0] * 300, 1000).degrees
+    assert np.bincount(degrees.sum(axis=1)).tolist() == [1, 300, 699]
+
+
+def test_terms_are_products_of_the_inputs_own():
+    basis, (X, _) = basis_of([0.7, 2.0, 1.1, 50.0], 200), wavy(9, 4)
+    expected = np.sqrt(basis.eigenvalues)
+    for x, a, degrees in zip(X.T, basis.rates, basis.degrees.T, strict=True):
+        expected = expected * theory.gp_eigenfunctions(x, 40, a=a)[:, degrees]
+    np.testing.assert_allclose(basis.terms(X).T, expected, atol=1e-14)
+
+
+def test_omitted_share_runs_from_nothing_to_everything():
+    terms = basis_of([1.0, 1.0], 600).terms(np.array([[0.3, -0.5], [0, 30], [1e6, 0]]))
+    np.testing.assert_allclose(omitted_share(terms), [0, 1, 1], atol=1e-9)
+
+
+@pytest.mark.parametrize(("n", "k"), [(20, 40), (60, 15)])
+def test_evidences_and_their_gradients(n, k):
+    (X, y), lengths = wavy(n, 3), [0.8, 1.5, 1.1]
+    basis, point = basis_of(lengths, k), np.log([*lengths, 1.3, 0.4])
+    G = basis.terms(X).T
+    truncated = stats.multivariate_normal(cov=1.3**2 * G @ G.T + 0.16 * np.eye(n)).logpdf(y)
+    full = dense_process(X, y, lengths, 1.3, 0.4).log_marginal_likelihood_value_
+    spectrum = Spectrum.empty(k).with_rows(basis, X, y)
+    for evidence, at, expected in [
+        (lambda p: full_evidence(X, y, p), point, full),
+        (lambda p: truncated_evidence(basis, X, y, p), point, truncated),
+        (lambda p: log_evidence(spectrum, p), point[-2:], truncated),
+    ]:
+        value, gradient = evidence(at)
+        assert value == pytest.approx(expected, abs=1e-6)
+        numeric = optimize.approx_fprime(at, lambda p, evidence=evidence: evidence(p)[0])
+        np.testing.assert_allclose(gradient, numeric, atol=1e-4)
+
+
+@pytest.mark.parametrize("cuts", [[], [5], [5, 12, 30], [25, 26]])
+def test_statistics_add_up_in_any_batches(cuts):
+    basis, (X, y) = basis_of([0.8, 1.5], 20), wavy(50, 2)
+    spectrum = Spectrum.empty(20)
+    for rows in np.split(np.arange(50), cuts):
+        spectrum = spectrum.with_rows(basis, X[rows], y[rows])
+    sums, G = spectrum.sums(), basis.terms(X).T
+    np.testing.assert_allclose(sums.gram, G.T @ G, atol=1e-12)
+    np.testing.assert_allclose(sums.cross, G.T @ y, atol=1e-12)
+    assert (sums.squares, sums.rows) == (pytest.approx(y @ y), 50)
