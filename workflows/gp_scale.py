@@ -15,14 +15,13 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from multiprocessing import get_context
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from common import parser, read_benchmark, write_table
+from common import alone, parser, read_benchmark, write_table
 from pyarrow import csv, parquet
 from threadpoolctl import threadpool_limits
 
@@ -121,8 +120,7 @@ def predict_many(n: int, data: Path, path: Path) -> Row:
 
 
 def apart(what: str, task: Callable[..., Row], n: int, *arguments: Any) -> Row:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return {"what": what, "rows": n} | pool.submit(task, n, *arguments).result()
+    return {"what": what, "rows": n} | alone(task, n, *arguments)
 
 
 def main() -> None:

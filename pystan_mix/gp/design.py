@@ -10,20 +10,24 @@ from scipy import optimize
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
 from pystan_mix.gp.posterior import PRIOR_LOG_SD, ScalarPrior
-from pystan_mix.gp.settings import Settings
+from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Settings
+from pystan_mix.gp.truncation import SERIOUS
 from pystan_mix.theory.gp_rates import gp_rescaling
 
 Evidence = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
-# The omitted variance at which n_terms="auto" stops, as a share of the noise's. A user who fixes
-# everything asks for one particular process, and on a small table gets it to rounding error.
-TOLERANCE = 1e-4
+# The omitted variance at which n_terms="auto" stops, as a share of the noise's. Past the cheap
+# terms it grows as their cost does, with their square, to 0.0064.
+_TOLERANCE = 1e-4
+_CHEAP_TERMS = 256
+# A user who fixes everything asks for one particular process, and on a small table gets it.
 _FIXED_TOLERANCE = 1e-12
 _FIXED_ROWS = 20_000
 _FEWEST_TERMS = 16
 _PROBE_ROWS = 2000
 
 _LENGTH_RANGE = (0.003, 1000.0)  # in spreads of the input
+_SHORT_SCALE_NATS = 5.0
 _SCOUT_ROWS = 250
 _FULL_ROWS = 1000
 _MOST_REFINING_ROWS = 20_000
@@ -169,16 +173,23 @@ def _search_full(
     # Very short scales can be told from noise only where the rows lie close together.
     factors = (1.0, 0.3, 0.08, 0.02)[: {1: 4, 2: 3}.get(len(spreads), 2)]
     typical, scalars = length_prior_median(len(spreads)) * spreads, search.prior.centre
-    starts = np.unique([search.inside(np.log([*f * typical, *scalars])) for f in factors], axis=0)
-    ends = [search.climb(scout, start, steps=100) for start in starts]
+    mostly_noise = [*typical, scalars[0] / 5, scalars[1] * 3]
+    starts = search.inside(np.log([mostly_noise, *([*f * typical, *scalars] for f in factors)]))
+    ends = [search.climb(scout, start, steps=100) for start in np.unique(starts, axis=0)]
+
+    def cost(point: np.ndarray) -> float:
+        # Pure noise is also fitted, a little better by chance, as a function that varies from
+        # row to row. So a maximum pays for each scale that is far below the typical one.
+        shortness = np.maximum(np.log(typical / 4) - point[:-2], 0.0)
+        return search.loss(evidence, point)[0] + _SHORT_SCALE_NATS * np.minimum(shortness, 1).sum()
+
     if len(inputs) <= _SCOUT_ROWS:
-        return min(ends, key=lambda point: search.loss(evidence, point)[0])
+        return min(ends, key=cost)
     # An input that few rows find irrelevant may matter to many, and at the bound there is no
     # gradient to bring it back.
     ceiling = np.r_[np.log(10 * typical), np.inf, np.inf]
     ends = [search.inside(np.minimum(end, ceiling)) for end in ends]
-    best = min([*ends, starts[0]], key=lambda point: search.loss(evidence, point)[0])
-    return search.climb(evidence, best, steps=100)
+    return search.climb(evidence, min([*ends, starts[-1]], key=cost), steps=100)
 
 
 def _noise_share(point: np.ndarray) -> float:
@@ -198,15 +209,20 @@ def _enough_terms(
     most = settings.most_terms
     if settings.n_terms != "auto":
         return basis.leading(most)
-    allowed = max((_FIXED_TOLERANCE if strict else TOLERANCE) * _noise_share(point), 2e-14)
+    counts = np.arange(1, most + 1)
+    tolerance = _TOLERANCE * np.clip(counts / _CHEAP_TERMS, 1, AUTO_TERMS / _CHEAP_TERMS) ** 2
+    if strict:
+        tolerance = np.full(most, _FIXED_TOLERANCE)
+    allowed = np.maximum(tolerance * _noise_share(point), 2e-14)  # rounding hides anything less
     size = 64
     while True:
-        basis = basis.leading(min(size, most))
+        basis = basis.leading(size)
         lost = 1 - np.cumsum(np.square(basis.terms(inputs[:_PROBE_ROWS])).mean(axis=1))
         if strict:  # also between and beyond the rows
             lost = np.maximum(lost, 1 - np.cumsum(basis.eigenvalues))
-        if lost[-1] <= allowed:
-            return basis.leading(max(int((lost > allowed).sum()) + 1, _FEWEST_TERMS))
-        if size >= most:
+        if (enough := lost <= allowed[:size]).any():
+            return basis.leading(max(int(enough.argmax()) + 1, _FEWEST_TERMS))
+        worth_doubling = len(inputs) <= AUTO_FEW_ROWS and lost[-1] > SERIOUS * _noise_share(point)
+        if size >= most or (size >= AUTO_TERMS and not worth_doubling):
             return basis
         size *= 2

@@ -8,7 +8,10 @@ import numpy as np
 
 from pystan_mix.settings import check_choice, check_count, check_positive, check_size
 
-AUTO_TERMS = 2048  # the most that n_terms="auto" takes
+# n_terms="auto" stops at AUTO_TERMS. It doubles them if the loss is still serious and the table
+# has so few rows that they, and not the terms, set the size of the factorisations.
+AUTO_TERMS = 2048
+AUTO_FEW_ROWS = 1500
 MAX_TERMS = 8192
 MAX_INPUTS = 500
 MAX_DRAWN = 2.5e8  # draws × terms
@@ -83,7 +86,7 @@ class Settings:
     def most_terms(self) -> int:
         if self.n_terms != "auto":
             return int(self.n_terms)
-        return SAMPLED_AUTO_TERMS if self.samples_lengths else AUTO_TERMS
+        return SAMPLED_AUTO_TERMS if self.samples_lengths else 2 * AUTO_TERMS
 
     def check_draws(self, n_draws: int) -> None:
         what = f"{n_draws:,} draws of up to {self.most_terms:,} coefficients"

@@ -1,8 +1,8 @@
 """Assumptions, rescaling and rates for the posterior of a Gaussian process under a random design.
 
-The rescaling, (A1) and (A2) are the paper's. The Wasserstein and truncation terms are our own
-reconstruction of its bound; see docs/gp.md. The model has one input, y = f(x) + Normal(0, σ²),
-and the prior θ_j ~ Normal(0, σ² λ_j).
+The rescaling, (A1) and (A2) are from Bhattacharya & Pati (arXiv 1502.02336). The Wasserstein and
+truncation terms are our own reconstruction of their bound; see docs/gp.md. The model has one input,
+y = f(x) + Normal(0, σ²), and the prior θ_j ~ Normal(0, σ² λ_j).
 """
 
 from dataclasses import dataclass
