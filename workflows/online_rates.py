@@ -41,6 +41,7 @@ def fit(tuning: theory.Tuning, X: np.ndarray, y: np.ndarray, seed: int) -> Onlin
         prior="lattice",
         particles=512,
         chains=4,
+        moves=2,
         scale=False,
         random_state=seed,
         n_jobs=1,

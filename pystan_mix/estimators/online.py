@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 
 _FEWEST_IN_BLOCK = 64
 _PREDICTED_NUMBERS = 2**19  # rows x networks in one block
+# Predictions use every particle up to this many particles x neurons, and a thinning beyond.
+_PREDICTION_NEURONS = 2**17
+_FEWEST_PREDICTORS = 1024
 _DRAWS_STREAM = 2**31
 
 
@@ -162,7 +165,7 @@ class OnlineNetworkRegressor(WindowedRegressor):
     def _run(self, inputs: np.ndarray, y: np.ndarray, checkpoint: Checkpoint, anew: bool) -> None:
         settings, n_inputs = self._fitted_settings, self._design(inputs[:0]).shape[1]
         if anew:
-            vars(self).update(plan.choose_sizes(settings, n_inputs))
+            self.__dict__ |= plan.choose_sizes(settings, n_inputs)
         plan.check_limits(settings, vars(self), len(y), n_inputs)
         sequence = self._sequence(inputs, y)
         if anew:
@@ -275,14 +278,14 @@ class OnlineNetworkRegressor(WindowedRegressor):
         networks = self._networks(inputs, y)
         return plan.build_sequence(self._fitted_settings, vars(self), networks, self.seed_)
 
-    def _cloud(self, average: str | None = None) -> Cloud:
+    def _cloud(self, average: str | None = None, most: int | None = None) -> Cloud:
         inputs, y = self._training_rows
         shares = forecasts.variation_shares(self._history)
         average = average or self._fitted_settings["average"]
-        return self._sequence(inputs[:1], y[:1]).cloud(self._state, shares, average)
+        return self._sequence(inputs[:1], y[:1]).cloud(self._state, shares, average, most)
 
     def _predictor(self) -> Callable[[np.ndarray], Mixture]:
-        cloud = self._cloud()
+        cloud = self._cloud(most=max(_FEWEST_PREDICTORS, _PREDICTION_NEURONS // self.n_neurons_))
         noise = np.ascontiguousarray(cloud.scalars[:, 2])
 
         def predictor(inputs: np.ndarray) -> Mixture:
@@ -293,7 +296,7 @@ class OnlineNetworkRegressor(WindowedRegressor):
 
     @property
     def _block_rows(self) -> int:
-        networks = self._state["log_weights"].size
+        networks = max(self._state["log_weights"].size, self.draws_)
         return int(np.clip(_PREDICTED_NUMBERS // networks, 1, super()._block_rows))
 
     def _scalar_draws(self, name: str) -> np.ndarray:

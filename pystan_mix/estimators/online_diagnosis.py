@@ -29,10 +29,10 @@ _MORE = "Raise particles, and moves or max_depth."
 
 def diagnose_sequence(model: "OnlineNetworkRegressor") -> Diagnosis:
     """Return the verdict. What the scaling lacks is a problem, but not one of convergence."""
-    problems, notes, ess = [], [], None
-    if model.sampler_ == "exact":
-        notes.append("Every network of the lattice was listed, so the results are exact.")
-    else:
+    problems: list[str] = []
+    notes: list[str] = []
+    ess = None
+    if model.sampler_ == "smc":
         ess = prediction_ess(model)
         problems = _particle_problems(model, ess)
     if waiting := model.datatree_["observed_data"].sizes["row"] - model._rows_used:

@@ -42,11 +42,8 @@ class WindowedRegressor(Regressor):
                 f"window={size} leaves nothing to scale by. Use at least 2 rows, or give "
                 "target_range and ranges for every column."
             )
-        if not given and len(y) >= size and np.ptp(y[:size]) == 0:
-            raise ValueError(
-                f"The target is constant in the window: {name} is {y[0]:g} in the first {size} "
-                "rows. Check that it is the right column, raise window, or give target_range."
-            )
+        if not given:  # y has no scale until it varies, so the window waits for that
+            size = max(size, int(np.append(y != y[0], True).argmax()) + 1)
         self._target = scaling.target_scale(y[:size], name, given)
         self._encoder, self._window = scaling.open_window(frame, size, ranges, by_name=by_name)
         return self._later_rows(np.empty((0, self._encoder.width)), frame, y)

@@ -65,7 +65,9 @@ class Enumeration:
         state = {"log_weights": log_weights, "summed_weights": summed, "log_evidence": evidence}
         return state, records[:-1], records[-1]
 
-    def cloud(self, state: State, variation_shares: np.ndarray, average: str) -> Cloud:
+    def cloud(
+        self, state: State, variation_shares: np.ndarray, average: str, most: int | None = None
+    ) -> Cloud:
         shares = state["summed_weights"]
         if average == "last":
             shares = np.exp(state["log_weights"]) * variation_shares[-1][:, None]

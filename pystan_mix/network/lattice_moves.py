@@ -1,6 +1,7 @@
-"""Particles under the lattice prior, moved by Metropolis steps on one neuron at a time."""
+"""Particles under the lattice prior, moved by Metropolis steps on one or two neurons."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from pystan_mix.network.sequence.cloud import State
 # Particles times rows in a temporary array, so that memory does not grow as their product.
 _BLOCK = 2**16
 _FRESH_SHARE = 0.15
-_FEWEST_PROPOSALS = 16
+_PAIRED_SHARE = 0.5
+_PROPOSALS = 48  # the most for one neuron in a sweep, and the fewest for a network
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +58,11 @@ class LatticeMoves:
             fit = -0.5 * squares / scalars[:, 2] ** 2 - powers.sum() * np.log(scalars[:, 2])
             return fit + network.log_scalar_prior(scalars)
 
-        def accepted(new_unit: np.ndarray, new_scalars: np.ndarray) -> np.ndarray:
+        def accepted(
+            new_unit: np.ndarray, new_scalars: np.ndarray, inside: Any = True
+        ) -> np.ndarray:
             proposed = log_target(new_unit, new_scalars)
-            taken = -rng.exponential(size=count) < proposed - current
+            taken = inside & (-rng.exponential(size=count) < proposed - current)
             unit[taken], current[taken] = new_unit[taken], proposed[taken]
             return taken
 
@@ -68,17 +72,25 @@ class LatticeMoves:
 
         unit = evaluate(network.activation, X, weights, 1.0, scalars[:, 1])  # f / V
         current = log_target(unit, scalars)
-        tries = max(d, -(-_FEWEST_PROPOSALS // K))
+        tries = max(min(d, _PROPOSALS), -(-_PROPOSALS // K))
         for k in range(K):
-            own = neuron(k, weights[:, k])
+            partner = (k + rng.integers(1, max(K, 2))) % K
+            held = {each: neuron(each, weights[:, each]) for each in {k, partner}}
             for jump, fresh, is_fresh in zip(*self._proposals(rng, tries, count), strict=True):
-                steps = np.rint(self.resolution * weights[:, k]) + jump
-                inside = np.abs(steps).sum(axis=1, keepdims=True) <= self.resolution
-                proposal = np.where(inside, steps / self.resolution, weights[:, k])
-                proposal = np.where(is_fresh, fresh, proposal)
-                other = neuron(k, proposal)
-                taken = accepted(unit - own + other, scalars)
-                weights[taken, k], own[taken] = proposal[taken], other[taken]
+                changes = {k: np.where(is_fresh, fresh, self._shifted(weights[:, k], jump))}
+                if partner != k and rng.random() < _PAIRED_SHARE:
+                    # The partner makes up for the jump, so that f changes only at second order.
+                    opposite = -network.signs[k] * network.signs[partner] * jump
+                    changes = {
+                        k: self._shifted(weights[:, k], jump),
+                        partner: self._shifted(weights[:, partner], opposite),
+                    }
+                values = {each: neuron(each, new) for each, new in changes.items()}
+                norms = np.max([np.abs(new).sum(axis=1) for new in changes.values()], axis=0)
+                changed = unit + sum(values[each] - held[each] for each in changes)
+                taken = accepted(changed, scalars, norms < 1 + 0.5 / self.resolution)
+                for each, new in changes.items():
+                    weights[taken, each], held[each][taken] = new[taken], values[each][taken]
         for index in np.tile(np.flatnonzero(network.learned), 4):
             trial = scalars.copy()
             # The conditional's width is unknown, so the step's scale is drawn too.
@@ -90,6 +102,9 @@ class LatticeMoves:
             taken = accepted(changed, trial)
             scalars[taken] = trial[taken]
 
+    def _shifted(self, weights: np.ndarray, jump: np.ndarray) -> np.ndarray:
+        return (np.rint(self.resolution * weights) + jump) / self.resolution
+
     def _proposals(
         self, rng: np.random.Generator, tries: int, count: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +113,7 @@ class LatticeMoves:
         A jump changes one coordinate, or two by the same amount so as to slide along the boundary.
         """
         d, shape = self.network.shape[1], (tries, count, 1)
-        length = np.floor(self.resolution ** np.square(rng.random(shape)))
+        length = np.floor(self.resolution ** rng.random(shape))
         first, second = (
             (np.arange(d) == rng.integers(d, size=shape)) * rng.choice([-1, 1], shape)
             for _ in range(2)

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
 from pystan_mix.diagnostics.calibration import LEVEL, Calibration
 from pystan_mix.diagnostics.convergence import Diagnosis
@@ -32,6 +34,12 @@ _RISKS = {
 
 def _thinned(count: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).astype(int))
+
+
+def _plain_ticks(axis: Axis) -> None:
+    """Label a logarithmic axis without TeX, which the report's style turns off."""
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def forecast_calibration_section(pit: np.ndarray, first: int, calibration: Calibration) -> Section:
@@ -80,8 +88,9 @@ def regret_section(
             axes.plot(curves[name], color=colour, label=name)
         unit = curves[["square", "log"]].abs().to_numpy().max() or 1.0
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(unit)))
+        _plain_ticks(axes.yaxis)
         axes.set(xlabel="row", ylabel="cumulative regret")
-        axes.legend(loc="lower center", bbox_to_anchor=(0.45, 1), ncols=3, columnspacing=0.8)
+        axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=0.8)
 
     def row(name: str, measured: str, bound: float, trivial: float, proved: bool) -> list[str]:
         words = {True: "yes", False: "no"}
@@ -144,8 +153,6 @@ def variation_section(values: Sequence[float], shares: np.ndarray, evidence: np.
     best = int(shares[-1].argmax())
 
     def draw(axes: Axes) -> None:
-        from matplotlib import colormaps
-
         colours = colormaps["viridis"](np.linspace(0.05, 0.9, len(values)))
         labels = [f"{values[index]:g}" for index in order]
         axes.stackplot(shown, shares[shown][:, order].T, labels=labels, colors=colours)
@@ -173,12 +180,13 @@ def learned_variation_section(draws: np.ndarray, median: float, log_sd: float) -
     low, high = np.quantile(draws, [0.05, 0.95])
 
     def draw(axes: Axes) -> None:
-        heights, edges = np.histogram(logs, bins=12, density=True)
+        heights, edges = np.histogram(logs, bins=8, density=True)
         axes.stairs(heights, np.exp(edges), fill=True, color=BLUE, alpha=0.5, label="posterior")
         grid = np.linspace(-3, 3, 121)
         prior = np.exp(-(grid**2) / 2) / (log_sd * np.sqrt(2 * np.pi))
         axes.plot(median * np.exp(log_sd * grid), prior, color=GREY, label="prior")
         axes.set(xscale="log", xlabel="V", ylabel="density of log V")
+        _plain_ticks(axes.xaxis)
         axes.legend()
 
     text = (
@@ -194,7 +202,7 @@ def particle_section(
 ) -> Section:
     """Show the verdict, and the evidence's standard error after each row unless it is exact."""
     blocks: list[Block] = [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
-    detail = "Every network of the lattice was listed."
+    detail = "Every network of the lattice was listed, so the results are exact."
     if errors is not None:
         shown = _thinned(len(errors))
 

@@ -193,9 +193,27 @@ def test_bad_settings_are_refused(settings, message):
         OnlineNetworkRegressor(**settings).fit(TOY_X, TOY_Y)
 
 
-def test_a_window_that_cannot_serve_says_so():
+def test_the_window_lasts_until_the_target_varies():
     X, y = cases.wave(40)
-    with pytest.raises(ValueError, match="constant in the window"):
-        online(**QUICK).fit(X, np.where(np.arange(40) < 30, 0, y))
+    y[:33] = 0
+    whole = online(**QUICK).fit(X, y)
+    pieces = online(**QUICK).partial_fit(X[:32], y[:32]).partial_fit(X[32:], y[32:])
+    assert whole.window_ == 34
+    assert_array_equal(pieces.forecasts_, whole.forecasts_)
+    with pytest.raises(ValueError, match="target is constant"):
+        online(**QUICK).fit(X[:33], y[:33])
+
+
+def test_rows_that_all_lie_in_the_window_have_no_regret():
+    X, y = cases.wave(10)
     with pytest.raises(ValueError, match="All 10 rows lie in the scaling window"):
-        online(**QUICK).fit(X[:10], y[:10]).regret(y[:10])
+        online(**QUICK).fit(X, y).regret(y)
+
+
+def test_many_particles_are_thinned_for_prediction_without_bias():
+    X, y = cases.wave(8)
+    model = online(**LATTICE | {"n_neurons": 128, "variation": [5, 10]}, particles=2048).fit(X, y)
+    whole, thinned = model._cloud(), model._predictor()(X)
+    assert thinned.means.shape[1] <= 1024 < len(whole.shares)
+    f = whole.values(np.c_[np.ones(8), X])
+    assert (np.abs(model.predict(X) - f @ whole.shares) < 4 * f.std(axis=1) / 32).all()

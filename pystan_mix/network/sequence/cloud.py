@@ -33,8 +33,13 @@ class PosteriorSequence(Protocol):
     ) -> tuple[State, np.ndarray, np.ndarray]:
         """Absorb rows `first` to `last - 1`. Also return what `extend_history` takes."""
 
-    def cloud(self, state: State, variation_shares: np.ndarray, average: str) -> Cloud:
-        """Return the "last" posterior, or the "cesaro" average of all of them."""
+    def cloud(
+        self, state: State, variation_shares: np.ndarray, average: str, most: int | None = None
+    ) -> Cloud:
+        """Return the "last" posterior, or the "cesaro" average of all of them.
+
+        Particles are thinned to at `most` so many networks. An exact posterior never is.
+        """
 
 
 def systematic(shares: np.ndarray, size: int, offset: float) -> np.ndarray:

@@ -72,14 +72,20 @@ class Smc:
         records = records.reshape(*records.shape[:2], len(self.moves), self.groups)
         return self._joined([group for group, _ in results]), records[:-1], records[-1]
 
-    def cloud(self, state: State, variation_shares: np.ndarray, average: str) -> Cloud:
+    def cloud(
+        self, state: State, variation_shares: np.ndarray, average: str, most: int | None = None
+    ) -> Cloud:
         if average == "last":
             weights, scalars = state["weights"], state["scalars"]
             shares = np.exp(state["log_weights"]) * variation_shares[-1][:, None, None]
         else:
             weights, scalars = state["kept_weights"], state["kept_scalars"]
             shares = variation_shares[state["kept_step"], np.arange(len(self.moves))[:, None, None]]
-        counted = shares > 1e-16 * shares.sum()
+        shares = np.where(shares > 1e-16 * shares.sum(), shares, 0)
+        if most and np.count_nonzero(shares) > most:
+            chosen = systematic(shares.ravel(), most, 0.5)
+            shares = np.bincount(chosen, minlength=shares.size).reshape(shares.shape)
+        counted = shares > 0
         weights, scalars, shares = weights[counted], scalars[counted], shares[counted]
         activation = self.moves[0].network.activation
         return Cloud(

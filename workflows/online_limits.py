@@ -1,0 +1,48 @@
+"""Claim: the online fit's time and memory grow at most linearly, and a million rows are predicted.
+
+The first part fits 1,000 and 10,000 simulated rows with the same small model. The second predicts,
+with intervals, from the default 1,024 Cesàro draws of 32 neurons on 8 inputs, which alone set its
+cost. Memory is the peak of the whole process so far. About 3 core-minutes.
+"""
+
+import os
+import resource
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from common import parser, write_table
+
+from pystan_mix import OnlineNetworkRegressor
+
+
+def measured(task: str, work: Callable[[], Any]) -> dict[str, Any]:
+    began = os.times()
+    work()
+    spent = np.subtract(os.times(), began)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
+    return {"task": task, "core_seconds": spent[:4].sum(), "seconds": spent[4], "MB": megabytes}
+
+
+def main() -> None:
+    options = parser(__doc__).parse_args()
+    warnings.simplefilter("ignore", UserWarning)  # only the cost is measured
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (10**6, 8))
+    y = np.tanh(2 * X[:10_000, 0]) + 0.3 * rng.normal(size=10_000)
+    quick = partial(OnlineNetworkRegressor, particles=64, random_state=0, progress=False)
+    wide = quick(max_depth=4).fit(X[:200], y[:200])
+    small = quick(n_neurons=4, chains=4, max_depth=6)
+    rows = [
+        measured(f"fit {n:,} rows", partial(small.fit, X[:n, :2], y[:n])) for n in (1000, 10_000)
+    ]
+    rows.append(measured("predict 1,000,000 rows", partial(wide.predict_frame, X)))
+    write_table(options.out, "online_limits", rows)
+
+
+if __name__ == "__main__":
+    main()
