@@ -37,15 +37,16 @@ parameters {
   vector[sum(learn)] log_scalars;        // of those that are learned
 }
 model {
-  vector[3] scalars = centre;
-  scalars[learned] = exp(log_scalars);
+  // Not by assigning into a copy of centre: under --O1, CmdStan 2.39 then overwrites centre itself.
+  real variation = learn[1] ? exp(log_scalars[1]) : centre[1];
+  real gain = learn[2] ? exp(log_scalars[1 + learn[1]]) : centre[2];
+  real noise = learn[3] ? exp(log_scalars[sum(learn)]) : centre[3];
 
   log_scalars ~ normal(log(centre[learned]), prior_log_sd);
   target += log_prior(z, radius_shape);
-  target += log_likelihood(z, scalars[1], scalars[2], scalars[3], X, y, signs, activation,
-                           tolerance);
+  target += log_likelihood(z, variation, gain, noise, X, y, signs, activation, tolerance);
   if (last_power < 1) {
-    target += (last_power - 1) * log_likelihood(z, scalars[1], scalars[2], scalars[3], last_x,
-                                                last_y, signs, activation, tolerance);
+    target += (last_power - 1) * log_likelihood(z, variation, gain, noise, last_x, last_y, signs,
+                                                activation, tolerance);
   }
 }
