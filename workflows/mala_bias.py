@@ -5,7 +5,6 @@ compared with `direct`. Errors are in the mean and the variance of predictions, 
 is exact, shows what Monte Carlo error alone gives.
 """
 
-import time
 import warnings
 from functools import partial
 from typing import Any
@@ -39,9 +38,7 @@ def quadrature() -> dict[str, Any]:
 def measure(problem: str, sampler: str) -> dict[str, Any]:
     X, y = (TOY_X, TOY_Y) if problem == "toy" else load_diabetes(return_X_y=True)
     model = NetworkRegressor(sampler=sampler, warmup=400, draws=DRAWS[sampler], random_state=0)
-    began = time.perf_counter()
     model.set_params(**PROBLEMS[problem], progress=False).fit(X, y)
-    seconds = time.perf_counter() - began
     f = model.predict_draws(X[:20])
     series = [f, np.square(f - f.mean(axis=(0, 1)))]
     statistics = model.datatree_["sample_stats"]
@@ -49,7 +46,7 @@ def measure(problem: str, sampler: str) -> dict[str, Any]:
         "moments": [each.mean(axis=(0, 1)) for each in series],
         "errors": [arviz_stats.mcse(each, method="mean", **AXES) for each in series],
         "ess": np.median(arviz_stats.ess(f, **AXES)),
-        "seconds": seconds,
+        "draws": f.shape[0] * f.shape[1],
         "leapfrogs": int(statistics["n_steps"].sum()),
         "step": float(statistics["outer_step"].mean()) if sampler == "mala" else np.nan,
     }
@@ -82,7 +79,7 @@ def main() -> None:
                     "rms z": np.sqrt(np.mean(z**2)),
                     "median ESS": run["ess"],
                     "gradients per ESS": run["leapfrogs"] / run["ess"],
-                    "ESS per second": run["ess"] / run["seconds"],
+                    "steps per ESS": run["draws"] / run["ess"],
                 }
             )
     write_table(out, "mala_bias", rows)

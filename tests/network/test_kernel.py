@@ -1,6 +1,7 @@
 """The C++ kernel, the Stan-language functions and NumPy agree in value and gradient."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +143,15 @@ def test_an_unknown_instruction_set_is_named(monkeypatch):
     monkeypatch.setenv("PYSTAN_MIX_INSTRUCTIONS", "sse9")
     with pytest.raises(StanError, match="sse9 is not available"):
         check_direct("single", *CASES[0])
+
+
+@pytest.mark.parametrize("kernel", ["stan", "double"])
+@pytest.mark.parametrize("learned", list(product([False, True], repeat=3)))
+def test_any_of_the_scalars_may_be_fixed(kernel, learned):
+    scalars = np.array([2.0, 1.3, 0.6])
+    given = ["learn" if flag else value for flag, value in zip(learned, scalars, strict=True)]
+    rng, network = random_network(5, 2, 2, "tanh", given)
+    free = rng.laplace(size=(2, 3))
+    prior, _ = through_the_simplex(free, np.zeros((2, 2)))
+    value, _ = direct_density(replace(network, kernel=kernel), free, scalars)
+    assert value == pytest.approx(prior + network.log_posterior(ball.to_ball(free), scalars))

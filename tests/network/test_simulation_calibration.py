@@ -7,5 +7,5 @@ from simulation_calibration import p_values, ranks
     [("direct", True), ("gibbs", True), ("mala", True), ("control: wrong noise", False)],
 )
 def test_the_truth_ranks_uniformly_among_the_draws(case, correct):
-    table = [ranks(case, replication) for replication in range(20 if correct else 60)]
+    table = [ranks(case, replication) for replication in range(20)]
     assert (p_values(table).min() > 0.001) == correct, p_values(table)
