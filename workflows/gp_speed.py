@@ -18,7 +18,7 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from pystan_mix import TruncatedGPRegressor
 
-Result = tuple[float, np.ndarray, float | None]  # seconds, test predictions, least bulk ESS
+Result = tuple[np.ndarray, np.ndarray, float | None]  # seconds, test predictions, least bulk ESS
 SCALES = ("amplitude", "noise")
 
 
@@ -28,10 +28,15 @@ def simulate(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray, 
     return X, f + rng.normal(0, 0.2, n), f
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    began = time.perf_counter()
+def timed(work: Callable[[], Any]) -> tuple[np.ndarray, Any]:
+    """Return the seconds on the clock and of the processors (CmdStan's too), and the result."""
+
+    def now() -> np.ndarray:
+        return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+    began = now()
     result = work()
-    return time.perf_counter() - began, result
+    return now() - began, result
 
 
 def least_ess(draws: list[np.ndarray]) -> float:
@@ -41,7 +46,7 @@ def least_ess(draws: list[np.ndarray]) -> float:
 def ours(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, method: str) -> Result:
     model = TruncatedGPRegressor(method=method, random_state=0, progress=False)
     model.fit(X[:100], y[:100])
-    seconds = float(np.median([timed(lambda: model.fit(X, y))[0] for _ in range(3)]))
+    seconds = np.median([timed(lambda: model.fit(X, y))[0] for _ in range(3)], axis=0)
     posterior = model.datatree_["posterior"]
     ess = least_ess([posterior[name].to_numpy() for name in SCALES]) if method == "stan" else None
     return seconds, model.predict(X_test), ess
@@ -116,12 +121,14 @@ def main() -> None:
     (X, y, _), (X_test, y_test, f_test) = simulate(rng, options.rows), simulate(rng, 2000)
     rows: list[dict[str, Any]] = []
     for name in ["stan", *options.against]:
-        seconds, predictions, ess = CONTENDERS[name](X, y, X_test)
+        (seconds, cpu), predictions, ess = CONTENDERS[name](X, y, X_test)
         rows.append(
             {
                 "contender": name,
                 "seconds": seconds,
                 "times ours": seconds / rows[0]["seconds"] if rows else 1.0,
+                "cpu seconds": cpu,
+                "cpu times ours": cpu / rows[0]["cpu seconds"] if rows else 1.0,
                 "test rmse": np.sqrt(np.mean(np.square(predictions - y_test))),
                 "rmse to the true f": np.sqrt(np.mean(np.square(predictions - f_test))),
                 "least ess of amplitude and noise": ess,

@@ -106,7 +106,7 @@ def main() -> None:
     decay, rate = figure.subplots(1, 2)
     for a in (0.5, 1, 2, 5, 10):
         decay.semilogy(theory.gp_eigenvalues(61, a=a), label=f"a = {a}")
-    decay.set(xlabel="j", ylabel="eigenvalue λ$_j$", ylim=(1e-10, 1), title="Eigenvalues, b = 1/4")
+    decay.set(xlabel="j", ylabel="eigenvalue λ$_j$", ylim=(1e-10, 30), title="Eigenvalues, b = 1/4")
     slopes = []
     for alpha, part in measured.groupby("smoothness"):
         distance = part["posterior distance"]
@@ -116,7 +116,7 @@ def main() -> None:
         names = ("rate", "posterior distance", "error of the mean")
         slopes.append({"smoothness": alpha} | {name: slope(part[name]) for name in names})
     rate.set(xlabel="rows n", ylabel="distance to the truth in L²(ρ)", title="Contraction")
-    decay.legend(frameon=False, loc="lower right")
+    decay.legend(frameon=False, loc="upper right", ncols=3, fontsize=9)
     rate.legend(frameon=False)
     write_table(options.out, "gp_slopes", slopes)
     write_figure(options.out, "gp_theory", figure)

@@ -31,7 +31,8 @@ _SHORT_SCALE_NATS = 5.0
 _SCOUT_ROWS = 250
 _FULL_ROWS = 1000
 _MOST_REFINING_ROWS = 20_000
-_REFINING_WORK = 4e9  # multiplications in the largest product of one gradient
+# One gradient may take this many rows × terms or, with many terms, rows² × terms.
+_REFINING_CELLS, _REFINING_WORK = 1e6, 4e9
 _NOTABLE = 0.05  # omitted variance, beside the noise's, at which the truncation moves the optimum
 
 
@@ -198,7 +199,7 @@ def _noise_share(point: np.ndarray) -> float:
 
 
 def _refining_rows(n_terms: int) -> int:
-    affordable = max(_REFINING_WORK / n_terms**2, np.sqrt(_REFINING_WORK / n_terms), _FULL_ROWS)
+    affordable = max(_REFINING_CELLS / n_terms, np.sqrt(_REFINING_WORK / n_terms), _FULL_ROWS)
     return int(min(affordable, _MOST_REFINING_ROWS))
 
 
