@@ -1,9 +1,8 @@
 """`pystan-mix fit`: from a file to a folder of results, without ever losing an earlier fit."""
 
-import hashlib
-import json
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,13 @@ from typing import Any
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from pystan_mix.commands.fingerprint import Fingerprint
 from pystan_mix.commands.options import split_names
 from pystan_mix.commands.results import MODEL, claim_folder, print_summary, write_results
 from pystan_mix.commands.stream import Streamed
 from pystan_mix.estimators.base import Regressor
-from pystan_mix.estimators.chained import ChainedRegressor
 from pystan_mix.estimators.gp import TruncatedGPRegressor
+from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.registry import load
 from pystan_mix.estimators.storage import as_json
@@ -44,61 +44,74 @@ class FitRequest:
         features, drop = split_names(self.features, columns), split_names(self.drop, columns)
         return split_target(frame, self.target, features, drop)
 
+    @property
+    def checkpoint(self) -> Path:
+        return self.out / _CHECKPOINT
 
-def run_fit(estimator: Regressor, request: FitRequest) -> None:
+    def source(self, fingerprint: str, **more: Any) -> dict[str, Any]:
+        """Return what a fit remembers of its table, for `--resume` and for `predict`."""
+        reading = {"missing": list(self.options.missing), "date_format": self.options.date_format}
+        return {"fingerprint": fingerprint, **reading, **more}
+
+
+def run_fit(asked: Regressor, request: FitRequest) -> None:
     began = time.perf_counter()
-    out, checkpoint = request.out, request.out / _CHECKPOINT
-    earlier = _earlier_fit(request)
-    streamed = None
-    if isinstance(estimator, TruncatedGPRegressor):
-        streamed = Streamed.read(estimator, request.table, request.options, request.split)
-    else:
-        X, y = request.split(read_table(request.table, request.options))
-    source = {
-        "fingerprint": streamed.fingerprint if streamed else _fingerprint(X, y),
-        # `predict` reads its table the same way unless told otherwise.
-        "missing": list(request.options.missing),
-        "date_format": request.options.date_format,
-    }
-    with claim_folder(out), warnings.catch_warnings():
+    with claim_folder(request.out), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # the summary says it
-        if earlier and not isinstance(estimator, OnlineNetworkRegressor):
-            estimator = _resumable(earlier, estimator, source)
-        estimator._source = source
-        if isinstance(estimator, OnlineNetworkRegressor):
-            estimator = _fit_online(estimator, earlier, X, y, checkpoint)
-        elif streamed and isinstance(estimator, TruncatedGPRegressor):
-            streamed.fit(estimator, checkpoint)
-        elif earlier and isinstance(estimator, ChainedRegressor):
-            estimator.extend(checkpoint=checkpoint)
-        else:
-            saving = {"checkpoint": checkpoint} if isinstance(estimator, ChainedRegressor) else {}
-            estimator.fit(X, y, **saving)
-        summary = write_results(estimator, out, began, superseded=checkpoint)
-    print_summary(estimator, summary, out)
+        estimator = _FITTERS[type(asked)](asked, _earlier_fit(request, asked), request)
+        summary = write_results(estimator, request.out, began, superseded=request.checkpoint)
+    print_summary(estimator, summary, request.out)
+
+
+def _fit_network(
+    asked: NetworkRegressor, earlier: NetworkRegressor | None, request: FitRequest
+) -> Regressor:
+    X, y = request.split(read_table(request.table, request.options))
+    asked._source = request.source(Fingerprint.of(X, y))
+    if earlier is None:
+        return asked.fit(X, y, checkpoint=request.checkpoint)
+    _check_same_table(earlier, asked._source["fingerprint"], request)
+    return earlier.extend(checkpoint=request.checkpoint)
+
+
+def _fit_gp(
+    asked: TruncatedGPRegressor, earlier: TruncatedGPRegressor | None, request: FitRequest
+) -> Regressor:
+    streamed = Streamed.read(asked, request.table, request.options, request.split)
+    if earlier is None:
+        asked._source = request.source(streamed.fingerprint)
+        asked._fit_surveyed(streamed.survey, streamed.partitions, request.checkpoint)
+        return asked
+    _check_same_table(earlier, streamed.fingerprint, request)
+    earlier._resume(streamed.partitions, request.checkpoint)
+    return earlier
 
 
 def _fit_online(
-    asked: OnlineNetworkRegressor,
-    earlier: Path | None,
-    X: pd.DataFrame,
-    y: pd.Series,
-    checkpoint: Path,
+    asked: OnlineNetworkRegressor, earlier: OnlineNetworkRegressor | None, request: FitRequest
 ) -> Regressor:
     """Fit the table, or go on from an `earlier` fit to its first rows: a table may have grown."""
-    source = asked._source = {**asked._source, "rows": len(y)}
+    X, y = request.split(read_table(request.table, request.options))
+    asked._source = request.source(Fingerprint.of(X, y), rows=len(y))
     if earlier is None:
-        return asked.fit(X, y, checkpoint=checkpoint)
-    known = load(earlier)._source.get("rows", len(y))
-    model = _resumable(earlier, asked, {"fingerprint": _fingerprint(X[:known], y[:known])})
-    model._source = source
+        return asked.fit(X, y, checkpoint=request.checkpoint)
+    known = earlier._source.get("rows", len(y))
+    _check_same_table(earlier, Fingerprint.of(X[:known], y[:known]), request)
+    earlier._source = asked._source
     if known < len(y):
-        return model.partial_fit(X[known:], y[known:], checkpoint=checkpoint)
-    return model.extend(checkpoint=checkpoint)
+        return earlier.partial_fit(X[known:], y[known:], checkpoint=request.checkpoint)
+    return earlier.extend(checkpoint=request.checkpoint)
 
 
-def _earlier_fit(request: FitRequest) -> Path | None:
-    """Return the file to resume from, if any, and refuse to replace one unasked."""
+_FITTERS: dict[type, Callable[[Any, Any, FitRequest], Regressor]] = {
+    NetworkRegressor: _fit_network,
+    TruncatedGPRegressor: _fit_gp,
+    OnlineNetworkRegressor: _fit_online,
+}
+
+
+def _earlier_fit(request: FitRequest, asked: Regressor) -> Regressor | None:
+    """Return the fit to resume from, if any, and refuse to replace one unasked."""
     if request.resume and request.overwrite:
         raise ValueError("--resume keeps the earlier fit and --overwrite replaces it. Choose one.")
     found = [path for name in (_CHECKPOINT, MODEL) if (path := request.out / name).exists()]
@@ -112,22 +125,12 @@ def _earlier_fit(request: FitRequest) -> Path | None:
         warnings.warn(
             f"{request.out} holds nothing to resume, so the fit starts anew.", stacklevel=1
         )
-    return found[0] if found and request.resume else None
+    return _resumable(load(found[0]), asked, request) if found and request.resume else None
 
 
-def _fingerprint(X: pd.DataFrame, y: pd.Series) -> str:
-    digest = hashlib.sha256(json.dumps([*X.columns, y.name]).encode())
-    digest.update(pd.util.hash_pandas_object(X.assign(**{str(y.name): y})).to_numpy().tobytes())
-    return digest.hexdigest()
-
-
-def _resumable(path: Path, asked: Regressor, source: dict[str, Any]) -> Any:
-    earlier = load(path)
-    cure = "Repeat the first command with --resume, or start anew with --overwrite."
+def _resumable(earlier: Regressor, asked: Regressor, request: FitRequest) -> Regressor:
     if type(earlier) is not type(asked):
-        raise ValueError(f"Cannot resume: {path} holds a {type(earlier).__name__}. {cure}")
-    if earlier._source.get("fingerprint") != source["fingerprint"]:
-        raise ValueError(f"Cannot resume: {path} was fitted to other data or columns. {cure}")
+        raise _refusal(request, f"is a {type(earlier).__name__}")
     before, now = earlier.get_params(), asked.get_params()
     free = {name: now.pop(name) for name in _FREE_ON_RESUME if name in now}
     if isinstance(earlier, OnlineNetworkRegressor):  # its draws are the size of its reservoir
@@ -136,11 +139,17 @@ def _resumable(path: Path, asked: Regressor, source: dict[str, Any]) -> Any:
         del now["random_state"]
     for name, value in now.items():
         if as_json(value) != before[name]:
-            raise ValueError(
-                f"Cannot resume: {path} has {name}={before[name]!r}, not {value!r}. {cure}"
-            )
-    if not isinstance(earlier, ChainedRegressor | OnlineNetworkRegressor):
-        raise ValueError(
-            f"{path} is complete, and has no chains to extend. There is nothing to do."
-        )
+            raise _refusal(request, f"has {name}={before[name]!r}, not {value!r}")
     return earlier.set_params(**free)
+
+
+def _check_same_table(earlier: Regressor, fingerprint: str, request: FitRequest) -> None:
+    if earlier._source.get("fingerprint") != fingerprint:
+        raise _refusal(request, "was made from other data or columns")
+
+
+def _refusal(request: FitRequest, reason: str) -> ValueError:
+    return ValueError(
+        f"Cannot resume: the fit in {request.out} {reason}. Repeat the first command with "
+        "--resume, or start anew with --overwrite."
+    )

@@ -74,6 +74,7 @@ def write_results(
         "seed": estimator.seed_,
         **estimator._summary(),
         "converged": diagnosis.converged,
+        "convergence": str(diagnosis).splitlines()[0],
         "max_rhat": diagnosis.max_rhat,
         "min_ess": diagnosis.min_ess,
         "calibrated": calibration.calibrated,
@@ -107,7 +108,7 @@ def print_summary(
     ]
     lines.append(("Sampler", f"{summary['sampler']}. {summary.get('sampler_reason', '')}"))
     lines += (extra or {}).items()
-    lines.append(("Convergence", str(estimator.diagnose()).splitlines()[0]))
+    lines.append(("Convergence", summary["convergence"]))
     answer = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
     lines.append(("Intervals", f"{answer[summary['calibrated']]}: {summary['calibration']}"))
     if "audit" in summary:

@@ -1,7 +1,5 @@
 """A file as partitions for the Gaussian process, so that it may be larger than memory."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -10,6 +8,7 @@ from typing import Self
 
 import pandas as pd
 
+from pystan_mix.commands.fingerprint import Fingerprint
 from pystan_mix.engine.progress import progress_bar
 from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.gp_blocks import (
@@ -48,20 +47,18 @@ class Streamed:
         def partition(X: pd.DataFrame, y: pd.Series) -> Partition:
             return X, read_target(y, len(X), missing_allowed=bool(estimator.scale))
 
-        first_pass = blocks()
+        fingerprint = Fingerprint()
+        first_pass = fingerprint.watch(blocks())
         X, y = next(first_pass)
-        digest = hashlib.sha256(json.dumps([*X.columns, y.name]).encode())
         stamp = _stamp(path)
         shown = estimator.progress and stamp[0] > _LARGE_BYTES
         with progress_bar("Reading rows", None, shown=shown) as advance:
 
-            def hashed(X: pd.DataFrame, y: pd.Series) -> Partition:
-                rows = pd.util.hash_pandas_object(X.assign(**{str(y.name): y}))
-                digest.update(rows.to_numpy().tobytes())
+            def counted(X: pd.DataFrame, y: pd.Series) -> Partition:
                 advance(len(X))
                 return partition(X, y)
 
-            survey = take_survey((hashed(*b) for b in chain([(X, y)], first_pass)), str(y.name))
+            survey = take_survey((counted(*b) for b in chain([(X, y)], first_pass)), str(y.name))
 
         def again() -> Iterator[Partition]:
             yield from (partition(*block) for block in blocks())
@@ -70,15 +67,8 @@ class Streamed:
 
         if len(survey.y) == survey.rows:  # the sample is the whole table
             whole = split_rows(survey.X, survey.y, missing_allowed=False)
-            return cls(survey, whole, digest.hexdigest())
-        return cls(survey, again, digest.hexdigest())
-
-    def fit(self, estimator: TruncatedGPRegressor, checkpoint: Path) -> None:
-        """Fit a new estimator, or let one that was loaded go on."""
-        if estimator.__sklearn_is_fitted__():
-            estimator._resume(self.partitions, checkpoint)
-        else:
-            estimator._fit_surveyed(self.survey, self.partitions, checkpoint)
+            return cls(survey, whole, str(fingerprint))
+        return cls(survey, again, str(fingerprint))
 
 
 def _stamp(path: Path) -> tuple[int, int]:
