@@ -1,9 +1,9 @@
 """Claim: every posterior of a table costs at most 10 direct fits, and the last predicts as well.
 
-Both estimators have 32 neurons and their defaults. The online one takes a standard split's
-training rows, is scored on the test rows, and then takes those too, so that its cost is that of
-the whole table. The direct sampler fits the training rows for its score, and the whole table for
-its cost. About 9 core-minutes on concrete.
+Both estimators have 32 neurons and their defaults. The online one takes a standard split's training
+rows, is scored on the test rows, and then takes those too, so that its cost is that of the whole
+table. The direct sampler fits the training rows for its score, and the whole table for its cost.
+About 9 core-minutes on concrete.
 """
 
 import os
@@ -57,28 +57,31 @@ def main() -> None:
         model = NetworkRegressor(sampler="direct", **SHARED)
         return {"seconds": timed(lambda: model.fit(np.r_[X, X_test], np.r_[y, y_test]))}
 
-    sequence, score, cost = (
-        remembered(options.out, f"{part.__name__}-{options.table}-{options.split}", part)
-        for part in (online, direct_score, direct_cost)
-    )
-    rows = [
-        {
-            "fit": name,
-            "core_seconds": found["seconds"][0],
-            "clock_seconds": found["seconds"][1],
-            "cost_ratio": found["seconds"][0] / cost["seconds"][0],
-            "rmse": np.sqrt(np.mean(found["squares"])),
-            "log_density": np.mean(found["logs"]),
-            "converged": found["converged"],
-        }
-        for name, found in (("online", sequence), ("direct", score | cost))
-    ]
+    def part(name: str, measure: Callable[[], Any]) -> Any:
+        return remembered(options.out, f"{name}-{options.table}-{options.split}", measure)
+
+    fits = {
+        "online": part("online", online),
+        "direct": part("direct_score", direct_score) | part("direct_cost", direct_cost),
+    }
+    direct, rows = fits["direct"], []
+    for name, found in fits.items():
+        gaps = np.subtract(found["logs"], direct["logs"])
+        rows.append(
+            {
+                "fit": name,
+                "core_seconds": found["seconds"][0],
+                "clock_seconds": found["seconds"][1],
+                "cost_ratio": found["seconds"][0] / direct["seconds"][0],
+                "rmse": np.sqrt(np.mean(found["squares"])),
+                "log_density": np.mean(found["logs"]),
+                "less_direct": gaps.mean(),
+                "its_error": gaps.std(ddof=1) / np.sqrt(len(gaps)),
+                "evidence_error": found.get("error"),
+                "converged": found["converged"],
+            }
+        )
     write_table(options.out, "online_cost", rows)
-    for measure in ("squares", "logs"):
-        gaps = np.subtract(sequence[measure], score[measure])
-        error = gaps.std(ddof=1) / np.sqrt(len(gaps))
-        print(f"Online less direct, mean {measure}: {gaps.mean():.3f} ± {error:.3f}")
-    print(f"Standard error of the last log normaliser: {sequence['error']:.1f}")
 
 
 if __name__ == "__main__":

@@ -29,10 +29,12 @@ def measured(task: str, work: Callable[[], Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    options = parser(__doc__).parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("--predict", type=int, default=10**6, help="how many rows to predict")
+    options = arguments.parse_args()
     warnings.simplefilter("ignore", UserWarning)  # only the cost is measured
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (10**6, 8))
+    X = rng.uniform(-1, 1, (max(options.predict, 10_000), 8))
     y = np.tanh(2 * X[:10_000, 0]) + 0.3 * rng.normal(size=10_000)
     quick = partial(OnlineNetworkRegressor, particles=64, random_state=0, progress=False)
     wide = quick(max_depth=4).fit(X[:200], y[:200])
@@ -40,7 +42,7 @@ def main() -> None:
     rows = [
         measured(f"fit {n:,} rows", partial(small.fit, X[:n, :2], y[:n])) for n in (1000, 10_000)
     ]
-    rows.append(measured("predict 1,000,000 rows", partial(wide.predict_frame, X)))
+    rows.append(measured(f"predict {len(X):,} rows", partial(wide.predict_frame, X)))
     write_table(options.out, "online_limits", rows)
 
 

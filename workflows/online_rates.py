@@ -2,8 +2,8 @@
 
 The truth is a two-neuron network of variation 1 on two inputs, with normal noise of sd 0.5. At
 each N the lattice prior has the whole K and M, and the β, that minimise the bound in question, so
-every assumption holds. Small lattices are enumerated, and the rest use particles. About a
-core-minute and a half.
+every assumption holds. Small lattices are enumerated, and the rest use particles. A few
+core-minutes.
 """
 
 import warnings

@@ -20,7 +20,7 @@ from pystan_mix.estimators.mixture import Mixture
 from pystan_mix.estimators.online_diagnosis import diagnose_sequence
 from pystan_mix.estimators.online_regret import Regret
 from pystan_mix.estimators.online_rows import WindowedRegressor
-from pystan_mix.estimators.target import TargetScale, target_name
+from pystan_mix.estimators.target import TargetScale, read_target, target_name
 from pystan_mix.network.model import SCALARS, Network, evaluate
 from pystan_mix.network.programs import network_program
 from pystan_mix.network.sequence import forecasts
@@ -118,7 +118,11 @@ class OnlineNetworkRegressor(WindowedRegressor):
         if anew := not self.__sklearn_is_fitted__():
             inputs, all_y = self._begin(X, y)
         else:
-            table, y, dropped = self._labelled_rows(self._as_table(X, reset=False), y)
+            table = self._as_table(X, reset=False)
+            if np.isnan(read_target(y, len(table), missing_allowed=self.scale)).all():
+                self._rows_dropped += len(table)  # in a stream, such a piece is no error
+                return self.extend(checkpoint=checkpoint)
+            table, y, dropped = self._labelled_rows(table, y)
             earlier, earlier_y = super()._training_rows
             all_y, self._rows_dropped = np.r_[earlier_y, y], self._rows_dropped + dropped
             if anew := self._window.open_rows is not None:
@@ -185,11 +189,13 @@ class OnlineNetworkRegressor(WindowedRegressor):
                     history = forecasts.extend_history(history, *records)
                     runner.advance(last - done)
                     done = last
-                    if checkpoint and (began := time.monotonic()) >= due:
+                    if checkpoint and done < len(y) and (began := time.monotonic()) >= due:
                         self._adopt(sequence, state, history, inputs, y)
                         self.save(checkpoint)
                         due = began + 20 * (time.monotonic() - began)  # at most 5% of the run
             self._adopt(sequence, state, history, inputs, y)
+            if checkpoint:
+                self.save(checkpoint)
 
     def _adopt(
         self,

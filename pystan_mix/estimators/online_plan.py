@@ -13,9 +13,11 @@ from pystan_mix.network.model import Network
 from pystan_mix.network.sequence.nuts import NutsMoves
 from pystan_mix.network.sequence.smc import Smc
 from pystan_mix.settings import check_choice, check_count, check_size
+from pystan_mix.theory import lattice_count
 
 MAX_VARIATIONS = 32
 MAX_GROUPS = 1000
+MAX_LISTED = 1e7  # enumerated networks, over all the values of V
 MAX_RESOLUTION = 10**9
 _FEWEST_IN_GROUP = 8
 _FEWEST_DRAWS = 1024
@@ -85,6 +87,11 @@ def check_limits(settings: Settings, sizes: Settings, n_rows: int, n_inputs: int
     K = sizes["n_neurons_"]
     check_network_size(n_rows, K, n_inputs, n_draws=1)
     held = sizes["draws_"]
+    if sizes["sampler_"] == "exact":
+        support = lattice_count(n_inputs, settings["resolution"]) ** K
+        listed = f"{support:,} networks for each of {len(variations(settings))} values of variation"
+        cure = "List fewer values, or use sampler='smc'."
+        check_size(listed, support * len(variations(settings)), MAX_LISTED, cure)
     if sizes["particles_"]:
         held += len(variations(settings)) * (sizes["particles_"] + sizes["draws_"])
     check_size(

@@ -93,6 +93,16 @@ def test_a_move_holds_the_tempered_posterior_and_no_other(prior, power, correct)
     assert (abs(miss) < LIMIT * stats.sem(last)) == correct
 
 
+def test_the_squared_relu_against_importance_sampling():
+    rng, (X, y) = np.random.default_rng(0), cases.wave(8)
+    f = cases.values(cases.prior_draws(rng, 200_000, 2, 2), X, 3, 2, "squared_relu")
+    shares, evidence = cases.posteriors(f, y, 0.5)
+    scalars = {"variation": 3, "gain": 2, "noise": 0.5, "scale": False}
+    model = online(n_neurons=2, activation="squared_relu", chains=16, **scalars).fit(X, y)
+    error = np.hypot(model.log_normaliser_errors_[-1], np.linalg.norm(shares[-1]))
+    assert abs(model.log_evidence_ - evidence[-1]) < LIMIT * error < 0.6
+
+
 def test_collapse_is_reported():
     X, y = cases.wave(6)
     y[3] = 1e4

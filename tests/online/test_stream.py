@@ -141,7 +141,14 @@ def test_an_interrupted_run_is_finished_from_its_checkpoint(tmp_path, monkeypatc
     monkeypatch.undo()
     model = load(tmp_path / "part.nc")
     assert "36 rows to go" in str(model.diagnose())
-    assert_array_equal(model.extend().forecasts_, whole.forecasts_)
+    assert_array_equal(model.extend(checkpoint=tmp_path / "part.nc").forecasts_, whole.forecasts_)
+    assert_array_equal(load(tmp_path / "part.nc").forecasts_, whole.forecasts_)
+
+
+def test_a_piece_without_a_target_is_dropped_and_counted():
+    X, y = cases.wave(40)
+    model = online(**QUICK).fit(X, y).partial_fit(X[:2], [np.nan, np.nan])
+    assert (len(model.forecasts_), model._rows_dropped) == (40, 2)
 
 
 def test_memory_does_not_grow_as_rows_times_particles():
@@ -179,6 +186,7 @@ def test_a_refused_piece_loses_nothing():
         ({"resolution": 0}, "resolution=0"),
         ({"chains": 1}, "chains=1"),
         ({"particles": 10**9}, "GB"),
+        (LATTICE | {"resolution": 21, "variation": [*range(1, 13)]}, "sampler='smc'"),
         ({"window": 0}, "nothing to scale by"),
         ({"window": 5, "scale": False}, "Leave one of the two out"),
         ({"ranges": {"x1": (0, 1)}}, "no column 'x1'"),
