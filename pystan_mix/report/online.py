@@ -46,7 +46,7 @@ def forecast_calibration_section(pit: np.ndarray, first: int, calibration: Calib
     """Show the PIT values of the one-step forecasts, which start at row `first`."""
     blocks: list[Block] = [calibration.summary]
     if len(pit):
-        width = min(len(pit), max(50, len(pit) // 10))
+        width = max(1, min(50, len(pit) // 2), len(pit) // 10)
         inside = np.r_[0, np.cumsum(np.abs(pit - 0.5) <= LEVEL / 2)]
         coverage = 100 * (inside[width:] - inside[:-width]) / width
         shown = _thinned(len(coverage))
