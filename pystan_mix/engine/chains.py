@@ -65,7 +65,9 @@ class Plan:
     def __post_init__(self) -> None:
         check_count("chains", self.chains)
         if self.chains > MAX_CHAINS:
-            raise ValueError(f"chains={self.chains} is past the limit of {MAX_CHAINS:,}. Use fewer.")
+            raise ValueError(
+                f"chains={self.chains} is past the limit of {MAX_CHAINS:,}. Use fewer."
+            )
         check_count("warmup", self.warmup, "auto", least=0)
         check_count("draws", self.draws, "auto")
         check_positive("max_time", self.max_time, "auto")

@@ -109,7 +109,7 @@ def test_a_file_that_changes_between_the_passes_is_refused(streaming, tmp_path):
     streamed = stream.Streamed.read(gp(), path, request.options, request.split)
     sorted_table(500).to_csv(path, index=False)
     with pytest.raises(ValueError, match="changed while it was being read"):
-        streamed.fit(gp(n_terms=10), tmp_path / "checkpoint.nc")
+        list(streamed.partitions())
 
 
 def test_the_closed_form_needs_no_cmdstan(tmp_path):
