@@ -3,7 +3,7 @@
 Both estimators have 32 neurons and their defaults. The online one takes a standard split's training
 rows, is scored on the test rows, and then takes those too, so that its cost is that of the whole
 table. The direct sampler fits the training rows for its score, and the whole table for its cost.
-About 9 core-minutes on concrete.
+About 14 core-minutes on concrete.
 """
 
 import os
