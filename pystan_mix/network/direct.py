@@ -40,7 +40,7 @@ class Direct:
 
     def step_work(self, batch_size: int, leapfrogs: float | None = None) -> float:
         if leapfrogs is None:
-            leapfrogs = min(2**self.max_depth, 256)
+            leapfrogs = 2**self.max_depth  # on real tables most trajectories reach the limit
         output = 1e-6 * np.prod(self.network.shape)
         return float(leapfrogs * leapfrog_work(self.network) + output)
 
