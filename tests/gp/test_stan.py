@@ -111,7 +111,7 @@ def test_learned_scales_match_quadrature(length_scale):
             assert np.abs(z_scores(np.log(posterior[name].to_numpy()), truth)) < LIMIT
     assert np.abs(z_scores(draws, f)).max() < LIMIT
     assert np.abs(z_scores(draws**2, squares)).max() < LIMIT
-    assert np.abs(model.predict(NEW) - f).max() < 0.03
+    assert (np.abs(model.predict(NEW) - f) < LIMIT * standard_errors(draws)).all()
     alone = model.predict_draws(NEW[[2]])[..., 0]
     np.testing.assert_allclose(alone, draws[..., 2], rtol=0, atol=1e-9)
 
