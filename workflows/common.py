@@ -3,6 +3,8 @@
 import argparse
 import json
 import multiprocessing
+import resource
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -63,6 +65,11 @@ def alone(measure: Callable[..., Any], *arguments: Any) -> Any:
     """Measure in a new process, which inherits no threads and no peak of memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, *arguments).result()
+
+
+def peak_megabytes(who: int = resource.RUSAGE_SELF) -> float:
+    """Return the most memory that this process, or its largest child, has held."""
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def write_table(out: Path, name: str, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:

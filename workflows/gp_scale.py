@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from common import alone, parser, read_benchmark, write_table
+from common import alone, parser, peak_megabytes, read_benchmark, write_table
 from pyarrow import csv, parquet
 from threadpoolctl import threadpool_limits
 
@@ -37,10 +37,6 @@ def simulate(seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X = rng.normal(size=(CHUNK, 3))
     f = np.sin(X[:, 0]) + X[:, 1] * np.cos(X[:, 2]) / 2
     return X, f + rng.normal(0, 0.2, CHUNK), f
-
-
-def peak_megabytes(who: int = resource.RUSAGE_SELF) -> float:
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def error_of(model: Any) -> float:

@@ -1,10 +1,9 @@
-"""Do time and memory grow linearly, and can a million rows be predicted? About 7 minutes.
+"""Do time and memory grow linearly, and can a million rows be predicted? About 5 minutes.
 
-Each model is fitted to concrete and to ten times its rows (copies with a little noise), with fixed
-run lengths. Then a default network fit of concrete predicts a million rows with intervals.
+The network is fitted to concrete and to ten times its rows (copies with a little noise), with a
+fixed run length. Then a default fit of concrete predicts a million rows with intervals.
 """
 
-import resource
 import subprocess
 import sys
 import time
@@ -13,37 +12,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import alone, parser, read_benchmark, standard_split, write_table
+from common import alone, parser, peak_megabytes, read_benchmark, standard_split, write_table
 
 import pystan_mix
 
 QUIET = {"random_state": 0, "progress": False}
 
 
-def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-
-
 def enlarged(X: np.ndarray, rows: int) -> np.ndarray:
     return np.random.default_rng(0).normal(np.resize(X, (rows, X.shape[1])), 0.01 * X.std(axis=0))
 
 
-def fit_at(data: Path, name: str, times: int) -> dict[str, Any]:
+def fit_at(data: Path, times: int) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     X, y = read_benchmark(data, "concrete")
-    model = {
-        "network": pystan_mix.NetworkRegressor(
-            32, sampler="direct", warmup=50, draws=50, max_depth=7
-        ),
-        "gp": pystan_mix.TruncatedGPRegressor(256, length_scale=2.0),
-        "online": pystan_mix.OnlineNetworkRegressor(8, particles=16, chains=2, max_depth=6),
-    }[name].set_params(**QUIET)
+    run = {"sampler": "direct", "warmup": 50, "draws": 50, "max_depth": 7}
+    model = pystan_mix.NetworkRegressor(32, **run, **QUIET)
     model.fit(X[:50], y[:50])  # compile, and import
     X, y = enlarged(X, times * len(y)), np.tile(y, times)
     began = time.perf_counter()
     model.fit(X, y)
     seconds = time.perf_counter() - began
-    return {"model": name, "rows": len(y), "seconds": seconds, "peak MB": peak_megabytes()}
+    return {"rows": len(y), "seconds": seconds, "peak MB": peak_megabytes()}
 
 
 def default_fit(data: Path, path: Path) -> dict[str, Any]:
@@ -87,8 +77,7 @@ def main() -> None:
         out, "limits_help", [{"seconds for --help": np.median([help_seconds() for _ in range(5)])}]
     )
     if "growth" in arguments.only:
-        cases = [(name, times) for name in ("network", "gp", "online") for times in (1, 10)]
-        write_table(out, "limits_growth", [alone(fit_at, data, *case) for case in cases])
+        write_table(out, "limits_growth", [alone(fit_at, data, times) for times in (1, 10)])
     if "default" in arguments.only:
         write_table(out, "limits_default", [alone(default_fit, data, out / "concrete.nc")])
     if "predict" in arguments.only:

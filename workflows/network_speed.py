@@ -6,7 +6,6 @@ the coupled sampler's outer steps per second, and the share of them that is over
 """
 
 import os
-import resource
 import tempfile
 import time
 import warnings
@@ -15,7 +14,7 @@ from typing import Any
 
 import arviz_stats
 import numpy as np
-from common import Split, alone, parser, standard_split, write_table
+from common import Split, alone, parser, peak_megabytes, standard_split, write_table
 from sklearn.datasets import load_diabetes
 from sklearn.preprocessing import MinMaxScaler
 
@@ -157,7 +156,7 @@ def memory(split: Split) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         model.report(Path(folder) / "report.html")
         model.save(Path(folder) / "model.nc")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    peak = peak_megabytes()
     return [{"draws per chain": model.datatree_["posterior"].sizes["draw"], "peak MB": peak}]
 
 

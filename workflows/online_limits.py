@@ -6,15 +6,13 @@ cost. Memory is the peak of the whole process so far. About 3 core-minutes.
 """
 
 import os
-import resource
-import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
-from common import parser, write_table
+from common import parser, peak_megabytes, write_table
 
 from pystan_mix import OnlineNetworkRegressor
 
@@ -23,8 +21,7 @@ def measured(task: str, work: Callable[[], Any]) -> dict[str, Any]:
     began = os.times()
     work()
     spent = np.subtract(os.times(), began)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e3)
+    megabytes = peak_megabytes()
     return {"task": task, "core_seconds": spent[:4].sum(), "seconds": spent[4], "MB": megabytes}
 
 

@@ -2,10 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from pystan_mix.words import counted
 
 import numpy as np
 import xarray as xr
+
+from pystan_mix.words import counted
 
 MAX_RHAT = 1.01
 MIN_ESS = 400

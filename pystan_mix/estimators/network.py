@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 # Predictions use every draw up to this many draws x neurons, and an even thinning beyond.
 _PREDICTION_NEURONS = 2**17
-_FEWEST_PREDICTION_DRAWS = 1000
+_THINNED_DRAWS = 1500
 _CHOICE_STREAM = 2**31
 _MOST_LOO = 5e7
 
@@ -286,8 +286,8 @@ class NetworkRegressor(ChainedRegressor):
         return evaluate(self._network.activation, self._design(inputs), weights, variation, gain)
 
     def _predictor(self) -> Callable[[np.ndarray], Mixture]:
-        most = max(_FEWEST_PREDICTION_DRAWS, _PREDICTION_NEURONS // self.n_neurons_)
-        every = -(-self._n_draws // most)
+        affordable = self._n_draws * self.n_neurons_ <= _PREDICTION_NEURONS
+        every = 1 if affordable else -(-self._n_draws // _THINNED_DRAWS)
         weights = self._weights[:, ::every].reshape(-1, *self._network.shape)
         variation, gain, noise = self._scalars[:, ::every].reshape(-1, 3).T
 

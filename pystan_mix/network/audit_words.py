@@ -38,8 +38,8 @@ def conclude(
     proved = certificates.marginal_log_concave and not learned
     if counts["undecided"] and not proved:
         unknown.append(
-            f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. More inner "
-            "draws narrow it, but when ρ is large T is very close to 1 either way."
+            f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. More "
+            "inner draws narrow it, but when ρ is large T is very close to 1 either way."
         )
     if not points_asked:
         unknown.append("Nothing was measured at any ξ, since the audit has not been run.")

@@ -70,7 +70,11 @@ def _verdict(audit: "Audit") -> Verdict:
         detail = f"Log-concavity was seen to fail. {rest}"
         return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
     tried = len(audit.curvatures)
-    detail = f"No violation found at {counted(tried, 'value')} of ξ." if tried else "Nothing was measured."
+    detail = (
+        f"No violation found at {counted(tried, 'value')} of ξ."
+        if tried
+        else "Nothing was measured."
+    )
     return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
 
 

@@ -59,6 +59,14 @@ def test_loo_is_a_little_below_the_fit_to_the_same_rows(converged):
     assert 1 < loo.p < 4  # a nearly linear network with three inputs
 
 
+def test_many_draws_are_thinned_evenly_for_prediction(converged, monkeypatch):
+    monkeypatch.setattr("pystan_mix.estimators.network._PREDICTION_NEURONS", 1)
+    draws = converged.predict_draws(X)
+    every = -(-draws[..., 0].size // 1500)
+    assert every > 1
+    assert converged.predict(X) == pytest.approx(draws[:, ::every].mean(axis=(0, 1)))
+
+
 def test_a_row_is_predicted_alike_among_many(converged):
     many = converged.predict_frame(np.tile(X, (20, 1))).to_numpy()
     assert many[-1] == pytest.approx(converged.predict_frame(X[-1:]).to_numpy()[0], rel=1e-12)
