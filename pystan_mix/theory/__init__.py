@@ -2,16 +2,7 @@
 
 from .activations import ActivationBounds, activation_bounds
 from .ball import ball_log_volume, ball_variance, replicated_variance
-from .certificates import (
-    Certificates,
-    certify,
-    conjectured_bound,
-    holder_bound,
-    theorem7_conditions,
-    theorem7_constant,
-    theorem7_sizes,
-    tight_bound,
-)
+from .certificates import Certificates, certify
 from .coupling import (
     certified_rho,
     escape_probability,
@@ -33,6 +24,14 @@ from .gp_rates import (
     gp_rescaling,
 )
 from .lattice import draw_lattice, lattice_count, lattice_points, round_to_lattice
+from .marginal import (
+    conjectured_bound,
+    holder_bound,
+    theorem7_conditions,
+    theorem7_constant,
+    theorem7_sizes,
+    tight_bound,
+)
 from .regret import (
     corollary3_error,
     lemma7_gap,
