@@ -132,5 +132,6 @@ def test_the_comparison_catches_a_conditional_with_too_little_precision(monkeypa
 
     monkeypatch.setattr(reverse, "condition_data", loosened)
     scalars = {"variation": 2.0, "gain": 1.2, "noise": 0.8}
-    model = fit("gibbs", n_neurons=2, **scalars)
+    # An over-relaxed xi would take on the wrong precision too, and so be nearly right again.
+    model = fit("gibbs", n_neurons=2, overrelaxation=0, **scalars)
     assert worst_error(model, *importance_sampling(2, "tanh", **scalars), 0.1) > LIMIT
