@@ -1,9 +1,9 @@
 """Claim: every posterior of a table costs at most 10 direct fits, and the last predicts as well.
 
-Both estimators have 32 neurons and their defaults. The online one takes a standard split's training
-rows, is scored on the test rows, and then takes those too, so that its cost is that of the whole
-table. The direct sampler fits the training rows for its score, and the whole table for its cost.
-About 14 core-minutes on concrete.
+Both estimators have 32 neurons and their defaults; a second online fit has half the particles and
+the direct sampler's tree depth. An online fit takes a standard split's training rows, is scored on
+the test rows, and then takes those too, so that its cost is that of the whole table. The direct
+sampler fits the training rows for its score, and the whole table for its cost. About 12 minutes.
 """
 
 import os
@@ -43,8 +43,8 @@ def main() -> None:
     X, y, X_test, y_test = standard_split(options.data, options.table, options.split)
     warnings.simplefilter("ignore", UserWarning)  # convergence is in the table
 
-    def online() -> dict[str, Any]:
-        model = OnlineNetworkRegressor(average="last", **SHARED)
+    def online(**settings: Any) -> dict[str, Any]:
+        model = OnlineNetworkRegressor(average="last", **SHARED, **settings)
         seconds = timed(lambda: model.fit(X, y))
         found = scores(model, X_test, y_test)
         seconds += timed(lambda: model.partial_fit(X_test, y_test))
@@ -62,6 +62,7 @@ def main() -> None:
 
     fits = {
         "online": part("online", online),
+        "online, deep": part("online_deep", lambda: online(particles=64, max_depth=10)),
         "direct": part("direct_score", direct_score) | part("direct_cost", direct_cost),
     }
     direct, rows = fits["direct"], []

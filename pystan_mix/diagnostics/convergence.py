@@ -39,7 +39,7 @@ class Diagnosis:
         if self.max_rhat is not None:
             figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")
         if self.min_ess is not None:
-            figures.append(f"least ESS {int(self.min_ess):,}")
+            figures.append(f"least ESS {format_ess(self.min_ess)}")
         verdict = "Converged" if self.converged else "NOT converged"
         headline = f"{verdict}: {', '.join(figures)}." if figures else f"{verdict}."
         return "\n".join([headline, *(f"- {problem}" for problem in self.problems)])
@@ -73,6 +73,11 @@ class Cures:
 def format_rhat(value: float | None) -> str:
     """Round upward, so that a value past the limit never prints as the limit."""
     return "undefined" if value is None else f"{np.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+
+
+def format_ess(value: float | None) -> str:
+    """Round downward, so that a value short of the limit never prints as the limit."""
+    return "undefined" if value is None else f"{int(value):,}"
 
 
 def mixing(draws: np.ndarray, *, tails: bool = True) -> Mixing:

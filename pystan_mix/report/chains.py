@@ -11,6 +11,7 @@ from pystan_mix.diagnostics.convergence import (
     MAX_RHAT,
     MIN_ESS,
     Diagnosis,
+    format_ess,
     format_rhat,
     mixing_table,
 )
@@ -23,7 +24,6 @@ from pystan_mix.report.page import (
     Section,
     Table,
     Verdict,
-    number,
     status_of,
 )
 from pystan_mix.words import counted
@@ -40,8 +40,8 @@ def convergence_section(monitored: xr.DataTree, diagnosis: Diagnosis, introducti
         (
             name,
             format_rhat(each.rhat),
-            number(each.bulk_ess),
-            number(each.tail_ess),
+            format_ess(each.bulk_ess),
+            format_ess(each.tail_ess),
         )
         for name, each in table.items()
     ]
@@ -72,7 +72,7 @@ def convergence_section(monitored: xr.DataTree, diagnosis: Diagnosis, introducti
         status_of(diagnosis.converged),
         "Yes, converged" if diagnosis.converged else "No, not converged",
         f"The worst R-hat is {format_rhat(diagnosis.max_rhat)}, and the least effective sample "
-        f"size is {number(diagnosis.min_ess)}.",
+        f"size is {format_ess(diagnosis.min_ess)}.",
     )
     return Section("Convergence", blocks, verdict, diagnosis.problems)
 
