@@ -1,4 +1,4 @@
-"""How fast is the network's sampler? About 6 minutes on two cores; needs the `benchmark` extra.
+"""How fast is the network's sampler? About 9 minutes on two cores; needs the `benchmark` extra.
 
 On concrete with 256 neurons: effective samples per second beside NumPyro's NUTS on the same
 posterior, the cost of a gradient beside the Stan-language program, and peak memory. On diabetes:
