@@ -8,6 +8,8 @@ from pystan_mix.network.curvature import Curvature
 from pystan_mix.theory import Certificates
 from pystan_mix.words import counted
 
+_FEWEST_EFFECTIVE = 20
+
 
 def conclude(
     sampler: str,
@@ -125,4 +127,6 @@ def _outer_sentence(sampler: str, outer: OuterMixing) -> str:
             f" It relaxed in {outer.observed_relaxation:,.1f} outer steps, where "
             f"{outer.predicted_relaxation:,.1f} were predicted."
         )
+        if (outer.mixing.ess or 0) < _FEWEST_EFFECTIVE:
+            text += " The run is too short to measure that well, so the true time may be longer."
     return f"{text} Predictions do not depend on which neuron is which, and often mix sooner."

@@ -62,6 +62,11 @@ def test_a_spent_budget_says_what_is_undecided(tmp_path):
     assert load(tmp_path / "model.nc").audit_ == full
 
 
+def test_a_run_shorter_than_its_relaxation_time_does_not_claim_to_measure_it():
+    model = fit(**WEAK, sampler="gibbs", rho=1e4, warmup=20, draws=20)
+    assert "too short to measure" in " ".join(model.audit(max_time=0.001).observed)
+
+
 def test_the_observed_relaxation_time_is_near_the_predicted_one():
     settings = {"sampler": "gibbs", "chains": 16, "draws": 300, "rho": 20.0, "overrelaxation": 0}
     outer = fit(**WEAK | settings | {"n_neurons": 2}).audit(max_time=0.001).outer
