@@ -1,7 +1,7 @@
 """Claim: every posterior of a table costs at most 10 direct fits, and the last predicts as well.
 
 Both estimators have 32 neurons and their defaults; a second online fit has half the particles and
-the direct sampler's tree depth. An online fit takes a standard split's training rows, is scored on
+four times the moves. An online fit takes a standard split's training rows, is scored on
 the test rows, and then takes those too, so that its cost is that of the whole table. The direct
 sampler fits the training rows for its score, and the whole table for its cost. About 12 minutes.
 """
@@ -62,7 +62,7 @@ def main() -> None:
 
     fits = {
         "online": part("online", online),
-        "online, deep": part("online_deep", lambda: online(particles=64, max_depth=10)),
+        "online, more moves": part("online_moves", lambda: online(particles=64, moves=4)),
         "direct": part("direct_score", direct_score) | part("direct_cost", direct_cost),
     }
     direct, rows = fits["direct"], []
