@@ -8,19 +8,21 @@ typedef float Floats __attribute__((vector_size(kBytes), may_alias));
 typedef double Doubles __attribute__((vector_size(kBytes), may_alias));
 typedef std::uint64_t Bits __attribute__((vector_size(kBytes)));
 
-// A minimax rational fit on [-9, 9], relative error 2.2e-8; beyond 9, tanh rounds to 1.
+// tanh_lanes takes its argument times this, which the weights absorb.
+template <typename T>
+constexpr double kTanhScale = sizeof(T) == sizeof(float) ? 0.05202288167729588 : 1;
+
+// A minimax rational fit on [-9, 9], relative error 2.2e-8; beyond 9, tanh rounds to 1. Multipliers
+// limit the sweep, so the fit is split into a constant and a remainder, and scaled to be monic.
 inline Floats tanh_lanes(Floats x) {
-  const Floats limit = Floats{} + 9.0f;
+  const Floats limit = Floats{} + float(9 * kTanhScale<float>);
   x = limit < x ? limit : x;
   x = -limit > x ? -limit : x;
   const Floats s = x * x;
-  const Floats above
-      = (((1.341982717e-8f * s + 2.066126622e-5f) * s + 3.498996292e-3f) * s + 1.338398045e-1f) * s
-        + 1.0f;
+  const Floats above = ((s + 5.508962097e-1f) * s + 6.142128487e-2f) * s + 1.298585230e-3f;
   const Floats below
-      = (((7.804731485e-7f * s + 3.291038730e-4f) * s + 2.589020719e-2f) * s + 4.671730193e-1f) * s
-        + 1.0f;
-  return x * above / below;
+      = (((s + 1.141205451f) * s + 2.429714137e-1f) * s + 1.186550476e-2f) * s + 6.873806071e-5f;
+  return x * (above / below + 3.305175702e-1f);
 }
 
 // tanh x = m / (m + 2) with m = expm1(2x) = 2^k expm1(r) + 2^k - 1, and |r| <= log(2) / 2.
@@ -64,6 +66,9 @@ Sums sweep_rows(const Network& network, double* gradient) {
   const std::ptrdiff_t n = network.rows, d = network.inputs, K = network.neurons;
   const std::ptrdiff_t groups = (K + kLanes - 1) / kLanes;
 
+  const double scale = network.gain * (kSquaredRelu ? 1 : kTanhScale<T>);
+  const bool intercept = std::count(network.X, network.X + n, 1.0) == n;
+
   // Lanes past the last neuron keep a zero sign, and rows past the last a zero residual.
   T* memory = scratch<T>(groups * (2 * d + 1 + kRows) * kLanes + d * kRows);
   Vector* __restrict weights = reinterpret_cast<Vector*>(memory);  // [group][input]
@@ -77,7 +82,7 @@ Sums sweep_rows(const Network& network, double* gradient) {
     for (std::ptrdiff_t j = 0; j < d; ++j) {
       T* lanes = reinterpret_cast<T*>(weights + g * d + j);
       const double* source = network.weights + j * K + g * kLanes;
-      for (std::ptrdiff_t lane = 0; lane < used; ++lane) lanes[lane] = network.gain * source[lane];
+      for (std::ptrdiff_t lane = 0; lane < used; ++lane) lanes[lane] = scale * source[lane];
     }
   }
 
@@ -90,14 +95,17 @@ Sums sweep_rows(const Network& network, double* gradient) {
       if (height == kRows) {
         for (int i = 0; i < kRows; ++i) block[j * kRows + i] = column[i];
       } else {
-        for (int i = 0; i < height; ++i) block[j * kRows + i] = column[i];
+        for (int i = 0; i < kRows; ++i) block[j * kRows + i] = i < height ? column[i] : 0;
       }
     }
 
     Vector total[kRows] = {};
     for (std::ptrdiff_t g = 0; g < groups; ++g) {
-      Vector inner[kRows] = {};
-      for (std::ptrdiff_t j = 0; j < d; ++j) {
+      Vector inner[kRows];
+      const Vector bias = intercept ? weights[g * d] : Vector{};
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) inner[i] = bias;
+      for (std::ptrdiff_t j = intercept; j < d; ++j) {
         const Vector weight = weights[g * d + j];
 #pragma GCC unroll 8
         for (int i = 0; i < kRows; ++i) inner[i] += weight * block[j * kRows + i];
@@ -129,14 +137,18 @@ Sums sweep_rows(const Network& network, double* gradient) {
       }
     }
 
+    // The residuals go into the inputs once, rather than into the slopes of every group.
+    for (std::ptrdiff_t j = 0; j < d; ++j) {
+      for (int i = 0; i < kRows; ++i) block[j * kRows + i] *= residuals[i];
+    }
     for (std::ptrdiff_t g = 0; g < groups; ++g) {
-      Vector pulls[kRows];
+      Vector held[kRows];
 #pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) pulls[i] = slopes[g * kRows + i] * residuals[i];
+      for (int i = 0; i < kRows; ++i) held[i] = slopes[g * kRows + i];
       for (std::ptrdiff_t j = 0; j < d; ++j) {
         Vector sum = partial[g * d + j];
 #pragma GCC unroll 8
-        for (int i = 0; i < kRows; ++i) sum += pulls[i] * block[j * kRows + i];
+        for (int i = 0; i < kRows; ++i) sum += held[i] * block[j * kRows + i];
         partial[g * d + j] = sum;
       }
     }

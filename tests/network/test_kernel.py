@@ -56,8 +56,9 @@ def direct_density(network, free, scalars, directions=None):
     return values[0], gradients[0]
 
 
-def check_direct(kernel, n, d, K, activation, directions=None):
+def check_direct(kernel, n, d, K, activation, directions=None, ones=0):
     rng, network = random_network(n, d, K, activation)
+    network.X[:ones, 0] = 1
     network = replace(network, gain_ceiling=7.0, prior_medians=(2, 5, 0.3), prior_log_sd=0.8)
     squeeze = squeeze_matrix(network, 20.0)[:directions]
     free, scalars = rng.laplace(size=(K, d + 1)), np.array([2.0, 12.0, 0.6])
@@ -92,6 +93,13 @@ def complex_network(network, weights, variation, gain):
 @pytest.mark.parametrize(("n", "d", "K", "activation"), CASES)
 def test_the_direct_program_equals_numpy(kernel, n, d, K, activation):
     check_direct(kernel, n, d, K, activation)
+
+
+@pytest.mark.parametrize("kernel", ["single", "double"])
+@pytest.mark.parametrize(("n", "d", "K", "activation"), CASES)
+def test_only_a_whole_column_of_ones_is_taken_for_an_intercept(kernel, n, d, K, activation):
+    check_direct(kernel, n, d, K, activation, ones=n)
+    check_direct(kernel, n, d, K, activation, ones=n - 1)
 
 
 @pytest.mark.parametrize("kernel", PRECISION)
@@ -172,6 +180,7 @@ def test_every_instruction_set_equals_numpy(monkeypatch, instructions, flag, ker
     monkeypatch.setenv("PYSTAN_MIX_INSTRUCTIONS", instructions)
     for case in CASES:
         check_direct(kernel, *case)
+        check_direct(kernel, *case, ones=case[0])
 
 
 def test_an_unknown_instruction_set_is_named(monkeypatch):
