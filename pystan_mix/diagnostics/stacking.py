@@ -54,10 +54,8 @@ class Forecasts:
         """Return the intervals at `LEVEL`, (row, 2), by simulation."""
         copies = -(-_REPLICATES // self.means.shape[1])
         means, sds, weights = (np.tile(each, copies) for each in vars(self).values())
-        values, ends = (
-            np.random.default_rng(0).normal(means, sds),
-            [(1 - LEVEL) / 2, (1 + LEVEL) / 2],
-        )
+        values = np.random.default_rng(0).normal(means, sds)
+        ends = [(1 - LEVEL) / 2, (1 + LEVEL) / 2]
         return np.quantile(values, ends, axis=1, weights=weights, method="inverted_cdf").T
 
 

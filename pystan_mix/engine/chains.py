@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -34,11 +34,20 @@ _MOST_BYTES = 200e6
 _STUCK_SHORTFALL = 30
 
 
+class WarmedUp(NamedTuple):
+    """A batch of tuned chains. A warm-up may take fewer steps than it was allowed."""
+
+    state: State
+    steps: int
+    work: float
+
+
 class Sampler(Protocol):
     """Moves a batch of chains that share their CmdStan launches."""
 
     def auto_warmup(self, affordable: float) -> int:
         """Return what `warmup="auto"` means if the whole budget should buy so many steps."""
+        return int(np.clip(affordable / 4, 100, 300))
 
     def batch_size(self, chains: int) -> int:
         """Return how many chains go in a batch. It must not depend on the number of cores."""
@@ -48,11 +57,10 @@ class Sampler(Protocol):
     ) -> float:
         """Return the nominal seconds of one step of a batch; by default, a prediction."""
 
-    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
-        """Start chains far apart, and tune them.
-
-        One that may end early adds each chain's "warmup_steps" and "warmup_work" to the state.
-        """
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
+        """Start chains far apart, and tune them."""
 
     def advance(
         self, runner: Runner, rng: np.random.Generator, state: State, steps: int
@@ -100,9 +108,8 @@ class Record:
     seconds: float = 0.0
     warmup_seconds: float = 0.0
     sampling_seconds: float = 0.0
-    stopped: str = (
-        ""  # why: "draws", "verdict", "stuck", "max_time" or "size"; empty while unfinished
-    )
+    # Why: "draws", "verdict", "stuck", "max_time" or "size". Empty while unfinished.
+    stopped: str = ""
 
 
 @dataclass
@@ -145,18 +152,16 @@ def transition_statistics(run: Run) -> dict[str, np.ndarray]:
 def warm_up(runner: Runner, sampler: Sampler, plan: Plan, seed: int) -> Chains:
     """Start and tune the chains."""
     batches = _batches(sampler, plan.chains)
-    step_work = _step_work(sampler, plan)
     steps = plan.warmup
     if steps == "auto":
-        steps = sampler.auto_warmup(plan.budget / step_work)
+        steps = sampler.auto_warmup(plan.budget / _step_work(sampler, plan))
     began = time.perf_counter()
     with runner.bar("Warming up", steps * plan.chains):
         jobs = [(stream(seed, 0, batch[0]), len(batch), steps) for batch in batches]
-        states = runner.map(partial(_call, sampler.warm_up), jobs, steps * plan.chains)
+        warmed = runner.map(partial(_call, sampler.warm_up), jobs, steps * plan.chains)
     seconds = time.perf_counter() - began
-    state = join(states, axis=0)
-    work = float(np.sum(state.pop("warmup_work", steps * step_work)))
-    steps = int(np.min(state.pop("warmup_steps", steps)) + 1e-6)
+    state = join([each.state for each in warmed], axis=0)
+    steps, work = min(each.steps for each in warmed), sum(each.work for each in warmed)
     goal = plan.draws
     if goal == "auto":
         goal = np.clip(plan.budget / 4 / _step_work(sampler, plan, state), *_FIRST_CHECK)

@@ -16,6 +16,7 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
 from pystan_mix.estimators.mixture import Mixture
+from pystan_mix.estimators.network_settings import check_settings, resolve_settings
 from pystan_mix.estimators.repeats import first_of_each, has_copies
 from pystan_mix.network.audit import AuditedFit, run_audit
 from pystan_mix.network.audit_results import Audit, audit_from_dict
@@ -24,25 +25,10 @@ from pystan_mix.network.direct import Direct, affordable_depth
 from pystan_mix.network.gibbs import Gibbs
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning
 from pystan_mix.network.mala import Mala
-from pystan_mix.network.model import (
-    PRIOR_LOG_SD,
-    PRIOR_MEDIANS,
-    SCALARS,
-    Network,
-    auto_gain_ceiling,
-    evaluate,
-)
+from pystan_mix.network.model import PRIOR_LOG_SD, SCALARS, Network, evaluate
 from pystan_mix.network.programs import network_program
 from pystan_mix.network.reverse import INNER_DEPTH
-from pystan_mix.settings import (
-    check_choice,
-    check_count,
-    check_fraction,
-    check_positive,
-    check_size,
-    resolve_seed,
-    stream,
-)
+from pystan_mix.settings import check_count, check_positive, check_size, resolve_seed, stream
 from pystan_mix.words import counted
 
 if TYPE_CHECKING:
@@ -54,6 +40,7 @@ _THINNED_DRAWS = 1500
 _CHOICE_STREAM = 2**31
 _MOST_LOO = 5e7
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
+_NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel", "prior_log_sd")
 
 
 class NetworkRegressor(ChainedRegressor):
@@ -143,7 +130,8 @@ class NetworkRegressor(ChainedRegressor):
         self._check_settings()
         inputs, y = self._learn_scaling(X, y)
         check_inputs(inputs, self._encoder.output_names, ", or use scale=True")
-        self._resolve_settings(inputs, y)
+        resolved = resolve_settings(self._fitted_settings, inputs, y)
+        self.n_neurons_, self.prior_medians_, self.gain_ceiling_, self.repeats_ = resolved
         n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
         check_network_size(len(y), self.n_neurons_, self.replicate * (inputs.shape[1] + 1), n_draws)
         self._network = self._build_network(inputs, y)
@@ -217,30 +205,7 @@ class NetworkRegressor(ChainedRegressor):
         return arviz_stats.loo(self._pointwise(slice(None), every=1), pointwise=True)
 
     def _check_settings(self) -> None:
-        check_count("n_neurons", self.n_neurons, "auto")
-        check_choice("sampler", self.sampler, "auto", "gibbs", "mala", "direct")
-        check_choice("trajectory", self.trajectory, "auto", "nuts", "fixed")
-        check_choice("repeats", self.repeats, "auto", "once", "keep")
-        if self.gain_ceiling is not None:
-            check_positive("gain_ceiling", self.gain_ceiling, "auto")
-        check_count("replicate", self.replicate)
-        check_count("max_depth", self.max_depth, "auto")
-        check_fraction("target_acceptance", self.target_acceptance)
-        if self.overrelaxation != 0:
-            check_fraction("overrelaxation", self.overrelaxation)
-        check_count("inner_draws", self.inner_draws, least=8)
-        learned = [name for name in SCALARS if isinstance(getattr(self, name), str)]
-        if self.sampler == "mala" and learned:
-            raise ValueError(
-                f"sampler='mala' needs fixed scalars, but {learned[0]}="
-                f"{getattr(self, learned[0])!r}. Give variation, gain and noise as numbers, or use "
-                "sampler='gibbs'."
-            )
-        if self.sampler == "mala" and self.restrict is not None:
-            raise ValueError(
-                f"sampler='mala' cannot take restrict={self.restrict!r}: the restricted score has "
-                "no closed form. Use sampler='gibbs'."
-            )
+        check_settings(self)
 
     def _notes_on_repeats(self) -> list[str]:
         inputs, y = self._training_rows
@@ -255,20 +220,6 @@ class NetworkRegressor(ChainedRegressor):
                 "are counted. If they are copies, the intervals for new rows may be too narrow."
             ]
         return []
-
-    def _resolve_settings(self, inputs: np.ndarray, y: np.ndarray) -> None:
-        """Settle what "auto" means. It is saved, so a later release may choose otherwise."""
-        given = self._fitted_settings
-
-        def chosen(name: str, automatic: Any) -> Any:
-            return automatic if given[name] == "auto" else given[name]
-
-        n_inputs = self.replicate * (inputs.shape[1] + 1)
-        self.n_neurons_: int = chosen("n_neurons", auto_width(len(y)))
-        self.prior_medians_: list[float] = chosen("prior_medians", list(PRIOR_MEDIANS))
-        self.gain_ceiling_: float | None = chosen("gain_ceiling", auto_gain_ceiling(n_inputs))
-        copied = self.noise == "learn" and has_copies(inputs, y)
-        self.repeats_: str = chosen("repeats", "once" if copied else "keep")
 
     def _plan(self) -> Plan:
         return Plan(self.chains, self.warmup, self.draws, self.max_time, self.effort)
@@ -419,14 +370,3 @@ class NetworkRegressor(ChainedRegressor):
         self._network = self._build_network(*self._training_rows)
         if header["audit"]:
             self.audit_ = audit_from_dict(header["audit"])
-
-
-_NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel", "prior_log_sd")
-
-
-def auto_width(n_rows: int) -> int:
-    """Return what `n_neurons="auto"` means; `workflows/tune_defaults.py` is the evidence."""
-    for fewer_than, width in ((100, 8), (250, 16), (500, 32), (2500, 64), (10_000, 128)):
-        if n_rows < fewer_than:
-            return width
-    return 64  # more would leave the automatic budget too few gradients

@@ -122,9 +122,8 @@ def _psis(member: NetworkRegressor, rows: np.ndarray, folds: Folds) -> Forecasts
 def _short_chains(
     member: NetworkRegressor, inputs: np.ndarray, y: np.ndarray, folds: Folds
 ) -> Forecasts:
-    sampler, steps = member._sampler(), member._record.warmup
-    if np.isfinite(sampler.warmup_work):
-        steps = sampler.auto_warmup(np.inf)
+    sampler = member._sampler()
+    steps = sampler.auto_warmup(np.inf) if member.warmup == "auto" else member.warmup
     sampler = replace(sampler, warmup_work=_FOLD_WARMUP * sampler.warmup_work, progress=False)
     jobs = []
     for fold, rows in enumerate(folds.held):
@@ -149,7 +148,8 @@ def _short_chain(
 ) -> np.ndarray:
     """Return the mean and sd of y at some rows. So few draws are better smoothed to a normal."""
     sampler, rng, design = job
-    draws = sampler.advance(runner, rng, sampler.warm_up(runner, rng, 1, warmup), _FOLD_DRAWS)[1]
+    state = sampler.warm_up(runner, rng, 1, warmup).state
+    draws = sampler.advance(runner, rng, state, _FOLD_DRAWS)[1]
     variation, gain, noise = draws["scalars"][0].T
     f = evaluate(sampler.network.activation, design, draws["weights"][0], variation, gain)
     runner.advance(1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pystan_mix.engine import stan
 from pystan_mix.engine.build import Program
-from pystan_mix.engine.chains import Draws, State, transition_statistics
+from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.design import length_prior_median
@@ -22,7 +22,7 @@ _FEW_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Nuts:
+class Nuts(Sampler):
     """A `Sampler` with one chain to a process.
 
     A state's position lists Stan's parameters: the learned log scalars, then the log length
@@ -34,9 +34,6 @@ class Nuts:
     prior: ScalarPrior
     scalars: np.ndarray  # the point estimates
     rows: tuple[np.ndarray, np.ndarray] | None = None  # inputs and y, to sample the length scales
-
-    def auto_warmup(self, affordable: float) -> int:
-        return int(np.clip(affordable / 4, 100, 300))
 
     def batch_size(self, chains: int) -> int:
         return 1
@@ -50,7 +47,9 @@ class Nuts:
             gradient = 2e-5 + self.spectrum.rows * k * (3e-8 * self.basis.n_inputs + 4e-10 * r)
         return float((15 if leapfrogs is None else leapfrogs) * gradient + 1e-6 * k)
 
-    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
         centre, spread = self._guess()
         state = {
             "position": rng.normal(centre, 2 * spread)[None],
@@ -58,11 +57,11 @@ class Nuts:
             # Stan has already put beta on the scale of its posterior.
             "metric": (spread**2 if self._n_scales else np.ones(len(spread)))[None],
         }
-        if not steps:
-            return state
         # CmdStan shrinks a metric towards 1e-3, which is far too wide for the noise of many rows.
         adapt = self.rows is not None and steps >= _SHORTEST_WITH_METRIC
-        return self._run(runner, rng, state, draws=0, warmup=steps, adapt_metric=adapt)[0]
+        if steps:
+            state = self._run(runner, rng, state, draws=0, warmup=steps, adapt_metric=adapt)[0]
+        return WarmedUp(state, steps, steps * self.step_work(chains))
 
     def advance(
         self, runner: Runner, rng: np.random.Generator, state: State, steps: int

@@ -170,7 +170,7 @@ def _posterior_mixing(
 def _direct_chain(
     sampler: Direct, draws: int, runner: Runner, rng: np.random.Generator
 ) -> np.ndarray:
-    state = sampler.warm_up(runner, rng, 1, _WARMUP)
+    state = sampler.warm_up(runner, rng, 1, _WARMUP).state
     return sampler.advance(runner, rng, state, draws)[1]["weights"]
 
 

@@ -35,7 +35,7 @@ def choose_sampler(
     scalars, where = network.centre[None], ""
     if network.learned.any():
         with runner.bar("Pilot run", 3 * _PILOT_STEPS):
-            state = direct.warm_up(runner, rng, 1, 2 * _PILOT_STEPS)
+            state = direct.warm_up(runner, rng, 1, 2 * _PILOT_STEPS).state
             scalars = direct.advance(runner, rng, state, _PILOT_STEPS)[1]["scalars"][0]
         where = " in a pilot run"
     rho = float(np.quantile(network.rho_at(scalars), 0.9))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine import stan
-from pystan_mix.engine.chains import Draws, State, transition_statistics
+from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import log_radius_prior, to_ball, to_free
 from pystan_mix.network.direct_warmup import Warmup
@@ -37,7 +37,7 @@ def affordable_depth(network: Network) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Direct:
+class Direct(Sampler):
     """A `Sampler` with one chain to a process.
 
     In its state, "leapfrogs" is the length of a fixed trajectory, or 0 for NUTS.
@@ -65,7 +65,9 @@ class Direct:
             leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _LEAPFROGS_PER_DRAW)
         return float(leapfrogs * each + output_work(self.network))
 
-    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
         return Warmup(self, runner, rng, steps).run()
 
     def advance(

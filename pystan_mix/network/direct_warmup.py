@@ -12,7 +12,7 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.engine import stan
-from pystan_mix.engine.chains import State
+from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.programs import launch_work, leapfrog_work
@@ -47,8 +47,7 @@ class Warmup:
     steps_done: float = 0.0
     work_done: float = 0.0
 
-    def run(self) -> State:
-        """Return the tuned state, with the steps and the work that it took."""
+    def run(self) -> WarmedUp:
         network = self.sampler.network
         scalars = network.draw_scalars(self.rng, 1)
         state = self._nuts(
@@ -63,8 +62,7 @@ class Warmup:
         )
         if state["leapfrogs"][0]:
             state = self._fixed(state)
-        spent = {"warmup_steps": self.steps_done, "warmup_work": self.work_done}
-        return state | {name: np.array([value]) for name, value in spent.items()}
+        return WarmedUp(state, int(self.steps_done + 1e-6), self.work_done)
 
     def _nuts(self, state: State) -> State:
         """Let CmdStan adapt NUTS in stages, until the warm-up ends or NUTS is given up."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pystan_mix.engine.chains import Draws, State
+from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.forward import draw_until_inside, threshold
@@ -71,15 +71,12 @@ def gibbs_step(
 
 
 @dataclass(frozen=True, eq=False)
-class CoupledSampler:
+class CoupledSampler(Sampler):
     """What the `Sampler`s that launch `conditional.stan` once per outer step have in common."""
 
     network: Network
     max_depth: int
     target_acceptance: float
-
-    def auto_warmup(self, affordable: float) -> int:
-        return int(np.clip(affordable / 4, 100, 300))
 
     @property
     def transitions(self) -> int:
@@ -172,10 +169,12 @@ class Gibbs(CoupledSampler):
             transitions=self.transitions,
         )
 
-    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
         state = start(rng, self.network, chains)
         reverse = self.reverse(runner, state, tuning_calls=steps)
         for _ in range(steps):
             state = self.step(rng, state, reverse)
             runner.advance(chains)
-        return state | reverse.tuning(chains)
+        return WarmedUp(state | reverse.tuning(chains), steps, steps * self.step_work(chains))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pystan_mix.engine.chains import State
+from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.gibbs import CoupledSampler, Gibbs
 from pystan_mix.network.model import Network
@@ -99,11 +99,13 @@ class Mala(CoupledSampler):
     def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
         return mala_step(rng, state, network=self.network, reverse=reverse)
 
-    def warm_up(self, runner: Runner, rng: np.random.Generator, chains: int, steps: int) -> State:
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
         # Gibbs steps reach the posterior and tune the inner move at a fraction of the cost.
         network, langevin_steps = self.network, steps // 4
         gibbs = Gibbs(network, self.max_depth, self.target_acceptance, overrelaxation=0.0)
-        state = gibbs.warm_up(runner, rng, chains, steps - langevin_steps)
+        state = gibbs.warm_up(runner, rng, chains, steps - langevin_steps).state
         reverse = self.reverse(runner, state)
         rho = network.rho_at(state["scalars"])
         xi = rng.normal(state["weights"] @ network.root.T, rho[:, None, None] ** -0.5)
@@ -123,4 +125,4 @@ class Mala(CoupledSampler):
             larger = state["outer_step"] * np.exp(2 * margin * done**-0.6)
             state["outer_step"] = np.minimum(larger, _LARGEST_STEP)
             runner.advance(chains)
-        return state
+        return WarmedUp(state, steps, steps * self.step_work(chains))

@@ -68,12 +68,11 @@ class NutsMoves:
         """
         network = self.network
         K, d = network.shape
-        variation, gain, noise = np.exp(np.log(scalars).mean(axis=0))
-        slope = gain if network.activation == "tanh" else gain**2 / 2
+        typical = np.exp(np.log(scalars).mean(axis=0))
         # The prior's kinks at z = 0 limit the step as a curvature of this size would.
         kinks = 2 * np.sqrt(K * (d + 1))
-        stiffness = kinks + 2 * rows * (variation * slope / noise / (d + 1)) ** 2 / K
-        signal = np.square(network.y[:rows]).sum() / noise**2
+        stiffness = kinks + 2 * rows * float(network.slope_precision(typical)) / (d + 1) ** 2
+        signal = np.square(network.y[:rows]).sum() / typical[2] ** 2
         precision = np.array([signal, signal, 2 * rows]) + PRIOR_LOG_SD**-2
         return stiffness, _SCALAR_PACE * stiffness / precision
 
