@@ -14,14 +14,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import TABLES, Split, parser, remembered, score, standard_split, write_table
+from common import (
+    TABLES,
+    Split,
+    exact_process,
+    parser,
+    remembered,
+    score,
+    standard_split,
+    write_table,
+)
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from pystan_mix import StackedRegressor, parallel_map
@@ -80,11 +85,9 @@ def stack(split: Split, seed: int) -> Lines:
     ]
 
 
-def exact_process(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any]:
-    """A length scale for each input. A split's rows are in random order, so the first will do."""
-    lengths = np.full(X.shape[1], np.sqrt(X.shape[1]))
-    kernel = ConstantKernel() * RBF(lengths) + WhiteKernel(0.1, (1e-8, 10))
-    model = make_pipeline(StandardScaler(), GaussianProcessRegressor(kernel, normalize_y=True))
+def exact(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any]:
+    """A split's rows are in random order, so the first will do."""
+    model = exact_process(np.full(X.shape[1], np.sqrt(X.shape[1])), 1.0, np.sqrt(0.1), learn=True)
     return model.fit(X[:MOST_EXACT_ROWS], y[:MOST_EXACT_ROWS]).predict(X_test, return_std=True)
 
 
@@ -108,7 +111,7 @@ def boosting(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any
 def baselines(split: Split, seed: int) -> Lines:
     X, y, X_test, y_test = split
     lines = []
-    for name, forecast in (("exact GP", exact_process), ("gradient boosting", boosting)):
+    for name, forecast in (("exact GP", exact), ("gradient boosting", boosting)):
         began = time.perf_counter()
         with threadpool_limits(1):  # again, since OpenMP's limit is for one thread
             mean, sd = forecast(X, y, X_test)

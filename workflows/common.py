@@ -13,7 +13,10 @@ from typing import Any
 import matplotlib
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 matplotlib.use("Agg")
 matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
@@ -60,6 +63,14 @@ def boxed(split: Split) -> Split:
         box.transform(X_test),
         (y_test - centre) / spread,
     )
+
+
+def exact_process(lengths: np.ndarray, amplitude: float, noise: float, *, learn: bool) -> Any:
+    """Return scikit-learn's GP with a length scale for each standardised input."""
+    kernel = ConstantKernel(amplitude**2) * RBF(lengths) + WhiteKernel(noise**2, (1e-8, 10))
+    optimizer = "fmin_l_bfgs_b" if learn else None
+    process = GaussianProcessRegressor(kernel, optimizer=optimizer, normalize_y=True)
+    return make_pipeline(StandardScaler(), process)
 
 
 def score(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:

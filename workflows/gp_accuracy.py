@@ -12,23 +12,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import parser, remembered, standard_split, write_table
+from common import exact_process, parser, remembered, standard_split, write_table
 from scipy import stats
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from pystan_mix import TruncatedGPRegressor
 
 MOST_EXACT_ROWS = 2000
-
-
-def exact_process(lengths: np.ndarray, amplitude: float, noise: float, *, learn: bool) -> object:
-    kernel = ConstantKernel(amplitude**2) * RBF(lengths) + WhiteKernel(noise**2, (1e-8, 10))
-    optimizer = "fmin_l_bfgs_b" if learn else None
-    process = GaussianProcessRegressor(kernel, optimizer=optimizer, normalize_y=True)
-    return make_pipeline(StandardScaler(), process)
 
 
 def measure(split: tuple[np.ndarray, ...], method: str) -> dict[str, float]:
