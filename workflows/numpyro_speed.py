@@ -1,8 +1,8 @@
 """Effective samples per second beside NumPyro's NUTS, on one posterior. Needs the benchmark extra.
 
-About 12 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
-same number of gradients, of which 40% are warm-up. NumPyro's tree depth is the best of three on
-concrete. It also gets a run in our squeezed coordinates, to show how much of the gap they are.
+About 30 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
+same number of gradients, of which 40% are warm-up. NumPyro tries five tree depths on concrete, and
+the best two on power. It also gets a run in our squeezed coordinates, to show what they give.
 """
 
 import os
@@ -18,9 +18,9 @@ from common import Split, alone, boxed, parser, remembered, standard_split, writ
 from pystan_mix import NetworkRegressor
 
 NEURONS, CHAINS, WARMUP_SHARE, TEST_ROWS = 256, 2, 0.4, 200
-GRADIENTS = {"concrete": 80_000, "power": 32_000}  # for each chain
-OUR_STEPS = {"concrete": 500, "power": 350}  # which come to about as many
-DEPTHS = (6, 8, 10)
+GRADIENTS = 80_000  # for each chain
+OUR_STEPS = {"concrete": 500, "power": 750}  # which come to about as many
+DEPTHS = [4, 5, 6, 7, 8]
 MEDIANS, LOG_SD, CEILING = (3.0, 3.0, 0.5), 1.5, 50.0
 warnings.simplefilter("ignore")
 
@@ -56,7 +56,7 @@ def ours(split: Split, steps: int) -> dict[str, Any]:
     return efficiency(model.predict_draws(X_test), y_test, seconds, leapfrogs)
 
 
-def numpyro_nuts(split: Split, gradients: int, depth: int, squeeze: float) -> dict[str, Any]:
+def numpyro_nuts(split: Split, depth: int, squeeze: float) -> dict[str, Any]:
     """The same density, in float32, with a host device per chain and a diagonal metric."""
     os.environ["XLA_FLAGS"] = (
         f"--xla_force_host_platform_device_count={CHAINS} "
@@ -92,7 +92,7 @@ def numpyro_nuts(split: Split, gradients: int, depth: int, squeeze: float) -> di
     # An adapted metric would undo the squeeze, so that run is given our metric as well.
     metric = np.r_[0.03, 0.07, 0.03, np.full(NEURONS * width, 2.0)]
     given = {"inverse_mass_matrix": metric, "adapt_mass_matrix": False} if squeeze else {}
-    warmup, draws = lengths(gradients // 2**depth)
+    warmup, draws = lengths(GRADIENTS // 2**depth)
     sampler = MCMC(
         NUTS(model, max_tree_depth=depth, **given),
         num_warmup=warmup,
@@ -119,20 +119,18 @@ def main() -> None:
         found = remembered(options.out, f"speed-{table}-{name}", partial(alone, *call))
         return {"table": table, "sampler": name} | found
 
-    for table, gradients in GRADIENTS.items():
+    for table, steps in OUR_STEPS.items():
         X, y, X_test, y_test = boxed(standard_split(options.data, table))
         split = X, y, X_test[:TEST_ROWS], y_test[:TEST_ROWS]
-        found = [measure(table, "pystan-mix", ours, split, OUR_STEPS[table])]
+        found = [measure(table, "pystan-mix", ours, split, steps)]
         rivals = {
-            depth: measure(
-                table, f"NumPyro, depth {depth}", numpyro_nuts, split, gradients, depth, 0
-            )
+            depth: measure(table, f"NumPyro, depth {depth}", numpyro_nuts, split, depth, 0)
             for depth in depths
         }
-        best = max(rivals, key=lambda depth: rivals[depth]["ESS per second"])
-        found, depths = [*found, *rivals.values()], (best,)
+        found += rivals.values()
+        depths = sorted(rivals, key=lambda depth: -rivals[depth]["ESS per second"])[:2]
         if table == "concrete":
-            found.append(measure(table, "NumPyro, squeezed", numpyro_nuts, split, gradients, 7, 20))
+            found.append(measure(table, "NumPyro, squeezed", numpyro_nuts, split, 7, 20))
         ratio = found[0]["ESS per second"]
         lines += [line | {"our ratio": ratio / line["ESS per second"]} for line in found]
     write_table(options.out, "speed_numpyro", lines)
