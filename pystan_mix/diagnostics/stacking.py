@@ -50,6 +50,10 @@ class Forecasts:
     def pit(self, y: np.ndarray) -> np.ndarray:
         return (self.weights * ndtr((y[:, None] - self.means) / self.sds)).sum(axis=1)
 
+    def coverage(self, y: np.ndarray) -> float:
+        """Return the share of the rows inside their intervals at `LEVEL`."""
+        return float(np.mean(np.abs(self.pit(y) - 0.5) <= LEVEL / 2))
+
     def interval(self) -> np.ndarray:
         """Return the intervals at `LEVEL`, (row, 2), by simulation."""
         copies = -(-_REPLICATES // self.means.shape[1])
@@ -72,13 +76,38 @@ def stacking_weights(log_densities: np.ndarray) -> np.ndarray:
 
 
 def best_spread(pool: Forecasts, y: np.ndarray) -> float:
-    """Return the stretch that scores best, or 1 unless it is clearly better.
+    """Return the stretch that scores best, moved as far as its intervals' coverage asks.
 
     A mixture of calibrated forecasts that differ is too wide (arXiv 1106.1638).
     """
+    return _covering_spread(pool, y, _densest_spread(pool, y))
+
+
+def _densest_spread(pool: Forecasts, y: np.ndarray) -> float:
+    """Return the stretch with the best log density, or 1 unless it is clearly better."""
 
     def loss(factor: float) -> float:
         return -float(pool.spread(factor).log_density(y).sum())
 
     best = optimize.minimize_scalar(loss, bounds=_SPREAD_RANGE, options={"xatol": 0.005})
     return float(best.x) if loss(1.0) - best.fun > _SPREAD_EVIDENCE else 1.0
+
+
+def _covering_spread(pool: Forecasts, y: np.ndarray, factor: float) -> float:
+    """Remove the part of the miss in coverage that chance does not explain.
+
+    With heavy-tailed errors, the log density is best at a spread that covers too many.
+    """
+    miss, variance = pool.spread(factor).coverage(y) - LEVEL, LEVEL * (1 - LEVEL) / len(y)
+    # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
+    if miss**2 / variance <= (2 * _SPREAD_EVIDENCE if factor == 1 else 1):
+        return factor
+    goal = LEVEL + variance / miss  # empirical Bayes: a share 1 / z² of the miss is chance
+
+    def remaining(factor: float) -> float:
+        return (pool.spread(factor).coverage(y) - goal) / miss
+
+    limit = _SPREAD_RANGE[miss < 0]
+    if remaining(limit) >= 0:
+        return limit
+    return float(optimize.bisect(remaining, factor, limit, xtol=0.002))

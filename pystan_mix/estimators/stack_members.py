@@ -64,7 +64,7 @@ def build_members(
     shared = {name: settings[name] for name in ("scale", "chains", "warmup", "draws", "max_time")}
     networks = sum(isinstance(_pair(entry)[1], Integral) for entry in estimators)
     if settings["max_time"] != "auto":  # the rest is for the folds and the Gaussian process
-        shared["max_time"] = 0.6 * settings["max_time"] / max(networks, 1)
+        shared["max_time"] = 0.5 * settings["max_time"] / max(networks, 1)
     effort = settings["effort"] * float(np.clip(n_rows / _ROWS_PER_EFFORT, *_EFFORT))
     members = []
     for index, (name, entry) in enumerate(map(_pair, estimators)):

@@ -26,9 +26,11 @@ _SCREENED_ROWS = 150
 _MOST_UNRELIABLE = 0.02  # the share of rows whose Pareto k may be too high
 # A fold's chains start from the prior. Going on from the member's own would be cheaper, but
 # chains that do not mix remember the rows that led them to their mode.
-_FOLD_CHAINS = 2
 _FOLD_WARMUP = 0.45  # of the warm-up of one of the member's chains, in work
 _FOLD_DRAWS = 15
+# Chains that disagree gain from being pooled, so a fold with fewer than the member would make the
+# intervals too wide. On a long table they differ by little beside the noise, and cost more.
+_FOLD_CHAINS, _LONG_FOLD_CHAINS = 4, 2
 _STREAM = 2**31 + 2
 
 
@@ -125,10 +127,11 @@ def _short_chains(
     sampler = member._sampler()
     steps = sampler.auto_warmup(np.inf) if member.warmup == "auto" else member.warmup
     sampler = replace(sampler, warmup_work=_FOLD_WARMUP * sampler.warmup_work, progress=False)
+    chains = min(member.chains, _FOLD_CHAINS if len(y) <= _MOST_ROWS else _LONG_FOLD_CHAINS)
     jobs = []
     for fold, rows in enumerate(folds.held):
         rest = member._build_network(np.delete(inputs, rows, axis=0), np.delete(y, rows))
-        for chain in range(_FOLD_CHAINS):
+        for chain in range(chains):
             rng = stream(member.seed_, _STREAM, fold, chain)
             jobs.append((replace(sampler, network=rest), rng, member._design(inputs[rows])))
     with (
@@ -137,8 +140,8 @@ def _short_chains(
     ):
         moments = runner.map(partial(_short_chain, steps), jobs, len(jobs))
     parts = []
-    for first in range(0, len(jobs), _FOLD_CHAINS):
-        means, sds = np.stack(moments[first : first + _FOLD_CHAINS], axis=-1)
+    for first in range(0, len(jobs), chains):
+        means, sds = np.stack(moments[first : first + chains], axis=-1)
         parts.append((member._target.restore(means), member._target.spread * sds))
     return folds.gather(parts)
 

@@ -96,6 +96,21 @@ def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
     assert found == pytest.approx(expected, abs=0 if true_sd == 1 else LIMIT * true_sd / 2000**0.5)
 
 
+@pytest.mark.parametrize("errors", [stats.t(3), stats.uniform(-2, 4), stats.laplace(0, 0.6)])
+def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors):
+    rows = 1500
+    y = errors.rvs(rows, random_state=0)
+    found = best_spread(Forecasts.even(np.zeros((rows, 1)), np.ones((rows, 1))), y)
+    covered = 1 - 2 * errors.sf(found * stats.norm.ppf(0.95))
+    assert covered == pytest.approx(0.9, abs=LIMIT * np.sqrt(0.09 / rows))
+
+
+@pytest.mark.parametrize(("true_sd", "expected"), [(0.01, 0.5), (100, 2)])
+def test_the_spread_keeps_to_its_range(true_sd, expected):
+    y = np.random.default_rng(0).normal(0, true_sd, 200)
+    assert best_spread(Forecasts.even(np.zeros((200, 1)), np.ones((200, 1))), y) == expected
+
+
 def test_the_spread_stretches_every_prediction_about_its_mean(stack):
     narrow, rows = copy.copy(stack), X_NEW[:5]
     narrow.spread_ = 0.8
@@ -143,6 +158,18 @@ def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
     assert how == "5 folds, with short chains"
     gaps = folded.log_density(Y) - smoothed.log_density(Y)
     assert abs(gaps.mean()) < LIMIT * stats.sem(gaps)
+
+
+@pytest.mark.parametrize(
+    ("chains", "most_rows", "expected"), [(1, 120, 1), (3, 120, 3), (5, 120, 4), (4, 119, 2)]
+)
+def test_a_fold_pools_as_many_chains_as_the_member_unless_that_is_costly(
+    monkeypatch, chains, most_rows, expected
+):
+    monkeypatch.setattr(stack_validation, "_MOST_UNRELIABLE", -1)
+    monkeypatch.setattr(stack_validation, "_MOST_ROWS", most_rows)
+    _, found, _ = forecasts(network(2, chains=chains, warmup=10, draws=10))
+    assert found.means.shape == (most_rows, expected)
 
 
 def test_a_member_that_memorises_noise_is_sent_to_folds_and_found_out():
