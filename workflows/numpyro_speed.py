@@ -2,25 +2,28 @@
 
 About 30 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
 same number of gradients, of which 40% are warm-up. NumPyro tries five tree depths on concrete, and
-the best two on power. It also gets a run in our squeezed coordinates, to show what they give.
+the best two on power. It also gets a run in our squeezed coordinates, to show what they give. One
+run's ESS is noisy, so on concrete our sampler and NumPyro's best depth take turns at five seeds.
 """
 
 import os
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import arviz_stats
 import numpy as np
+import pandas as pd
 from common import Split, alone, boxed, parser, remembered, standard_split, write_table
 
 from pystan_mix import NetworkRegressor
 
 NEURONS, CHAINS, WARMUP_SHARE, TEST_ROWS = 256, 2, 0.4, 200
 GRADIENTS = 80_000  # for each chain
-OUR_STEPS = {"concrete": 500, "power": 750}  # which come to about as many
-DEPTHS = [4, 5, 6, 7, 8]
+OUR_STEPS = {"concrete": 650, "power": 750}  # which come to about as many
+DEPTHS, SEEDS = [4, 5, 6, 7, 8], 5
 MEDIANS, LOG_SD, CEILING = (3.0, 3.0, 0.5), 1.5, 50.0
 warnings.simplefilter("ignore")
 
@@ -42,11 +45,11 @@ def efficiency(f: np.ndarray, y_test: np.ndarray, seconds: float, steps: Any) ->
     }
 
 
-def ours(split: Split, steps: int) -> dict[str, Any]:
+def ours(split: Split, steps: int, seed: int) -> dict[str, Any]:
     X, y, X_test, y_test = split
     prior = {"prior_medians": MEDIANS, "prior_log_sd": LOG_SD, "gain_ceiling": CEILING}
     model = NetworkRegressor(NEURONS, sampler="direct", scale=False, repeats="keep", **prior)
-    model.set_params(chains=1, warmup=0, draws=1, random_state=0, progress=False)
+    model.set_params(chains=1, warmup=0, draws=1, random_state=seed, progress=False)
     model.fit(X, y)  # compile, and import
     warmup, draws = lengths(steps)
     began = time.perf_counter()
@@ -56,7 +59,7 @@ def ours(split: Split, steps: int) -> dict[str, Any]:
     return efficiency(model.predict_draws(X_test), y_test, seconds, leapfrogs)
 
 
-def numpyro_nuts(split: Split, depth: int, squeeze: float) -> dict[str, Any]:
+def numpyro_nuts(split: Split, depth: int, squeeze: float, seed: int) -> dict[str, Any]:
     """The same density, in float32, with a host device per chain and a diagonal metric."""
     os.environ["XLA_FLAGS"] = (
         f"--xla_force_host_platform_device_count={CHAINS} "
@@ -102,7 +105,7 @@ def numpyro_nuts(split: Split, depth: int, squeeze: float) -> dict[str, Any]:
         progress_bar=False,
     )
     began = time.perf_counter()
-    sampler.run(jax.random.PRNGKey(0), extra_fields=("num_steps",))
+    sampler.run(jax.random.PRNGKey(seed), extra_fields=("num_steps",))
     found = jax.block_until_ready(sampler.get_samples())
     seconds = time.perf_counter() - began
     rows = np.c_[np.ones(len(X_test)), X_test]
@@ -111,28 +114,43 @@ def numpyro_nuts(split: Split, depth: int, squeeze: float) -> dict[str, Any]:
     return efficiency(f, y_test, seconds, sampler.get_extra_fields()["num_steps"])
 
 
+def compare(out: Path, table: str, split: Split, depths: list[int]) -> pd.DataFrame:
+    """Return a line for each run, with NumPyro's depths from the best to the worst."""
+
+    def measure(name: str, seed: int, *call: Any) -> dict[str, Any]:
+        found = remembered(out, f"speed-{table}-{name}-{seed}", partial(alone, *call, seed))
+        return {"table": table, "sampler": name, "seed": seed} | found
+
+    def own(seed: int) -> dict[str, Any]:
+        return measure("pystan-mix", seed, ours, split, OUR_STEPS[table])
+
+    def rival(depth: int, seed: int = 0) -> dict[str, Any]:
+        found = measure(f"NumPyro, depth {depth}", seed, numpyro_nuts, split, depth, 0)
+        return found | {"depth": depth}
+
+    lines = [own(0), *sorted(map(rival, depths), key=lambda line: -line["ESS per second"])]
+    if table == "concrete":
+        lines.append(measure("NumPyro, squeezed", 0, numpyro_nuts, split, 7, 20))
+        for seed in range(1, SEEDS):
+            lines += [own(seed), rival(lines[1]["depth"], seed)]
+    return pd.DataFrame(lines)
+
+
+def summarise(runs: pd.DataFrame) -> list[dict[str, Any]]:
+    groups = runs.drop(columns=["seed", "depth"]).groupby(["table", "sampler"], sort=False)
+    means = groups.mean().assign(seeds=groups.size(), se=groups["ESS per second"].sem())
+    means["our ratio"] = means["ESS per second"].iloc[0] / means["ESS per second"]
+    return means.reset_index().to_dict("records")
+
+
 def main() -> None:
     options = parser(__doc__, needs_data=True).parse_args()
     lines, depths = [], DEPTHS
-
-    def measure(table: str, name: str, *call: Any) -> dict[str, Any]:
-        found = remembered(options.out, f"speed-{table}-{name}", partial(alone, *call))
-        return {"table": table, "sampler": name} | found
-
-    for table, steps in OUR_STEPS.items():
+    for table in OUR_STEPS:
         X, y, X_test, y_test = boxed(standard_split(options.data, table))
-        split = X, y, X_test[:TEST_ROWS], y_test[:TEST_ROWS]
-        found = [measure(table, "pystan-mix", ours, split, steps)]
-        rivals = {
-            depth: measure(table, f"NumPyro, depth {depth}", numpyro_nuts, split, depth, 0)
-            for depth in depths
-        }
-        found += rivals.values()
-        depths = sorted(rivals, key=lambda depth: -rivals[depth]["ESS per second"])[:2]
-        if table == "concrete":
-            found.append(measure(table, "NumPyro, squeezed", numpyro_nuts, split, 7, 20))
-        ratio = found[0]["ESS per second"]
-        lines += [line | {"our ratio": ratio / line["ESS per second"]} for line in found]
+        runs = compare(options.out, table, (X, y, X_test[:TEST_ROWS], y_test[:TEST_ROWS]), depths)
+        depths = [int(depth) for depth in runs["depth"].dropna().unique()[:2]]
+        lines += summarise(runs)
     write_table(options.out, "speed_numpyro", lines)
 
 
