@@ -1,6 +1,6 @@
 """The default stack and its members on the standard splits, beside baselines and published rows.
 
-About 90 minutes on two cores, and it goes on from `--out` if it is stopped. With `--scheduler` the
+It takes hours on two cores, and goes on from `--out` if it is stopped. With `--scheduler` the
 splits run on a Dask cluster, whose workers need this folder and the data at the same paths.
 """
 
