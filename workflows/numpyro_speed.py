@@ -1,6 +1,6 @@
 """Effective samples per second beside NumPyro's NUTS, on one posterior. Needs the benchmark extra.
 
-About 30 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
+About 70 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
 same number of gradients, of which 40% are warm-up. NumPyro tries five tree depths on concrete, and
 the best two on power. It also gets a run in our squeezed coordinates, to show what they give. One
 run's ESS is noisy, so on concrete our sampler and NumPyro's best depth take turns at five seeds.
