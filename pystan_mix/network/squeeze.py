@@ -20,7 +20,8 @@ def squeeze_matrix(network: Network, strength: float) -> np.ndarray:
     axes = network.root[:_MOST_DIRECTIONS]
     precisions = 1 + strength * np.square(network.root).sum(axis=1) / len(network.y)
     level = precisions[len(axes) :].max(initial=1.0)
-    lengths = np.sqrt(1 - np.sqrt(level / precisions[: len(axes)]))
+    # Where values tie, as a balanced category's do, rounding can put `level` above its fellows.
+    lengths = np.sqrt(1 - np.sqrt(np.minimum(level / precisions[: len(axes)], 1)))
     rows = axes * (lengths / np.linalg.norm(axes, axis=1))[:, None]
     return np.column_stack([rows, np.zeros(len(rows))])  # the slack is left alone
 
