@@ -46,11 +46,19 @@ T* scratch(std::ptrdiff_t count) {
   return reinterpret_cast<T*>((reinterpret_cast<std::uintptr_t>(memory.data()) + 63) / 64 * 64);
 }
 
+// On ARM, CmdStan turns off the fused multiply-add that these loops are written for.
+#if defined(__aarch64__) && !defined(__clang__)
+#pragma GCC push_options
+#pragma GCC optimize("fp-contract=fast")
+#endif
 namespace plain {
 constexpr int kBytes = 16, kRows = 4;
 #include "ball.hpp"
 #include "sweep.hpp"
 }  // namespace plain
+#if defined(__aarch64__) && !defined(__clang__)
+#pragma GCC pop_options
+#endif
 
 #if defined(__x86_64__) && !defined(__clang__)
 #define PYSTAN_MIX_WIDE_VECTORS

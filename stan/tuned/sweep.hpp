@@ -25,6 +25,14 @@ inline Floats tanh_lanes(Floats x) {
   return x * (above / below + 3.305175702e-1f);
 }
 
+// Under -ffast-math a compiler may regroup sums, and would cancel one that is there to round.
+inline Doubles as_computed(Doubles x) {
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+  asm("" : "+m"(x));
+#endif
+  return x;
+}
+
 // tanh x = m / (m + 2) with m = expm1(2x) = 2^k expm1(r) + 2^k - 1, and |r| <= log(2) / 2.
 inline Doubles tanh_lanes(Doubles x) {
   const Doubles limit = Doubles{} + 20.0;
@@ -32,8 +40,9 @@ inline Doubles tanh_lanes(Doubles x) {
   x = -limit > x ? -limit : x;
   // Adding 1.5 * 2^52 rounds to an integer, which lands in the low bits.
   const double shift = 0x1.8p52, log2_high = 0x1.62e42fp-1, log2_low = 0x1.df473de6af279p-26;
-  const Doubles shifted = x * (2 / (log2_high + log2_low)) + shift, k = shifted - shift;
-  const Doubles r = (2.0 * x - k * log2_high) - k * log2_low;
+  const Doubles shifted = as_computed(x * (2 / (log2_high + log2_low)) + shift);
+  const Doubles k = as_computed(shifted - shift);
+  const Doubles r = as_computed(2.0 * x - k * log2_high) - k * log2_low;
   const Doubles power = (Doubles)(((Bits)shifted + 1023) << 52);
   double coefficient = 1 / 6227020800.0;  // 1 / 13!
   Doubles series = Doubles{} + coefficient;
@@ -42,7 +51,7 @@ inline Doubles tanh_lanes(Doubles x) {
     coefficient *= order;
     series = series * r + coefficient;
   }
-  const Doubles m = power * (series * r) + (power - 1.0);
+  const Doubles m = power * (series * r) + as_computed(power - 1.0);
   return m / (m + 2.0);
 }
 

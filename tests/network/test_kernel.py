@@ -1,5 +1,6 @@
 """The C++ kernel, the Stan-language functions and NumPy agree in value and gradient."""
 
+import subprocess
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -8,8 +9,10 @@ import numpy as np
 import pytest
 
 from pystan_mix import StanError
+from pystan_mix.engine.build import stan_folder
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
+from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.network import ball
 from pystan_mix.network.derivatives import gradient
 from pystan_mix.network.model import ACTIVATIONS, Network
@@ -199,3 +202,29 @@ def test_any_of_the_scalars_may_be_fixed(kernel, learned):
     prior, _ = through_the_simplex(free, np.zeros((2, 2)), np.zeros((0, 3)))
     value, _ = direct_density(replace(network, kernel=kernel), free, scalars)
     assert value == pytest.approx(prior + network.log_posterior(ball.to_ball(free), scalars))
+
+
+TANH_ERROR = """
+#include <cmath>
+#include <cstdio>
+#include "dispatch.hpp"
+int main() {
+  double worst = 0;
+  for (volatile double x = -25; x < 25; x = x + 0.001) {
+    const double found = pystan_mix::plain::tanh_lanes(pystan_mix::plain::Doubles{} + x)[0];
+    worst = std::fmax(worst, std::fabs(found - std::tanh(x)));
+  }
+  std::printf("%g", worst);
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["-ffast-math"], ["-funsafe-math-optimizations"]])
+def test_a_users_own_compiler_flags_leave_tanh_exact(flags, tmp_path):
+    (tmp_path / "main.cpp").write_text(TANH_ERROR)
+    environment = find_toolchain().environment()
+    compiler = [environment.get("CXX", "c++"), "-std=c++17", "-O3", *flags]
+    command = [*compiler, "-I", stan_folder() / "tuned", "main.cpp", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+    assert float(subprocess.check_output(tmp_path / "main")) < 1e-14
