@@ -25,7 +25,9 @@ def _text(metavar: str, description: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=description, show_default=False)
 
 
-Table = Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, xlsx or Parquet file.")]
+Table = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="A CSV, xlsx, Parquet, Stata, SPSS or SAS file.")
+]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc that `fit` wrote.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="For model.nc, report.html, summary.json.")]
 Sep = Annotated[str | None, _text("CHAR", "The field separator, or tab.")]
@@ -101,7 +103,7 @@ def predict(
     model: Model,
     table: Table,
     level: Annotated[float, typer.Option(help="The share that the intervals cover.")] = 0.9,
-    keep: Annotated[list[str] | None, _text("COLUMN", "A column to copy. Repeatable.")] = None,
+    keep: Annotated[list[str] | None, _text("A,B", "Columns to copy to the output.")] = None,
     missing: Missing = None,
     sep: Sep = None,
     decimal: Decimal = None,

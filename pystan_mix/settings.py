@@ -84,8 +84,10 @@ def resolve_seed(random_state: Any) -> int:
     """Return the integer that all of a job's random streams derive from."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**31))
+    if random_state is None:  # as in scikit-learn, np.random.seed then fixes it
+        return int(np.random.randint(2**31))  # noqa: NPY002
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
     check_count("random_state", random_state, least=0)
     return int(random_state)
 

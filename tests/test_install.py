@@ -94,3 +94,16 @@ def test_a_wheel_provisions_heals_compiles_once_and_runs_the_demo(repository, tm
     assert json.loads((tmp_path / "out/summary.json").read_text())["converged"]
     assert files(site) == installed, "an install must work where it cannot be written to"
     shutil.rmtree(cache)
+
+
+def test_the_lowest_versions_that_we_declare_pass_the_table_and_estimator_tests(tmp_path):
+    uv, python = (sys.executable, "-m", "uv"), tmp_path / "lowest/bin/python"
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "lowest")
+    # Only built wheels: the oldest releases have none for a newer Python, and would be compiled.
+    add = (*uv, "pip", "install", "--python", python, "--only-binary", ":all:")
+    environment = os.environ | {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_NATIVE_TLS": "1"}
+    run(*add, "--resolution", "lowest-direct", "-r", ROOT / "pyproject.toml", env=environment)
+    run(*add, "pytest", "hypothesis", "polars", "psutil", env=environment)
+    tests = ("tests/tables", "tests/estimators", "tests/commands/test_commands.py")
+    run(python, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider", *tests, cwd=ROOT)
+    shutil.rmtree(tmp_path)

@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from pystan_mix.estimators.base import Regressor
@@ -22,16 +22,9 @@ def table_options(
     categorical: list[str] | None,
     missing: list[str] | None,
 ) -> TableOptions:
-    categories = tuple(split_names(categorical or []))
     return TableOptions(
-        sep, decimal, encoding, sheet, date_format, categories, tuple(missing or ())
+        sep, decimal, encoding, sheet, date_format, tuple(categorical or ()), tuple(missing or ())
     )
-
-
-def split_names(lists: Iterable[str], columns: Sequence[str] = ()) -> list[str]:
-    """Split each A,B list, unless it is, commas and all, the name of one of `columns`."""
-    parts = [part for text in lists for part in ([text] if text in columns else text.split(","))]
-    return [part for part in parts if part.strip()]
 
 
 def build_estimator(model: str, assignments: Iterable[str], seed: int | None) -> Regressor:

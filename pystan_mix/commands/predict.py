@@ -16,14 +16,14 @@ def run_predict(
 ) -> None:
     check_fraction("--level", level)
     estimator = load(model / "model.nc" if model.is_dir() else model)
-    options = replace(
-        options,
-        missing=(*options.missing, *estimator._source.get("missing", ())),
-        date_format=options.date_format or estimator._source.get("date_format"),
-        keep_empty_rows=True,
+    missing = (*options.missing, *estimator._source.get("missing", ()))
+    date_format = options.date_format or estimator._source.get("date_format")
+    options = replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
+    trained = estimator._encoder
+    kept = (
+        spreadsheet_safe(read_text_columns(table, keep, options, trained=trained)) if keep else None
     )
-    kept = spreadsheet_safe(read_text_columns(table, keep, options)) if keep else None
-    predictions = estimator.predict_frame(read_table(table, options), level)
+    predictions = estimator.predict_frame(read_table(table, options, trained=trained), level)
     if kept is not None:
         kept = kept.rename(columns={name: f"{name} (input)" for name in predictions.columns})
         predictions = pd.concat([kept, predictions], axis=1)

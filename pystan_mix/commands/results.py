@@ -12,9 +12,10 @@ from filelock import FileLock, Timeout
 
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.network import NetworkRegressor
-from pystan_mix.estimators.storage import replacing
+from pystan_mix.estimators.storage import remove_drafts, replacing
 from pystan_mix.report.canvas import label
 from pystan_mix.report.page import number
+from pystan_mix.tables.names import listed
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
 
@@ -34,6 +35,7 @@ def claim_folder(out: Path) -> Iterator[None]:
             f"Another run is writing to {out}. Wait, or choose another --out."
         ) from None
     try:
+        remove_drafts(out)
         yield
     finally:
         Path(lock.lock_file).unlink(missing_ok=True)
@@ -49,13 +51,11 @@ def write_results(
     began: float,
     *,
     extra: dict[str, Any] | None = None,
-    superseded: Path | None = None,
 ) -> dict[str, Any]:
     """Save the fit first, so that nothing later can lose it; then audit, report and summarise."""
     estimator.save(out / MODEL)
-    for stale in (superseded, out / REPORT, out / SUMMARY):
-        if stale:
-            stale.unlink(missing_ok=True)
+    for stale in (SUMMARY, REPORT):
+        (out / stale).unlink(missing_ok=True)
     fit_seconds = time.perf_counter() - began
     if isinstance(estimator, NetworkRegressor):
         estimator.audit()
@@ -80,7 +80,7 @@ def write_results(
         "calibrated": calibration.calibrated,
         "calibration": calibration.summary,
         "problems": [*diagnosis.problems, *calibration.problems],
-        "notes": list(diagnosis.notes),
+        "notes": [*estimator._encoder.notes, *diagnosis.notes],
         **(extra or {}),
         "fit_seconds": round(fit_seconds, 1),
         "seconds": round(time.perf_counter() - began, 1),
@@ -101,6 +101,8 @@ def print_summary(
         if names := [name for name, read in summary["columns"].items() if read == kind]:
             more = f", and {len(names) - 20:,} more" if len(names) > 20 else ""
             lines.append((heading, ", ".join(names[:20]) + more))
+    if logged := [column.name for column in estimator._encoder.columns if column.logarithmic]:
+        lines.append(("Log scale", f"{listed(logged, 20)}, for spanning many powers of ten"))
     lines += [
         ("Dropped", f"{name}: {summary['column_notes'][name]}")
         for name, read in summary["columns"].items()

@@ -20,7 +20,7 @@ from pystan_mix.estimators.gp_blocks import (
     take_survey,
 )
 from pystan_mix.estimators.target import read_target
-from pystan_mix.tables import TableOptions, read_blocks
+from pystan_mix.tables import Gauge, TableOptions, read_blocks
 
 Split = Callable[[pd.DataFrame], tuple[pd.DataFrame, pd.Series]]
 _LARGE_BYTES = 20e6  # from which the first pass shows its progress
@@ -36,19 +36,24 @@ class Streamed:
 
     @classmethod
     def read(
-        cls, estimator: TruncatedGPRegressor, path: Path, options: TableOptions, split: Split
+        cls,
+        estimator: TruncatedGPRegressor,
+        path: Path,
+        options: TableOptions,
+        split: Split,
+        gauge: Gauge | None = None,
     ) -> Self:
         """Make the first pass, unless the estimator's settings would be refused after it."""
         estimator._check_settings()
 
-        def blocks() -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-            return map(split, read_blocks(path, options, PARTITION_ROWS))
+        def blocks(watch: Gauge | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+            return map(split, read_blocks(path, options, PARTITION_ROWS, watch=watch))
 
         def partition(X: pd.DataFrame, y: pd.Series) -> Partition:
             return X, read_target(y, len(X), missing_allowed=bool(estimator.scale))
 
         fingerprint = Fingerprint()
-        first_pass = fingerprint.watch(blocks())
+        first_pass = fingerprint.watch(blocks(gauge))
         X, y = next(first_pass)
         stamp = _stamp(path)
         shown = estimator.progress and stamp[0] > _LARGE_BYTES

@@ -110,6 +110,7 @@ class Record:
     sampling_seconds: float = 0.0
     # Why: "draws", "verdict", "stuck", "max_time" or "size". Empty while unfinished.
     stopped: str = ""
+    asked: int | str | None = None  # the `draws` setting that led to the goal
 
 
 @dataclass
@@ -166,11 +167,15 @@ def warm_up(runner: Runner, sampler: Sampler, plan: Plan, seed: int) -> Chains:
     if goal == "auto":
         goal = np.clip(plan.budget / 4 / _step_work(sampler, plan, state), *_FIRST_CHECK)
     record = Record(seed, steps, int(goal), work=work, seconds=seconds, warmup_seconds=seconds)
+    record.asked = plan.draws
     return Chains(record, state)
 
 
 def reopen(record: Record, plan: Plan) -> None:
     """Set a finished run a further goal, with a fresh budget. An unfinished one keeps its own."""
+    if not record.stopped and plan.draws == record.asked:
+        return
+    record.asked = plan.draws
     if plan.draws != "auto":
         lacking = plan.draws > record.draws
         record.goal = int(plan.draws if lacking else record.draws + plan.draws)

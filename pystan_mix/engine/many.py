@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine.runner import Runner
-from pystan_mix.engine.stan import STATISTICS, Data, Tuning
+from pystan_mix.engine.stan import STATISTICS, Data, Tuning, read_output, to_table
 
-# CmdStan holds every chain's output file open, and macOS allows a process only 256.
-_CHAINS_PER_LAUNCH = 200
+# CmdStan holds two files open for every chain, and macOS allows a process only 256.
+_CHAINS_PER_LAUNCH = 120
 
 
 def transition_each(
@@ -41,11 +41,7 @@ def transition_each(
                 "output file=out.csv sig_figs=9 refresh=0"
             )
             runner.launch([executable, *command.split()], folder)
-            rows += [_last_draw(folder / f"out_{chain + 1}.csv") for chain in range(len(batch))]
-    table = np.loadtxt(rows, delimiter=",", ndmin=2)
+            outputs = (folder / f"out_{chain + 1}.csv" for chain in range(len(batch)))
+            rows += [read_output(executable, path, transitions)[0][-1] for path in outputs]
+    table = to_table(rows)
     return table[:, len(STATISTICS) :], dict(zip(STATISTICS, table.T, strict=False))
-
-
-def _last_draw(path: Path) -> str:
-    lines = path.read_text(encoding="utf-8").splitlines()
-    return next(line for line in reversed(lines) if not line.startswith("#"))

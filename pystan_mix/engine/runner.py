@@ -1,6 +1,5 @@
 """Own the CmdStan processes and temporary files of one job, and leave none behind."""
 
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,11 +11,14 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from pystan_mix.engine.errors import StanError, exit_on_signal
+from pystan_mix.engine.journal import current_journal
 from pystan_mix.engine.parallel import dask_client, parallel_map
 from pystan_mix.engine.progress import Advance, progress_bar
+from pystan_mix.engine.scratch import Scratch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_CONSOLE = "console.txt"
 
 
 class Runner:
@@ -36,7 +38,8 @@ class Runner:
         self._lock = threading.Condition()
 
     def __enter__(self) -> Self:
-        self._root = Path(tempfile.mkdtemp(prefix="pystan-mix-"))
+        self._scratch: Scratch | None = None  # made for the first launch
+        self._journal = current_journal.get()
         # By default SIGTERM would end Python at once, and leave the processes running.
         self._handles_sigterm = (
             threading.current_thread() is threading.main_thread()
@@ -52,7 +55,8 @@ class Runner:
             for process in self._processes:
                 process.kill()
             self._lock.wait_for(lambda: not self._folders, timeout=10)
-        shutil.rmtree(self._root, ignore_errors=True)
+        if self._scratch:
+            self._scratch.close()
         if self._handles_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
@@ -89,9 +93,10 @@ class Runner:
         """Give an empty folder for one launch."""
         with self._lock:
             self._check_open()
+            scratch = self._scratch = self._scratch or Scratch()
             self._folders += 1
         try:
-            with tempfile.TemporaryDirectory(dir=self._root) as name:
+            with tempfile.TemporaryDirectory(dir=scratch.folder) as name:
                 yield Path(name)
         finally:
             with self._lock:
@@ -109,8 +114,22 @@ class Runner:
         on_line: Callable[[str], None] | None = None,
     ) -> None:
         """Run a compiled program in `folder`, and raise StanError with its reason if it fails."""
+        if not (journal := self._journal):
+            self._execute(command, folder, on_line)
+            return
+        entry, inputs = journal.entry(command, folder), set(folder.iterdir())
+        if not journal.replay(entry, folder):
+            self._execute(command, folder, on_line)
+            journal.record(entry, sorted(set(folder.iterdir()) - inputs))
+        elif on_line:
+            for line in _console(folder):
+                on_line(line)
+
+    def _execute(
+        self, command: Sequence[str | Path], folder: Path, on_line: Callable[[str], None] | None
+    ) -> None:
         # Through a pipe, each of the lines that echo the arguments would wake this thread.
-        with (folder / "console.txt").open("w+", encoding="utf-8", errors="replace") as console:
+        with (folder / _CONSOLE).open("w", encoding="utf-8", errors="replace") as console:
             with self._lock:
                 self._check_open()
                 process = subprocess.Popen(
@@ -121,6 +140,7 @@ class Runner:
                     stderr=subprocess.STDOUT,
                     text=True,
                     errors="replace",
+                    process_group=self._scratch.group if self._scratch else None,
                 )
                 self._processes.add(process)
             with process:
@@ -136,9 +156,8 @@ class Runner:
                 finally:
                     with self._lock:
                         self._processes.discard(process)
-            if process.returncode:
-                console.seek(0)
-                raise StanError(_explain(Path(command[0]).name, process.returncode, list(console)))
+        if process.returncode:
+            raise failure(Path(command[0]), folder, process.returncode)
 
 
 def _with_own_runner(task: Callable[[Runner, Item], Result], item: Item) -> Result:
@@ -146,14 +165,20 @@ def _with_own_runner(task: Callable[[Runner, Item], Result], item: Item) -> Resu
         return task(runner, item)
 
 
-def _explain(program: str, status: int, lines: list[str]) -> str:
+def _console(folder: Path) -> list[str]:
+    return (folder / _CONSOLE).read_text(encoding="utf-8", errors="replace").splitlines()
+
+
+def failure(executable: Path, folder: Path, status: int = 0) -> StanError:
+    """Return the error for a launch that failed. CmdStan ends some failures with status 0."""
+    lines = _console(folder)
     if status < 0:
         hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         how = f"was ended by {signal.Signals(-status).name}{hint}"
     else:
-        how = f"failed with status {status}"
+        how = f"failed with status {status}" if status else "stopped before its output was whole"
     # The console starts with an echo of the arguments, which ends at num_threads.
     echo = [i for i, line in enumerate(lines) if line.startswith("num_threads")]
     said = dict.fromkeys(line.strip() for line in lines[echo[0] + 1 if echo else 0 :])
     reason = "\n".join([line for line in said if line][-8:])
-    return f"CmdStan {how} while running {program}.stan.\n{reason}".rstrip()
+    return StanError(f"CmdStan {how} while running {executable.name}.stan.\n{reason}".rstrip())

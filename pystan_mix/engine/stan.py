@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.runner import Runner, failure
 
 # CmdStan's first seven columns, under ArviZ's names.
 STATISTICS = ("lp", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging", "energy")
@@ -107,9 +107,13 @@ def sample(
             f"output file=out.csv sig_figs={digits} refresh={_PROGRESS_EVERY if progress else 0}"
         )
         runner.launch([executable, *command.split()], folder, on_line if progress else None)
-        table, comments = _read(folder / "out.csv")
+        lines, comments = read_output(executable, folder / "out.csv", -(-warmup // thin) + draws)
+        tuned = [i for i, line in enumerate(comments) if line.startswith("Step size")]
+        if warmup and not tuned:
+            raise failure(executable, folder)
+    table = to_table(lines)
     if warmup:
-        at = next(i for i, line in enumerate(comments) if line.startswith("Step size"))
+        at = tuned[0]
         metric = np.array(comments[at + 2].split(","), dtype=float)
         tuning = Tuning(float(comments[at].split("=")[1]), metric, tuning.max_depth)
     names = _FIXED_STATISTICS if tuning.leapfrogs else STATISTICS
@@ -136,13 +140,20 @@ def log_density(
             "output file=out.csv sig_figs=17"
         )
         runner.launch([executable, *command.split()], folder)
-        table, _ = _read(folder / "out.csv")
+        table = to_table(read_output(executable, folder / "out.csv", len(unconstrained))[0])
     return table[:, 0], table[:, 1:]
 
 
-def _read(path: Path) -> tuple[np.ndarray, list[str]]:
-    """Return the numbers and the comments of a CmdStan CSV file."""
-    lines = path.read_text(encoding="utf-8").splitlines()
-    rows = [line for line in lines if not line.startswith("#")][1:]
-    comments = [line[1:].strip() for line in lines if line.startswith("#")]
-    return np.loadtxt(rows, delimiter=",", ndmin=2), comments
+def read_output(executable: Path, path: Path, rows: int) -> tuple[list[str], list[str]]:
+    """Return the draws and the comments of a CmdStan CSV file, which must have so many rows."""
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    lines = text.splitlines()
+    draws = [line for line in lines if not line.startswith("#")][1:]
+    if len(draws) != rows or not text.endswith("\n"):
+        raise failure(executable, path.parent)
+    return draws, [line[1:].strip() for line in lines if line.startswith("#")]
+
+
+def to_table(draws: list[str]) -> np.ndarray:
+    """Return lines of CmdStan's output as (draw, column)."""
+    return np.loadtxt(draws, delimiter=",", ndmin=2)

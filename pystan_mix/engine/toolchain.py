@@ -1,19 +1,19 @@
 """Find CmdStan, or provision it and its compiler from conda-forge."""
 
-import asyncio
 import hashlib
 import os
 import re
 import shutil
 import stat
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
+from pystan_mix.engine import download
 from pystan_mix.engine.errors import StanError
 
 _SERIES = "2.39"
@@ -39,6 +39,8 @@ class Toolchain:
                 environment.pop(name, None)
             environment["CXX"] = compilers[0].name
             environment["PATH"] = f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+            if sys.platform == "darwin" and "SDKROOT" not in environment:
+                environment["SDKROOT"] = _macos_sdk()
         # Under `make demo`, the outer make's variables and job server must not reach CmdStan's.
         for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
             environment.pop(name, None)
@@ -77,6 +79,11 @@ def _private_stand_in(root: Path) -> Path:
 
 def find_toolchain() -> Toolchain:
     """Return the CmdStan that `CMDSTAN` names, or else ours, provisioning it on first use."""
+    if sys.platform == "win32":
+        raise StanError(
+            "pystan-mix cannot run CmdStan on Windows. Fit under WSL, or use the Gaussian "
+            "process with method='exact', which needs no CmdStan."
+        )
     if given := os.environ.get("CMDSTAN"):
         return _inspect(Path(given).expanduser().resolve())
     prefix = cache_root() / f"cmdstan-{_SERIES}"
@@ -110,9 +117,7 @@ def _provision(prefix: Path) -> None:
     # The prefix's path is written into its files, so it cannot be staged elsewhere and renamed.
     shutil.rmtree(prefix, ignore_errors=True)
     try:
-        # In a thread, because a notebook's own thread already runs an event loop.
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(asyncio.run, _install(prefix)).result()
+        download.run_until_interrupted(_install(prefix))
     except Exception as error:  # rattler's exceptions share no narrower base class
         raise StanError(
             f"Could not get CmdStan from conda-forge: {error}\nRun `pystan-mix setup` again with "
@@ -121,15 +126,14 @@ def _provision(prefix: Path) -> None:
 
 
 async def _install(prefix: Path) -> None:
-    import rattler
+    await download.install(f"cmdstan {_SERIES}.*", prefix, prefix.parent / "downloads")
 
-    downloads = prefix.parent / "downloads"
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"cmdstan {_SERIES}.*"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(
-        records, target_prefix=prefix, cache_dir=downloads / "packages", show_progress=False
-    )
+
+def _macos_sdk() -> str:
+    """Return the system's headers, which conda's compiler does not look for by itself."""
+    try:
+        return subprocess.check_output(["xcrun", "--show-sdk-path"], text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise StanError(
+            "Compiling needs Apple's command line tools. Run `xcode-select --install`."
+        ) from None

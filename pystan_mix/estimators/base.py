@@ -16,12 +16,13 @@ import xarray as xr
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from pystan_mix import __version__
 from pystan_mix.diagnostics.calibration import Calibration, judge_leave_one_out, pointwise_tree
 from pystan_mix.diagnostics.convergence import Diagnosis
 from pystan_mix.engine.build import Program
+from pystan_mix.engine.journal import Journal, current_journal
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.estimators import storage
 from pystan_mix.estimators.mixture import Mixture
@@ -34,7 +35,7 @@ from pystan_mix.settings import (
     check_size,
     resolve_seed,
 )
-from pystan_mix.tables import Encoder
+from pystan_mix.tables import Encoder, named_frame, unmasked, without_summaries
 
 if TYPE_CHECKING:
     from pystan_mix.report.page import Section
@@ -84,6 +85,9 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _check_settings(self) -> None:
         """Refuse the bad arguments that can be told without the table."""
+
+    def _check_size(self, n_rows: int, n_inputs: int) -> None:
+        """Refuse a table that is known to have at least so many rows and encoded inputs."""
 
     def _predictor(self) -> Callable[[np.ndarray], Mixture]:
         """Return the function that gives the predictive distribution of a block of rows."""
@@ -175,13 +179,21 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Write the fit's verdict and its evidence as one HTML file. This samples nothing."""
         from pystan_mix.estimators.findings import write_report
 
-        check_is_fitted(self)
+        self._check_has_draws()
         write_report(self, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, its training rows included, as one netCDF file that `load` reads."""
         check_is_fitted(self)
         storage.write(path, self.datatree_, self._header())
+
+    def _save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Save a fit that holds the results of all its launches so far."""
+        self.save(path)
+        if self._finished:
+            Journal(path).clear()
+        elif journal := current_journal.get():
+            journal.forget_passed()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "datatree_")
@@ -195,7 +207,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         """Forget any earlier fit and learn the encoding. Return the encoded rows that have a y."""
         self._forget()
         name = target_name(y)
-        X, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
+        X, y, self._rows_dropped = self._labelled_rows(*self._training_table(X, y))
         self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
         self._encoder = Encoder.fit(X, self._style if self.scale else "none")
         return self._encoder.transform(X, warn=False), y
@@ -216,6 +228,13 @@ class Regressor(RegressorMixin, BaseEstimator):
             "versions": versions | {name: version(name) for name in _LIBRARIES},
         }
 
+    def _training_table(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Return X as `_as_table` does, and y. A DataFrame loses any rows that sum up others."""
+        table = self._as_table(X, reset=True)
+        if not (self.scale and isinstance(table, pd.DataFrame)):
+            return table, y
+        return without_summaries(table, pd.Series(read_target(y, len(table), missing_allowed=True)))
+
     def _labelled_rows(self, X: Any, y: Any) -> tuple[Any, np.ndarray, int]:
         """Return the rows of a table from `_as_table` that have a y, and how many had none."""
         y = read_target(y, len(X), missing_allowed=self.scale)
@@ -227,18 +246,33 @@ class Regressor(RegressorMixin, BaseEstimator):
         return (X, y, 0) if known.all() else (X[known], y[known], int((~known).sum()))
 
     def _as_table(self, X: Any, *, reset: bool) -> Any:
-        if isinstance(X, pd.DataFrame):
+        """Return a DataFrame if the columns have names, and else an array."""
+        if (frame := named_frame(X)) is not None:
             if reset:
-                self.n_features_in_ = X.shape[1]
-                if all(isinstance(name, str) for name in X.columns):
-                    self.feature_names_in_ = np.array(X.columns, dtype=object)
-            return X
-        # The encoder names the row and the column of a value that is not finite.
-        return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+                self.n_features_in_ = frame.shape[1]
+                if all(isinstance(name, str) for name in frame.columns):
+                    self.feature_names_in_ = np.array(frame.columns, dtype=object)
+            return frame
+        X = unmasked(X)
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+            X = np.array(X, dtype=object)  # so that numbers beside text stay numbers
+        # The encoder names the row and the column of a value that is not finite, or not a number.
+        array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        nested = array.dtype == object and any(isinstance(v, dict | list) for v in array.flat)
+        # For nested values this raises the TypeError that scikit-learn's estimators all do.
+        return array.astype(float, copy=False) if nested or array.dtype.kind in "biuf" else array
 
     def _encode(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_has_draws()
         return self._encoder.transform(self._as_table(X, reset=False))
+
+    def _check_has_draws(self) -> None:
+        check_is_fitted(self)
+        if not self._n_draws:
+            raise ValueError(
+                "This is the checkpoint of a run that was interrupted during its warm-up, so it "
+                "has no draws. Finish it with extend(), or with --resume."
+            )
 
     def _training_groups(self, inputs: np.ndarray, y: np.ndarray) -> dict[str, xr.Dataset]:
         features = {"feature": np.array(self._encoder.output_names, dtype=object)}
@@ -257,6 +291,11 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _fitted_settings(self) -> dict[str, Any]:
         """The arguments as `fit` saw them. Later changes must not alter what the draws mean."""
         return self._provenance["settings"]
+
+    @property
+    def _finished(self) -> bool:
+        """False if this is the checkpoint of a run that has more to do."""
+        raise NotImplementedError
 
     @property
     def _rows_used(self) -> int:
@@ -284,7 +323,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         firsts = range(0, max(len(inputs), 1), size)
         if len(firsts) <= 4:
             return np.concatenate([summarise_block(first) for first in firsts])
-        with threadpool_limits(1):
+        with one_blas_thread():
             parallel = joblib.Parallel(self.n_jobs, backend="threading")
             return np.concatenate(parallel(map(joblib.delayed(summarise_block), firsts)))
 
@@ -299,7 +338,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             warnings.warn(str(diagnosis), ConvergenceWarning, stacklevel=4)
 
     def _settings(self) -> dict[str, Any]:
-        settings = self.get_params()
+        settings = self.get_params(deep=False)
         if settings["random_state"] is not None:  # a generator cannot be written down
             settings["random_state"] = self.seed_
         return settings

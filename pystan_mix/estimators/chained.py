@@ -14,6 +14,7 @@ from pystan_mix.diagnostics import convergence
 from pystan_mix.diagnostics.convergence import Cures, Diagnosis
 from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Chains, Draws, Plan, Record, Sampler, State
+from pystan_mix.engine.journal import journal_beside
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.rows import spread_rows
@@ -52,6 +53,10 @@ class ChainedRegressor(Regressor):
         """Undo `_draw_groups`."""
         raise NotImplementedError
 
+    def _no_draws(self, chains: int) -> Draws:
+        """Return what `_draw_groups` needs, for chains that have not started."""
+        raise NotImplementedError
+
     def _learned_scalars(self) -> dict[str, np.ndarray]:
         """Return the draws of each identified parameter, by the name that sentences give it."""
         raise NotImplementedError
@@ -62,6 +67,9 @@ class ChainedRegressor(Regressor):
     def diagnose(self) -> Diagnosis:
         """Judge the predictions, the log density and the learned scalars by R-hat and ESS."""
         check_is_fitted(self)
+        if not self._n_draws:
+            problem = "The run was interrupted during its warm-up, and has no draws yet."
+            return Diagnosis(False, None, None, (problem,), (_WHY_STOPPED[""],))
         diagnosis = convergence.diagnose(self._monitored(), self._cures())
         stopped = self._record.stopped
         if stopped == "" or (stopped in _WHY_STOPPED and not diagnosis.converged):
@@ -76,12 +84,19 @@ class ChainedRegressor(Regressor):
         """
         check_is_fitted(self)
         plan = replace(self._plan(), chains=self.datatree_["posterior"].sizes["chain"])
-        chains = Chains(replace(self._record), self._state, [self._stored_draws()])
-        engine.reopen(chains.record, plan)
-        with Runner(self.n_jobs, progress=self.progress) as runner:
-            self._sample(runner, plan, chains, self._fixed_groups(), checkpoint)
+        with journal_beside(checkpoint), Runner(self.n_jobs, progress=self.progress) as runner:
+            if self._n_draws:
+                chains = Chains(replace(self._record), self._state, [self._stored_draws()])
+                engine.reopen(chains.record, plan)
+                self._sample(runner, plan, chains, self._fixed_groups(), checkpoint)
+            else:
+                self._start(runner, plan, self._fixed_groups(), checkpoint)
         self._warn_unless_converged()
         return self
+
+    @property
+    def _finished(self) -> bool:
+        return bool(self._record.stopped)
 
     @property
     def _state(self) -> State:
@@ -97,6 +112,22 @@ class ChainedRegressor(Regressor):
         changing = ("posterior", "sample_stats", "sampler_state")
         groups = self.datatree_.children
         return {name: group.to_dataset() for name, group in groups.items() if name not in changing}
+
+    def _start(
+        self,
+        runner: Runner,
+        plan: Plan,
+        fixed_groups: dict[str, xr.Dataset],
+        checkpoint: Checkpoint,
+    ) -> None:
+        """Warm up and sample. The first checkpoint has no draws; the journal beside it fills."""
+        if checkpoint is not None:
+            draws = self._no_draws(plan.chains) | {"lp": np.empty((plan.chains, 0))}
+            groups = self._draw_groups(draws) | {"sampler_state": xr.Dataset()}
+            self._adopt(xr.DataTree.from_dict(groups | fixed_groups), Record(self.seed_, 0, 0))
+            self.save(checkpoint)
+        chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
+        self._sample(runner, plan, chains, fixed_groups, checkpoint)
 
     def _sample(
         self,
@@ -122,13 +153,13 @@ class ChainedRegressor(Regressor):
 
         def save(path: str | os.PathLike[str], chains: Chains) -> None:
             adopt(chains)
-            self.save(path)
+            self._save_checkpoint(path)
 
         after_block = None if checkpoint is None else partial(Throttle(), save, checkpoint)
         engine.sample(runner, self._sampler(), plan, chains, shortfall, after_block)
         adopt(chains)
         if checkpoint is not None:
-            self.save(checkpoint)
+            self._save_checkpoint(checkpoint)
 
     def _adopt(self, tree: xr.DataTree, record: Record) -> None:
         self.datatree_, self._record = tree, record

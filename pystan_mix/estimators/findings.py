@@ -43,8 +43,9 @@ def write_report(estimator: "Regressor", path: str | os.PathLike[str]) -> None:
 
 def columns(estimator: "Regressor") -> Section:
     """Return the section on how each column was read."""
+    encoder = estimator._encoder
     return columns_section(
-        estimator._encoder.columns, estimator._rows_used, estimator._rows_dropped
+        encoder.columns, estimator._rows_used, estimator._rows_dropped, encoder.notes
     )
 
 
@@ -109,7 +110,8 @@ def effects(estimator: "Regressor") -> Section:
             f = draws_with(grid, column.outputs, encoded.repeat(len(background), axis=0))
             curve = target.restore(f.reshape(len(f), len(values), -1).mean(axis=2))
             band = np.quantile(curve, [0.05, 0.95], axis=0)
-            curves.append(Effect(each.name, column.kind, values, curve.mean(axis=0), band))
+            mean = curve.mean(axis=0)
+            curves.append(Effect(each.name, column.kind, values, mean, band, column.logarithmic))
     return effects_section(target.name, ranking, curves)
 
 

@@ -13,13 +13,14 @@ from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import Checkpoint
 from pystan_mix.estimators.gp_blocks import Partition, Partitions, Survey
 from pystan_mix.estimators.gp_posterior import EXACT_DRAWS, SummedGP
+from pystan_mix.estimators.repeats import first_of_each, resolve_repeats
 from pystan_mix.estimators.rows import spread_rows
 from pystan_mix.estimators.storage import Throttle
 from pystan_mix.estimators.target import target_name
 from pystan_mix.gp.design import choose_basis
 from pystan_mix.gp.settings import Settings, check_magnitudes
 from pystan_mix.gp.statistics import Spectrum, Sums
-from pystan_mix.settings import stream
+from pystan_mix.settings import check_choice, stream
 
 KEPT_ROWS = 2000  # for the report
 _FIRST_CHECKPOINT = 10.0  # seconds into the summing
@@ -42,6 +43,7 @@ class TruncatedGPRegressor(SummedGP):
         design_precision: float = 0.25,
         method: str = "stan",
         *,
+        repeats: str = "auto",
         scale: bool = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -58,6 +60,7 @@ class TruncatedGPRegressor(SummedGP):
         self.smoothness = smoothness
         self.design_precision = design_precision
         self.method = method
+        self.repeats = repeats
         self.scale = scale
         self.chains = chains
         self.warmup = warmup
@@ -71,11 +74,9 @@ class TruncatedGPRegressor(SummedGP):
     def fit(self, X: Any, y: Any, *, checkpoint: Checkpoint = None) -> Self:
         """Find the posterior. A `checkpoint` file is kept up to date, for `load` and `extend`."""
         self._check_settings()
-        table = self._as_table(X, reset=True)
-        partitions = gp_blocks.split_rows(table, y, missing_allowed=bool(self.scale))
-        self._fit_surveyed(
-            gp_blocks.take_survey(partitions(), target_name(y)), partitions, checkpoint
-        )
+        name, table = target_name(y), self._training_table(X, y)
+        partitions = gp_blocks.split_rows(*table, missing_allowed=bool(self.scale))
+        self._fit_surveyed(gp_blocks.take_survey(partitions(), name), partitions, checkpoint)
         self._warn_unless_converged()
         return self
 
@@ -83,7 +84,8 @@ class TruncatedGPRegressor(SummedGP):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add rows. The first batch settles the encoding, the scaling and the basis for good.
 
-        The posterior is that of one fit to all the rows with that basis, and is drawn anew.
+        The posterior is that of one fit to all the rows with that basis, and is drawn anew. All
+        the new rows count, whatever `repeats` is.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
@@ -104,7 +106,11 @@ class TruncatedGPRegressor(SummedGP):
         return self
 
     def _check_settings(self) -> None:
+        check_choice("repeats", self.repeats, "auto", "once", "keep")
         self._check_run(Settings.of(self.get_params()))
+
+    def _check_size(self, n_rows: int, n_inputs: int) -> None:
+        Settings.of(self.get_params()).check_table(n_rows, n_inputs)
 
     def _check_run(self, model: Settings) -> None:
         plan = self._plan()
@@ -115,17 +121,28 @@ class TruncatedGPRegressor(SummedGP):
         """Settle the encoding and the basis on the survey's sample, then read all the rows."""
         inputs, y = self._learn_scaling(survey.X, survey.y)
         self._rows_dropped = survey.rows_without_target
-        model, scaled = self._model, self._target.apply(y)
-        model.check_table(survey.rows, inputs.shape[1])
-        check_magnitudes(inputs, scaled)
+        model, n_rows = self._model, survey.rows
+        model.check_table(n_rows, inputs.shape[1])
+        check_magnitudes(inputs, self._target.apply(y))
+        self.repeats_ = resolve_repeats(self.repeats, model.noise, inputs, y)
+        if self.repeats_ == "once":
+            firsts = first_of_each(inputs, y)
+            inputs, y = inputs[firsts], y[firsts]
+            n_rows = sum(int((~np.isnan(part[1])).sum()) for part in self._counted(partitions))
+        self._rows_repeated, scaled = survey.rows - n_rows, self._target.apply(y)
         order = np.random.default_rng(0).permutation(len(y))
         self._basis, self._length_rows = choose_basis(
-            inputs[order], scaled[order], survey.rows, model, self._given_lengths()
+            inputs[order], scaled[order], n_rows, model, self._given_lengths()
         )
         self._spectrum = Spectrum.empty(self._basis.n_terms)
         rows = spread_rows(len(y), KEPT_ROWS)
         kept = self._training_groups(inputs[rows], y[rows])
-        self._add_rows(partitions(), survey.rows, kept, checkpoint)
+        self._add_rows(self._counted(partitions), n_rows, kept, checkpoint)
+
+    def _counted(self, partitions: Partitions) -> Iterable[Partition]:
+        """Make a pass over the rows that the likelihood counts."""
+        once = self.repeats_ == "once"
+        return gp_blocks.once_each(partitions(), self._encoder) if once else partitions()
 
     def _resume(self, partitions: Partitions, checkpoint: Checkpoint) -> None:
         """Go on from a checkpoint or a finished fit of these partitions."""
@@ -133,7 +150,7 @@ class TruncatedGPRegressor(SummedGP):
             self.extend(checkpoint=checkpoint)
             return
         self._check_run(self._model)
-        rest = gp_blocks.after_rows(partitions(), self._rows_used)
+        rest = gp_blocks.after_rows(self._counted(partitions), self._rows_used)
         kept = self._training_groups(*self._training_rows)
         self._add_rows(rest, self._rows_unread, kept, checkpoint)
 

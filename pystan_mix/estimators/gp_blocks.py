@@ -1,6 +1,7 @@
 """Two passes over a table that need not fit in memory: one to sample it, one to sum it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -8,9 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
-from pystan_mix.engine.parallel import dask_client, parallel_map
+from pystan_mix.engine.parallel import dask_client, one_blas_thread, parallel_map
+from pystan_mix.estimators.repeats import hash_rows
 from pystan_mix.estimators.target import TargetScale, read_target
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.settings import check_magnitudes
@@ -92,6 +93,19 @@ def encode(
     return inputs, scaled
 
 
+def once_each(partitions: Iterable[Partition], encoder: Encoder) -> Iterator[Partition]:
+    """Give the partitions without a y where a row repeats an earlier one, for 8 bytes a row."""
+    seen = np.zeros(0, np.uint64)  # sorted
+    for X, y in partitions:
+        known = np.flatnonzero(~np.isnan(y))
+        inputs = encoder.transform(X.take(known, axis=0), warn=False)
+        hashes, firsts = np.unique(hash_rows(inputs, y[known]), return_index=True)
+        places = np.searchsorted(seen, hashes)
+        new = places == np.searchsorted(seen, hashes, "right")
+        seen = np.insert(seen, places[new], hashes[new])
+        yield X, np.where(np.isin(np.arange(len(y)), known[firsts[new]]), y, np.nan)
+
+
 def _sum_partition(encoder: Encoder, target: TargetScale, basis: Basis, part: Partition) -> Sums:
     return Sums.of(basis, *encode(encoder, target, part))
 
@@ -112,7 +126,7 @@ def running_sums(
         wave = max(wave, sum(client.nthreads().values()))
     task, remaining = partial(_sum_partition, encoder, target, basis), iter(partitions)
     while batch := list(islice(remaining, wave)):
-        with threadpool_limits(1 if len(batch) > 1 else None):
+        with one_blas_thread() if len(batch) > 1 else nullcontext():
             total = sum(parallel_map(task, batch, n_jobs), total)
         yield total
 

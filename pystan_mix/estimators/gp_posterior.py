@@ -9,12 +9,13 @@ import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
 from pystan_mix.diagnostics.convergence import Diagnosis
-from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Draws, Record
+from pystan_mix.engine.journal import journal_beside
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators import gp_groups
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint
 from pystan_mix.estimators.mixture import Mixture
+from pystan_mix.estimators.repeats import notes_on_repeats
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.draws import Functions, draw_coefficients, draw_remainder
 from pystan_mix.gp.posterior import SCALARS, Conditionals, ScalarPrior, best_scalars, log_evidence
@@ -41,12 +42,13 @@ class SummedGP(ChainedRegressor):
 
     _style = "standard"
     _title = "Truncated Gaussian process"
-    _saved = ("amplitude_", "noise_", "log_evidence_")
+    _saved = ("amplitude_", "noise_", "log_evidence_", "repeats_")
     _monitored_rows = 16  # given the scales, the draws of f are independent
 
     _basis: Basis
     _spectrum: Spectrum
     _rows_unread: int  # above 0 only in the checkpoint of a pass that was interrupted
+    _rows_repeated: int  # left out as copies
     _length_rows: int  # how many rows the length scales were learned from
 
     def diagnose(self) -> Diagnosis:
@@ -61,7 +63,10 @@ class SummedGP(ChainedRegressor):
             return Diagnosis(False, None, None, (problem,))
         found = super().diagnose() if self._has_chains else Diagnosis(True, None, None)
         problems, notes = remarks(self.truncation_, self._model)
-        return replace(found, problems=(*found.problems, *problems), notes=(*found.notes, *notes))
+        learned = self._model.noise == "learn"
+        repeats = notes_on_repeats(*self._training_rows, self._rows_repeated, learns_noise=learned)
+        notes = [*found.notes, *notes, *repeats]
+        return replace(found, problems=(*found.problems, *problems), notes=tuple(notes))
 
     def extend(self, *, checkpoint: Checkpoint = None) -> Self:
         """Finish or lengthen the chains of `method="stan"`. The earlier draws are unchanged."""
@@ -105,9 +110,8 @@ class SummedGP(ChainedRegressor):
         self._compile(PROGRAM)
         groups = kept | gp_groups.model_groups(self._basis, self._spectrum)
         self.datatree_ = xr.DataTree.from_dict(groups)  # the sampler may need the rows
-        with Runner(self.n_jobs, progress=self.progress) as runner:
-            chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
-            self._sample(runner, plan, chains, groups, checkpoint)
+        with journal_beside(checkpoint), Runner(self.n_jobs, progress=self.progress) as runner:
+            self._start(runner, plan, groups, checkpoint)
 
     def _adopt(self, tree: xr.DataTree, record: Record) -> None:
         super()._adopt(tree, record)
@@ -139,6 +143,10 @@ class SummedGP(ChainedRegressor):
         return np.array([self.amplitude_, self.noise_])
 
     @property
+    def _finished(self) -> bool:
+        return super()._finished and not self._rows_unread
+
+    @property
     def _has_chains(self) -> bool:
         return "sampler_state" in self.datatree_.children
 
@@ -158,6 +166,9 @@ class SummedGP(ChainedRegressor):
 
     def _draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
         return gp_groups.draw_groups(draws, self._encoder.output_names)
+
+    def _no_draws(self, chains: int) -> Draws:
+        return {"coefficients": np.empty((chains, 0, self._basis.n_terms))}
 
     def _stored_draws(self) -> Draws:
         return gp_groups.read_draws(self.datatree_)
@@ -242,12 +253,13 @@ class SummedGP(ChainedRegressor):
 
     def _header(self) -> dict[str, Any]:
         counts = {"rows_unread": self._rows_unread, "length_rows": self._length_rows}
-        return super()._header() | counts
+        return super()._header() | counts | {"rows_repeated": self._rows_repeated}
 
     def _restore(self, tree: xr.DataTree, header: dict[str, Any]) -> None:
         super()._restore(tree, header)
         self._basis, self._spectrum = gp_groups.read_model(tree)
         self._rows_unread, self._length_rows = header["rows_unread"], header["length_rows"]
+        self._rows_repeated = header["rows_repeated"]
         self._adopt(tree, self._record)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 
 def _from_1(tree: xr.DataTree, header: dict[str, Any]) -> None:
@@ -33,4 +34,34 @@ def _from_1(tree: xr.DataTree, header: dict[str, Any]) -> None:
     tree["sampler_state"] = xr.DataTree(state)
 
 
-STEPS = (_from_1,)  # the first takes format 1 to 2, and so on
+def _from_2(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """In format 2 the Gaussian process counted every row."""
+    if header["estimator"] == "TruncatedGPRegressor":
+        header["provenance"]["settings"]["repeats"] = header["attributes"]["repeats_"] = "keep"
+        header["rows_repeated"] = 0
+    for index, member in enumerate(header.get("members", ())):
+        _from_2(tree.children[f"member_{index}"], member)
+    if "members" in header and "member" in tree["validation"].dims:
+        _add_the_stack_to_its_members(tree, header)
+
+
+def _add_the_stack_to_its_members(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """The first stacks of format 2 had no `spread`, and kept no forecasts of their own."""
+    header["settings"]["spread"] = header["provenance"]["settings"]["spread"] = 1.0
+    header["attributes"]["spread_"] = 1.0
+    old = {name: part.to_numpy() for name, part in tree["validation"].items()}
+    weights = old["weight"]
+    own = {
+        "log_density": logsumexp(old["log_density"], b=weights[:, None], axis=0),
+        "mean": weights @ old["mean"],
+        "pit": weights @ old["pit"],
+    }
+    variables = {name: (("model", "row"), np.vstack([old[name], own[name]])) for name in own} | {
+        "weight": ("model", np.r_[weights, 1.0]),
+        "method": ("model", np.array([*old["method"], ""], dtype=object)),
+        "interval": (("row", "end"), old["interval"]),
+    }
+    tree["validation"] = xr.DataTree(xr.Dataset(variables))
+
+
+STEPS = (_from_1, _from_2)  # the first takes format 1 to 2, and so on

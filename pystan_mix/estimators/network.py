@@ -7,29 +7,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import xarray as xr
-from sklearn.utils.validation import check_is_fitted
 
 from pystan_mix.diagnostics.convergence import Cures, Diagnosis
-from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Draws, Plan, Record, Sampler
+from pystan_mix.engine.journal import journal_beside
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
 from pystan_mix.estimators.mixture import Mixture
 from pystan_mix.estimators.network_settings import check_settings, resolve_settings
-from pystan_mix.estimators.repeats import first_of_each, has_copies
+from pystan_mix.estimators.repeats import first_of_each, notes_on_repeats
+from pystan_mix.estimators.rows import spread_rows
 from pystan_mix.network.audit import AuditedFit, run_audit
 from pystan_mix.network.audit_results import Audit, audit_from_dict
 from pystan_mix.network.choice import choose_sampler
 from pystan_mix.network.direct import Direct, affordable_depth
 from pystan_mix.network.gibbs import Gibbs
-from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning
+from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning, short_reach
 from pystan_mix.network.mala import Mala
-from pystan_mix.network.model import PRIOR_LOG_SD, SCALARS, Network, evaluate
+from pystan_mix.network.model import PRIOR_LOG_SD, SCALARS, Network, activate, evaluate
 from pystan_mix.network.programs import network_program
 from pystan_mix.network.reverse import INNER_DEPTH
 from pystan_mix.settings import check_count, check_positive, check_size, resolve_seed, stream
-from pystan_mix.words import counted
 
 if TYPE_CHECKING:
     from pystan_mix.report.page import Section
@@ -136,7 +135,7 @@ class NetworkRegressor(ChainedRegressor):
         check_network_size(len(y), self.n_neurons_, self.replicate * (inputs.shape[1] + 1), n_draws)
         self._network = self._build_network(inputs, y)
 
-        with Runner(self.n_jobs, progress=self.progress) as runner:
+        with journal_beside(checkpoint), Runner(self.n_jobs, progress=self.progress) as runner:
             self.sampler_, self.sampler_reason_ = self.sampler, "Set by the sampler argument."
             if self.sampler == "auto":
                 self.sampler_, self.sampler_reason_ = choose_sampler(
@@ -148,8 +147,7 @@ class NetworkRegressor(ChainedRegressor):
                 )
             program = "direct" if self.sampler_ == "direct" else "conditional"
             self._compile(network_program(program, self.kernel))
-            chains = engine.warm_up(runner, self._sampler(), plan, self.seed_)
-            self._sample(runner, plan, chains, self._training_groups(inputs, y), checkpoint)
+            self._start(runner, plan, self._training_groups(inputs, y), checkpoint)
         if message := low_rho_warning(self._network, self._scalars):
             warnings.warn(message, UserWarning, stacklevel=3)
         self._warn_unless_converged()
@@ -158,11 +156,16 @@ class NetworkRegressor(ChainedRegressor):
     def diagnose(self) -> Diagnosis:
         """Judge the predictions, the log density and the learned scalars by R-hat and ESS."""
         diagnosis = super().diagnose()
+        if not self._n_draws:
+            return diagnosis
         problems, notes = list(diagnosis.problems), list(diagnosis.notes)
         converged = diagnosis.converged
         if message := low_rho_warning(self._network, self._scalars):
             problems.append(message)
-        notes += self._notes_on_repeats()
+        problems += self._reach_problems()
+        inputs, y = self._training_rows
+        left_out = len(y) - len(self._network.y)
+        notes += notes_on_repeats(inputs, y, left_out, learns_noise=self._network.learned[2])
         if self.sampler_ == "mala":
             notes.append("mala is approximate: its error falls as inner_draws grows.")
             if (evenness := float(self.datatree_["sample_stats"]["weight_ess"].mean())) < 0.3:
@@ -186,7 +189,7 @@ class NetworkRegressor(ChainedRegressor):
         Each takes 4 inner chains of `draws` draws. What does not fit in `max_time` is left
         undecided. The result is kept in `audit_`, and is saved and reported with the fit.
         """
-        check_is_fitted(self)
+        self._check_has_draws()
         check_count("points", points)
         check_count("draws", draws, "auto", least=50)
         check_positive("max_time", max_time, "auto")
@@ -199,7 +202,7 @@ class NetworkRegressor(ChainedRegressor):
         """Return ArviZ's PSIS-LOO over all the training rows, in the units of y."""
         import arviz_stats
 
-        check_is_fitted(self)
+        self._check_has_draws()
         cure = "The report has PSIS-LOO for a sample of the rows."
         check_size("The pointwise log-likelihood", self._rows_used * self._n_draws, _MOST_LOO, cure)
         return arviz_stats.loo(self._pointwise(slice(None), every=1), pointwise=True)
@@ -207,19 +210,18 @@ class NetworkRegressor(ChainedRegressor):
     def _check_settings(self) -> None:
         check_settings(self)
 
-    def _notes_on_repeats(self) -> list[str]:
-        inputs, y = self._training_rows
-        if left_out := len(y) - len(self._network.y):
-            return [
-                f"The fit leaves out {counted(left_out, 'exact repeat')} of other rows, since "
-                "copies would teach it that there is no noise. repeats='keep' counts them all."
-            ]
-        if self._network.learned[2] and has_copies(inputs, y):
-            return [
-                f"{len(y) - len(first_of_each(inputs, y)):,} rows repeat others exactly, and all "
-                "are counted. If they are copies, the intervals for new rows may be too narrow."
-            ]
-        return []
+    def _check_size(self, n_rows: int, n_inputs: int) -> None:
+        check_network_size(n_rows, 1, n_inputs + 1, n_draws=1)
+
+    def _reach_problems(self) -> list[str]:
+        network = self._network
+        if network.learned[0]:
+            return []
+        rows, every = spread_rows(len(network.y), 500), -(-self._weights.shape[1] // 25)
+        weights, (variation, gain, _) = self._weights[:, ::every], self._scalars[:, ::every].T
+        f = evaluate(network.activation, network.X[rows], weights, variation.T, gain.T)
+        reach = network.variation * activate(network.activation, gain.max())
+        return short_reach(network, float(reach), f.mean(axis=(0, 1)), network.y[rows])
 
     def _plan(self) -> Plan:
         return Plan(self.chains, self.warmup, self.draws, self.max_time, self.effort)
@@ -277,6 +279,10 @@ class NetworkRegressor(ChainedRegressor):
             "sample_stats": draws_dataset(statistics),
         }
 
+    def _no_draws(self, chains: int) -> Draws:
+        shapes = {"weights": self._network.shape, "scalars": (len(SCALARS),)}
+        return {name: np.empty((chains, 0, *shape)) for name, shape in shapes.items()}
+
     def _stored_draws(self) -> Draws:
         statistics = {
             str(name): part.to_numpy() for name, part in self.datatree_["sample_stats"].items()
@@ -285,7 +291,7 @@ class NetworkRegressor(ChainedRegressor):
 
     def _adopt(self, tree: xr.DataTree, record: Record) -> None:
         super()._adopt(tree, record)
-        self.rho_ = float(self._network.rho_at(self._scalars).max())
+        self.rho_ = float(self._network.rho_at(self._scalars).max(initial=0))
         if hasattr(self, "audit_"):  # it was about fewer draws
             del self.audit_
 

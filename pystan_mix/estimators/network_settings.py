@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pystan_mix.estimators.repeats import has_copies
+from pystan_mix.estimators.repeats import resolve_repeats
 from pystan_mix.network.model import PRIOR_MEDIANS, SCALARS, auto_gain_ceiling
 from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
 
@@ -55,12 +55,11 @@ def resolve_settings(given: dict[str, Any], inputs: np.ndarray, y: np.ndarray) -
     def chosen(name: str, automatic: Any) -> Any:
         return automatic if given[name] == "auto" else given[name]
 
-    copied = given["repeats"] == "auto" and given["noise"] == "learn" and has_copies(inputs, y)
     return Resolved(
         chosen("n_neurons", auto_width(len(y))),
         chosen("prior_medians", list(PRIOR_MEDIANS)),
         chosen("gain_ceiling", auto_gain_ceiling(given["replicate"] * (inputs.shape[1] + 1))),
-        chosen("repeats", "once" if copied else "keep"),
+        resolve_repeats(given["repeats"], given["noise"], inputs, y),
     )
 
 

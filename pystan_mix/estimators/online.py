@@ -21,6 +21,7 @@ from pystan_mix.estimators.online_regret import Regret
 from pystan_mix.estimators.online_rows import WindowedRegressor
 from pystan_mix.estimators.storage import Throttle, as_json
 from pystan_mix.estimators.target import TargetScale, read_target, target_name
+from pystan_mix.network.limits import check_network_size
 from pystan_mix.network.model import SCALARS, Network, evaluate
 from pystan_mix.network.programs import network_program
 from pystan_mix.network.sequence import forecasts
@@ -162,11 +163,14 @@ class OnlineNetworkRegressor(WindowedRegressor):
     def _check_settings(self) -> None:
         plan.check_settings(as_json(self.get_params()))
 
+    def _check_size(self, n_rows: int, n_inputs: int) -> None:
+        check_network_size(n_rows, 1, n_inputs + 1, n_draws=1)
+
     def _begin(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         self._forget()
         self._check_settings()
         name = target_name(y)
-        table, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
+        table, y, self._rows_dropped = self._labelled_rows(*self._training_table(X, y))
         return self._first_rows(table, y, name, isinstance(table, pd.DataFrame)), y
 
     def _run(self, inputs: np.ndarray, y: np.ndarray, checkpoint: Checkpoint, anew: bool) -> None:
@@ -260,6 +264,10 @@ class OnlineNetworkRegressor(WindowedRegressor):
 
     def _arrays(self, group: str) -> dict[str, np.ndarray]:
         return {str(name): part.to_numpy() for name, part in self.datatree_[group].items()}
+
+    @property
+    def _finished(self) -> bool:
+        return len(self.forecasts_) == len(super()._training_rows[1])
 
     @property
     def _state(self) -> State:

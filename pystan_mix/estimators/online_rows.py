@@ -1,6 +1,5 @@
 """How the online estimator takes in rows, on a scale that no later row can change."""
 
-import json
 import warnings
 from typing import Any
 
@@ -12,8 +11,7 @@ from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.online_window import Window
 from pystan_mix.estimators.target import TargetScale
 from pystan_mix.network.limits import check_inputs
-from pystan_mix.tables import Encoder
-from pystan_mix.tables.encoder import _as_frame
+from pystan_mix.tables import Encoder, as_frame
 from pystan_mix.tables.names import listed
 from pystan_mix.words import counted
 
@@ -28,7 +26,7 @@ class WindowedRegressor(Regressor):
 
     def _first_rows(self, table: Any, y: np.ndarray, name: str, by_name: bool) -> np.ndarray:
         """Learn the scaling from the start of `table`, and return all its rows encoded."""
-        settings, frame = self._fitted_settings, _as_frame(table)
+        settings, frame = self._fitted_settings, as_frame(table)
         if not settings["scale"]:
             self._encoder, self._target = Encoder.fit(table, "none"), TargetScale(name)
             self._window = Window(0)
@@ -57,7 +55,7 @@ class WindowedRegressor(Regressor):
                 f"y={y[reach.argmax()]:g} is too large for the model's scale, where the limit is "
                 f"{_LARGEST_TARGET:g}. Correct or drop that row, or rescale y."
             )
-        frame = self._encoder._align(table)
+        frame = self._encoder.align(table)
         self._encoder, self._window, earlier = scaling.wake(
             self._encoder, self._window, earlier, frame
         )
@@ -77,9 +75,8 @@ class WindowedRegressor(Regressor):
 
     def _reopened_rows(self, table: Any, y: np.ndarray) -> np.ndarray:
         """Learn the scaling again, from an unfilled window and `table`. `y` is for both."""
-        frame = scaling.with_open_rows(self._window, self._encoder._align(table))
-        by_name = json.loads(self._encoder.to_json())["by_name"]
-        return self._first_rows(frame, y, self._target.name, by_name)
+        frame = scaling.with_open_rows(self._window, self._encoder.align(table))
+        return self._first_rows(frame, y, self._target.name, self._encoder.by_name)
 
     def _design(self, inputs: np.ndarray) -> np.ndarray:
         if self._fitted_settings["scale"]:

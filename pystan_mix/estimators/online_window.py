@@ -10,6 +10,7 @@ import pandas as pd
 
 from pystan_mix.estimators.target import TargetScale
 from pystan_mix.tables import Encoder, find_column
+from pystan_mix.tables.scaling import varies
 
 AUTO_WINDOW = 30
 # The window's range takes this much of [-1, 1]. The rest is for later rows that leave it.
@@ -143,7 +144,7 @@ def target_scale(y: np.ndarray, name: str, given: list[float] | None) -> TargetS
     """
     if given:
         return TargetScale(name, given[0] / 2 + given[1] / 2, (given[1] - given[0]) / 12**0.5)
-    if y.min() == y.max():
+    if not varies(y):
         return TargetScale(name, float(y[0]), float(abs(y[0])) or 1.0)
     return TargetScale.fit(y, name)
 

@@ -26,5 +26,5 @@ def load(path: str | os.PathLike[str]) -> Regressor:
             f"{path} was saved by a newer pystan-mix: this release does not know {unknown}. "
             "Upgrade pystan-mix."
         ) from None
-    except KeyError as error:
+    except (LookupError, TypeError, AttributeError) as error:
         raise storage.unreadable(path, error) from None

@@ -79,6 +79,25 @@ class StackedRegressor(Regressor):
         self._warn_unless_converged()
         return self
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the arguments and, if `deep`, each member as `name` and `name__argument`."""
+        params = super().get_params(deep=False)
+        for name, member in (
+            stack_members.by_parameter_name(self.estimators).items() if deep else ()
+        ):
+            own = member.get_params() if isinstance(member, Regressor) else {}
+            params = {name: member} | {f"{name}__{k}": value for k, value in own.items()} | params
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. `name` replaces a member, and `name__argument` sets one of its own."""
+        self.estimators = params.pop("estimators", self.estimators)
+        own = super().get_params(deep=False)
+        for name in stack_members.by_parameter_name(self.estimators):
+            if name in params and name not in own:
+                self.estimators = stack_members.replaced(self.estimators, name, params.pop(name))
+        return super().set_params(**params)
+
     def diagnose(self) -> Diagnosis:
         """Judge every member. The stack has converged only if they all have."""
         check_is_fitted(self)
@@ -114,7 +133,7 @@ class StackedRegressor(Regressor):
         plan = Plan(self.chains, self.warmup, self.draws, self.max_time, self.effort)
         self._forget()
         name = target_name(y)
-        table, y, self._rows_dropped = self._labelled_rows(self._as_table(X, reset=True), y)
+        table, y, self._rows_dropped = self._labelled_rows(*self._training_table(X, y))
         self._target = TargetScale.fit(y, name) if self.scale else TargetScale(name)
         inputs = Encoder.fit(table, "box" if self.scale else "none").transform(table, warn=False)
         folds = Folds.draw(self.seed_, inputs, y)
@@ -127,6 +146,7 @@ class StackedRegressor(Regressor):
             self.estimators, self.get_params(deep=False), self.seed_, *inputs.shape
         )
         members, forecasts = [], []
+        lengthen = earlier is not None and earlier._finished
         self.seconds_: list[float] = []
         for index, (given, member) in enumerate(wanted):
             with warnings.catch_warnings():
@@ -134,7 +154,7 @@ class StackedRegressor(Regressor):
                 warnings.filterwarnings("ignore", "Some predictions go beyond")  # as folds may
                 began = time.perf_counter()
                 if earlier and index < len(earlier.estimators_):
-                    member = _carried(earlier.estimators_[index], member, not earlier._members_left)
+                    member = _carried(earlier.estimators_[index], member, lengthen)
                     began -= earlier.seconds_[index]
                 else:
                     member.fit(table, pd.Series(y, name=name))
@@ -151,8 +171,9 @@ class StackedRegressor(Regressor):
                 self._combine(
                     members, forecasts, table.take(folds.scored, axis=0), y[folds.scored], draws
                 )
-            if checkpoint and self._members_left:
-                self.save(checkpoint)
+            # Half lengthened, a stack would pass for one whose later members were never fitted.
+            if checkpoint and not (self._members_left and lengthen):
+                self._save_checkpoint(checkpoint)
 
     def _combine(
         self,
@@ -191,9 +212,21 @@ class StackedRegressor(Regressor):
             self._provenance["versions"] |= member._provenance["versions"]
         self.datatree_ = tree
 
+    def _check_size(self, n_rows: int, n_inputs: int) -> None:
+        stack_members.check_members(self.estimators)
+        settings = self.get_params(deep=False)
+        for _, member in stack_members.build_members(
+            self.estimators, settings, 0, n_rows, n_inputs
+        ):
+            member._check_size(n_rows, n_inputs)
+
     def _adopt(self, members: list[Regressor]) -> None:
         self.estimators_ = members
         self._encoder = JointEncoder([member._encoder for member in members])
+
+    @property
+    def _finished(self) -> bool:
+        return not self._members_left
 
     @property
     def _rows_used(self) -> int:

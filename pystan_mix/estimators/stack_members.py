@@ -110,6 +110,20 @@ def name_members(members: list[tuple[str | None, Regressor]]) -> list[str]:
     return names
 
 
+def by_parameter_name(estimators: Any) -> dict[str, Any]:
+    """Return the members under the names that `set_params` knows: theirs, or member0 and so on."""
+    pairs = map(_pair, estimators) if isinstance(estimators, list | tuple) else ()
+    return {name or f"member{index}": member for index, (name, member) in enumerate(pairs)}
+
+
+def replaced(estimators: Any, name: str, member: Any) -> list[Any]:
+    """Return the argument with another member under a name from `by_parameter_name`."""
+    entries = list(estimators)
+    index = list(by_parameter_name(entries)).index(name)
+    entries[index] = (name, member) if _pair(entries[index])[0] else member
+    return entries
+
+
 def to_json(estimators: Any) -> Any:
     """Return the argument with each estimator as its class's name and its settings."""
     if isinstance(estimators, Regressor):

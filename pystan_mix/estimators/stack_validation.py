@@ -98,8 +98,12 @@ def _closed_form(
 ) -> Forecasts:
     given, target, parts = Conditionals(member._spectrum, member._point[None]), member._target, []
     for rows in folds.held:
-        mean, sd = given.left_out_together(member._basis.terms(inputs[rows]), target.apply(y[rows]))
-        parts.append((target.restore(mean)[:, None], target.spread * sd[:, None]))
+        # What the likelihood counted once can be left out only once.
+        once = member.repeats_ == "once"
+        labels = label_rows(inputs[rows], y[rows]) if once else np.arange(len(rows))
+        out = rows[np.unique(labels, return_index=True)[1]]
+        mean, sd = given.left_out_together(member._basis.terms(inputs[out]), target.apply(y[out]))
+        parts.append((target.restore(mean)[labels, None], target.spread * sd[labels, None]))
     return folds.gather(parts)
 
 

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
+from pystan_mix.tables import unmasked
+from pystan_mix.tables.scaling import varies
+
 
 def target_name(y: Any) -> str:
     """Return what to call y in a report."""
-    return str(y.name) if isinstance(y, pd.Series) and y.name is not None else "y"
+    name = None if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    return "y" if name in (None, "") else str(name)
 
 
 def read_target(y: Any, n_rows: int, *, missing_allowed: bool) -> np.ndarray:
@@ -18,8 +22,9 @@ def read_target(y: Any, n_rows: int, *, missing_allowed: bool) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, pd.Series | pd.DataFrame):
-        y = y.to_numpy(na_value=np.nan, dtype=object if y.isna().any(axis=None) else None)
-    values = column_or_1d(y, warn=True)
+        y = y.astype(object).mask(y.isna(), np.nan) if y.isna().any(axis=None) else y
+        y = y.to_numpy()
+    values = column_or_1d(unmasked(y), warn=True)
     if values.dtype.kind in "mM":
         raise ValueError("y holds dates or durations. Convert it to a number, such as days.")
     try:
@@ -55,7 +60,7 @@ class TargetScale:
             raise ValueError(
                 "1 sample has no spread to scale y by. Give at least two rows, or use scale=False."
             )
-        if y.min() == y.max():
+        if not varies(y):
             raise ValueError(
                 f"The target is constant: {name} is {y[0]:g} in every row, so there is nothing to "
                 "learn. Check that it is the right column."

@@ -11,6 +11,7 @@ MAX_ROWS = 1_000_000
 MAX_INPUT_VALUES = 2e7  # rows x inputs, which reach CmdStan as text
 MAX_WEIGHTS = 1_000_000
 MAX_STORED_WEIGHTS = 2.5e8  # chains x draws x weights
+_NOTABLE_STRETCH = 1.25
 
 
 def check_inputs(X: np.ndarray, names: Sequence[str], other_cure: str) -> None:
@@ -41,6 +42,25 @@ def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int)
     check_size(network, weights, MAX_WEIGHTS, "Lower n_neurons, or use fewer columns.")
     cure = "Lower draws, chains or n_neurons."
     check_size(f"{n_draws:,} draws of {network}", n_draws * weights, MAX_STORED_WEIGHTS, cure)
+
+
+def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) -> list[str]:
+    """Return a sentence if the rows ask for a fit `f` that is wider than the bound |f| <= reach."""
+    if len(y) < 4 or not f.any():
+        return []
+    stretch = (f @ y) / (f @ f)
+    error = np.sqrt(np.square(y - stretch * f).sum() / (len(y) - 1) / (f @ f))
+    wanted = stretch * np.abs(f).max()
+    if stretch < max(_NOTABLE_STRETCH, 1 + 3 * error) or wanted <= reach:
+        return []
+    settings = f"variation={network.variation:g}" + (
+        "" if network.learned[1] else f" and gain={network.gain:g}"
+    )
+    return [
+        f"With {settings}, f cannot leave ±{reach:.2g} on the model's scale, but the rows ask for "
+        f"±{wanted:.2g}, so the predictions are too flat. Raise variation to at least "
+        f"{float(network.variation) * 2 * wanted / reach:.2g}, or use variation='learn'."
+    ]
 
 
 def low_rho_warning(network: Network, scalars: np.ndarray) -> str | None:

@@ -35,10 +35,13 @@ class Effect:
     values: np.ndarray
     mean: np.ndarray
     band: np.ndarray  # (2, value)
+    logarithmic: bool = False
 
 
-def columns_section(columns: Sequence[Column], rows_used: int, rows_dropped: int) -> Section:
-    text = f"{rows_used:,} rows were used."
+def columns_section(
+    columns: Sequence[Column], rows_used: int, rows_dropped: int, notes: Sequence[str] = ()
+) -> Section:
+    text = " ".join([f"{rows_used:,} rows were used.", *(label(note, 400) for note in notes)])
     if rows_dropped:
         text += f" Another {rows_dropped:,} had no value of the target, and were left out."
     if len(columns) > _MOST_COLUMNS_LISTED:
@@ -107,6 +110,10 @@ def _draw_effect(effect: Effect, target: str, limits: list[float], axes: Axes) -
             axes.xaxis.set(
                 major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
             )
+        elif effect.logarithmic:
+            straight = np.abs(effect.values[effect.values != 0]).min()  # up to which, around zero
+            axes.set_xscale("symlog", linthresh=straight)
+            axes.locator_params("x", numticks=6)
         else:
             axes.locator_params("x", nbins=5)
     axes.update_datalim([(0, limit) for limit in limits], updatex=False)

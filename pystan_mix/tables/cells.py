@@ -1,167 +1,103 @@
-"""The spellings of numbers, dates and missing values.
+"""A column of text, and the spellings of a missing value."""
 
-Each function takes a column of text. A parser gives NaN or NaT for a cell that it cannot read,
-and its answer for a cell never depends on the other cells.
-"""
-
-import contextlib
 import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 # Among numbers or dates these are gaps too, but in a category "None" or "-" can be a real level.
-_PLACEHOLDER = r"[-‐–—−.?*#_/]+|none|nil|missing|unknown|n\.?d\.?|n/d|no data|not available"
-
-_CURRENCY = "[$€£¥₹]"
-_EXPONENT = r"(?:e[-+]?\d+)?"
-_GROUPED = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:[ '’]\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
-_NUMBER = {
-    decimal: rf"[-+]?(?:(?:\d+|{_GROUPED.format(mark=f'[{mark}]')})(?:[{decimal}]\d*)?"
-    rf"|[{decimal}]\d+){_EXPONENT}|[-+]?inf(?:inity)?"
-    for decimal, mark in (".,", ",.")
-}
-_WITH_UNIT = re.compile(r"[-+−]?[\d.,]*\d (°?[^\W\d]\S{0,9})")
-
-_TIME = (
-    r"(?:(?:t|,? )\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?)?"
+_PLACEHOLDER = re.compile(
+    r"[-‐–—−.?*#_/]+|none|nil|missing|unknown|n\.?d\.?|n/d|no data|not available"
 )
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+# What a workbook's cell is read as if it has a formula whose result was never stored.
+UNCOMPUTED = "#UNCOMPUTED!"
+
+# Full-width characters, and every kind of space and minus, as ASCII; invisible marks as nothing.
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u00a0\u2007\u2009\u202f\u3000−–‐‑’", "     ----'", "\0\u200b\u200e\u200f\ufeff"
 )
-_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
-_YEAR_FIRST = rf"\d{{4}}(?:-\d\d|[-/.]\d\d?[-/.]\d\d?{_TIME})"
-_MONTH_NAMED = (
-    rf"(?:[a-z]{{3,9}}, )?(?:{_DAY}[- ]?{_MONTH},?[- ]?(?:\d\d){{1,2}}"
-    rf"|{_MONTH}[- ](?:{_DAY},? )?\d{{4}}){_TIME}"
-)
-_YEAR_LAST = rf"(?:\d\d?[-/]\d\d?[-/](?:\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}}|\d\d\.\d\d\.\d\d){_TIME}"
-_OTHER_DATE = rf"{_YEAR_FIRST}|{_MONTH_NAMED}|\d\d?/\d{{4}}|\d{{4}}[- ]?q[1-4]"
 
 
-def as_text(values: pd.Series) -> pd.Series:
-    """Return any column as stripped text, with "" where it is missing."""
-    return values.astype("str").fillna("").str.strip()
+def is_missing(cell: str) -> bool:
+    """Tell whether a cell is missing in a column of any kind."""
+    return cell.lower() in MISSING
 
 
-def is_missing(text: pd.Series) -> np.ndarray:
-    """Mark the cells that are missing in a column of any kind."""
-    return text.str.lower().isin(MISSING).to_numpy()
+def is_gap(cell: str) -> bool:
+    """Tell whether a cell is missing in a column of numbers or dates."""
+    return is_missing(cell) or bool(_PLACEHOLDER.fullmatch(cell.lower()))
 
 
-def is_gap(text: pd.Series) -> np.ndarray:
-    """Mark the cells that are missing in a column of numbers or dates."""
-    return is_missing(text) | _matches(text.str.lower(), _PLACEHOLDER)
+def plain(cell: str) -> str:
+    """Return a cell without the typography that does not change a number or a date."""
+    return cell if cell.isascii() and "\0" not in cell else cell.translate(_PLAIN).strip()
 
 
-def parse_numbers(text: pd.Series, decimal: str = ".") -> np.ndarray:
-    """Read numbers in either convention. `decimal` settles those like 1,234."""
-    if decimal == ".":
-        with contextlib.suppress(pa.ArrowInvalid):  # the usual case: all plain or empty
-            return _floats(text.where(text != ""))
-    bare = _bare_numbers(text)
-    numbers = np.full(len(text), np.nan)
-    for mark in ",." if decimal == "," else ".,":
-        todo = np.isnan(numbers) & _matches(bare, _NUMBER[mark])
-        digits = bare[todo].str.replace(f"[ '’{'.' if mark == ',' else ','}]", "", regex=True)
-        numbers[todo] = _floats(digits.str.replace(",", "."))
-    return np.where(_matches(text, ".*[%％]"), numbers / 100, numbers)
+class Cells:
+    """A column as stripped text, "" where it is empty. Each distinct spelling is read once."""
 
+    def __init__(self, text: pa.Array | pa.ChunkedArray) -> None:
+        whole = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        self.text = pc.utf8_trim_whitespace(whole.fill_null("") if whole.null_count else whole)
 
-def decimal_marks(text: pd.Series) -> set[str]:
-    """Return the decimal marks that some cell proves: 1.5 and 1,234,567 both prove a point."""
-    bare = _bare_numbers(text)
-    point, comma = (_matches(bare, _NUMBER[mark]) for mark in ".,")
-    return {mark for mark, proof in ((".", point & ~comma), (",", comma & ~point)) if proof.any()}
+    @classmethod
+    def of(cls, values: pd.Series | Iterable[str]) -> Self:
+        """Return the cells of a column of any dtype."""
+        if not isinstance(values, pd.Series):
+            return cls(pa.array(values, pa.large_string()))
+        if values.dtype == object:  # its values need not be hashable
+            values = values.map(str, na_action="ignore")
+        codes, distinct = pd.factorize(values)
+        spellings = pa.array([*distinct.astype(str), ""], pa.large_string())
+        return cls(spellings.take(np.where(codes < 0, len(distinct), codes)))
 
+    def __len__(self) -> int:
+        return len(self.text)
 
-def ambiguous_numbers(text: pd.Series, marks: str) -> np.ndarray:
-    """Mark the cells like 1,234, which one of `marks` makes either about one or a thousand."""
-    return _matches(_bare_numbers(text), rf"[-+]?[1-9]\d{{0,2}}[{marks}]\d{{3}}")
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.text.dictionary_encode()
 
+    @cached_property
+    def spellings(self) -> list[str]:
+        """The distinct cells, in order of appearance."""
+        return self._encoded.dictionary.to_pylist()
 
-def shared_unit(text: pd.Series) -> str:
-    """Return the unit that follows a number in every filled cell, as in `12 kg`, or ""."""
-    text = text[~is_gap(text)]
-    match = _WITH_UNIT.fullmatch(text.iloc[0]) if len(text) else None
-    if not match or not text.str.endswith(match[1]).all():
-        return ""
-    return "" if np.isnan(parse_numbers(without_unit(text, match[1]))).any() else match[1]
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's position among `spellings`."""
+        return self._encoded.indices.to_numpy()
 
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows have each of `spellings`."""
+        return np.bincount(self.codes, minlength=len(self.spellings))
 
-def without_unit(text: pd.Series, unit: str) -> pd.Series:
-    """Remove the unit from the cells that have it."""
-    return text.str.removesuffix(unit).str.rstrip() if unit else text
+    def each(self, read: Callable[[str], Any], dtype: Any = bool) -> np.ndarray:
+        """Return `read` of every row's cell."""
+        return np.array([read(cell) for cell in self.spellings], dtype=dtype)[self.codes]
 
+    def take(self, rows: np.ndarray) -> "Cells":
+        """Return the cells of some rows, given by their positions."""
+        return Cells(self.text.take(rows))
 
-def looks_like_date(text: pd.Series) -> np.ndarray:
-    """Mark the cells that have the shape of a date, whether or not it is a valid one."""
-    return _matches(text.str.lower(), f"{_YEAR_LAST}|{_OTHER_DATE}")
+    def strays(self, unread: np.ndarray) -> np.ndarray:
+        """Return the positions of those `unread` rows that are not gaps."""
+        rows = np.flatnonzero(unread)
+        return rows[~self.take(rows).each(is_gap)] if len(rows) else rows
 
-
-def date_order(text: pd.Series) -> str | None:
-    """Return the order of day and month that dates like 31/01/2024 prove, if any does."""
-    dates = text[_matches(text.str.lower(), _YEAR_LAST)]
-    first, second = _leading_fields(dates)
-    if (first > 12).any() or (second > 12).any():
-        return "day first" if (first > 12).sum() >= (second > 12).sum() else "month first"
-    return "day first" if _matches(dates, r"\d+\..*").any() else None
-
-
-def ambiguous_dates(text: pd.Series) -> pd.Series:
-    """Return the cells that are two different dates, as 01/02/2024 is."""
-    dates = text[_matches(text.str.lower(), _YEAR_LAST)]
-    first, second = _leading_fields(dates)
-    return dates[(first != second) & (first <= 12) & (second <= 12)]
-
-
-def parse_dates(text: pd.Series, order: str | None, pattern: str | None = None) -> np.ndarray:
-    """Read dates as UTC: by the strftime `pattern` if given, else by their usual spellings."""
-    if pattern:
-        return _datetimes(text, format=pattern)
-    lower = text.str.lower()
-    dates = np.full(len(text), np.datetime64("NaT", "us"))
-    iso = _matches(lower, _YEAR_FIRST)
-    dates[iso] = _datetimes(text[iso], format="ISO8601")
-    other = np.isnat(dates) & _matches(lower, _OTHER_DATE)
-    dates[other] = _datetimes(text[other], format="mixed")
-    year_last = np.flatnonzero(_matches(lower, _YEAR_LAST))
-    first, second = _leading_fields(text.iloc[year_last])
-    # pandas would swap day and month without a word where the given order is impossible.
-    valid = {"day first": second <= 12, "month first": first <= 12, None: first == second}[order]
-    todo = year_last[valid]
-    dates[todo] = _datetimes(text.iloc[todo], format="mixed", dayfirst=order == "day first")
-    return dates
-
-
-def _bare_numbers(text: pd.Series) -> pd.Series:
-    """Remove currency and per cent signs, and put every kind of minus in front as a hyphen."""
-    if not text.str.isascii().all():
-        text = text.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
-    bare = text.str.lower().str.replace(f" ?{_CURRENCY} ?| ?%$", "", regex=True)
-    bare = bare.str.replace(r"^\((.+)\)$", r"-\1", regex=True)
-    return bare.str.replace(r"^(.+)-$", r"-\1", regex=True)
-
-
-def _leading_fields(dates: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    first, second = (dates.str.replace(r"^(\d+)\D(\d+).*", g, regex=True) for g in (r"\1", r"\2"))
-    return _floats(first), _floats(second)
-
-
-def _matches(text: pd.Series, pattern: str) -> np.ndarray:
-    return text.str.fullmatch(f"(?:{pattern})").to_numpy(dtype=bool)
-
-
-def _floats(text: pd.Series) -> np.ndarray:
-    return np.array(pa.array(text, pa.large_string()).cast(pa.float64()), dtype=float)
-
-
-def _datetimes(text: pd.Series, **how: object) -> np.ndarray:
-    dates = pd.to_datetime(text, errors="coerce", utc=True, **how)
-    return dates.dt.tz_localize(None).to_numpy(dtype="datetime64[us]")
+    def without(self, codes: Iterable[str]) -> "Cells":
+        """Return the cells with these, in any letter case, made empty."""
+        if not (lower := [code.strip().lower() for code in codes]):
+            return self
+        found = pc.is_in(pc.utf8_lower(self.text), pa.array(lower, self.text.type))
+        return Cells(pc.if_else(found, pa.scalar("", self.text.type), self.text))

@@ -1,6 +1,7 @@
 """How one input column becomes columns of the matrix.
 
-Saved models hold the fields of these classes under the names in `CODINGS`, so none may change.
+Saved models hold the fields of these classes under the names in `CODINGS`, so none may change,
+and the default of a new one must leave older models as they were.
 `encode` returns the outputs, and whatever about the values deserves a warning.
 """
 
@@ -11,10 +12,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from . import cells
+from .cells import Cells, is_missing
+from .dates import Dates
 from .names import fold, listed
-from .scaling import Scaling
-from .values import describe_cell, from_seconds, to_labels, to_numbers, to_seconds
+from .quantities import read_quantity
+from .scaling import Scaling, off_log_scale, on_log_scale
+from .values import describe_cell, from_seconds, to_durations, to_labels, to_numbers, to_seconds
 
 Encoded = tuple[list[np.ndarray], list[str]]
 
@@ -71,22 +74,23 @@ class Number:
     fill: float
     indicator: bool
     spelling: str | None  # of training text: its decimal mark, or its order of day and month
-    suffix: str = ""  # a unit that followed every number in training, as in "12 kg"
+    suffix: str = ""  # a unit that stood beside the numbers in training, as in "12 kg"
+    knee: float = 0.0  # unless 0, `scaling` applies to the numbers on a log scale
 
     def output_names(self, name: str) -> list[str]:
         return [name] * (self.scaling is not None) + [f"{name} is missing"] * self.indicator
 
-    def read(self, values: pd.Series) -> np.ndarray:
-        return to_numbers(values, self.spelling or ".", suffix=self.suffix)
+    def read(self, values: pd.Series) -> tuple[np.ndarray, list[str]]:
+        return to_numbers(values, self.spelling, unit=self.suffix), []
 
     def encode(self, values: pd.Series) -> Encoded:
-        numbers = self.read(values)
+        numbers, remarks = self.read(values)
         missing = np.isnan(numbers)
-        numbers = np.where(missing, self.fill, numbers)
+        numbers = on_log_scale(np.where(missing, self.fill, numbers), self.knee)
         scaling = self.scaling
         outputs = [scaling(numbers)] if scaling else []
         seen = (scaling.low, scaling.high) if scaling else (self.fill, self.fill)
-        remarks = _outside(numbers, *seen)
+        remarks += _outside(numbers, *seen)
         if self.indicator:
             outputs.append(_signs(missing))
         elif missing.any():
@@ -96,17 +100,36 @@ class Number:
     def grid(self, points: int) -> np.ndarray:
         if self.scaling is None:
             return np.array([self.fill])
-        return _evenly(self.scaling.core_low, self.scaling.core_high, points)
+        ends = self.scaling.core_low, self.scaling.core_high
+        return off_log_scale(_evenly(*ends, points), self.knee)
+
+
+@dataclass(frozen=True)
+class Duration(Number):
+    """Durations or times of day, as seconds."""
+
+    def read(self, values: pd.Series) -> tuple[np.ndarray, list[str]]:
+        return to_durations(values, self.spelling), []
 
 
 @dataclass(frozen=True)
 class Date(Number):
-    """Dates, as the number of seconds since 1970."""
+    """Dates, as the number of seconds since 1970 in UTC."""
 
     kind: ClassVar[str] = "date"
+    zone: str | None = None  # of the training times, and so of new ones that state none
 
-    def read(self, values: pd.Series) -> np.ndarray:
-        return to_seconds(values, self.spelling)
+    @property
+    def middle_year(self) -> int:
+        """A two-digit year gets the century that puts it nearest this."""
+        middle = self.scaling.low / 2 + self.scaling.high / 2 if self.scaling else self.fill
+        return 1970 + round(middle / (365.25 * 86400))
+
+    def read(self, values: pd.Series) -> tuple[np.ndarray, list[str]]:
+        seconds, _, stated = to_seconds(values, self.spelling, self.zone, self.middle_year)
+        if self.zone is None and stated not in (None, "UTC"):
+            return seconds, ["states a time zone, so the training times are taken to be in UTC"]
+        return seconds, []
 
     def grid(self, points: int) -> np.ndarray:
         return from_seconds(super().grid(points))
@@ -130,10 +153,9 @@ class Category:
 
     def encode(self, values: pd.Series) -> Encoded:
         codes, labels = to_labels(values)
-        matched = self._match(labels)
-        level = np.append(matched, -1)[codes]
-        gaps = (matched < 0) & cells.is_missing(pd.Series(labels, dtype="str"))
-        missing = np.append(gaps, True)[codes]
+        matched = self.match(labels)
+        level = matched[codes]
+        missing = ((matched < 0) & np.array([*map(is_missing, labels)], dtype=bool))[codes]
         unseen = (level < 0) & ~missing
         remarks = []
         if unseen.any():
@@ -149,7 +171,7 @@ class Category:
     def grid(self, points: int) -> np.ndarray:
         return np.array(self.levels, dtype=object)
 
-    def _match(self, labels: list[str]) -> np.ndarray:
+    def match(self, labels: list[str]) -> np.ndarray:
         """Find each label's level, or -1: by its spelling, or else by what it stands for."""
         exact = {level: k for k, level in enumerate(self.levels)}
         if all(label in exact for label in labels):
@@ -166,6 +188,7 @@ CODINGS: dict[str, type[Coding]] = {
     "dropped": Dropped,
     "unscaled": Unscaled,
     "number": Number,
+    "duration": Duration,
     "date": Date,
     "category": Category,
 }
@@ -178,11 +201,12 @@ def spelling_key(label: str) -> str:
 
 def _meanings(labels: list[str]) -> list[object]:
     """Return keys that survive a change of dtype: 007 is 7.0, TRUE is 1, a date is its instant."""
-    text = pd.Series(labels, dtype="str")
-    numbers, dates = cells.parse_numbers(text), cells.parse_dates(text, cells.date_order(text))
+    numbers, dates = map(read_quantity, labels), Dates.of(Cells.of(labels)).in_utc(None)
     keys = [_TRUTH.get(key, key) for key in map(spelling_key, labels)]
     return [
-        number if not np.isnan(number) else key if np.isnat(date) else str(date)
+        (number.comma if np.isnan(number.point) else number.point)
+        if number.is_bare
+        else (key if np.isnat(date) else str(date))
         for number, date, key in zip(numbers, dates, keys, strict=True)
     ]
 

@@ -3,20 +3,24 @@
 import json
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from .codings import CODINGS, Category, Coding, Dropped
+from .codings import CODINGS, Category, Coding, Dropped, Number
+from .frames import as_frame
 from .inference import infer
 from .names import find_column, listed, name_key, unique_names
+from .origin import Origin, Spelling
 from .scaling import Scaling
 
 MAX_COLUMNS = 5_000  # of the table, and of the encoded matrix
 
 Style = Literal["box", "standard", "none"]
+_WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
 
 
 @dataclass(frozen=True)
@@ -27,20 +31,32 @@ class Column:
     kind: str  # "number", "category", "date" or "dropped"
     note: str  # how it was read, or why it was dropped
     outputs: tuple[int, ...]  # its positions in the encoded matrix
+    logarithmic: bool = False
 
 
 class Encoder:
-    """Turns tables into matrices. Make one with `fit` or `from_json`."""
+    """Turns tables into matrices. Make one with `fit` or `from_json`.
 
-    def __init__(self, inputs: list[tuple[str, Coding, str]], by_name: bool) -> None:
+    `sep` is the training file's separator, and `notes` say which of its rows were left out.
+    """
+
+    def __init__(
+        self,
+        inputs: list[tuple[str, Coding, str]],
+        by_name: bool,
+        sep: str | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
         self._codings = {name: coding for name, coding, _ in inputs}
-        self._by_name = by_name
+        self.by_name, self.sep, self.notes = by_name, sep, tuple(notes)
         columns: list[Column] = []
         output_names: list[str] = []
         for name, coding, note in inputs:
             start = len(output_names)
             output_names += coding.output_names(name)
-            columns.append(Column(name, coding.kind, note, tuple(range(start, len(output_names)))))
+            outputs = tuple(range(start, len(output_names)))
+            logarithmic = isinstance(coding, Number) and coding.knee > 0
+            columns.append(Column(name, coding.kind, note, outputs, logarithmic))
         self.columns = tuple(columns)
         self.output_names = tuple(unique_names(output_names))
         self.width = len(output_names)
@@ -54,16 +70,16 @@ class Encoder:
         """
         if style not in ("box", "standard", "none"):
             raise ValueError(f"Unknown style {style!r}. Use 'box', 'standard' or 'none'.")
-        frame = _as_frame(X)
+        frame = as_frame(X)
         if not len(frame):
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")
-        if frame.shape[1] > MAX_COLUMNS:
-            raise ValueError(
-                f"The table has {frame.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
-                "Choose some with --features."
-            )
-        inputs = [(name, *infer(values, style)) for name, values in frame.items()]
-        encoder = cls(inputs, by_name=isinstance(X, pd.DataFrame))
+        check_columns(frame.shape[1])
+        origin = Origin.of(X) or Origin()
+        inputs = [
+            (name, *infer(values, style, origin.spellings.get(name, Spelling())))
+            for name, values in frame.items()
+        ]
+        encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
         if encoder.width > MAX_COLUMNS:
             widest = sorted(encoder.columns, key=lambda column: -len(column.outputs))
             raise ValueError(
@@ -74,7 +90,7 @@ class Encoder:
 
     def transform(self, X: pd.DataFrame | np.ndarray, *, warn: bool = True) -> np.ndarray:
         """Return the (rows, width) matrix, with one warning for all that training did not see."""
-        frame = self._align(X)
+        frame = self.align(X)
         matrix = np.empty((len(frame), self.width))
         remarks = []
         for column in self.columns:
@@ -113,64 +129,95 @@ class Encoder:
         tags = {coding: tag for tag, coding in CODINGS.items()}
         columns = [
             {"name": column.name, "note": column.note, "coding": tags[type(coding)]}
-            | asdict(coding)
+            | _set_fields(asdict(coding))
             for column, coding in zip(self.columns, self._codings.values(), strict=True)
         ]
-        return json.dumps({"by_name": self._by_name, "columns": columns}, allow_nan=False)
+        whole = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
+        return json.dumps(_set_fields(whole), allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Invert `to_json`."""
         try:
             saved = json.loads(text)
-            return cls([_restore(**column) for column in saved["columns"]], saved["by_name"])
-        except (KeyError, TypeError, ValueError) as error:
+            return cls([_restore(**column) for column in saved.pop("columns")], **saved)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"The saved description of the columns cannot be read ({error!r}). The file is "
                 "damaged or comes from a newer release: upgrade, or fit again."
             ) from error
 
-    def _align(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    def codings_for(self, names: Sequence[str]) -> dict[str, Coding]:
+        """Return the coding of each column, among a new table's, that the model uses."""
+        if self.by_name:
+            stands_for = self._stands_for(names)
+        else:
+            pairs = zip(names, self._codings, strict=False)
+            stands_for = dict(pairs) if len(names) == len(self.columns) else {}
+        found = {name: self._codings[own] for name, own in stands_for.items()}
+        return {name: coding for name, coding in found.items() if not isinstance(coding, Dropped)}
+
+    def lacking(self, names: Sequence[str]) -> list[str]:
+        """Return the columns that the model needs and cannot find among these."""
+        found = set(self._stands_for(names).values())
+        return [c.name for c in self.columns if c.outputs and c.name not in found]
+
+    def levels(self) -> set[str]:
+        """Return the levels of all the categories."""
+        categories = (coding for coding in self._codings.values() if isinstance(coding, Category))
+        return {level for category in categories for level in category.levels}
+
+    def align(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         """Return X with the columns that are needed under their training names."""
-        frame = _as_frame(X)
-        if not (self._by_name and isinstance(X, pd.DataFrame)):
+        frame = as_frame(X)
+        if not (self.by_name and isinstance(X, pd.DataFrame)):
             if frame.shape[1] != len(self.columns):
                 raise ValueError(
                     f"X has {frame.shape[1]} features, but the model is expecting "
                     f"{len(self.columns)} features as input. Pass the training columns, in order."
                 )
+            if not self.by_name and {*map(type, self._codings.values())} <= {Number, Dropped}:
+                # Formats 1 and 2 took an array of dates for its count of ticks.
+                frame = as_frame(X.astype(float)) if _holds_times(X) else frame
             return frame.set_axis(list(self._codings), axis=1)
-        # A column that has one input's exact name never stands in for another: x is not X.
-        spare = defaultdict(list)
-        for name in frame.columns.difference(list(self._codings)):
-            spare[name_key(name)].append(name)
-        renames, absent = {}, []
-        for name in (c.name for c in self.columns if c.outputs and c.name not in frame.columns):
-            if candidates := spare.pop(name_key(name), None):
-                renames[find_column(candidates, name)] = name
-            else:
-                absent.append(name)
-        if absent:
+        if absent := self.lacking(names := list(frame.columns)):
             raise ValueError(
                 f"The table lacks {listed(absent)}, which the model needs. Add or rename the "
-                f"column{'s' * (len(absent) > 1)}. The table has {listed(frame.columns, 20)}."
+                f"column{'s' * (len(absent) > 1)}. The table has {listed(names, 20)}."
             )
-        return frame.rename(columns=renames)
+        return frame.rename(columns=self._stands_for(names))
+
+    def _stands_for(self, names: Sequence[str]) -> dict[str, str]:
+        # A column that has one input's exact name never stands in for another: x is not X.
+        found = {name: name for name in names if name in self._codings}
+        spare = defaultdict(list)
+        for name in names:
+            if name not in found:
+                spare[name_key(name)].append(name)
+        for name in [c.name for c in self.columns if c.outputs and c.name not in found]:
+            if candidates := spare.pop(name_key(name), None):
+                found[find_column(candidates, name)] = name
+        return found
+
+
+def check_columns(count: int) -> None:
+    """Refuse a table with more inputs than any model takes."""
+    if count > MAX_COLUMNS:
+        raise ValueError(
+            f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Choose some with "
+            "--features."
+        )
+
+
+def _holds_times(X: Any) -> bool:
+    return isinstance(X, np.ndarray) and X.dtype.kind in "mM"
+
+
+def _set_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value or name not in _WRITTEN_IF_SET}
 
 
 def _restore(name: str, note: str, coding: str, **fields: Any) -> tuple[str, Coding, str]:
     if fields.get("scaling"):
         fields["scaling"] = Scaling(**fields["scaling"])
     return name, CODINGS[coding](**fields), note
-
-
-def _as_frame(X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-    if isinstance(X, pd.DataFrame):
-        return X.set_axis(unique_names(X.columns), axis=1)
-    array = np.asarray(X)
-    if array.ndim != 2:
-        raise ValueError(
-            f"X must be a dense table of rows and columns, but this {type(X).__name__} has shape "
-            f"{array.shape}. Reshape your data: X.reshape(-1, 1) makes a single column."
-        )
-    return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)

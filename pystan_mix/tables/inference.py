@@ -2,22 +2,31 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
-from . import cells
-from .codings import Category, Coding, Date, Dropped, Number, Unscaled, spelling_key
+from .cells import Cells, is_gap, is_missing
+from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled, spelling_key
+from .dates import Dates, looks_like_date
+from .durations import duration_spelling, is_duration
 from .names import fold, listed
-from .scaling import FEW_VALUES, Scaling, differ
-from .values import is_dated, text_decimal, to_labels, to_numbers, to_seconds
+from .origin import Spelling
+from .quantities import FEW_MEASUREMENTS, Quantities, read_quantity
+from .scaling import Scaling, log_knee, on_log_scale, varies
+from .values import is_dated, to_durations, to_labels, to_numbers, to_seconds
 
 MAX_LEVELS = 500
 # Up to this many distinct values, a column that repeats some of them is a grouping, not an ID.
 FEW_LEVELS = 20
+_JUDGED_VALUES = 2000  # distinct ones, from which the kind of a column of text is told
+_MOST_UNITS = 4  # more than these around the numbers, and they are codes or addresses
 
 _ID_NAME = re.compile(
-    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|row|obs|no\.|nr\.?|#|unnamed:? \d+"
+    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names"
     r"|(row|sample|record|serial|case|subject|patient|customer|order)"
     r"[ _.-]?(number|num|no|nr|id)\.?"
 )
@@ -27,116 +36,182 @@ _STRAY_CURE = (
     "marks a gap, or give the column to --drop or --categorical (in Python, astype('category'))"
 )
 
+Inferred = tuple[Coding, str]
 
-def infer(values: pd.Series, style: str) -> tuple[Coding, str]:
-    """Return the coding for a training column, and a phrase that tells the user about it."""
+
+def infer(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
+    """Return the coding for a training column, and a phrase that tells the user about it.
+
+    `spelt` is how a file had the column, if it came from one.
+    """
     if style == "none":
         numbers = Unscaled.read(values)
         return Unscaled(float(numbers.min()), float(numbers.max())), "used as given"
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return _category(_label_counts(values), len(values))
+        return _category(_label_counts(values), len(values), values.name)
     if is_dated(values):
-        return _quantity(Date, to_seconds(values), style)
-    if values.dtype.kind in "iufcm":
-        return _number(values, style)
-    return _from_text(values, style)
+        return _date(values, style, spelt)
+    if values.dtype.kind == "m":
+        return _duration(values, style, None)
+    if values.dtype.kind in "iufc":
+        return _number(values, style, spelt)
+    return _from_text(values, style, spelt)
 
 
-def _from_text(values: pd.Series, style: str) -> tuple[Coding, str]:
-    counts = _label_counts(values)
-    counts = counts[~cells.is_missing(counts.index.to_series())]
-    filled = counts[~cells.is_gap(counts.index.to_series())]
-    text = filled.index.to_series()
+def has_id_name(name: object) -> bool:
+    """Tell whether a column's name says that it numbers the rows."""
+    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(name))  # PassengerId, but not Lipid
+    return bool(_ID_NAME.fullmatch(fold(words)))
+
+
+def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
+    counts = {label: n for label, n in _label_counts(values).items() if not is_missing(label)}
+    filled = [label for label in counts if not is_gap(label)]
+    judged = filled[:: -(-len(filled) // _JUDGED_VALUES) or 1]
+    rows = np.array([counts[label] for label in judged], dtype=int)
 
     def mostly(readable: np.ndarray) -> bool:
         strays = np.count_nonzero(~readable)
-        too_many = 0 if _has_id_name(values) else max(FEW_LEVELS, len(text) / 4)
+        too_many = 0 if has_id_name(values.name) else max(FEW_LEVELS, len(judged) / 4)
         if strays > too_many and _is_identifier(values, counts):
             return False  # codes, some of which are all digits
-        return 2 * filled[readable].sum() > filled.sum() or readable.sum() > max(strays, 5)
+        return 2 * rows[readable].sum() > rows.sum() or readable.sum() > max(strays, 5)
 
-    if mostly(~np.isnan(cells.parse_numbers(text))):
-        return _number(values, style, text_decimal(text))
-    if len(text) > FEW_VALUES and (unit := cells.shared_unit(text)):
-        return _number(values, style, text_decimal(cells.without_unit(text, unit)), unit)
-    if mostly(cells.looks_like_date(text)):
-        order = cells.date_order(text)
-        return _quantity(Date, to_seconds(values, order), style, order)
+    def those(test: Callable[[str], bool]) -> np.ndarray:
+        return np.array([*map(test, judged)], dtype=bool)
+
+    read = [read_quantity(label) for label in judged]
+    bare = np.array([each.is_bare for each in read], dtype=bool)
+    quantities = None
+    if mostly(np.array([each.is_number for each in read], dtype=bool)) or mostly(bare):
+        quantities = Quantities.of(Cells.of(values))
+        if (unit := quantities.measured_unit()) or mostly(bare):
+            spelt = Spelling(quantities.decimal(spelt.spelling), unit)
+            return _number(values, style, spelt, ", read from text")
+    timed, dated = those(is_duration), those(looks_like_date)
+    if (
+        timed.all()
+        and dated.any()
+        and np.isnat(Dates.of(Cells.of(judged), "day first").times).any()
+    ):
+        return _duration(values, style, None)  # 18.00.00 has the shape of a date
+    if mostly(dated):
+        return _date(values, style, spelt)
+    if len(judged) > FEW_MEASUREMENTS and mostly(timed):
+        return _duration(values, style, duration_spelling(filled))
     if _is_free_text(values, counts):
         return Dropped(), "free text"
     merged = _merge_spellings(counts)
     if _is_identifier(values, merged):
-        return Dropped(), f"looks like an ID ({len(merged):,} values in {merged.sum():,} rows)"
-    coding, note = _category(merged, len(values))
+        if quantities and not has_id_name(values.name):
+            _refuse_mixed_units(values, quantities)
+        return Dropped(), f"looks like an ID ({len(merged):,} values in {_total(merged):,} rows)"
+    coding, note = _category(merged, len(values), values.name)
     if len(merged) < len(counts):
-        note += f"; {listed(counts.index.difference(merged.index))} taken as other spellings"
+        note += f"; {listed(sorted(set(counts) - set(merged)))} taken as other spellings"
     return coding, note
 
 
-def _number(
-    values: pd.Series, style: str, decimal: str | None = None, suffix: str = ""
-) -> tuple[Coding, str]:
-    numbers = to_numbers(values, decimal, _STRAY_CURE, suffix)
-    if _has_id_name(values):
+def _refuse_mixed_units(values: pd.Series, quantities: Quantities) -> None:
+    units = quantities.unit_counts()
+    spaced = all(" " in cell for cell in quantities.cells.spellings if not is_gap(cell))
+    measured = quantities.marks or (spaced and not quantities.unit_first)
+    if 1 < len(units) <= _MOST_UNITS and measured and min(map(len, units)) <= 3:
+        raise ValueError(
+            f"Column {values.name!r} has numbers in several units ({listed(units)}). Convert them "
+            "to one, or give the column to --drop or --categorical."
+        )
+
+
+def _number(values: pd.Series, style: str, spelt: Spelling, source: str = "") -> Inferred:
+    numbers = to_numbers(values, spelt.spelling, _STRAY_CURE, spelt.unit)
+    if has_id_name(values.name):
         present = numbers[~np.isnan(numbers)]
         if (present % 1 == 0).all() and len(np.unique(present)) > min(len(present) - 1, FEW_LEVELS):
             return Dropped(), "looks like an ID (whole numbers under such a name)"
-    return _quantity(Number, numbers, style, decimal, suffix)
+    return _quantity(
+        Number(None, 0.0, False, spelt.spelling, spelt.unit),
+        numbers,
+        style,
+        lambda low, high: f"{low:.6g} to {high:.6g} {spelt.unit}".rstrip() + source,
+    )
+
+
+def _duration(values: pd.Series, style: str, spelling: str | None) -> Inferred:
+    def describe(*ends: float) -> str:
+        low, high = (timedelta(seconds=round(min(abs(end), 1e13), 3)) for end in ends)
+        return f"{'-' * (ends[0] < 0)}{low} to {'-' * (ends[1] < 0)}{high}, in seconds"
+
+    blank = Duration(None, 0.0, False, spelling)
+    return _quantity(blank, to_durations(values, spelling), style, describe)
+
+
+def _date(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
+    seconds, spelling, zone = to_seconds(values, spelt.spelling)
+    blank = Date(None, 0.0, False, spelling or spelt.spelling, zone=zone or spelt.zone)
+
+    def describe(*ends: float) -> str:
+        first, last = (np.datetime64(int(end), "s").astype("datetime64[D]") for end in ends)
+        return f"{first} to {last}" + (f", read {blank.spelling}" if blank.spelling else "")
+
+    return _quantity(blank, seconds, style, describe)
 
 
 def _quantity(
-    coding: type[Number],
-    numbers: np.ndarray,
-    style: str,
-    spelling: str | None = None,
-    suffix: str = "",
-) -> tuple[Coding, str]:
+    blank: Number, numbers: np.ndarray, style: str, describe: Callable[[float, float], str]
+) -> Inferred:
+    """Complete a coding that knows only its spelling."""
     missing = np.isnan(numbers)
     present, gaps = numbers[~missing], int(missing.sum())
     if not len(present):
         return Dropped(), "no values"
     low, high = float(present.min()), float(present.max())
-    if not differ(low, high):
+    if not varies(present):
         if not gaps:
             return Dropped(), "constant"
-        return coding(None, low, True, spelling), f"one value; only its {gaps:,} gaps are used"
+        note = f"one value; only its {gaps:,} gaps are used"
+        return replace(blank, fill=low, indicator=True), note
     fill = 2 * float(np.median(present / 2))
-    scaling = Scaling.fit(np.where(missing, fill, numbers), box=style == "box")
-    if coding is Date:
-        first, last = (np.datetime64(int(end), "s").astype("datetime64[D]") for end in (low, high))
-        notes = [f"{first} to {last}" + (f", read {spelling}" if spelling else "")]
-    else:
-        notes = [
-            f"{low:.6g} to {high:.6g} {suffix}".rstrip() + (", read from text" if spelling else "")
-        ]
-    if wild := int(((present < scaling.core_low) | (present > scaling.core_high)).sum()):
+    knee = 0.0 if isinstance(blank, Date) else log_knee(present)
+    placed = on_log_scale(np.where(missing, fill, numbers), knee)
+    scaling = Scaling.fit(placed, box=style == "box")
+    notes = [describe(low, high)] + ["on a log scale"] * (knee > 0)
+    if wild := int(((placed < scaling.core_low) | (placed > scaling.core_high))[~missing].sum()):
         notes.append(f"{wild:,} extreme value{'s' * (wild > 1)} pulled in")
     if gaps:
         notes.append(f"{gaps:,} missing, filled with the median and flagged")
-    return coding(scaling, fill, gaps > 0, spelling, suffix), "; ".join(notes)
+    coding = replace(blank, scaling=scaling, fill=fill, indicator=gaps > 0, knee=knee)
+    return coding, "; ".join(notes)
 
 
-def _category(counts: pd.Series, rows: int) -> tuple[Coding, str]:
-    gaps = rows - int(counts.sum())
+def _category(counts: Mapping[str, int], rows: int, name: object) -> Inferred:
+    gaps = rows - _total(counts)
     if len(counts) + (gaps > 0) < 2:
         return Dropped(), "constant" if len(counts) else "no values"
     if len(counts) > MAX_LEVELS:
         raise ValueError(
-            f"Column {counts.name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS}. "
+            f"Column {name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS}. "
             "Group the rare levels, or leave the column out with --drop."
         )
-    levels = sorted(counts.index, key=lambda level: (fold(level), level))
+    levels = sorted(counts, key=lambda level: (fold(level), level))
     note = f"{len(levels)} level{'s' * (len(levels) > 1)}: {listed(levels)}"
     return Category(levels, gaps > 0), note + (f"; {gaps:,} missing, flagged" if gaps else "")
 
 
-def _label_counts(values: pd.Series) -> pd.Series:
+def _total(counts: Mapping[str, int]) -> int:
+    return sum(counts.values())
+
+
+def _label_counts(values: pd.Series) -> dict[str, int]:
+    """Count the rows of each label, in alphabetical order. Empty cells have none."""
     codes, labels = to_labels(values)
-    counts = np.bincount(codes[codes >= 0], minlength=len(labels))
-    return pd.Series(counts, pd.Index(labels, dtype="str"), name=values.name).groupby(level=0).sum()
+    counts: Counter[str] = Counter()
+    for label, count in zip(labels, np.bincount(codes).tolist(), strict=True):
+        counts[label] += count
+    return {label: counts[label] for label in sorted(counts) if label}
 
 
-def _merge_spellings(counts: pd.Series) -> pd.Series:
+def _merge_spellings(counts: Mapping[str, int]) -> dict[str, int]:
     """Count `paris` and `Paris.` under the commonest spelling, but keep `Aa` apart from `AA`."""
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for label, count in counts.items():
@@ -145,24 +220,19 @@ def _merge_spellings(counts: pd.Series) -> pd.Series:
     for key, group in groups.items():
         is_word = len(key) > 2 or key == "no"
         merged |= {group.most_common(1)[0][0]: group.total()} if is_word else group
-    return pd.Series(merged, name=counts.name, dtype=int)
+    return merged
 
 
-def _has_id_name(values: pd.Series) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(values.name))  # PassengerId, but not Lipid
-    return bool(_ID_NAME.fullmatch(fold(words)))
-
-
-def _is_identifier(values: pd.Series, counts: pd.Series) -> bool:
-    distinct, rows = len(counts), counts.sum()
+def _is_identifier(values: pd.Series, counts: Mapping[str, int]) -> bool:
+    distinct, rows = len(counts), _total(counts)
     if distinct <= FEW_LEVELS:
         return distinct == rows > 2
-    return 2 * distinct > rows or (distinct > MAX_LEVELS and _has_id_name(values))
+    return 2 * distinct > rows or (distinct > MAX_LEVELS and has_id_name(values.name))
 
 
-def _is_free_text(values: pd.Series, counts: pd.Series) -> bool:
+def _is_free_text(values: pd.Series, counts: Mapping[str, int]) -> bool:
     """Tell remarks from long level names: remarks are often written only once."""
-    if not len(counts) or (counts == 1).mean() < 1 / 3:
+    if not counts or 3 * sum(count == 1 for count in counts.values()) < len(counts):
         return False
-    words = np.mean([label.count(" ") + 1 for label in counts.index])
+    words = sum(label.count(" ") + 1 for label in counts) / len(counts)
     return words >= 4 or bool(_NOTES_NAME.fullmatch(fold(str(values.name))))

@@ -25,6 +25,14 @@ class JointEncoder(Encoder):
         spans = dict(zip(distinct, pairwise(edges), strict=True))
         self.parts = [slice(*spans[key]) for key in keys]
         self.width = edges[-1]
+        first = self._encoders[0]
+        self.by_name, self.sep, self.notes = first.by_name, first.sep, first.notes
+        self._codings = first._codings | {
+            column.name: encoder._codings[column.name]
+            for encoder in reversed(self._encoders)
+            for column in encoder.columns
+            if column.outputs
+        }
         names = [name for encoder in self._encoders for name in encoder.output_names]
         self.output_names = tuple(unique_names(names))
         self.columns = tuple(

@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 
 
 def tidy(text: str) -> str:
@@ -35,6 +35,12 @@ def unique_names(labels: Iterable[Hashable]) -> list[str]:
         taken.add(name)
         names.append(name)
     return names
+
+
+def split_names(lists: Iterable[str], columns: Container[str] = ()) -> list[str]:
+    """Split each A,B list, unless it is, commas and all, the name of one of `columns`."""
+    parts = [part for text in lists for part in ([text] if text in columns else text.split(","))]
+    return [part for part in parts if part.strip()]
 
 
 def find_column(columns: Iterable[Hashable], name: str) -> str:

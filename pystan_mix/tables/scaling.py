@@ -1,4 +1,4 @@
-"""The map from a column's values to the model's scale: affine, except where values are wild."""
+"""The map from a column's values to the model's scale: affine, unless they are wild or vast."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,6 +12,10 @@ WILD_WIDTHS = 5.0
 FEW_VALUES, WILD_WIDTHS_AMONG_FEW = 5, 20.0
 # Far enough for any model to have forgotten the data, and safe to square in single precision.
 FARTHEST = 1e6
+# On a straight scale, half of such a column's rows would share the first few per cent of it.
+_LOG_DECADES = 3
+# Rounding errors in units of the last place: of a long sum of doubles, and of a few singles.
+_DOUBLE_ULPS, _SINGLE_ULPS = 256, 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,50 @@ def _widths(x: np.ndarray, start: np.ndarray | float, low: float, high: float) -
 def differ(low: float, high: float) -> bool:
     """Tell whether two numbers differ by more than rounding, as 0.3 and 0.1 + 0.2 do not."""
     return bool(high / 2 - low / 2 > 2 * np.spacing(max(abs(low), abs(high)) / 2))
+
+
+def varies(numbers: np.ndarray) -> bool:
+    """Tell whether finite numbers differ by more than the arithmetic that made them would."""
+    low, high = float(numbers.min()), float(numbers.max())
+    if not differ(low, high):
+        return False
+    span, size = high - low, max(abs(low), abs(high))
+    if span > 1e-5 * max(size, 1) or (size < 2**53 and (numbers % 1 == 0).all()):
+        return True
+    if size < 1e-12:  # what is left of a subtraction has few binary digits; a measurement has all
+        return bool((np.ldexp(numbers, 8 - np.frexp(size)[1]) % 1).any())
+    if size < 2**10 and (numbers.astype(np.float32) == numbers).all():
+        return bool(span > _SINGLE_ULPS * np.spacing(np.float32(size)))
+    return bool(span / 2 > _DOUBLE_ULPS * np.spacing(size / 2))
+
+
+def log_knee(numbers: np.ndarray) -> float:
+    """Return the `knee` for numbers that spread over many powers of ten, and else 0."""
+    sizes = np.unique(np.abs(numbers[numbers != 0]))
+    if len(sizes) < 3:
+        return 0.0
+    tenth = len(sizes) // 10
+    low, middle, high = np.log10(sizes[[tenth, len(sizes) // 2, -1 - tenth]])
+    # Two clusters, or one and a wild value, have their median at an end.
+    if high - low < _LOG_DECADES - 1e-9 or min(middle - low, high - middle) < (high - low) / 5:
+        return 0.0
+    # A value far below the rest, such as a zero up to rounding, must not stretch the scale.
+    return max(float(sizes[np.log10(sizes) >= 2 * low - middle][0]), 1e-300) / 2
+
+
+def on_log_scale(numbers: np.ndarray, knee: float) -> np.ndarray:
+    """Return asinh(x / knee), which is log x well above the knee, and defined at and below 0."""
+    if not knee:
+        return numbers
+    part = np.abs(numbers) / 4  # so that nothing overflows
+    return np.sign(numbers) * np.abs(np.log(part + np.hypot(part, knee / 4)) - np.log(knee / 4))
+
+
+def off_log_scale(positions: np.ndarray, knee: float) -> np.ndarray:
+    """Invert `on_log_scale`."""
+    if not knee:
+        return positions
+    return np.exp(positions + np.log(knee / 2)) - np.exp(np.log(knee / 2) - positions)
 
 
 def _core(distinct: np.ndarray) -> tuple[float, float]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from . import cells
+from .cells import Cells
 from .names import find_column, unique_names
+from .quantities import Quantities
 from .values import to_numbers
 
 _CURE = (
@@ -21,8 +22,22 @@ def split_target(
 
     The inputs are `features` (by default every other column) less `drop`. No row is removed.
     """
-    names = unique_names(frame.columns)
-    frame = frame.set_axis(names, axis=1)
+    frame = frame.set_axis(unique_names(frame.columns), axis=1)
+    inputs, target = choose_columns(list(frame.columns), target, features, drop)
+    values = frame[target]
+    unit = ""
+    if values.dtype.kind not in "biufcm":
+        quantities = Quantities.of(Cells.of(values))
+        # "2 °C" is a number however few values there are, but "grade 2" is a label.
+        unit = quantities.measured_unit() if quantities.unit_first else quantities.common_unit()
+    y = pd.Series(to_numbers(values, cure=_CURE, unit=unit), frame.index, name=target)
+    return frame[inputs], y
+
+
+def choose_columns(
+    names: list[str], target: str, features: Iterable[str], drop: Iterable[str]
+) -> tuple[list[str], str]:
+    """Return the names of the inputs, and that of the target, as the table spells them."""
     target = find_column(names, target)
     chosen = list(dict.fromkeys(find_column(names, name) for name in features))
     dropped = {find_column(names, name) for name in drop}
@@ -30,8 +45,4 @@ def split_target(
         raise ValueError(
             f"{target!r} is the target, so it cannot be an input too. Take it out of --features."
         )
-    inputs = [name for name in chosen or names if name != target and name not in dropped]
-    values = frame[target]
-    unit = cells.shared_unit(cells.as_text(values)) if values.dtype == "str" else ""
-    y = pd.Series(to_numbers(values, cure=_CURE, suffix=unit), frame.index, name=target)
-    return frame[inputs], y
+    return [name for name in chosen or names if name != target and name not in dropped], target

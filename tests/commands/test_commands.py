@@ -92,9 +92,7 @@ def test_fit_writes_three_files_and_says_plainly_that_it_has_not_converged(fitte
 
 def test_predict_gives_a_row_per_row_and_keeps_text_as_text(command, fitted, table):
     model = fitted[0] / "model.nc"
-    status, stdout, _ = command(
-        "predict", model, table, "--level", 0.5, "--keep", "code", "--keep", "site"
-    )
+    status, stdout, _ = command("predict", model, table, "--level", 0.5, "--keep", "code,site")
     found = pd.read_csv(io.StringIO(stdout), dtype={"code": str})
     assert status == 0
     assert list(found) == ["code", "site", "mean", "sd", "lower", "upper"]
@@ -103,6 +101,27 @@ def test_predict_gives_a_row_per_row_and_keeps_text_as_text(command, fitted, tab
     # The code for a missing value is remembered from the fit.
     expected = load(model).predict_frame(pd.read_csv(table, na_values=[-999]), 0.5)
     assert found[list(expected)].to_numpy() == pytest.approx(expected.to_numpy())
+
+
+def test_the_summary_says_what_was_done_to_the_table_and_predict_remembers_it(command, tmp_path):
+    dose = np.logspace(-3, 3, 25)
+    rows = [
+        f"{k + 1}/01/2024;{each:.6f};{np.log10(each) + 4 + k % 3 / 9:.2f}"
+        for k, each in enumerate(dose)
+    ]
+    y = sum(float(row.split(";")[2]) for row in rows)
+    text = "\n".join(["day;dose;y", *rows, f"Insgesamt;{dose.sum():.6f};{y:.2f}"])
+    (tmp_path / "t.csv").write_text(text.replace(".", ","))
+    (tmp_path / "new.csv").write_text("dose;day\n1,000;12/01/2024\n")
+    fit = ("fit", tmp_path / "t.csv", "--target", "y", "--out", tmp_path / "out", "--model", "gp")
+    with pytest.warns(UserWarning, match="Insgesamt"):
+        status, stdout, _ = command(*fit, "--set", "method=exact")
+    assert status == 0
+    for words in ("Rows 25 used", "Log scale 'dose'", "row 26 ('Insgesamt')"):
+        assert words in " ".join(stdout.split())
+    assert "Insgesamt" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    found = pd.read_csv(io.StringIO(command("predict", tmp_path / "out", tmp_path / "new.csv")[1]))
+    assert found["mean"].item() == pytest.approx(4, abs=0.3)
 
 
 def test_a_saved_fit_predicts_and_reports_alike_without_cmdstan(

@@ -1,10 +1,14 @@
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from pystan_mix import NetworkRegressor, StanError
-from pystan_mix.engine import stan
+from pystan_mix.engine import scratch, stan
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
@@ -75,3 +79,61 @@ def test_twenty_fits_leave_the_temporary_folder_as_it_was(tmp_path, monkeypatch)
         model = NetworkRegressor(2, sampler=sampler, chains=2, warmup=2, draws=2, progress=False)
         model.fit(TOY_X, TOY_Y)
     assert not list(folder.iterdir())
+
+
+MANY_CHAINS = """
+import resource
+import numpy as np
+from pystan_mix.engine.many import transition_each
+from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.stan import Tuning
+from pystan_mix.network.model import Network
+from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+starts = [{"u": np.ones((1, 3)), "log_scalars": []}] * 240
+data, tuning = direct_data(Network(np.eye(2), np.ones(2), 1)) | NO_SQUEEZE, Tuning(0.1, np.ones(3))
+with Runner() as runner:
+    program, rng = network_program("direct").executable(), np.random.default_rng(0)
+    print(len(transition_each(runner, program, data, starts, tuning, rng, 1)[0]))
+"""
+
+
+def test_many_chains_stay_within_the_open_files_that_macos_allows():
+    result = subprocess.run([sys.executable, "-c", MANY_CHAINS], capture_output=True)
+    assert result.stdout == b"240\n", result.stderr
+
+
+@pytest.mark.parametrize("output", ["", "echo lp__ > out.csv", "printf 'lp__\\n1,2' > out.csv"])
+def test_a_failure_with_status_0_is_a_stan_error_with_its_reason(tmp_path, output):
+    program = tmp_path / "direct"
+    program.write_text(f"#!/bin/sh\necho 'Posterior is improper.'\n{output}\n")
+    program.chmod(0o755)
+    data, rng = stan.Data.of(n=1), np.random.default_rng(0)
+    with Runner() as runner, pytest.raises(StanError, match=r"(?s)direct\.stan.*improper"):
+        stan.sample(runner, program, data, {"u": 1}, stan.Tuning(), rng, draws=0, warmup=1)
+
+
+def test_the_folder_of_a_job_that_was_killed_is_removed_but_not_one_in_use(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with Runner() as first, first.folder() as in_use:
+        (abandoned := tmp_path / "pystan-mix-killed").mkdir()
+        (abandoned / "in-use.lock").touch()
+        (other := tmp_path / "pystan-mix-notes").mkdir()
+        scratch._remove_abandoned.cache_clear()
+        with Runner() as second, second.folder():
+            assert (in_use.exists(), abandoned.exists()) == (True, False)
+    assert list(tmp_path.iterdir()) == [other]
+
+
+def test_overlapping_limits_on_blas_end_where_they_began():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info()}
+
+    with threadpool_limits(2):
+        before, first, second = threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == {1}
+        second.__exit__(None, None, None)
+        assert threads() == before == {2}

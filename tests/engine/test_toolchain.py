@@ -1,10 +1,14 @@
 import asyncio
 import os
+import signal
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
 from pystan_mix import StanError
-from pystan_mix.engine import build, toolchain
+from pystan_mix.engine import build, download, toolchain
 
 
 def fake_cmdstan(folder, version):
@@ -87,3 +91,72 @@ def test_a_program_that_does_not_compile_gives_the_compilers_reason(tmp_path, mo
     with pytest.raises(StanError, match=r"(?s)could not compile broken\.stan.*Semantic error"):
         build.Program("broken").executable()
     assert not list(tmp_path.glob("cache/programs/*/complete"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "channel"),
+    [
+        ({"channels": ["defaults", "conda-forge"]}, "conda-forge"),
+        ({"channel_alias": "https://example.org/c/"}, "https://example.org/c/conda-forge"),
+        ({"custom_channels": {"conda-forge": "https://a.test"}}, "https://a.test/conda-forge"),
+        ({"mirrored_channels": {"conda-forge": ["https://a.test/cf"]}}, "https://a.test/cf"),
+        ({"channels": ["https://a.test/x", "file:///c/conda-forge"]}, "file:///c/conda-forge"),
+    ],
+)
+def test_each_way_that_conda_names_a_mirror(settings, channel):
+    assert download.channel_in(settings) == channel
+
+
+def test_the_download_asks_the_users_mirror(empty_cache, tmp_path, monkeypatch):
+    asked = []
+
+    class Empty(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Empty) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (tmp_path / "rc").write_text(f"channel_alias: http://127.0.0.1:{server.server_port}/m\n")
+        monkeypatch.setattr(download, "_CONDA_FILES", ["$CONDARC"])
+        monkeypatch.setenv("CONDARC", str(tmp_path / "rc"))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.delenv("CONDA_CHANNEL_ALIAS", raising=False)
+        with pytest.raises(StanError, match="Could not get CmdStan"):
+            toolchain.find_toolchain()
+        server.shutdown()
+    assert asked
+    assert all(path.startswith("/m/conda-forge/") for path in asked)
+
+
+def test_the_first_ctrl_c_cancels_a_download():
+    ended = []
+
+    async def endless():
+        try:
+            await asyncio.sleep(0.1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            await asyncio.sleep(600)
+        except asyncio.CancelledError:
+            ended.append("cancelled")
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # CI may ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            download.run_until_interrupted(endless())
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert ended == ["cancelled"]
+
+
+def test_other_systems_get_what_they_need_or_a_reason(tmp_path, monkeypatch):
+    (tmp_path / "arm64-apple-darwin20-clang++").touch()
+    monkeypatch.delenv("SDKROOT", raising=False)
+    monkeypatch.setattr(toolchain.subprocess, "check_output", lambda *_, **__: "/sdk\n")
+    monkeypatch.setattr(toolchain, "sys", SimpleNamespace(platform="darwin"))
+    assert toolchain.Toolchain(tmp_path / "cmdstan", "2.39.0").environment()["SDKROOT"] == "/sdk"
+    toolchain.sys.platform = "win32"
+    with pytest.raises(StanError, match=r"Windows.*WSL"):
+        toolchain.find_toolchain()

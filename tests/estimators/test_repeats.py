@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from sklearn.base import clone
 
-from pystan_mix import NetworkRegressor
+from pystan_mix import NetworkRegressor, TruncatedGPRegressor
+from pystan_mix.estimators import gp_blocks
 from pystan_mix.estimators.repeats import first_of_each, has_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -54,3 +56,16 @@ def test_copies_do_not_teach_the_network_that_there_is_no_noise():
 def test_a_fixed_noise_counts_every_row():
     model = NetworkRegressor(2, noise=1.0, sampler="direct", warmup=5, draws=5, progress=False)
     assert model.fit(X[TWICE], Y[TWICE]).repeats_ == "keep"
+
+
+@pytest.mark.parametrize("partition_rows", [20_000, 25])
+def test_a_gp_of_copied_rows_is_the_gp_of_one_copy(partition_rows, monkeypatch):
+    monkeypatch.setattr(gp_blocks, "PARTITION_ROWS", partition_rows)
+    model = TruncatedGPRegressor(method="exact", draws=10, progress=False)
+    once = clone(model).fit(X, Y)
+    twice = clone(model).fit(X[TWICE], Y[TWICE])
+    assert (once.repeats_, twice.repeats_) == ("keep", "once")
+    np.testing.assert_allclose(twice.predict(X / 2, True), once.predict(X / 2, True), atol=1e-4)
+    assert "leaves out 40 exact repeats" in " ".join(twice.diagnose().notes)
+    kept = model.set_params(repeats="keep").fit(X[TWICE], Y[TWICE])
+    assert "40 rows repeat" in " ".join(kept.diagnose().notes)

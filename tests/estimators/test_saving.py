@@ -1,4 +1,8 @@
-import json
+import _thread
+import shutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz
@@ -9,6 +13,7 @@ import pytest
 import xarray as xr
 
 from pystan_mix import load
+from pystan_mix.estimators import storage
 from pystan_mix.estimators.storage import FORMAT_VERSION
 from tests.estimators.quick import NAMES, mixed_table, quick
 
@@ -49,34 +54,86 @@ def test_arviz_opens_the_file(fitted, path):
     )
 
 
-def test_a_failed_save_leaves_the_old_file_whole(fitted, path, monkeypatch):
-    def disk_full(tree, draft, **options):
-        Path(draft).write_bytes(b"half")
-        raise OSError("No space left on device")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
-    with pytest.raises(OSError, match="No space"):
-        fitted.save(path)
-    assert path.read_bytes() == before
-    assert list(path.parent.iterdir()) == [path]
-
-
-def newer_format(path):
-    with h5py.File(path, "a") as file:
-        file.attrs["pystan_mix_format"] = FORMAT_VERSION + 1
+SAVE_UNDER_A_LIMIT = """
+import resource, signal, sys
+from pystan_mix import load
+model = load(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+try:
+    model.save(sys.argv[1])
+except OSError as error:
+    print(error)
+"""
 
 
-def newer_argument(path):
-    with h5py.File(path, "a") as file:
-        header = json.loads(file.attrs["pystan_mix_header"])
-        header["settings"]["novelty"] = 1
-        file.attrs["pystan_mix_header"] = json.dumps(header)
+def test_a_save_that_finds_no_room_says_so_and_leaves_the_old_file_whole(tmp_path):
+    path = Path(shutil.copy(SAVED / "gp-2.nc", tmp_path))
+    result = subprocess.run(
+        [sys.executable, "-c", SAVE_UNDER_A_LIMIT, path], capture_output=True, text=True
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert f"Cannot write {path}" in result.stdout
+    assert path.read_bytes() == (SAVED / "gp-2.nc").read_bytes()
+    assert list(tmp_path.iterdir()) == [path]
 
 
-def without_draws(path):
-    with h5py.File(path, "a") as file:
-        del file["posterior"]
+def test_ctrl_c_during_a_save_is_raised_and_not_printed(tmp_path, monkeypatch, capfd):
+    model, write = load(SAVED / "gp-2.nc"), h5py.Dataset.__setitem__
+
+    def interrupting(*arguments):
+        monkeypatch.undo()
+        _thread.interrupt_main()
+        write(*arguments)
+
+    monkeypatch.setattr(h5py.Dataset, "__setitem__", interrupting)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # CI may ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.save(tmp_path / "model.nc")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not capfd.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_damaged_sector_is_noticed_before_hdf5_reads_anything(path, monkeypatch):
+    whole = path.read_bytes()
+    monkeypatch.setattr(xr, "load_datatree", lambda *_, **__: pytest.fail("It was parsed."))
+    for start in range(0, len(whole), 512):
+        sector = whole[start : start + 512]
+        for spoilt in (whole[:start] + bytes(len(sector)) + whole[start + 512 :], whole[:start]):
+            if spoilt != whole and (len(spoilt) == len(whole) or start > 4096):
+                path.write_bytes(spoilt)
+                with pytest.raises(ValueError, match="damaged"):
+                    load(path)
+
+
+def resaved(change):
+    """Return what saves a file again, as another release would have, with this change."""
+
+    def spoil(path):
+        tree, header = storage.read(path)
+        with pytest.MonkeyPatch.context() as patch:
+            change(tree, header, patch)
+            storage.write(path, tree, header)
+
+    return spoil
+
+
+@resaved
+def newer_format(tree, header, patch):
+    patch.setattr(storage, "FORMAT_VERSION", FORMAT_VERSION + 1)
+
+
+@resaved
+def newer_argument(tree, header, patch):
+    header["settings"]["novelty"] = 1
+
+
+@resaved
+def without_draws(tree, header, patch):
+    del tree["posterior"]
 
 
 @pytest.mark.parametrize(
@@ -123,3 +180,12 @@ def test_a_network_of_format_1_keeps_its_prior_and_goes_on_moving(name, tmp_path
     after = model.set_params(draws=40).extend().datatree_
     assert np.array_equal(after["posterior"]["weights"][:, : before.shape[1]], before)
     assert after["sample_stats"]["acceptance_rate"][:, before.shape[1] :].mean() > 0.6
+
+
+def test_a_stack_from_before_it_had_a_spread_opens_whole(tmp_path):
+    load(SAVED / "stack-2-early.nc").save(tmp_path / "again.nc")
+    model, expected = load(tmp_path / "again.nc"), pd.read_csv(SAVED / "stack-2-early.csv")
+    assert model.predict_frame(X).to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-6)
+    assert (model.spread_, model.weights_.sum()) == (1, pytest.approx(1))
+    model.report(tmp_path / "report.html")
+    assert "smooth" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -5,7 +5,6 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -47,36 +46,6 @@ TEXT = written()
 HEADER, BODY = TEXT.split("\n", 1)
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(text, encoding="utf-8"):
-        path = tmp_path / "table.csv"
-        path.write_bytes(text.encode(encoding))
-        return path
-
-    return save
-
-
-@pytest.fixture
-def read(save):
-    return lambda text, **options: read_table(save(text), TableOptions(**options))
-
-
-@pytest.fixture
-def workbook(tmp_path):
-    def workbook(**sheets):
-        book = openpyxl.Workbook()
-        book.remove(book.active)
-        for title, rows in sheets.items():
-            sheet = book.create_sheet(title)
-            for row in rows:
-                sheet.append(row)
-        book.save(tmp_path / "book.xlsx")
-        return tmp_path / "book.xlsx"
-
-    return workbook
-
-
 SAVED_AS = {
     "plain": TEXT,
     "tabs": written(delimiter="\t"),
@@ -94,12 +63,16 @@ SAVED_AS = {
     "separator line": "sep=;\n" + written(delimiter=";"),
     "group header": "What,Measured,,Outcome\n" + TEXT,
     "units": f"{HEADER}\n,mg,,kg\n{BODY}",
+    "units of one word": f"{HEADER}\n,,-,$\n{BODY}",
+    "spaces between fields": written(delimiter=" ", quoting=csv.QUOTE_ALL),
+    "single quotes": written(quotechar="'", quoting=csv.QUOTE_ALL),
     "blank rows": TEXT.replace("\nf", "\n\n,,,\n  \nf") + ",,,\n\n",
     "blank columns": written([["", *row[:2], "", *row[2:], ""] for row in ROWS]),
     "separator after the data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
 }
 
 
+@pytest.mark.filterwarnings("ignore:Took the row below the header")
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_every_way_of_saving_gives_the_clean_table(read, name):
     assert_frame_equal(read(SAVED_AS[name]), CLEAN)
@@ -108,6 +81,30 @@ def test_every_way_of_saving_gives_the_clean_table(read, name):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_usual_encodings_need_no_option(save, encoding):
     assert_frame_equal(read_table(save(TEXT, encoding)), CLEAN)
+
+
+def test_windows_text_that_is_nearly_all_digits(save):
+    assert read_table(save("n;y\n3;12,50 €\n", "cp1252"))["y"].tolist() == [12.5]
+
+
+def test_utf_16_without_its_mark_asks_for_the_encoding(save):
+    with pytest.raises(ValueError, match="--encoding"):
+        read_table(save(TEXT, "utf-16-le"))
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("a,y\n'Lee, Ann',1\n'Bo',2\n", "Lee, Ann"),
+        ('a,y\n"say \\"hi\\", Bo",1\n"Bo",2\n', 'say "hi", Bo'),
+        ("a,y\nLee\\, Ann,1\nBo,2\nCy,4\n", "Lee, Ann"),
+        ("a,y\nC:\\data,1\nD:\\x,2\n", "C:\\data"),
+        ("a,y\n's Hertogenbosch,1\nO'Brien,2\n", "'s Hertogenbosch"),
+    ],
+)
+def test_other_quotes_and_escapes_are_followed_only_where_they_are_used(read, text, first):
+    frame = read(text)
+    assert (frame["a"][0], frame["y"][1]) == (first, 2)
 
 
 def test_other_encodings_are_named(save):
@@ -151,6 +148,23 @@ def test_a_total_or_note_below_is_skipped_with_a_warning(read, footer):
         ("a,b,c\n1,2\n3,4,5\n", ["a", "b", "c"], 2),
         ("a;b\nx\0;1\n", ["a", "b"], 1),
         ("a,b\n", ["a", "b"], 0),
+        ("dose\n2,5\n7,25\n", ["dose"], 2),
+        ("body mass\n2.5\n7\n", ["body mass"], 2),
+        ("home town\nNew York\nSan Jose\n", ["home town"], 2),
+        ("x y\n1.5  2\n 3  4\n", ["x", "y"], 2),
+        ('"x" "y"\n"1" 2.5 3\n"4" 3.5 6\n', ["unnamed 1", "x", "y"], 2),
+        ('"x","y"\n"7",2.5,3\n"4",3.5,6\n', ["unnamed 1", "x", "y"], 2),
+        ("x\ty\nFiat\t2.5\t3\nVolvo\t3.5\t6\n", ["unnamed 1", "x", "y"], 2),
+        ("x;y\n1;2,5;3\n2;3,5;6\n", ["unnamed 1", "x", "y"], 2),
+        ("id,24h,Jan-20\n1,2,3\n4,5,6\n", ["id", "24h", "Jan-20"], 2),
+        ("t,t,y\nmin,max,y\n1,2,3\n4,5,6\n", ["t min", "t max", "y"], 2),
+        ("t,,y\nmin,max,\n1,2,3\n4,5,6\n", ["t min", "t max", "y"], 2),
+        ("t,t,y\nC,F,kg\n1,2,3\n4,5,6\n", ["t C", "t F", "y"], 2),
+        (",A,,B,\ny,n,sd,n,sd\n1,2,3,4,5\n6,7,8,9,1\n", ["y", "A n", "A sd", "B n", "B sd"], 2),
+        ("y,A,,B,\n,n,sd,n,sd\n1,2,3,4,5\n6,7,8,9,1\n", ["y", "A n", "A sd", "B n", "B sd"], 2),
+        ("A,,B,\nn,sd,n,sd\n1,2,3,4\n6,7,8,9\n", ["A n", "A sd", "B n", "B sd"], 2),
+        ("A,A,B,B\na,b,c,y\n1,2,3,4\n6,7,8,9\n", ["a", "b", "c", "y"], 2),
+        ("A,,\nn,sd,y\n1,2,3\n6,7,8\n", ["n", "sd", "y"], 2),
     ],
 )
 def test_small_and_odd_tables_keep_their_header_and_all_their_rows(read, text, columns, rows):
@@ -171,6 +185,11 @@ def test_small_and_odd_tables_keep_their_header_and_all_their_rows(read, text, c
         ("−2", -2),
         ("(1,200.50)", -1200.5),
         ("3-", -3),
+        ("12,-", 12),
+        (" $ -   ", 0),
+        ("- €", 0),
+        ("$ (4.50)", -4.5),
+        ("₩1,200", 1200),
         ("-$4.50", -4.5),
         ("12.5%", 0.125),
         ("１２", 12),
@@ -197,6 +216,7 @@ def test_an_ambiguous_mark_is_settled_by_another_column_or_the_option(read, mark
     [
         *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y"),
         *("%B %d, %Y", "%A, %d %B %Y", "%m/%d/%Y %I:%M %p", "%d/%m/%Y %H:%M:%S"),
+        *("%d.%m.%Y %H.%M.%S", "%d%b%Y:%H:%M:%S", "%Y年%m月%d日", "%b-%d-%y", "%a %d/%m/%Y"),
         *("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT01:00:00+01:00"),
     ],
 )

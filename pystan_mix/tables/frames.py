@@ -1,0 +1,54 @@
+"""Any array or frame that a program may pass, as a NumPy array or a pandas DataFrame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from .names import unique_names
+
+
+def unmasked(values: Any) -> Any:
+    """Return a masked array with gaps where it is masked, and anything else as it is."""
+    if not isinstance(values, np.ma.MaskedArray) or values.dtype.names:
+        return values
+    if values.dtype.kind in "mM":
+        return values.filled(values.dtype.type("NaT"))
+    return np.ma.filled(values.astype(float if values.dtype.kind in "biuf" else object), np.nan)
+
+
+def named_frame(X: Any) -> pd.DataFrame | None:
+    """Return a table whose columns have names, from whichever library, and else None."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1:
+        return pd.DataFrame({name: unmasked(X[name]) for name in X.dtype.names})
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):  # polars, Arrow, DuckDB, ...
+        table = pa.table(X)
+        names = unique_names(table.column_names)
+        return pd.DataFrame(dict(zip(names, map(to_series, table.columns), strict=True)))
+    return None
+
+
+def to_series(column: pa.ChunkedArray) -> pd.Series:
+    """Return an Arrow column in pandas, which lacks some of Arrow's kinds of text."""
+    if pa.types.is_dictionary(column.type):
+        parts = [part.dictionary.to_pandas().reindex(part.indices) for part in column.chunks]
+        values = pd.concat(parts, ignore_index=True) if parts else pd.Series([], dtype=object)
+        return values.astype("category")
+    return column.to_pandas()
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    """Return a DataFrame with distinct names. An array's columns are x0, x1 and so on."""
+    if isinstance(X, pd.DataFrame):
+        return X.set_axis(unique_names(X.columns), axis=1)
+    array = np.asarray(X)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a dense table of rows and columns, but this {type(X).__name__} has shape "
+            f"{array.shape}. Reshape your data: X.reshape(-1, 1) makes a single column."
+        )
+    frame = pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
+    return frame.infer_objects() if array.dtype == object else frame
