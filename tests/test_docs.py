@@ -12,16 +12,20 @@ import pytest
 from pystan_mix.engine.toolchain import find_toolchain
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # `sh` blocks are run too; `console` blocks need data or hours, and are not.
 EXAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def with_examples():
     for page in PAGES:
         if EXAMPLE.search(text := page.read_text(encoding="utf-8")):
             own_build = "CmdStanModel" in text
-            yield pytest.param(page, id=page.name, marks=[pytest.mark.slow] * own_build)
+            yield pytest.param(page, id=name_of(page), marks=[pytest.mark.slow] * own_build)
 
 
 @pytest.mark.parametrize("page", list(with_examples()))
@@ -46,7 +50,7 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_every_link_has_its_file_and_heading(page):
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")

@@ -34,7 +34,7 @@ from pystan_mix import StackedRegressor, parallel_map
 SPLITS = dict(zip(TABLES, (20, 20, 20, 5, 5, 5), strict=True))
 MOST_EXACT_ROWS = 2000
 MEMBERS = ("narrow network", "wide network", "truncated GP")
-# (RMSE, log-likelihood) in the order of TABLES, over 20 splits; docs/accuracy.md has the sources.
+# (RMSE, log-likelihood) in the order of TABLES, over 20 splits. Sources: docs/results/accuracy.md.
 PUBLISHED = {
     "MC dropout": [
         (0.67, -1.25),
