@@ -60,3 +60,8 @@ def test_every_link_has_its_file_and_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings}
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [name for name in map(name_of, PAGES[1:]) if f"]({name})" not in readme] == []
