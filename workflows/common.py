@@ -32,7 +32,9 @@ def parser(description: str | None, *, needs_data: bool = False) -> argparse.Arg
     )
     if needs_data:
         arguments.add_argument(
-            "data", type=Path, help="a folder with concrete.csv and so on; see docs/benchmarks.md"
+            "data",
+            type=Path,
+            help="a folder with concrete.csv and so on; see docs/results/benchmarks.md",
         )
     arguments.add_argument("--out", type=Path, default=Path("results"), help="where to write")
     return arguments
