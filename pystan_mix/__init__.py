@@ -10,13 +10,13 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `pystan-mix --help` does not wait for scikit-learn and ArviZ.
 _HOMES = {
-    "Audit": "network.audit_results",
-    "Coupling": "network.coupling",
-    "Curvature": "network.curvature",
+    "Audit": "network.audit.results",
+    "Coupling": "network.coupling.joint",
+    "Curvature": "network.coupling.curvature",
     "Diagnosis": "diagnostics.convergence",
     "NetworkRegressor": "estimators.network",
     "OnlineNetworkRegressor": "estimators.online",
-    "Regret": "estimators.online_regret",
+    "Regret": "online.regret",
     "StackedRegressor": "estimators.stack",
     "StanError": "engine.errors",
     "TruncatedGPRegressor": "estimators.gp",
@@ -33,13 +33,13 @@ if TYPE_CHECKING:
     from pystan_mix.estimators.gp import TruncatedGPRegressor as TruncatedGPRegressor
     from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
     from pystan_mix.estimators.online import OnlineNetworkRegressor as OnlineNetworkRegressor
-    from pystan_mix.estimators.online_regret import Regret as Regret
     from pystan_mix.estimators.registry import load as load
     from pystan_mix.estimators.stack import StackedRegressor as StackedRegressor
     from pystan_mix.gp.truncation import Truncation as Truncation
-    from pystan_mix.network.audit_results import Audit as Audit
-    from pystan_mix.network.coupling import Coupling as Coupling
-    from pystan_mix.network.curvature import Curvature as Curvature
+    from pystan_mix.network.audit.results import Audit as Audit
+    from pystan_mix.network.coupling.curvature import Curvature as Curvature
+    from pystan_mix.network.coupling.joint import Coupling as Coupling
+    from pystan_mix.online.regret import Regret as Regret
 
 
 def __getattr__(name: str) -> Any:

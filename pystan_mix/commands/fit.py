@@ -20,7 +20,7 @@ from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.registry import load
 from pystan_mix.estimators.stack import StackedRegressor
-from pystan_mix.estimators.storage import as_json
+from pystan_mix.storage.files import as_json
 from pystan_mix.tables import (
     Gauge,
     TableOptions,

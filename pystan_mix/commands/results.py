@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.network import NetworkRegressor
-from pystan_mix.estimators.storage import remove_drafts, replacing
 from pystan_mix.report.canvas import label
 from pystan_mix.report.page import number
+from pystan_mix.storage.files import remove_drafts, replacing
 from pystan_mix.tables.names import listed
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"

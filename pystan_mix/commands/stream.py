@@ -11,7 +11,7 @@ import pandas as pd
 from pystan_mix.commands.fingerprint import Fingerprint
 from pystan_mix.engine.progress import progress_bar
 from pystan_mix.estimators.gp import TruncatedGPRegressor
-from pystan_mix.estimators.gp_blocks import (
+from pystan_mix.gp.blocks import (
     PARTITION_ROWS,
     Partition,
     Partitions,
@@ -19,8 +19,8 @@ from pystan_mix.estimators.gp_blocks import (
     split_rows,
     take_survey,
 )
-from pystan_mix.estimators.target import read_target
 from pystan_mix.tables import Gauge, TableOptions, read_blocks
+from pystan_mix.tables.target_scale import read_target
 
 Split = Callable[[pd.DataFrame], tuple[pd.DataFrame, pd.Series]]
 _LARGE_BYTES = 20e6  # from which the first pass shows its progress

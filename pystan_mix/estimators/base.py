@@ -18,15 +18,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pystan_mix import __version__
+from pystan_mix.core.predictive import Mixture
 from pystan_mix.diagnostics.calibration import Calibration, judge_leave_one_out, pointwise_tree
 from pystan_mix.diagnostics.convergence import Diagnosis
 from pystan_mix.engine.build import Program
 from pystan_mix.engine.journal import Journal, current_journal
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.toolchain import find_toolchain
-from pystan_mix.estimators import storage
-from pystan_mix.estimators.mixture import Mixture
-from pystan_mix.estimators.target import TargetScale, read_target, target_name
 from pystan_mix.settings import (
     check_choice,
     check_flag,
@@ -35,7 +33,9 @@ from pystan_mix.settings import (
     check_size,
     resolve_seed,
 )
+from pystan_mix.storage import files as storage
 from pystan_mix.tables import Encoder, named_frame, unmasked, without_summaries
+from pystan_mix.tables.target_scale import TargetScale, read_target, target_name
 
 if TYPE_CHECKING:
     from pystan_mix.report.page import Section

@@ -17,8 +17,8 @@ from pystan_mix.engine.chains import Chains, Draws, Plan, Record, Sampler, State
 from pystan_mix.engine.journal import journal_beside
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import Regressor
-from pystan_mix.estimators.rows import spread_rows
-from pystan_mix.estimators.storage import Throttle
+from pystan_mix.storage.files import Throttle
+from pystan_mix.tables.rows import spread_rows
 
 Checkpoint = str | os.PathLike[str] | None
 

@@ -12,11 +12,11 @@ from pystan_mix.diagnostics.calibration import (
     judge_leave_one_out,
     leave_one_out,
 )
-from pystan_mix.estimators.rows import spread_rows
-from pystan_mix.estimators.storage import replacing
 from pystan_mix.report.inputs import Effect, Importance, columns_section, effects_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
+from pystan_mix.storage.files import replacing
+from pystan_mix.tables.rows import spread_rows
 from pystan_mix.words import counted
 
 if TYPE_CHECKING:

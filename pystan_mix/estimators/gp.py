@@ -8,19 +8,19 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.engine.progress import progress_bar
-from pystan_mix.estimators import gp_blocks
 from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import Checkpoint
-from pystan_mix.estimators.gp_blocks import Partition, Partitions, Survey
-from pystan_mix.estimators.gp_posterior import EXACT_DRAWS, SummedGP
-from pystan_mix.estimators.repeats import first_of_each, resolve_repeats
-from pystan_mix.estimators.rows import spread_rows
-from pystan_mix.estimators.storage import Throttle
-from pystan_mix.estimators.target import target_name
+from pystan_mix.gp import blocks as gp_blocks
+from pystan_mix.gp.blocks import Partition, Partitions, Survey
 from pystan_mix.gp.design import choose_basis
+from pystan_mix.gp.posterior import EXACT_DRAWS, SummedGP
 from pystan_mix.gp.settings import Settings, check_magnitudes
 from pystan_mix.gp.statistics import Spectrum, Sums
 from pystan_mix.settings import check_choice, stream
+from pystan_mix.storage.files import Throttle
+from pystan_mix.tables.repeats import first_of_each, resolve_repeats
+from pystan_mix.tables.rows import spread_rows
+from pystan_mix.tables.target_scale import target_name
 
 KEPT_ROWS = 2000  # for the report
 _FIRST_CHECKPOINT = 10.0  # seconds into the summing

@@ -9,7 +9,7 @@ from scipy import stats
 from pystan_mix.diagnostics.calibration import LEVEL, Calibration, judge_pit
 from pystan_mix.estimators import findings
 from pystan_mix.estimators.chained import ChainedRegressor
-from pystan_mix.gp.posterior import Conditionals
+from pystan_mix.gp.closed_form import Conditionals
 from pystan_mix.gp.truncation import NEGLIGIBLE, SERIOUS, remarks
 from pystan_mix.report import gp as pages
 from pystan_mix.report.chains import convergence_section
@@ -19,7 +19,7 @@ from pystan_mix.theory.gp_rates import gp_assumptions
 from pystan_mix.words import counted
 
 if TYPE_CHECKING:
-    from pystan_mix.estimators.gp_posterior import SummedGP
+    from pystan_mix.gp.posterior import SummedGP
 
 _MOST_ASSUMED_TERMS = 4096
 

@@ -8,27 +8,27 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.predictive import Mixture
 from pystan_mix.diagnostics.convergence import Cures, Diagnosis
 from pystan_mix.engine.chains import Draws, Plan, Record, Sampler
 from pystan_mix.engine.journal import journal_beside
 from pystan_mix.engine.runner import Runner
 from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import ChainedRegressor, Checkpoint, draws_dataset
-from pystan_mix.estimators.mixture import Mixture
-from pystan_mix.estimators.network_settings import check_settings, resolve_settings
-from pystan_mix.estimators.repeats import first_of_each, notes_on_repeats
-from pystan_mix.estimators.rows import spread_rows
-from pystan_mix.network.audit import AuditedFit, run_audit
-from pystan_mix.network.audit_results import Audit, audit_from_dict
-from pystan_mix.network.choice import choose_sampler
-from pystan_mix.network.direct import Direct, affordable_depth
-from pystan_mix.network.gibbs import Gibbs
+from pystan_mix.network.audit.measure import AuditedFit, run_audit
+from pystan_mix.network.audit.results import Audit, audit_from_dict
+from pystan_mix.network.coupling.reverse import INNER_DEPTH
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning, short_reach
-from pystan_mix.network.mala import Mala
 from pystan_mix.network.model import PRIOR_LOG_SD, SCALARS, Network, activate, evaluate
 from pystan_mix.network.programs import network_program
-from pystan_mix.network.reverse import INNER_DEPTH
+from pystan_mix.network.samplers.choice import choose_sampler
+from pystan_mix.network.samplers.direct import Direct, affordable_depth
+from pystan_mix.network.samplers.gibbs import Gibbs
+from pystan_mix.network.samplers.mala import Mala
+from pystan_mix.network.settings import check_settings, resolve_settings
 from pystan_mix.settings import check_count, check_positive, check_size, resolve_seed, stream
+from pystan_mix.tables.repeats import first_of_each, notes_on_repeats
+from pystan_mix.tables.rows import spread_rows
 
 if TYPE_CHECKING:
     from pystan_mix.report.page import Section

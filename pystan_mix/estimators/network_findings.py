@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pystan_mix.estimators import findings
-from pystan_mix.network.audit import unmeasured_audit
+from pystan_mix.network.audit.measure import unmeasured_audit
 from pystan_mix.report.audit import audit_section
 from pystan_mix.report.chains import convergence_section
 from pystan_mix.report.page import Section, number

@@ -9,24 +9,23 @@ import pandas as pd
 import xarray as xr
 from sklearn.utils.validation import check_is_fitted
 
+from pystan_mix.core.predictive import Mixture
 from pystan_mix.diagnostics.convergence import Diagnosis
 from pystan_mix.engine.runner import Runner
-from pystan_mix.estimators import online_plan as plan
-from pystan_mix.estimators import online_regret
 from pystan_mix.estimators.base import all_or_nothing
 from pystan_mix.estimators.chained import Checkpoint, draws_dataset
-from pystan_mix.estimators.mixture import Mixture
-from pystan_mix.estimators.online_diagnosis import diagnose_sequence
-from pystan_mix.estimators.online_regret import Regret
-from pystan_mix.estimators.online_rows import WindowedRegressor
-from pystan_mix.estimators.storage import Throttle, as_json
-from pystan_mix.estimators.target import TargetScale, read_target, target_name
 from pystan_mix.network.limits import check_network_size
 from pystan_mix.network.model import SCALARS, Network, evaluate
 from pystan_mix.network.programs import network_program
-from pystan_mix.network.sequence import forecasts
-from pystan_mix.network.sequence.cloud import Cloud, PosteriorSequence, State, systematic
+from pystan_mix.online import forecasts, plan
+from pystan_mix.online import regret as online_regret
+from pystan_mix.online.cloud import Cloud, PosteriorSequence, State, systematic
+from pystan_mix.online.diagnosis import diagnose_sequence
+from pystan_mix.online.regret import Regret
+from pystan_mix.online.rows import WindowedRegressor
 from pystan_mix.settings import stream
+from pystan_mix.storage.files import Throttle, as_json
+from pystan_mix.tables.target_scale import TargetScale, read_target, target_name
 from pystan_mix.theory import Bound
 
 if TYPE_CHECKING:

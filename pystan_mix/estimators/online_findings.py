@@ -7,10 +7,10 @@ from scipy.special import ndtri
 
 from pystan_mix.diagnostics.calibration import LEVEL, Calibration, judge_pit
 from pystan_mix.estimators import findings
-from pystan_mix.estimators.online_diagnosis import MAX_EVIDENCE_ERROR, distinct_share
 from pystan_mix.network.model import PRIOR_LOG_SD, PRIOR_MEDIANS, SCALARS
-from pystan_mix.network.sequence.cloud import systematic
-from pystan_mix.network.sequence.forecasts import variation_shares
+from pystan_mix.online.cloud import systematic
+from pystan_mix.online.diagnosis import MAX_EVIDENCE_ERROR, distinct_share
+from pystan_mix.online.forecasts import variation_shares
 from pystan_mix.report import online as sections
 from pystan_mix.report.page import Section, number
 from pystan_mix.report.predictions import prediction_section

@@ -2,12 +2,12 @@
 
 import os
 
-from pystan_mix.estimators import storage
 from pystan_mix.estimators.base import Regressor, UnknownSetting, restored
 from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.stack import StackedRegressor
+from pystan_mix.storage import files as storage
 
 MODELS: dict[str, type[Regressor]] = {
     "network": NetworkRegressor,

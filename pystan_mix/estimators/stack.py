@@ -11,19 +11,19 @@ import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from pystan_mix.core.predictive import Mixture
 from pystan_mix.diagnostics.calibration import Calibration, judge_pit
 from pystan_mix.diagnostics.convergence import Diagnosis
-from pystan_mix.diagnostics.stacking import Forecasts, best_spread, stacking_weights
 from pystan_mix.engine.chains import Plan
 from pystan_mix.estimators import stack_members
 from pystan_mix.estimators.base import Regressor, all_or_nothing, restored
 from pystan_mix.estimators.chained import Checkpoint, draws_dataset
-from pystan_mix.estimators.mixture import Mixture
 from pystan_mix.estimators.network import NetworkRegressor
-from pystan_mix.estimators.stack_validation import Folds, forecast_unseen
-from pystan_mix.estimators.target import TargetScale, target_name
 from pystan_mix.settings import check_positive, stream
+from pystan_mix.stack.validation import Folds, forecast_unseen
+from pystan_mix.stack.weights import Forecasts, best_spread, stacking_weights
 from pystan_mix.tables import Encoder, JointEncoder
+from pystan_mix.tables.target_scale import TargetScale, target_name
 from pystan_mix.words import counted
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from sklearn.base import clone
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.network import NetworkRegressor
-from pystan_mix.estimators.network_settings import auto_width
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.gp.settings import MAX_INPUTS
+from pystan_mix.network.settings import auto_width
 from pystan_mix.settings import stream
 
 MEMBER_TYPES: tuple[type[Regressor], ...] = (

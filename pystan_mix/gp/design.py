@@ -8,8 +8,8 @@ import numpy as np
 from scipy import optimize
 
 from pystan_mix.gp.basis import Basis
+from pystan_mix.gp.closed_form import PRIOR_LOG_SD, ScalarPrior
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
-from pystan_mix.gp.posterior import PRIOR_LOG_SD, ScalarPrior
 from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Settings
 from pystan_mix.gp.truncation import SERIOUS
 from pystan_mix.theory.gp_rates import gp_rescaling

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pystan_mix.gp.basis import Basis, omitted_share
-from pystan_mix.gp.posterior import Conditionals
+from pystan_mix.gp.closed_form import Conditionals
 from pystan_mix.gp.statistics import Spectrum
 
 _BLOCK_NUMBERS = 2**20

@@ -11,9 +11,9 @@ from pystan_mix.engine.build import Program
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.gp.basis import Basis
+from pystan_mix.gp.closed_form import PRIOR_LOG_SD, SCALARS, Conditionals, ScalarPrior
 from pystan_mix.gp.design import length_prior_median
 from pystan_mix.gp.draws import draw_remainder, from_directions
-from pystan_mix.gp.posterior import PRIOR_LOG_SD, SCALARS, Conditionals, ScalarPrior
 from pystan_mix.gp.statistics import Spectrum
 
 PROGRAM = Program("gp", ("gp.stanfunctions",))

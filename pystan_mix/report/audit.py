@@ -13,9 +13,9 @@ from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verd
 from pystan_mix.words import counted
 
 if TYPE_CHECKING:
-    from pystan_mix.network.audit_results import Audit
-    from pystan_mix.network.curvature import Curvature
-    from pystan_mix.network.spectrum import Bounds
+    from pystan_mix.network.audit.results import Audit
+    from pystan_mix.network.coupling.curvature import Curvature
+    from pystan_mix.network.coupling.spectrum import Bounds
 
 _QUESTION = "Does the sampling theory cover this fit?"
 _COLOURS = {"holds": GREEN, "undecided": BLUE, "violated": RED}

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pystan_mix.estimators.mixture import Mixture
+from pystan_mix.core.predictive import Mixture
 
 
 @given(

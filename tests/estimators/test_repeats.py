@@ -3,8 +3,8 @@ import pytest
 from sklearn.base import clone
 
 from pystan_mix import NetworkRegressor, TruncatedGPRegressor
-from pystan_mix.estimators import gp_blocks
-from pystan_mix.estimators.repeats import first_of_each, has_copies
+from pystan_mix.gp import blocks as gp_blocks
+from pystan_mix.tables.repeats import first_of_each, has_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 
 from pystan_mix import load
-from pystan_mix.estimators import storage
-from pystan_mix.estimators.storage import FORMAT_VERSION
+from pystan_mix.storage import files as storage
+from pystan_mix.storage.files import FORMAT_VERSION
 from tests.estimators.quick import NAMES, mixed_table, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")

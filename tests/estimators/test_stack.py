@@ -12,10 +12,10 @@ from sklearn.linear_model import Ridge
 
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor, load
 from pystan_mix.commands.fit import FitRequest, run_fit
-from pystan_mix.diagnostics.stacking import Forecasts, best_spread, stacking_weights
 from pystan_mix.engine.runner import Runner
-from pystan_mix.estimators import stack_validation
-from pystan_mix.estimators.stack_validation import Folds, forecast_unseen
+from pystan_mix.stack import validation as stack_validation
+from pystan_mix.stack.validation import Folds, forecast_unseen
+from pystan_mix.stack.weights import Forecasts, best_spread, stacking_weights
 from pystan_mix.tables import TableOptions
 from tests.estimators.quick import mixed_table, quick
 from tests.support import LIMIT, run_cli

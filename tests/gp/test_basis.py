@@ -6,8 +6,8 @@ from scipy import optimize, stats
 
 from pystan_mix import theory
 from pystan_mix.gp.basis import Basis, omitted_share
+from pystan_mix.gp.closed_form import log_evidence
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
-from pystan_mix.gp.posterior import log_evidence
 from pystan_mix.gp.statistics import Spectrum
 from tests.gp.examples import dense_process, wavy
 

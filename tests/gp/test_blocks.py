@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from pystan_mix import load
-from pystan_mix.estimators import gp_blocks
 from pystan_mix.estimators.gp import KEPT_ROWS
+from pystan_mix.gp import blocks as gp_blocks
 from tests.gp.examples import gp, wavy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some predictions go beyond")

@@ -10,7 +10,7 @@ from pystan_mix.commands import fit as fit_command
 from pystan_mix.commands import stream
 from pystan_mix.commands.fit import FitRequest, run_fit
 from pystan_mix.estimators import gp as gp_module
-from pystan_mix.estimators import gp_blocks
+from pystan_mix.gp import blocks as gp_blocks
 from pystan_mix.tables import TableOptions
 from tests.gp.examples import gp, wavy
 from tests.support import run_cli

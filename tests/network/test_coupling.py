@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from pystan_mix import Coupling
-from pystan_mix.network.spectrum import largest_variance
+from pystan_mix.network.coupling.spectrum import largest_variance
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
 from tests.support import LIMIT, standard_errors
 

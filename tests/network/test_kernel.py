@@ -14,7 +14,8 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.network import ball
-from pystan_mix.network.derivatives import gradient
+from pystan_mix.network.coupling.derivatives import gradient
+from pystan_mix.network.coupling.reverse import Condition, condition_data
 from pystan_mix.network.model import ACTIVATIONS, Network
 from pystan_mix.network.programs import (
     _single_precision_error,
@@ -22,7 +23,6 @@ from pystan_mix.network.programs import (
     model_data,
     network_program,
 )
-from pystan_mix.network.reverse import Condition, condition_data
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 
 # (n, d, K): below, at and past each vector width, block height and flush of the sums.

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pystan_mix.network import ball
-from pystan_mix.network.derivatives import gradient, hessian_product
+from pystan_mix.network.coupling.derivatives import gradient, hessian_product
+from pystan_mix.network.coupling.spectrum import largest_curvature
 from pystan_mix.network.model import ACTIVATIONS, Network, evaluate
-from pystan_mix.network.spectrum import largest_curvature
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
 
 WEIGHTS = np.array([[0.2, -0.5], [-0.4, 0.3]])

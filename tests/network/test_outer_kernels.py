@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from pystan_mix.network import gibbs
-from pystan_mix.network.mala import mala_step
 from pystan_mix.network.model import Network
+from pystan_mix.network.samplers import gibbs
+from pystan_mix.network.samplers.mala import mala_step
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
 from tests.support import LIMIT, standard_errors, z_scores
 

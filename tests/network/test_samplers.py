@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from pystan_mix import NetworkRegressor
-from pystan_mix.network import reverse
+from pystan_mix.network.coupling import reverse
 from tests.network.exact import (
     TOY,
     TOY_X,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pystan_mix import theory
-from pystan_mix.network.lattice_exact import can_enumerate
+from pystan_mix.online.lattice_exact import can_enumerate
 from tests.online import cases
 from tests.online.cases import LATTICE, TOY_X, TOY_Y, online
 

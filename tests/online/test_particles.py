@@ -6,9 +6,9 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.lattice_moves import LatticeMoves
 from pystan_mix.network.model import PRIOR_LOG_SD, PRIOR_MEDIANS, Network
-from pystan_mix.network.sequence.nuts import NutsMoves
+from pystan_mix.online.lattice_moves import LatticeMoves
+from pystan_mix.online.nuts import NutsMoves
 from tests.online import cases
 from tests.online.cases import LATTICE, TOY, TOY_X, TOY_Y, online
 from tests.support import LIMIT

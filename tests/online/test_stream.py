@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pystan_mix import OnlineNetworkRegressor, load
-from pystan_mix.network.sequence.smc import Smc
+from pystan_mix.online.smc import Smc
 from tests.online import cases
 from tests.online.cases import LATTICE, QUICK, TOY_X, TOY_Y, online
 

@@ -5,7 +5,7 @@ Run `python -m tests.saved.add_current` from the root. Existing files are never 
 
 from pathlib import Path
 
-from pystan_mix.estimators.storage import FORMAT_VERSION
+from pystan_mix.storage.files import FORMAT_VERSION
 from tests.estimators.quick import NAMES, mixed_table, quick
 
 X, y = mixed_table()

@@ -1,0 +1,1 @@
+"""The plain, immutable values that every model shares."""

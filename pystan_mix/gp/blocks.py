@@ -1,0 +1,151 @@
+"""Two passes over a table that need not fit in memory: one to sample it, one to sum it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pystan_mix.engine.parallel import dask_client, one_blas_thread, parallel_map
+from pystan_mix.gp.basis import Basis
+from pystan_mix.gp.settings import check_magnitudes
+from pystan_mix.gp.statistics import Sums
+from pystan_mix.tables import Encoder
+from pystan_mix.tables.repeats import hash_rows
+from pystan_mix.tables.target_scale import TargetScale, read_target
+
+Table = Any  # a DataFrame, or an array of rows
+Partition = tuple[Table, np.ndarray]
+Partitions = Callable[[], Iterable[Partition]]  # each call starts the table again
+
+# Fixed, so that the order of the additions depends on neither the cores nor the cluster.
+PARTITION_ROWS = 20_000
+SAMPLE_ROWS = 100_000
+_SAMPLE_CELLS = 5_000_000
+_WAVE_NUMBERS = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A uniform sample of the rows that have a y, in the table's order, and the table's size."""
+
+    X: Table
+    y: pd.Series
+    rows: int
+    rows_without_target: int
+
+
+def split_rows(X: Table, y: Any, *, missing_allowed: bool) -> Partitions:
+    """Return the partitions of a table in memory. They are views, so nothing is copied."""
+    y = read_target(y, len(X), missing_allowed=missing_allowed)
+    rows = X.iloc if isinstance(X, pd.DataFrame) else X
+    cuts = [slice(first, first + PARTITION_ROWS) for first in range(0, len(y), PARTITION_ROWS)]
+    return lambda: ((rows[cut], y[cut]) for cut in cuts)
+
+
+def take_survey(partitions: Iterable[Partition], name: str) -> Survey:
+    """Keep the rows with the smallest random keys, wherever in the table they are."""
+    rng = np.random.default_rng(0)
+    tables: list[Table] = []
+    targets, keys, threshold, rows, seen = np.zeros(0), np.zeros(0), 1.0, 0, 0
+    for X, y in partitions:
+        size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(X.shape[1], 1), 2000))
+        drawn, known = rng.random(len(y)), ~np.isnan(y)
+        rows, seen = rows + int(known.sum()), seen + len(y)
+        if (taken := known & (drawn < threshold)).any():
+            tables.append(X[taken])
+            targets, keys = np.r_[targets, y[taken]], np.r_[keys, drawn[taken]]
+        if len(keys) > 2 * size:
+            threshold = np.partition(keys, size)[size]
+            taken = keys < threshold
+            tables, targets, keys = [_stack(tables)[taken]], targets[taken], keys[taken]
+    if not rows:
+        raise ValueError(
+            f"None of the {seen} rows has a value of y. Give at least one row that does."
+        )
+    taken = np.isin(np.arange(len(keys)), np.argsort(keys)[:size])
+    return Survey(_stack(tables)[taken], pd.Series(targets[taken], name=name), rows, seen - rows)
+
+
+def _stack(tables: list[Table]) -> Table:
+    if not isinstance(tables[0], pd.DataFrame):
+        return np.concatenate(tables)
+    stacked = pd.concat(tables)
+    for position, dtype in enumerate(tables[0].dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):  # lost if the parts have different levels
+            stacked.isetitem(position, stacked.iloc[:, position].astype("category"))
+    return stacked
+
+
+def encode(
+    encoder: Encoder, target: TargetScale, partition: Partition
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that have a y, on the model's scale."""
+    X, y = partition
+    if not (known := ~np.isnan(y)).all():
+        X, y = X[known], y[known]
+    inputs, scaled = encoder.transform(X, warn=False), target.apply(y)
+    check_magnitudes(inputs, scaled)
+    return inputs, scaled
+
+
+def once_each(partitions: Iterable[Partition], encoder: Encoder) -> Iterator[Partition]:
+    """Give the partitions without a y where a row repeats an earlier one, for 8 bytes a row."""
+    seen = np.zeros(0, np.uint64)  # sorted
+    for X, y in partitions:
+        known = np.flatnonzero(~np.isnan(y))
+        inputs = encoder.transform(X.take(known, axis=0), warn=False)
+        hashes, firsts = np.unique(hash_rows(inputs, y[known]), return_index=True)
+        places = np.searchsorted(seen, hashes)
+        new = places == np.searchsorted(seen, hashes, "right")
+        seen = np.insert(seen, places[new], hashes[new])
+        yield X, np.where(np.isin(np.arange(len(y)), known[firsts[new]]), y, np.nan)
+
+
+def _sum_partition(encoder: Encoder, target: TargetScale, basis: Basis, part: Partition) -> Sums:
+    return Sums.of(basis, *encode(encoder, target, part))
+
+
+def running_sums(
+    total: Sums,
+    partitions: Iterable[Partition],
+    encoder: Encoder,
+    target: TargetScale,
+    basis: Basis,
+    n_jobs: int | None,
+) -> Iterator[Sums]:
+    """Add the partitions to `total`, a wave at a time, and give the total after each wave."""
+    wave = int(
+        np.clip(_WAVE_NUMBERS // (basis.n_terms**2 + PARTITION_ROWS * basis.n_inputs), 2, 32)
+    )
+    if client := dask_client():
+        wave = max(wave, sum(client.nthreads().values()))
+    task, remaining = partial(_sum_partition, encoder, target, basis), iter(partitions)
+    while batch := list(islice(remaining, wave)):
+        with one_blas_thread() if len(batch) > 1 else nullcontext():
+            total = sum(parallel_map(task, batch, n_jobs), total)
+        yield total
+
+
+def after_rows(partitions: Iterable[Partition], summed: int) -> Iterator[Partition]:
+    """Pass over the partitions that hold the first `summed` rows with a y."""
+    for X, y in partitions:
+        if summed <= 0:
+            yield X, y
+        summed -= int((~np.isnan(y)).sum())
+
+
+def merge_samples(
+    rng: np.random.Generator, kept: int, old_rows: int, new_rows: int, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which kept rows and which new ones make a uniform sample of all the rows."""
+    size = min(most, old_rows + new_rows)
+    new = int((rng.choice(old_rows + new_rows, size, replace=False) >= old_rows).sum())
+    return (
+        np.sort(rng.choice(kept, size - new, replace=False)),
+        np.sort(rng.choice(new_rows, new, replace=False)),
+    )

@@ -1,0 +1,1 @@
+"""The paper's log-concavity claims, measured at a fit."""

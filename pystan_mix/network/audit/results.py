@@ -1,0 +1,99 @@
+"""What an audit found, in numbers and sentences that JSON can hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pystan_mix.network.coupling.curvature import Curvature
+from pystan_mix.network.coupling.spectrum import Bounds
+from pystan_mix.theory import Certificates
+
+
+@dataclass(frozen=True)
+class RawMixing:
+    """The worst R-hat and least bulk ESS of raw coordinates, out of `draws` draws in all."""
+
+    rhat: float | None
+    ess: float | None
+    draws: int
+
+
+@dataclass(frozen=True)
+class InnerCheck:
+    """Measurements of w | xi at one xi, under that draw's scalars.
+
+    The Hessians' largest eigenvalues are per unit of sum_k ||X a_k||^2, in which they differ by
+    rho; a positive one refutes log-concavity. `covariance_ratio` is the largest variance of
+    w | xi over the prior's, which the paper conjectures to be at most 1, (82).
+    """
+
+    variation: float
+    gain: float
+    noise: float
+    rho: float
+    posterior_hessian: float
+    conditional_hessian: float
+    mixing: RawMixing
+    covariance_ratio: Bounds
+
+
+@dataclass(frozen=True)
+class OuterMixing:
+    """How each neuron's xi mixes along the leading direction of X, which is the slowest.
+
+    The relaxation times are in outer steps, and None for `direct`, which takes none.
+    """
+
+    mixing: RawMixing
+    predicted_relaxation: float | None
+    observed_relaxation: float | None
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Where the paper's log-concavity claims stand for one fit.
+
+    The `verdict` is "proved", "no violation found" or "violated". `curvatures` and `inner` have an
+    entry for each xi tried, and `posterior_mixing` is for chains on p(w) like the first xi's.
+    """
+
+    verdict: str
+    certificates: Certificates
+    curvatures: tuple[Curvature, ...]
+    inner: tuple[InnerCheck, ...]
+    posterior_mixing: RawMixing | None
+    outer: OuterMixing
+    proved: tuple[str, ...]
+    observed: tuple[str, ...]
+    unknown: tuple[str, ...]
+
+    def __str__(self) -> str:
+        lines = [f"Log-concavity: {self.verdict}."]
+        groups = {"Proved": self.proved, "Observed": self.observed, "Not known": self.unknown}
+        for heading, sentences in groups.items():
+            lines += [f"{heading}:", *(f"- {sentence}" for sentence in sentences)]
+        return "\n".join(lines)
+
+
+def audit_from_dict(fields: dict[str, Any]) -> Audit:
+    """Undo `dataclasses.asdict`."""
+
+    def with_mixing(parts: dict[str, Any]) -> Any:
+        return parts | {"mixing": RawMixing(**parts["mixing"])}
+
+    posterior = fields["posterior_mixing"]
+    return Audit(
+        fields["verdict"],
+        Certificates(**fields["certificates"]),
+        tuple(Curvature(**each) for each in fields["curvatures"]),
+        tuple(
+            InnerCheck(
+                **with_mixing(each) | {"covariance_ratio": Bounds(**each["covariance_ratio"])}
+            )
+            for each in fields["inner"]
+        ),
+        RawMixing(**posterior) if posterior else None,
+        OuterMixing(**with_mixing(fields["outer"])),
+        tuple(fields["proved"]),
+        tuple(fields["observed"]),
+        tuple(fields["unknown"]),
+    )

@@ -1,0 +1,1 @@
+"""The joint law of the weights and xi: its two conditionals, and their curvature."""

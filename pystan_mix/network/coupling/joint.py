@@ -1,0 +1,124 @@
+"""The coupling of the weights and xi, piece by piece, for those who study the sampler."""
+
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pystan_mix.engine.runner import Runner
+from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
+from pystan_mix.network.coupling.reverse import Condition, sample_conditional
+from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning
+from pystan_mix.network.model import SCALARS, Network
+from pystan_mix.settings import (
+    check_count,
+    check_jobs,
+    check_positive,
+    finite_array,
+    resolve_seed,
+    stream,
+)
+
+_CHAINS = 4
+_WARMUP = 300
+_FEWEST_FOR_CURVATURE = 50
+
+
+class Coupling:
+    """The joint law of w and xi in McDonald & Barron (arXiv 2411.17667), (49)-(54).
+
+    `X` is the paper's matrix, with its column of ones and every entry in [-1, 1]. Nothing is
+    scaled. The other arguments are those of `NetworkRegressor`, with the scalars fixed.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        n_neurons: int,
+        variation: float = 1.0,
+        gain: float = 1.0,
+        noise: float = 1.0,
+        activation: str = "tanh",
+        rho: float | str = "certified",
+        *,
+        kernel: str = "auto",
+        n_jobs: int | None = -1,
+    ) -> None:
+        X, y = finite_array("X", X, 2), finite_array("y", y, 1)
+        if X.size == 0:
+            raise ValueError(f"X has shape {X.shape}: no rows or no columns. Give at least one.")
+        if len(X) != len(y):
+            raise ValueError(f"X has {len(X)} rows but y has {len(y)}. Give one y for each row.")
+        if not X.any():
+            raise ValueError("X is zero throughout. Give it the paper's column of ones.")
+        check_inputs(X, [str(column) for column in range(X.shape[1])], "")
+        for name, value in zip(SCALARS, (variation, gain, noise), strict=True):
+            check_positive(name, value)
+        check_jobs(n_jobs)
+        self._network = Network(
+            X, y, n_neurons, activation, variation, gain, noise, rho, kernel=kernel
+        )
+        check_network_size(len(X), *self._network.shape, n_draws=1)
+        self._n_jobs = n_jobs
+        if message := low_rho_warning(self._network, self._network.centre):
+            warnings.warn(message, UserWarning, stacklevel=2)
+
+    @property
+    def rho(self) -> float:
+        """The precision of xi given w."""
+        return float(self._network.rho_at(self._network.centre))
+
+    def sample_xi(self, weights: Any, random_state: Any = None) -> np.ndarray:
+        """Draw xi, (n, K), given weights of shape (K, d): equation (49)."""
+        weights = self._shaped("weights", weights, self._network.shape, "neuron", "input")
+        norms = np.abs(weights).sum(axis=1)
+        if norms.max() > 1 + 1e-9:
+            raise ValueError(
+                f"Row {norms.argmax()} of weights has l1 norm {norms.max():.6g}, outside the unit "
+                "ball. Divide it by its norm, and put the scale in gain."
+            )
+        rng = stream(resolve_seed(random_state))
+        return rng.normal(self._network.X @ weights.T, self.rho**-0.5)
+
+    def sample_weights(self, xi: Any, draws: int = 1000, random_state: Any = None) -> np.ndarray:
+        """Draw from p(w | xi) with CmdStan. Return (chain, draw, K, d), from 4 chains."""
+        network = self._network
+        xi = self._checked_xi(xi)
+        check_count("draws", draws)
+        check_network_size(len(xi), *network.shape, n_draws=_CHAINS * draws)
+        reduced = xi.T @ network.X @ np.linalg.pinv(network.root)
+        condition = Condition(reduced[None], np.array([self.rho]), network.centre[None])
+        task = partial(
+            sample_conditional, network=network, condition=condition, draws=draws, warmup=_WARMUP
+        )
+        seed = resolve_seed(random_state)
+        with Runner(self._n_jobs) as runner:
+            results = runner.map(task, [stream(seed, chain) for chain in range(_CHAINS)])
+        return np.array([weights for weights, _ in results])
+
+    def score(self, xi: Any, draws: int = 1000, random_state: Any = None) -> np.ndarray:
+        """Estimate the gradient of log p(xi), (n, K): rho (X E[w | xi] - xi), equation (69)."""
+        mean = self.sample_weights(xi, draws, random_state).mean(axis=(0, 1))
+        return self.rho * (self._network.X @ mean.T - self._checked_xi(xi))
+
+    def curvature(self, xi: Any, draws: int = 1000, random_state: Any = None) -> Curvature:
+        """Bound T(xi) of Corollary 2, and say whether log p is concave at xi."""
+        check_count("draws", draws, least=_FEWEST_FOR_CURVATURE)
+        weights = self.sample_weights(xi, draws, random_state)
+        return measure_curvature(self._network, self.rho, weights)
+
+    def _checked_xi(self, xi: Any) -> np.ndarray:
+        shape = len(self._network.y), self._network.n_neurons
+        return self._shaped("xi", xi, shape, "row of X", "neuron")
+
+    @staticmethod
+    def _shaped(name: str, values: Any, shape: tuple[int, int], row: str, column: str) -> Any:
+        array = finite_array(name, values, 2)
+        if array.shape != shape:
+            raise ValueError(
+                f"{name} has shape {array.shape}, but needs {shape}: a row per {row} and a column "
+                f"per {column}."
+            )
+        return array

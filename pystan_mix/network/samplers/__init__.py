@@ -1,0 +1,1 @@
+"""The direct and the coupled samplers, and the choice between them."""

@@ -1,0 +1,132 @@
+"""Hamiltonian Monte Carlo on the posterior itself, through `direct.stan`."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pystan_mix.engine import stan
+from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
+from pystan_mix.engine.runner import Runner
+from pystan_mix.network.ball import log_radius_prior, to_ball, to_free
+from pystan_mix.network.model import Network
+from pystan_mix.network.programs import (
+    direct_data,
+    leapfrog_work,
+    network_program,
+    output_work,
+    unflatten,
+)
+from pystan_mix.network.samplers.warmup import Warmup
+from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
+
+_Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
+_JITTER = 0.2
+_LEAPFROGS_PER_DRAW = 200
+_LONGEST_DRAW = 0.03  # nominal seconds
+_MOST_THINNING = 8
+# Numbers that one launch may write, which bounds the memory spent on parsing them.
+_OUTPUT_LIMIT = 2_000_000
+
+
+def affordable_depth(network: Network) -> int:
+    """Return the tree depth at which a transition takes about 60 ms, kept between 8 and 10."""
+    return int(np.clip(round(np.log2(0.06 / leapfrog_work(network))), 8, 10))
+
+
+@dataclass(frozen=True, eq=False)
+class Direct(Sampler):
+    """A `Sampler` with one chain to a process.
+
+    In its state, "leapfrogs" is the length of a fixed trajectory, or 0 for NUTS.
+    """
+
+    network: Network
+    max_depth: int
+    target_acceptance: float
+    trajectory: str = "auto"
+    warmup_work: float = math.inf  # nominal seconds for each chain
+    progress: bool = True
+
+    def auto_warmup(self, affordable: float) -> int:
+        return 1000  # unless `warmup_work` runs out: the cost of a step cannot be foreseen
+
+    def batch_size(self, chains: int) -> int:
+        return 1
+
+    def step_work(
+        self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
+    ) -> float:
+        each = leapfrog_work(self.network, state["scalars"][0] if state else None)
+        if leapfrogs is None:
+            fixed = round(state["leapfrogs"].mean()) if state else 0
+            leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _LEAPFROGS_PER_DRAW)
+        return float(leapfrogs * each + output_work(self.network))
+
+    def warm_up(
+        self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
+    ) -> WarmedUp:
+        return Warmup(self, runner, rng, steps).run()
+
+    def advance(
+        self, runner: Runner, rng: np.random.Generator, state: State, steps: int
+    ) -> tuple[State, Draws]:
+        thin = self.thinning(state["leapfrogs"][0])
+        state, free, scalars, run = self.run(
+            runner, rng, state, draws=steps, thin=thin, progress=self.progress
+        )
+        draws = {"weights": to_ball(free), "scalars": scalars, **transition_statistics(run)}
+        draws["energy"] = run.statistics["energy"]
+        draws["lp"] = run.statistics["lp"] - log_radius_prior(free)
+        # Drawn forward, xi has the same joint law with w as under the coupled samplers.
+        spread = self.network.rho_at(scalars)[:, None] ** -0.5
+        draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
+        return state, {name: values[None] for name, values in draws.items()}
+
+    def thinning(self, leapfrogs: int) -> int:
+        """Return the transitions to a draw. Keeping every short one costs more than it tells."""
+        if not leapfrogs:
+            return 1
+        wanted = min(_LEAPFROGS_PER_DRAW, _LONGEST_DRAW / leapfrog_work(self.network))
+        return int(np.clip(round(wanted / leapfrogs), 1, _MOST_THINNING))
+
+    @cached_property
+    def _data(self) -> stan.Data:
+        return direct_data(self.network)
+
+    def pieces(self, steps: int) -> list[int]:
+        """Split a run into launches."""
+        longest = max(50, _OUTPUT_LIMIT // int(np.prod(self.network.shape)))
+        parts = np.array_split(np.arange(steps), max(1, -(-steps // longest)))
+        return [len(part) for part in parts if len(part)]
+
+    def run(
+        self, runner: Runner, rng: np.random.Generator, state: State, **length: Any
+    ) -> tuple[State, np.ndarray, np.ndarray, stan.Run]:
+        """Launch CmdStan once. Return the new state, each z, each set of scalars, and the run."""
+        network, learned = self.network, self.network.learned
+        K, d = network.shape
+        metric = np.r_[np.full(K * (d + 1), _Z_VARIANCE), state["scalar_metric"][0, learned]]
+        squeeze = squeeze_matrix(network, state["squeeze"][0])
+        leapfrogs = int(state["leapfrogs"][0])
+        run = stan.sample(
+            runner,
+            network_program("direct", network.kernel).executable(),
+            self._data | stan.Data.of(directions=len(squeeze), squeeze=squeeze),
+            {
+                "u": unsqueezed(to_free(rng, state["weights"][0]), squeeze),
+                "log_scalars": np.log(state["scalars"][0, learned]),
+            },
+            stan.Tuning(state["step_size"][0], metric, self.max_depth, leapfrogs, _JITTER),
+            rng,
+            **length,
+            target_acceptance=self.target_acceptance,
+            digits=9,  # far finer than any posterior, and twice as quick to write and parse
+        )
+        free = squeezed(unflatten(run.values[:, : K * (d + 1)], (K, d + 1)), squeeze)
+        scalars = np.tile(network.centre, (len(free), 1))
+        scalars[:, learned] = np.exp(run.values[:, K * (d + 1) :])
+        moved = {"weights": to_ball(free[-1:]), "scalars": scalars[-1:]}
+        return state | moved | {"step_size": np.array([run.tuning.step_size])}, free, scalars, run

@@ -1,0 +1,156 @@
+"""Tune the direct sampler.
+
+A chain stays with NUTS while its trajectories turn back soon. On a sharp table they do not, and it
+changes to trajectories of a fixed length, which carry it further for the same gradients.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pystan_mix import theory
+from pystan_mix.engine import stan
+from pystan_mix.engine.chains import State, WarmedUp
+from pystan_mix.engine.runner import Runner
+from pystan_mix.network.ball import draw_uniform
+from pystan_mix.network.programs import launch_work, leapfrog_work
+
+if TYPE_CHECKING:
+    from pystan_mix.network.samplers.direct import Direct
+
+# What a chain needs to get near the posterior of a large table, whatever the budget.
+_FEWEST_LEAPFROGS = 4000
+_STRONGEST_SQUEEZE = 20.0
+# Given the weights a scalar can hardly move, so a short run understates its spread.
+_SCALAR_METRIC_FLOOR = 0.03
+
+# Where NUTS's stages end. Each adapts the step size; all but the last, the metric.
+_STAGES = (0.05, 0.15, 0.4, 0.75, 1.0)
+_SHORTEST_STAGED = 100
+_TRIAL_DEPTH = 7  # NUTS is given up if it mostly goes this deep
+
+# A fixed trajectory lasts about an eighth of the period of a weight under its prior.
+_DURATION = 0.8
+_ROUNDS = 40  # launches over a whole warm-up; the step size is adapted between them
+
+
+@dataclass
+class Warmup:
+    """One chain's warm-up. It ends when its steps or its work run out."""
+
+    sampler: "Direct"
+    runner: Runner
+    rng: np.random.Generator
+    steps: int
+    steps_done: float = 0.0
+    work_done: float = 0.0
+
+    def run(self) -> WarmedUp:
+        network = self.sampler.network
+        scalars = network.draw_scalars(self.rng, 1)
+        state = self._nuts(
+            {
+                "weights": draw_uniform(self.rng, (1, *network.shape)),
+                "scalars": scalars,
+                "step_size": np.array([0.02]),
+                "scalar_metric": np.full((1, 3), 0.01),
+                "squeeze": np.array([self._strength(scalars[0])]),
+                "leapfrogs": np.array([0]),
+            }
+        )
+        if state["leapfrogs"][0]:
+            state = self._fixed(state)
+        return WarmedUp(state, int(self.steps_done + 1e-6), self.work_done)
+
+    def _nuts(self, state: State) -> State:
+        """Let CmdStan adapt NUTS in stages, until the warm-up ends or NUTS is given up."""
+        nuts, trajectory = self.sampler, self.sampler.trajectory
+        staged = self.steps >= _SHORTEST_STAGED
+        if on_trial := trajectory == "fixed" or (trajectory == "auto" and staged):
+            nuts = replace(nuts, max_depth=min(nuts.max_depth, _TRIAL_DEPTH))
+        leapfrogs = 2.0**nuts.max_depth
+        for end in _STAGES if staged else (0.5, 1.0) if on_trial else (1.0,):
+            wanted = self._steps_until(end, nuts.step_work(1, leapfrogs, state))
+            # Adapting takes some steps, however little work is allowed.
+            length = round(min(max(wanted, 10), self.steps - self.steps_done))
+            for piece in nuts.pieces(length):
+                state, _, scalars, run = nuts.run(
+                    self.runner, self.rng, state, draws=0, warmup=piece
+                )
+                self._spend(state, piece, run)
+                late = slice(piece // 3, None)
+                leapfrogs = run.statistics["n_steps"][late].mean()
+                if staged and end < 1:
+                    state = self._with_metric(state, scalars[late])
+            turns = leapfrogs < 0.75 * 2**_TRIAL_DEPTH
+            if trajectory == "fixed" or (on_trial and end < 1 and not turns):
+                return self._with_step_size(state, state["step_size"][0])
+        return state
+
+    def _fixed(self, state: State) -> State:
+        """Adapt between launches: CmdStan would keep the duration, however many steps it took."""
+        sampler, visited, settled = self.sampler, [], []
+        while (share := self._share) < 1 - 1e-9:
+            leapfrogs = state["leapfrogs"][0]
+            thin = sampler.thinning(leapfrogs)
+            step_work = thin * sampler.step_work(1, leapfrogs, state)
+            wanted = self._steps_until(min(share + 1 / _ROUNDS, 1), step_work)
+            count = sampler.pieces(max(math.ceil(wanted * thin - 1e-9), 1))[0]
+            state, _, scalars, run = sampler.run(self.runner, self.rng, state, draws=count)
+            self._spend(state, count / thin, run)
+            visited.append(scalars)
+            # Robbins-Monro on the logarithm. Too long a step stops the chain dead, so the gain
+            # stays high while the posterior is still narrowing.
+            miss = run.statistics["acceptance_rate"].mean() - sampler.target_acceptance
+            step_size = state["step_size"][0] * np.exp(miss * (1.0 if share < 0.6 else 0.5))
+            state = self._with_step_size(state, step_size)
+            if share < 0.75:
+                state = self._with_metric(state, np.concatenate(visited[len(visited) // 2 :]))
+            else:
+                settled.append(step_size)
+        return self._with_step_size(state, np.exp(np.log(settled).mean())) if settled else state
+
+    @property
+    def _work(self) -> float:
+        return max(
+            self.sampler.warmup_work, _FEWEST_LEAPFROGS * leapfrog_work(self.sampler.network)
+        )
+
+    @property
+    def _share(self) -> float:
+        return max(self.steps_done / self.steps, self.work_done / self._work) if self.steps else 1.0
+
+    def _steps_until(self, share: float, step_work: float) -> float:
+        by_work = (share * self._work - self.work_done) / step_work
+        return min(share * self.steps - self.steps_done, by_work)
+
+    def _spend(self, state: State, steps: float, run: stan.Run) -> None:
+        shown = round(self._share * self.steps)
+        self.steps_done += steps
+        each = self.sampler.step_work(1, run.statistics["n_steps"].mean(), state)
+        self.work_done += launch_work(self.sampler.network) + len(run.values) * each
+        if self.sampler.progress:
+            self.runner.advance(max(round(min(self._share, 1) * self.steps) - shown, 0))
+
+    def _with_step_size(self, state: State, step_size: float) -> State:
+        leapfrogs = min(math.ceil(_DURATION / step_size), 2**self.sampler.max_depth - 1)
+        return state | {"step_size": np.array([step_size]), "leapfrogs": np.array([leapfrogs])}
+
+    def _with_metric(self, state: State, scalars: np.ndarray) -> State:
+        """Fit the metric to recent draws of the scalars."""
+        y, noise = self.sampler.network.y, scalars[-1, 2]
+        precisions = np.array([y @ y / noise**2, y @ y / noise**2, 2 * len(y)]) + 1
+        harmless = (0.5 / state["step_size"][0]) ** 2 / precisions  # leaves the step size alone
+        metric = np.maximum(np.log(scalars).var(axis=0), np.minimum(harmless, _SCALAR_METRIC_FLOOR))
+        return state | {
+            "scalar_metric": metric[None],
+            "squeeze": np.array([self._strength(scalars[-1])]),
+        }
+
+    def _strength(self, scalars: np.ndarray) -> float:
+        """Return the likelihood's precision over the prior's, along an input of unit size."""
+        network = self.sampler.network
+        ratio = network.slope_precision(scalars) * theory.ball_variance(network.shape[1])
+        return min(float(ratio) * len(network.y), _STRONGEST_SQUEEZE)

@@ -1,0 +1,87 @@
+"""Particles under the uniform prior, moved by NUTS through `direct.stan`."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pystan_mix.engine.many import transition_each
+from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.stan import Data, Tuning
+from pystan_mix.network.ball import draw_uniform, to_ball, to_free
+from pystan_mix.network.model import PRIOR_LOG_SD, Network
+from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program, unflatten
+from pystan_mix.online.cloud import State
+
+_TARGET_ACCEPTANCE = 0.75
+# Along the stiffest direction of z, the scalars move at this share of its speed, squared.
+_SCALAR_PACE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class NutsMoves:
+    """`Moves` in which every particle of a group is a chain of one CmdStan process."""
+
+    network: Network
+    transitions: int
+    max_depth: int
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return draw_uniform(rng, (count, *self.network.shape))
+
+    def move(
+        self, runner: Runner, rng: np.random.Generator, group: State, rows: int, power: float
+    ) -> State:
+        network, learned = self.network, self.network.learned
+        K, d = network.shape
+        free, scalars = to_free(rng, group["weights"]), group["scalars"].copy()
+        # Nine digits are what comes back, and are quicker to write.
+        starts = [
+            {"u": z, "log_scalars": logs}
+            for z, logs in zip(free.round(9), np.log(scalars[:, learned]), strict=True)
+        ]
+        stiffness, scalar_metric = self._geometry(group["scalars"], rows)
+        metric = np.r_[np.full(K * (d + 1), 2.0), scalar_metric[learned]]
+        values, statistics = transition_each(
+            runner,
+            network_program("direct", network.kernel).executable(),
+            self._data(rows, power),
+            starts,
+            Tuning(float(group["step_size"] / np.sqrt(stiffness)), metric, self.max_depth),
+            rng,
+            self.transitions,
+        )
+        scalars[:, learned] = np.exp(values[:, K * (d + 1) :])
+        miss = statistics["acceptance_rate"].mean() - _TARGET_ACCEPTANCE
+        return {
+            "weights": to_ball(unflatten(values[:, : K * (d + 1)], (K, d + 1))),
+            "scalars": scalars,
+            "step_size": group["step_size"] * np.exp(1.5 * miss),
+        }
+
+    def _geometry(self, scalars: np.ndarray, rows: int) -> tuple[float, np.ndarray]:
+        """Return roughly the largest curvature in z, and a metric for the scalars to match.
+
+        Dividing the step size by the root of the first lets one adapted factor follow the
+        posterior as it narrows. A group is too small to estimate either from its spread.
+        """
+        network = self.network
+        K, d = network.shape
+        typical = np.exp(np.log(scalars).mean(axis=0))
+        # The prior's kinks at z = 0 limit the step as a curvature of this size would.
+        kinks = 2 * np.sqrt(K * (d + 1))
+        stiffness = kinks + 2 * rows * float(network.slope_precision(typical)) / (d + 1) ** 2
+        signal = np.square(network.y[:rows]).sum() / typical[2] ** 2
+        precision = np.array([signal, signal, 2 * rows]) + PRIOR_LOG_SD**-2
+        return stiffness, _SCALAR_PACE * stiffness / precision
+
+    @cached_property
+    def _row_texts(self) -> list[str]:
+        return [json.dumps(row) for row in self.network.X.tolist()]
+
+    def _data(self, rows: int, power: float) -> Data:
+        """Return the data for the first rows. Each row is turned into text only once."""
+        network = replace(self.network, X=self.network.X[:rows], y=self.network.y[:rows])
+        inputs = Data(f'"X":[{",".join(self._row_texts[:rows])}]')
+        return direct_data(network, power, inputs) | NO_SQUEEZE

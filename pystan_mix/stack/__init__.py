@@ -1,0 +1,1 @@
+"""Several posteriors, pooled by how they predict rows that they did not see."""

@@ -1,0 +1,1 @@
+"""The saved file, and the steps from its earlier formats."""
