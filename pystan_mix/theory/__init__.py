@@ -1,4 +1,4 @@
-"""The papers' bounds and constants, as pure functions. See docs/theory.md."""
+"""The papers' bounds and constants, as pure functions. See docs/theory/bounds.md."""
 
 from .activations import ActivationBounds, activation_bounds
 from .ball import ball_log_volume, ball_variance, replicated_variance

@@ -1,15 +1,21 @@
 """Bounds on an activation and its derivatives, which set every constant of the coupling."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-Floats = float | NDArray[np.float64]
+from .numeric import Floats, plain, positive
 
 
 class ActivationBounds(NamedTuple):
-    """The suprema of |ψ|, |ψ'| and |ψ''| on [-gain, gain], each shaped like the gain."""
+    """Bounds on an activation ψ over [-gain, gain], each shaped like the gain.
+
+    Attributes:
+        a0: The supremum of |ψ|.
+        a1: The supremum of |ψ'|.
+        a2: The supremum of |ψ''|.
+    """
 
     a0: Floats
     a1: Floats
@@ -17,11 +23,18 @@ class ActivationBounds(NamedTuple):
 
 
 def activation_bounds(activation: str, gain: ArrayLike) -> ActivationBounds:
-    """Bound ψ = "tanh" or "squared_relu", max(u, 0)², and two derivatives on [-gain, gain].
+    """Bound an activation and two derivatives on [-gain, gain].
 
     McDonald & Barron (arXiv 2411.17667, section III) take the gain and all three bounds to be 1;
     the exact values are our derivation. Derivatives are in u = gain · w·x, so the chain rule's
     powers of the gain are not included.
+
+    Args:
+        activation: ψ: "tanh", or "squared_relu" for max(u, 0)².
+        gain: R, the factor on w·x inside the activation; may be an array.
+
+    Returns:
+        The suprema (a0, a1, a2) of |ψ|, |ψ'| and |ψ''|, each shaped like `gain`.
     """
     reach = positive("gain", gain)
     ones = np.ones_like(reach)
@@ -36,20 +49,3 @@ def activation_bounds(activation: str, gain: ArrayLike) -> ActivationBounds:
         f"activation={activation!r} has no known bound on its second derivative. "
         'Use "tanh" or "squared_relu".'
     )
-
-
-def positive(name: str, value: Any, *, or_zero: bool = False) -> NDArray[np.float64]:
-    """Return `value` as a float array, having checked that it is finite and above 0."""
-    array = np.asarray(value)
-    if array.dtype.kind in "iuf":
-        valid = np.isfinite(array) & (array >= 0 if or_zero else array > 0)
-        if valid.all():
-            return array.astype(np.float64, copy=False)
-        value = array[~valid].flat[0].item()
-    least = "of at least 0" if or_zero else "above 0"
-    raise ValueError(f"{name}={value!r} is not a valid scale. Give a finite number {least}.")
-
-
-def plain(value: Any) -> Any:
-    """Return a Python scalar in place of a zero-dimensional NumPy value."""
-    return value.item() if value.ndim == 0 else value

@@ -6,36 +6,51 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .activations import activation_bounds
-from .ball import count
-from .coupling import (
-    certified_rho,
-    escape_probability,
-    paper_rho,
-    restriction_f2,
-)
+from .coupling import certified_rho, escape_probability, paper_rho, restriction_f2
 from .marginal import (
     ROUNDING,
     conjectured_bound,
     delta_power,
     holder_bound,
-    one_positive,
     theorem7_conditions,
     theorem7_constant,
     theorem7_sizes,
     tight_bound,
 )
+from .numeric import count, one_positive
 
 
 @dataclass(frozen=True, slots=True)
 class Certificates:
-    """What is proved for one fit, in fields that survive JSON; docs/theory.md defines each."""
+    """What is proved for one fit, in fields that survive JSON.
+
+    T is ρ λ_max(Cov[Xw | ξ]); the density of ξ is log-concave if T never exceeds 1 (Corollary 2).
+
+    Attributes:
+        rho: The fit's ρ.
+        certified_rho: The ρ from which w | ξ is log-concave; it includes F2 when restricted.
+        restricted: Whether the fit's coupling keeps ξ in the set A of (61).
+        conditional_log_concave: Whether `rho` reaches `certified_rho`, up to rounding.
+        marginal_log_concave: Whether the density of ξ is proved log-concave. False refutes nothing.
+        bound_delta: δ of the restricted coupling that `holder_bound` and `tight_bound` describe.
+        bound_rho: ρ of that coupling. Both are the fit's own if it is restricted.
+        holder_bound: e·H ≥ T, from (115)-(116), or None where its assumptions fail.
+        tight_bound: Our H* ≥ T.
+        conjectured_bound: The unproved bound (86) on T, corrected, with κ = 1 and the fit's ρ.
+        theorem7_met: Whether every hypothesis of Theorem 7 holds, and e·H ≤ 1.
+        theorem7_neurons: K of `theorem7_sizes`; None if there is none, or outside the paper's
+            model.
+        theorem7_inputs: d of the same.
+        proved: The findings that are proved, as sentences.
+        not_proved: The others, as sentences.
+    """
 
     rho: float
-    certified_rho: float  # includes F2 when restricted
+    certified_rho: float
     restricted: bool
     conditional_log_concave: bool
     marginal_log_concave: bool
-    bound_delta: float  # the restricted coupling that the next two bounds describe
+    bound_delta: float
     bound_rho: float
     holder_bound: float | None
     tight_bound: float
@@ -64,11 +79,26 @@ def certify(
     rho: float,
     delta: float | None,
 ) -> Certificates:
-    """Apply Theorems 5 to 7 and H* to a fit; `delta` is None if its coupling is unrestricted.
+    """Apply Theorems 5 to 7 and H* to a fit.
 
     Assumes inputs in [-1, 1], the uniform prior on the ball, and V, gain and noise held at these
     values. An unrestricted fit gets `holder_bound` and `tight_bound` for information only: they
     describe the restricted coupling at δ = 1 / max(Kd, 2), with ρ raised to what Theorem 6 needs.
+
+    Args:
+        n_rows: n, the number of rows.
+        n_neurons: K, the number of neurons of both signs.
+        n_inputs: d, the number of inputs, counting the intercept.
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        gain: R, the factor on w·x inside the activation.
+        noise: The noise's standard deviation, 1 / √β, in the units of y.
+        activation: ψ: "tanh", or "squared_relu" for max(u, 0)².
+        rho: ρ, the precision of each ξ_ik about w_k·x_i.
+        delta: δ in (0, 1) of the restricted coupling, or None if the coupling is unrestricted.
+
+    Returns:
+        What is proved and what is not, in numbers and in sentences.
     """
     n, k, d = count("n_rows", n_rows), count("n_neurons", n_neurons), count("n_inputs", n_inputs)
     gain, rho, restricted = one_positive("gain", gain), one_positive("rho", rho), delta is not None
@@ -166,10 +196,9 @@ def _coupling_sentences(
         text = f"The density of ξ is log-concave {held}: its curvature ratio T is at most {bound}, "
         text += "and 1 suffices."
     elif not facts.restricted:
-        text += ". That is not proved, as the bounds on T cover only the restricted coupling. With "
-        text += (
-            f"δ = {facts.bound_delta:.3g} and ρ = {facts.bound_rho:.4g} the bound would be {bound}."
-        )
+        text += ". That is not proved, as the bounds on T cover only the restricted coupling. "
+        text += f"With δ = {facts.bound_delta:.3g} and ρ = {facts.bound_rho:.4g} "
+        text += f"the bound would be {bound}."
     elif facts.tight_bound > 1:
         text += f". The bound on T is only {bound}, which neither proves nor refutes that."
     else:

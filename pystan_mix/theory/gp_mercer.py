@@ -10,15 +10,12 @@ A length scale ℓ, as scikit-learn has it, is a = 1 / (√2 ℓ).
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from .activations import positive
-from .ball import count
+from .numeric import Array, count, finite_vector, one_positive
 
-Array = NDArray[np.float64]
-
-_SAFE_LOG = -600.0  # a first term above e^this needs no rescaling
+_SAFE_LOG = -600.0  # a first term above e^this is clear of underflow, which begins near e^-708
 _FARTHEST = 1e60  # every term is 0 long before this, and its square is finite
 
 
@@ -42,31 +39,33 @@ def checked_constants(a: float, b: float) -> Constants:
     return Constants.of(one_positive("a", a), one_positive("b", b))
 
 
-def one_positive(name: str, value: float) -> float:
-    """Return a single positive, finite number."""
-    if (checked := positive(name, value)).ndim:
-        raise ValueError(f"{name} has shape {checked.shape}. Give a single number.")
-    return float(checked)
-
-
-def finite_vector(name: str, values: ArrayLike) -> Array:
-    """Return a number or a list of numbers as a vector."""
-    vector = np.atleast_1d(np.asarray(values, dtype=float))
-    if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
-        raise ValueError(
-            f"{name} of shape {vector.shape} is not a list of finite numbers. Give one."
-        )
-    return vector
-
-
 def gp_eigenvalues(n_terms: int, *, a: float, b: float = 0.25) -> Array:
-    """Return λ_0, ..., λ_{n_terms - 1}. All of them together sum to 1."""
+    """Return λ_0, ..., λ_{n_terms - 1}. All of them together sum to 1.
+
+    Args:
+        n_terms: k, the number of terms that are kept.
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+
+    Returns:
+        The kernel's eigenvalues λ_j = (1 - B) B^j, largest first, of shape (n_terms,).
+    """
     log_ratio = checked_constants(a, b).log_ratio
     return -np.expm1(log_ratio) * np.exp(log_ratio * np.arange(count("n_terms", n_terms)))
 
 
 def gp_eigenfunctions(x: ArrayLike, n_terms: int, *, a: float, b: float = 0.25) -> Array:
-    """Return Φ, with Φ[i, j] = φ_j(x[i]). The φ_j are orthonormal under the design."""
+    """Return Φ, with Φ[i, j] = φ_j(x[i]). The φ_j are orthonormal under the design.
+
+    Args:
+        x: The points, of shape (points,), or one number.
+        n_terms: k, the number of terms that are kept.
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+
+    Returns:
+        Φ, of shape (points, n_terms).
+    """
     c, gap, _ = checked_constants(a, b)
     points = np.clip(finite_vector("x", x), -_FARTHEST, _FARTHEST)
     first = np.log(c / b) / 4 - gap * points**2
@@ -122,17 +121,33 @@ def gp_truncation_error(n_terms: int, *, a: float, b: float = 0.25, n_inputs: in
 
     For one input it is Σ_{j ≥ k} λ_j = B^k. For several with the same `a`, the terms of total
     degree below k are kept, and it is the regularised incomplete beta function I_B(k, d) (ours).
+
+    Args:
+        n_terms: k, the number of terms; for several inputs, one more than the highest degree.
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+        n_inputs: d, the number of inputs.
+
+    Returns:
+        A share between 0 and 1.
     """
     ratio = np.exp(checked_constants(a, b).log_ratio)
     return float(betainc(count("n_terms", n_terms), count("n_inputs", n_inputs), ratio))
 
 
 def gp_rkhs_norm(coefficients: ArrayLike, *, a: float, b: float = 0.25) -> float:
-    """Return the RKHS norm of Σ θ_j φ_j, which is sqrt(Σ θ_j² / λ_j); infinite on overflow."""
-    theta, log_ratio = (
-        finite_vector("coefficients", coefficients),
-        checked_constants(a, b).log_ratio,
-    )
+    """Return the RKHS norm of Σ θ_j φ_j, which is sqrt(Σ θ_j² / λ_j).
+
+    Args:
+        coefficients: θ_0, θ_1, ..., of shape (terms,).
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+
+    Returns:
+        The norm, in the units of θ; infinite on overflow.
+    """
+    theta = finite_vector("coefficients", coefficients)
+    log_ratio = checked_constants(a, b).log_ratio
     j = np.flatnonzero(theta)
     log_eigenvalues = np.log(-np.expm1(log_ratio)) + j * log_ratio
     with np.errstate(over="ignore"):

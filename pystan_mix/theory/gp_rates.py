@@ -11,45 +11,62 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, stats
 
-from .ball import count
-from .gp_mercer import (
-    Array,
-    checked_constants,
-    finite_vector,
-    gp_eigenfunctions,
-    gp_eigenvalues,
-    one_positive,
-    scaled_terms,
-)
+from .gp_mercer import checked_constants, gp_eigenfunctions, gp_eigenvalues, scaled_terms
+from .numeric import Array, count, finite_vector, one_positive
 
-_MOST_TERMS = 4096
-_FULL_TOLERANCE = 1e-10  # n B^k, at which k terms stand for the whole process
+_MOST_TERMS = 4096  # the posterior needs several k × k matrices, of 134 MB each at this size
+_FULL_TOLERANCE = 1e-10  # at this n B^k the data cannot move later terms, so k stand for all
 
 
 def gp_rescaling(n_rows: int, smoothness: float, *, n_inputs: int = 1) -> float:
-    """Return a_n = n^(1 / (2α + d)). The paper has d = 1."""
+    """Return a_n = n^(1 / (2α + d)), the rescaling of Bhattacharya & Pati (arXiv 1502.02336).
+
+    Args:
+        n_rows: n, the number of rows.
+        smoothness: α > 0, the smoothness of the true function.
+        n_inputs: d, the number of inputs; the paper has 1.
+
+    Returns:
+        The `a` of the kernel exp(-a² (x - x')²) that suits this smoothness.
+    """
     exponent = 2 * one_positive("smoothness", smoothness) + count("n_inputs", n_inputs)
     return float(count("n_rows", n_rows) ** (1 / exponent))
 
 
 def gp_contraction_rate(n_rows: int, smoothness: float, *, n_inputs: int = 1) -> float:
-    """Return the minimax rate n^(-α / (2α + d)), which a_n attains up to a log factor."""
+    """Return the minimax rate n^(-α / (2α + d)), which a_n attains up to a log factor.
+
+    Args:
+        n_rows: n, the number of rows.
+        smoothness: α > 0, the smoothness of the true function.
+        n_inputs: d, the number of inputs; the paper has 1.
+
+    Returns:
+        The order of the posterior's L² distance from the truth, without its constant.
+    """
     return float(gp_rescaling(n_rows, smoothness, n_inputs=n_inputs) ** -smoothness)
 
 
 @dataclass(frozen=True)
 class GPAssumptions:
-    """(A1) is `a1_ratio` = 4 / (n λ_{k-1}) < 1, and (A2) is `a2_ratio` = L² k log(k) / n < 1."""
+    """Assumptions (A1) and (A2) of Bhattacharya & Pati, as ratios that must be below 1.
+
+    Attributes:
+        a1_ratio: 4 / (n λ_{k-1}), for (A1).
+        a2_ratio: L² k log(k) / n, for (A2); L is the largest |φ_j(x)| for j < k.
+    """
 
     a1_ratio: float
     a2_ratio: float
 
     @property
     def a1(self) -> bool:
+        """Whether (A1) holds."""
         return self.a1_ratio < 1
 
     @property
     def a2(self) -> bool:
+        """Whether (A2) holds."""
         return self.a2_ratio < 1
 
 
@@ -57,13 +74,21 @@ def gp_assumptions(n_rows: int, n_terms: int, *, a: float, b: float = 0.25) -> G
     """Evaluate (A1) and (A2). L, the largest |φ_j(x)| for j < k, is found on a grid.
 
     They are diagnostics: they allow fewer terms than accuracy needs, so good fits break them.
+
+    Args:
+        n_rows: n, the number of rows.
+        n_terms: k, the number of terms that are kept, at most 4,096.
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+
+    Returns:
+        The two ratios, and whether each assumption holds.
     """
     n, k = count("n_rows", n_rows), _term_count("n_terms", n_terms)
     c, _, log_ratio = checked_constants(a, b)
     # |φ_j| peaks near t = sqrt(2j) if a is large, and near sqrt(j / 2B) if it is small.
-    reach = max(np.sqrt(2 * k), np.sqrt(k / 2) * np.exp(-log_ratio / 2)) + 5 * np.exp(
-        -log_ratio / 2
-    )
+    stretch = np.exp(-log_ratio / 2)
+    reach = max(np.sqrt(2 * k), np.sqrt(k / 2) * stretch) + 5 * stretch
     x = np.linspace(0, reach, 4001) / np.sqrt(2 * c)
     with np.errstate(all="ignore"):
         largest = np.nanmax(np.abs(gp_eigenfunctions(x, k, a=a, b=b)))
@@ -73,15 +98,25 @@ def gp_assumptions(n_rows: int, n_terms: int, *, a: float, b: float = 0.25) -> G
 
 @dataclass(frozen=True)
 class GPPosteriorTerms:
-    """How far a posterior lies from a known truth f_0, in L²(ρ). The fields are squared distances.
+    """How far a posterior lies from a known truth f_0, in L²(ρ).
 
     The posterior of the first k coefficients is compared with Normal(θ_0, σ² I / n).
+
+    Attributes:
+        wasserstein: W² between those two, in the units of y².
+        posterior_tail: The posterior mean of Σ_{j ≥ k} θ_j², in the units of y²; 0 if truncated.
+        truth_tail: t_0² = Σ_{j ≥ k} θ_0j², in the units of y².
+        risk: The posterior mean of ‖f - f_0‖², in the units of y².
+        n_rows: n, the number of rows.
+        n_terms: k, the number of terms that are kept.
+        noise: σ, the noise's standard deviation, in the units of y.
+        truncated: Whether the prior has k terms only, and is not the whole process.
     """
 
-    wasserstein: float  # W², between those two
-    posterior_tail: float  # E Σ_{j ≥ k} θ_j² under the posterior; 0 for the truncated prior
-    truth_tail: float  # t_0² = Σ_{j ≥ k} θ_0j²
-    risk: float  # E ‖f - f_0‖² under the posterior
+    wasserstein: float
+    posterior_tail: float
+    truth_tail: float
+    risk: float
     n_rows: int
     n_terms: int
     noise: float
@@ -90,7 +125,12 @@ class GPPosteriorTerms:
     def bound(self, radius: float) -> tuple[float, float]:
         """Return (T1, T2), whose sum bounds the posterior mass farther than `radius` from f_0.
 
-        They are infinite, and say nothing, unless the radius exceeds t_0.
+        Args:
+            radius: A distance in L²(ρ), in the units of y.
+
+        Returns:
+            The Wasserstein term T1 and the truncation term T2. They are infinite, and say nothing,
+            unless the radius exceeds t_0.
         """
         slack = one_positive("radius", radius) - np.sqrt(self.truth_tail)
         if slack <= 0:
@@ -111,18 +151,30 @@ def gp_posterior_terms(
     b: float = 0.25,
     truncated: bool = True,
 ) -> GPPosteriorTerms:
-    """Return the Wasserstein and truncation terms, given the coefficients θ_0j of the `truth`.
+    """Return the Wasserstein and truncation terms of a posterior whose truth is known.
 
-    The prior keeps `n_terms` terms or, unless `truncated`, is the whole process.
+    Args:
+        x: The one input, of shape (rows,).
+        y: The observations, of shape (rows,).
+        truth: The true function's coefficients θ_0j on `gp_eigenfunctions`, as a vector of any
+            length; later ones are 0.
+        n_terms: k, the number of leading terms, at most 4,096.
+        a: The kernel's inverse width in exp(-a² (x - x')²), in the units of 1 / x.
+        noise: σ, the noise's standard deviation, in the units of y; θ_j ~ Normal(0, σ² λ_j).
+        b: Sets the design, x ~ Normal(0, 1 / (4b)); 0.25 is the standard normal.
+        truncated: Whether the prior keeps only `n_terms` terms, or is the whole process.
+
+    Returns:
+        The squared distances from the truth; their `bound` gives the two terms at a radius.
     """
     x, y, truth = finite_vector("x", x), finite_vector("y", y), finite_vector("truth", truth)
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} values but y has {len(y)}. Give one y for each x.")
     k, noise = _term_count("n_terms", n_terms), one_positive("noise", noise)
     needed = np.log(_FULL_TOLERANCE / len(x)) / checked_constants(a, b).log_ratio
-    fitted = (
-        k if truncated else _term_count(f"The whole process at a={a:g}", max(k, int(needed) + 1))
-    )
+    fitted = k
+    if not truncated:
+        fitted = _term_count(f"The whole process at a={a:g}", max(k, int(needed) + 1))
     mean, covariance = _coefficient_posterior(x, y, fitted, a, b, noise)
     truth = np.r_[truth, np.zeros(max(fitted - len(truth), 0))]
     errors, variances = np.square(mean - truth[:fitted]), covariance.diagonal()

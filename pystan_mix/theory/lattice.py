@@ -7,20 +7,36 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .ball import count
+from .numeric import Array, count
 
-_MOST_LISTED = 50_000_000  # points times coordinates
+_MOST_LISTED = 50_000_000  # points times coordinates, which is 400 MB of doubles
 
 
 def lattice_count(d: int, resolution: int) -> int:
-    """Return the exact number of points, Σ_j 2^j C(d, j) C(M, j), which is at most (2d + 1)^M."""
+    """Return the exact number of points, Σ_j 2^j C(d, j) C(M, j), which is at most (2d + 1)^M.
+
+    Args:
+        d: The dimension of a weight vector, counting the intercept.
+        resolution: M, the number of lattice steps from 0 to 1.
+
+    Returns:
+        The number of points m / M with whole m and ‖m‖₁ ≤ M, for one neuron.
+    """
     return sum(_counts_by_support(d, resolution))
 
 
-def lattice_points(d: int, resolution: int) -> NDArray[np.float64]:
-    """Return every point, as (count, d), in lexicographic order."""
+def lattice_points(d: int, resolution: int) -> Array:
+    """Return every point of the lattice (23), in lexicographic order.
+
+    Args:
+        d: The dimension of a weight vector, counting the intercept.
+        resolution: M, the number of lattice steps from 0 to 1.
+
+    Returns:
+        The points, of shape (`lattice_count`, d). Over 50 million numbers are refused.
+    """
     if (size := lattice_count(d, resolution)) * d > _MOST_LISTED:
         raise ValueError(
             f"The lattice with d={d} and resolution={resolution} has about "
@@ -40,10 +56,18 @@ def lattice_points(d: int, resolution: int) -> NDArray[np.float64]:
     return points / resolution
 
 
-def draw_lattice(
-    d: int, resolution: int, size: int, random_state: Any = None
-) -> NDArray[np.float64]:
-    """Return `size` independent, exactly uniform points, as (size, d)."""
+def draw_lattice(d: int, resolution: int, size: int, random_state: Any = None) -> Array:
+    """Draw independent, exactly uniform points of the lattice (23).
+
+    Args:
+        d: The dimension of a weight vector, counting the intercept.
+        resolution: M, the number of lattice steps from 0 to 1.
+        size: The number of points.
+        random_state: A seed or a NumPy generator; None draws a fresh seed.
+
+    Returns:
+        The points, of shape (size, d).
+    """
     rng, size = np.random.default_rng(random_state), count("size", size)
     counts = _counts_by_support(d, resolution)
     total, widest = sum(counts), len(counts) - 1
@@ -61,13 +85,19 @@ def draw_lattice(
     return rng.permuted(points * rng.choice([-1, 1], points.shape), axis=1) / resolution
 
 
-def round_to_lattice(
-    weights: ArrayLike, resolution: int, random_state: Any = None
-) -> NDArray[np.float64]:
-    """Round each weight vector (the last axis) at random to a lattice point, without bias.
+def round_to_lattice(weights: ArrayLike, resolution: int, random_state: Any = None) -> Array:
+    """Round each weight vector at random to a lattice point, without bias.
 
     The point is the average of M signed unit or zero vectors with mean w. Unlike the rounding in
     the proof of Lemma 11 it never leaves the ball, and its w·x has variance at most 1 / M.
+
+    Args:
+        weights: Vectors of ℓ1 norm at most 1, of shape (..., d).
+        resolution: M, the number of lattice steps from 0 to 1.
+        random_state: A seed or a NumPy generator; None draws a fresh seed.
+
+    Returns:
+        Lattice points, shaped like `weights`.
     """
     resolution, array = count("resolution", resolution), np.asarray(weights, dtype=float)
     if array.ndim == 0:

@@ -8,14 +8,10 @@ Equation numbers are those of McDonald & Barron (arXiv 2411.17667), and the mode
 import math
 from collections.abc import Callable
 
-from .activations import activation_bounds, positive
-from .ball import ball_variance, count
-from .coupling import (
-    paper_rho,
-    restriction_f1,
-    restriction_f2,
-    restriction_threshold,
-)
+from .activations import activation_bounds
+from .ball import ball_variance
+from .coupling import paper_rho, restriction_f1, restriction_f2, restriction_threshold
+from .numeric import count, one_positive
 
 ROUNDING = 1e-12  # relative slack when two routes to one number are compared
 
@@ -33,9 +29,22 @@ def holder_bound(
 ) -> float | None:
     """Return e·H ≥ T(ξ), where H is (115)-(116) with the corrected F1.
 
-    Assumes the paper's model, the restricted coupling and ρ no larger than (60). Returns None
-    unless δ ≤ 1 / (Kd), Kd ≥ 2, and the exponent (113) is at least 1, as Lemmas 4 and 6 require.
-    `printed` gives the paper's H, with the F1 of (99) and without the factor e; it is not proved.
+    Assumes gain 1, |ψ|, |ψ'|, |ψ''| ≤ 1, the restricted coupling and ρ no larger than (60).
+
+    Args:
+        n_rows: n, the number of rows.
+        n_neurons: K, the number of neurons of both signs.
+        n_inputs: d, the number of inputs, counting the intercept.
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        noise: The noise's standard deviation, 1 / √β, in the units of y.
+        delta: δ in (0, 1), the bound on the chance that ξ leaves the restricted set A.
+        printed: Give the paper's H, with the F1 of (99) and no factor e; it is not proved.
+
+    Returns:
+        A bound on T(ξ) = ρ λ_max(Cov[Xw | ξ]); the density of ξ is log-concave if it is at most 1.
+        None unless δ ≤ 1 / (Kd), Kd ≥ 2, and the exponent (113) is at least 1, as Lemmas 4 and 6
+        require.
     """
     n, k, d = count("n_rows", n_rows), count("n_neurons", n_neurons), count("n_inputs", n_inputs)
     f1, f2 = restriction_f1(delta), restriction_f2(delta)
@@ -69,14 +78,25 @@ def tight_bound(
     Our derivation, from Lemma 4 and the moment bound (337). On the set A, log p(w | ξ) varies by
     at most Ω = 2βn (y_max + a0 V) gain a1 V + 2ρK (n + τ) - log(1 - δ). Assumes the restricted
     coupling, at any ρ, δ and gain, and outer weights with ‖c‖₁ = V. Infinite if it overflows.
+
+    Args:
+        n_rows: n, the number of rows.
+        n_neurons: K, the number of neurons of both signs.
+        n_inputs: d, the number of inputs, counting the intercept.
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        gain: R, the factor on w·x inside the activation.
+        noise: The noise's standard deviation, 1 / √β, in the units of y.
+        activation: ψ: "tanh", or "squared_relu" for max(u, 0)².
+        rho: ρ, the precision of each ξ_ik about w_k·x_i.
+        delta: δ in (0, 1), the bound on the chance that ξ leaves the restricted set A.
+
+    Returns:
+        A bound on T(ξ) = ρ λ_max(Cov[Xw | ξ]); the density of ξ is log-concave if it is at most 1.
     """
     n, k, d = count("n_rows", n_rows), count("n_neurons", n_neurons), count("n_inputs", n_inputs)
-    total, gain, noise = (
-        one_positive("variation", variation),
-        one_positive("gain", gain),
-        one_positive("noise", noise),
-    )
-    rho = one_positive("rho", rho)
+    total, gain = one_positive("variation", variation), one_positive("gain", gain)
+    noise, rho = one_positive("noise", noise), one_positive("rho", rho)
     a0, a1, _ = map(float, activation_bounds(activation, gain))
     tau = float(restriction_threshold(n_rows=n, n_neurons=k, n_inputs=d, rho=rho, delta=delta))
     residual = one_positive("y_max", y_max, or_zero=True) + a0 * total
@@ -94,8 +114,17 @@ def conjectured_bound(
 ) -> float:
     """Return κ ρ v_d nd, which would bound T(ξ) if Cov[w | ξ] ⪯ κ Cov_prior[w]: (82), (86).
 
-    Not a proof: (82), the case κ = 1, is false in general. `printed` puts the paper's 1 / d² in
-    place of v_d, which at the ρ of (48) gives its C V β n / (Kd).
+    Not a proof: (82), the case κ = 1, is false in general.
+
+    Args:
+        n_rows: n, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        rho: ρ, the precision of each ξ_ik about w_k·x_i.
+        kappa: κ, the supposed bound on the ratio of those covariances.
+        printed: Put the paper's 1 / d² for v_d, which at the ρ of (48) gives its C V β n / (Kd).
+
+    Returns:
+        The conjectured bound on T(ξ) = ρ λ_max(Cov[Xw | ξ]), to compare with 1.
     """
     n, d = count("n_rows", n_rows), count("n_inputs", n_inputs)
     variance = 1 / d**2 if printed else ball_variance(d)
@@ -103,13 +132,21 @@ def conjectured_bound(
 
 
 def theorem7_constant(*, y_max: float, variation: float, q: float = 1.0) -> float:
-    """Return A1 = 11 (2(q + 1))^(1/3) (y_max + V) V of (106), where δ = (Kd)^-q."""
+    """Return A1 = 11 (2(q + 1))^(1/3) (y_max + V) V of (106), where δ = (Kd)^-q.
+
+    Args:
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        q: The power in δ = (Kd)^-q, at least 1.
+
+    Returns:
+        A1, the least βn that Theorem 7 allows.
+    """
     if one_positive("q", q) < 1:
         raise ValueError(f"q={q!r}, but Theorem 7 needs δ = (Kd)^-q ≤ 1 / (Kd). Give q ≥ 1.")
     total = one_positive("variation", variation)
-    return (
-        11 * math.cbrt(2 * (q + 1)) * (one_positive("y_max", y_max, or_zero=True) + total) * total
-    )
+    residual = one_positive("y_max", y_max, or_zero=True) + total
+    return 11 * math.cbrt(2 * (q + 1)) * residual * total
 
 
 def theorem7_conditions(
@@ -126,6 +163,18 @@ def theorem7_conditions(
 
     These are only the theorem's conditions on size. It also assumes the paper's model and the
     restricted coupling at δ = (Kd)^-q, and where (y_max + V) V < 0.2 they can leave e·H above 1.
+
+    Args:
+        n_rows: n, the number of rows.
+        n_neurons: K, the number of neurons of both signs.
+        n_inputs: d, the number of inputs, counting the intercept.
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        noise: The noise's standard deviation, 1 / √β, in the units of y.
+        q: The power in δ = (Kd)^-q, at least 1.
+
+    Returns:
+        Whether the network and βn are large enough.
     """
     k, d = count("n_neurons", n_neurons), count("n_inputs", n_inputs)
     logs = _theorem7_logs(n_rows, y_max, variation, noise, q)
@@ -135,10 +184,20 @@ def theorem7_conditions(
 def theorem7_sizes(
     *, n_rows: int, y_max: float, variation: float, noise: float, q: float = 1.0
 ) -> tuple[int, int] | None:
-    """Return the least (K, d) that meet `theorem7_conditions`, or None if βn is too small for any.
+    """Return the least (K, d) that meet `theorem7_conditions`.
 
     K trades against d. This pair has the fewest weights Kd up to rounding, then the fewest inputs
     (our derivation); lowering either number by one breaks a condition.
+
+    Args:
+        n_rows: n, the number of rows.
+        y_max: The largest |y_i|, in the units of y.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        noise: The noise's standard deviation, 1 / √β, in the units of y.
+        q: The power in δ = (Kd)^-q, at least 1.
+
+    Returns:
+        The numbers of neurons and inputs, or None if βn is too small for any.
     """
     logs = _theorem7_logs(n_rows, y_max, variation, noise, q)
     if logs is None:
@@ -186,10 +245,3 @@ def _least(holds: Callable[[int], bool]) -> int:
         middle = (low + high) // 2
         low, high = (low, middle) if holds(middle) else (middle, high)
     return high
-
-
-def one_positive(name: str, value: float, *, or_zero: bool = False) -> float:
-    array = positive(name, value, or_zero=or_zero)
-    if array.ndim:
-        raise ValueError(f"{name} has shape {array.shape}, but a bound is for one value. Give one.")
-    return float(array)

@@ -7,10 +7,11 @@ signed neurons. The paper takes the projection of g, but its proofs use only mem
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .activations import Floats, activation_bounds, plain, positive
-from .regret_setting import Bound, Form, SequenceSetting, check_form, size
+from .activations import activation_bounds
+from .numeric import Array, Floats, plain, positive, size
+from .regret_setting import Bound, Form, SequenceSetting, check_form
 
 
 def regret_terms(
@@ -21,10 +22,19 @@ def regret_terms(
     variance: ArrayLike,
     log_density: ArrayLike,
     beta: float,
-) -> NDArray[np.float64]:
-    """Return each row's square, randomised and log regret, (131)-(133), as (3, n).
+) -> Array:
+    """Return each row's square, randomised and log regret, (131)-(133).
 
-    `mean` and `variance` are those of f, and `log_density` that of y, before the row is seen.
+    Args:
+        y: The observations, of shape (rows,).
+        competitor: The competitor g at each row, of shape (rows,), in the units of y.
+        mean: The posterior mean of f before each row is seen, of shape (rows,).
+        variance: The posterior variance of f before each row is seen, of shape (rows,).
+        log_density: The log predictive density of each y before it is seen, of shape (rows,).
+        beta: β = 1 / noise², in the units of 1 / y².
+
+    Returns:
+        The three regrets in that order, of shape (3, rows), in the units of y².
     """
     beta, target = float(positive("beta", beta)), np.asarray(y, dtype=float)
     loss = np.square(target - competitor) / 2
@@ -34,9 +44,18 @@ def regret_terms(
 
 
 def lemma7_gap(*, error: ArrayLike, reach: float, beta: float, form: Form = "corrected") -> Floats:
-    """Return how far randomised regret can exceed log regret, if |f| and |g| are within `reach`.
+    """Return how far randomised regret can exceed log regret, by Lemma 7.
 
     That is 2βγ² with γ = reach·|ε| + reach², and by Hoeffding's lemma βγ²/2 ("sharp").
+
+    Args:
+        error: ε = y - g, the competitor's error, of any shape.
+        reach: A bound on |f| and |g|, in the units of y.
+        beta: β = 1 / noise², in the units of 1 / y².
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The gap, shaped like `error`, in the units of y².
     """
     check_form(form)
     gamma = size("reach", reach) * (np.abs(np.asarray(error, dtype=float)) + reach)
@@ -44,14 +63,33 @@ def lemma7_gap(*, error: ArrayLike, reach: float, beta: float, form: Form = "cor
 
 
 def lemma8_log_regret(*, log_normaliser: float, error: ArrayLike, beta: float) -> float:
-    """Return the average log regret from log Z_N: an identity, and (145) with its missing 1/N."""
+    """Return the average log regret from log Z_N: an identity, and (145) with its missing 1/N.
+
+    Args:
+        log_normaliser: log Z_N, the log of the prior mean of exp(-βℓ_N), (146).
+        error: ε = y - g, the competitor's errors, of shape (N,).
+        beta: β = 1 / noise², in the units of 1 / y².
+
+    Returns:
+        The log regret per row, in the units of y².
+    """
     errors = positive("|error|", np.abs(error), or_zero=True)
     beta = float(positive("beta", beta))
     return float(-log_normaliser / (beta * errors.size) - np.mean(errors**2) / 2)
 
 
 def lemma9_bound(*, log_mass: float, worst_loss: float, n_rows: int, beta: float) -> float:
-    """Bound -log(Z_N) / (βN), (154), by any set's log prior mass and its largest loss ℓ_N."""
+    """Bound -log(Z_N) / (βN), (154), by any set's log prior mass and its largest loss ℓ_N.
+
+    Args:
+        log_mass: The log of the set's prior probability, at most 0.
+        worst_loss: The set's largest ℓ_N, half the sum of squared residuals, in the units of y².
+        n_rows: N, the number of rows.
+        beta: β = 1 / noise², in the units of 1 / y².
+
+    Returns:
+        The bound, in the units of y².
+    """
     cost = size("-log_mass", -log_mass) / float(positive("beta", beta))
     return (cost + size("worst_loss", worst_loss)) / float(positive("n_rows", n_rows))
 
@@ -59,7 +97,15 @@ def lemma9_bound(*, log_mass: float, worst_loss: float, n_rows: int, beta: float
 def lemma11_error(setting: SequenceSetting, form: Form = "corrected") -> float:
     """Return E: some lattice network is within this mean square distance of any g̃, (161).
 
+    g̃ is a member of V times the convex hull of the signed neurons.
     "sharp" is our (a0 V)²/K + (V R² a2 / 2M)², from `round_to_lattice` and Taylor's theorem.
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        E, in the units of y².
     """
     check_form(form)
     variation = setting.hull_variation
@@ -74,7 +120,16 @@ def lemma11_error(setting: SequenceSetting, form: Form = "corrected") -> float:
 def corollary3_error(
     setting: SequenceSetting, *, true_variation: float, mean_square: float
 ) -> float:
-    """Return E when g, of that mean square, has another variation than the model, (183)-(184)."""
+    """Return `lemma11_error`'s E when g has another variation than the model, (183)-(184).
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        true_variation: The variation of the competitor g, in the units of y.
+        mean_square: The mean of g² over the inputs, in the units of y².
+
+    Returns:
+        A bound on the mean square distance from g to some lattice network, in the units of y².
+    """
     trained = setting.hull_variation
     neurons = setting.n_neurons * trained / setting.variation
     mismatch = 1 - trained / float(positive("true_variation", true_variation))
@@ -87,7 +142,15 @@ def theorem8_bound(
 ) -> Bound:
     """Bound the average log regret, (190)-(192). If ψ is not odd this is Corollary 4.
 
-    `residual` is the root mean square of y - g̃, and `excess` is mean((y - g̃)² - ε²).
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        residual: The root mean square of y - g̃, in the units of y; g̃ is any member of V times the
+            convex hull of the signed neurons.
+        excess: mean((y - g̃)² - (y - g)²) for the competitor g, in the units of y².
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The bound on the regret per row, in the units of y², with its assumptions.
     """
     check_form(form)
     residual = size("residual", residual)
@@ -116,7 +179,19 @@ def theorem9_bound(
     excess: float = 0.0,
     form: Form = "corrected",
 ) -> Bound:
-    """Bound the average square and randomised regret, (207)-(209). `c2` is mean γ², (206)."""
+    """Bound the average square and randomised regret, (207)-(209).
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        residual: The root mean square of y - g̃, in the units of y; g̃ is any member of V times the
+            convex hull of the signed neurons.
+        c2: The mean of γ² in (206), with γ as in `lemma7_gap`, in the units of y⁴.
+        excess: mean((y - g̃)² - (y - g)²) for the competitor g, in the units of y².
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The bound on the regret per row, in the units of y², with its assumptions.
+    """
     log = theorem8_bound(setting, residual=residual, excess=excess, form=form)
     value = log.value + gap_factor(form) * setting.beta * size("c2", c2)
     return Bound(value, log.trivial, log.unmet, log.assumes)

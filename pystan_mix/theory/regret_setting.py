@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .activations import activation_bounds, positive
-from .ball import count
+from .activations import activation_bounds
 from .lattice import lattice_count
+from .numeric import count, positive
 
 Form = Literal["printed", "corrected", "sharp"]
 
@@ -15,8 +15,12 @@ Form = Literal["printed", "corrected", "sharp"]
 class Bound:
     """An upper bound, beside the one that holds for any forecaster of the same range.
 
-    `unmet` has a sentence for each assumption that the setting breaks; the value is then for
-    comparison only. `assumes` lists those that cannot be checked from the setting.
+    Attributes:
+        value: The bound, in the units of what it bounds.
+        trivial: The bound for any forecaster of the same range, in those units.
+        unmet: A sentence for each assumption that the setting breaks. If there is any, the value is
+            for comparison only.
+        assumes: A sentence for each assumption that cannot be checked from the setting.
     """
 
     value: float
@@ -37,9 +41,18 @@ class Bound:
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceSetting:
-    """A sequence of posteriors, in the terms of `OnlineNetworkRegressor`; β is 1 / noise².
+    """A sequence of posteriors, in the terms of `OnlineNetworkRegressor`.
 
-    `n_neurons` and `resolution` may be fractions, as the tuning rules give them.
+    Attributes:
+        n_rows: N, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        n_neurons: K, the number of neurons of both signs; a tuning rule may give a fraction.
+        resolution: M, the number of lattice steps from 0 to 1; it too may be a fraction.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        beta: β = 1 / noise², in the units of 1 / y².
+        gain: R, the factor on w·x inside the activation.
+        activation: ψ: "tanh", or "squared_relu" for max(u, 0)².
+        prior: "lattice", for which the rates are proved, or "uniform" on the ball.
     """
 
     n_rows: int
@@ -68,25 +81,45 @@ class SequenceSetting:
 
     @property
     def hull_variation(self) -> float:
-        """The variation of the functions that the networks approximate."""
+        """The variation of the functions that the networks approximate, in the units of y."""
         return self.variation / self._halves
 
     def reach(self, form: Form) -> float:
-        """Return b, the bound on |f| and on the competitor: V, or for "sharp" the supremum."""
+        """Return b, the bound on |f| and on the competitor.
+
+        Args:
+            form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+        Returns:
+            V, or for "sharp" a0 times `hull_variation`, in the units of y.
+        """
         if form != "sharp":
             return self.variation
         return float(activation_bounds(self.activation, self.gain).a0) * self.hull_variation
 
     def log_size(self, form: Form) -> float:
-        """Return a bound on the log of the support's size: (200), or for "sharp" the count."""
+        """Return a bound on the log of the number of networks in the lattice prior.
+
+        Args:
+            form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+        Returns:
+            MK log(2d + 1) of (200), or for "sharp" K times the log of `lattice_count`.
+        """
         if form == "sharp":
-            return self.n_neurons * math.log(
-                lattice_count(self.n_inputs, math.ceil(self.resolution))
-            )
+            points = lattice_count(self.n_inputs, math.ceil(self.resolution))
+            return self.n_neurons * math.log(points)
         return self.resolution * self.n_neurons * math.log(2 * self.n_inputs + 1)
 
     def unmet(self, form: Form) -> tuple[str, ...]:
-        """Return a sentence for each of the theorems' assumptions that this setting breaks."""
+        """Return the theorems' assumptions that this setting breaks.
+
+        Args:
+            form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+        Returns:
+            A sentence for each; none if the theorems apply.
+        """
         a0, a1, a2 = activation_bounds(self.activation, self.gain)
         largest = max(a0, self.gain * a1, self.gain**2 * a2)
         checks = {
@@ -104,8 +137,3 @@ def check_form(form: Any) -> None:
     """Refuse an unknown form of a bound."""
     if form not in ("printed", "corrected", "sharp"):
         raise ValueError(f"form={form!r} is not known. Use 'printed', 'corrected' or 'sharp'.")
-
-
-def size(name: str, value: Any) -> float:
-    """Return a finite number of at least 0."""
-    return float(positive(name, value, or_zero=True))

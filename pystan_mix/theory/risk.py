@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from .activations import positive
+from .numeric import positive, size
 from .regret import bounded, gap_factor, lemma11_error
-from .regret_setting import Bound, Form, SequenceSetting, check_form, size
+from .regret_setting import Bound, Form, SequenceSetting, check_form
 
 _IID = "The rows are independent and identically distributed."
 _NORMAL = "The noise is normal, with the model's variance 1/β."
@@ -21,7 +21,19 @@ _NORMAL = "The noise is normal, with the model's variance 1/β."
 def corollary6_bound(
     setting: SequenceSetting, *, noise: float, misfit: float = 0.0, form: Form = "corrected"
 ) -> Bound:
-    """Bound ½ E(g - μ̂)², (220)-(222), for any noise of standard deviation `noise` and any β."""
+    """Bound ½ E(g - μ̂)², (220)-(222), for noise of any distribution and any β.
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        noise: The true noise's standard deviation, in the units of y; it need not be 1 / √β.
+        misfit: E(g - g̃)², the true mean's squared distance from V times the convex hull of the
+            signed neurons, in the units of y².
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The bound on half the mean squared error of the Cesàro mean μ̂ about the true mean g, in the
+        units of y², with its assumptions.
+    """
     error, misfit, reach = lemma11_error(setting, form), size("misfit", misfit), setting.reach(form)
     value = setting.log_size(form) / (setting.beta * (setting.n_rows + 1))
     value += (math.sqrt(error) + math.sqrt(misfit)) ** 2 / 2
@@ -34,8 +46,15 @@ def theorem10_bound(
 ) -> float:
     """Bound the Cesàro predictive's KL divergence under any prior, (237).
 
-    `distances[s, w]` is Σ (f_w - g)² over the s-th sample of n_rows + 1 inputs, for each point w
-    of the prior. The points are equally likely unless their `log_masses` are given.
+    Args:
+        distances: Σ (f_w - g)² over a sample of N + 1 inputs, where g is the true mean, of shape
+            (samples, points w of the prior), in the units of y².
+        n_rows: N, the number of rows.
+        beta: β = 1 / noise², in the units of 1 / y².
+        log_masses: The points' log prior masses, of shape (points,); None makes them equal.
+
+    Returns:
+        The bound, in nats.
     """
     squares = np.atleast_2d(positive("distances", distances, or_zero=True))
     masses = -math.log(squares.shape[1]) if log_masses is None else np.asarray(log_masses)
@@ -46,7 +65,17 @@ def theorem10_bound(
 def theorem11_bound(
     setting: SequenceSetting, *, misfit: float = 0.0, form: Form = "corrected"
 ) -> Bound:
-    """Bound the expected KL divergence from the truth to the Cesàro predictive, (255)-(256)."""
+    """Bound the expected KL divergence from the truth to the Cesàro predictive, (255)-(256).
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        misfit: E(g - g̃)², the true mean's squared distance from V times the convex hull of the
+            signed neurons, in the units of y².
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The bound, in nats, with its assumptions.
+    """
     error, reach = lemma11_error(setting, form), setting.reach(form)
     log_size = setting.log_size(form)
     if form == "printed":
@@ -63,7 +92,18 @@ def theorem12_bound(
     cutoff: float | None = None,
     form: Form = "corrected",
 ) -> Bound:
-    """Turn a KL `divergence` into a bound on ½ E(g - μ̂)², (260)-(261), at the best `cutoff`."""
+    """Turn a KL divergence into a bound on ½ E(g - μ̂)², (260)-(261).
+
+    Args:
+        setting: The sizes and scales of the sequence of posteriors.
+        divergence: A bound on the KL divergence, such as Theorem 11's, in nats.
+        cutoff: The paper's L, above `setting.reach`, in the units of y; None finds the best.
+        form: The paper's bound as "printed" or "corrected", or our "sharp" one.
+
+    Returns:
+        The bound on half the mean squared error of the Cesàro mean μ̂ about the true mean g, in the
+        units of y², with its assumptions.
+    """
     check_form(form)
     reach, beta, divergence = setting.reach(form), setting.beta, size("divergence", divergence)
 

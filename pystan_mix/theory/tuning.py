@@ -12,10 +12,9 @@ from typing import Literal
 
 from scipy.optimize import brentq
 
-from .activations import positive
-from .ball import count
+from .numeric import count, positive, size
 from .regret import theorem9_bound
-from .regret_setting import Bound, Form, SequenceSetting, size
+from .regret_setting import Bound, Form, SequenceSetting
 from .risk import corollary6_bound, noise_scale, theorem11_bound, theorem12_bound
 
 Rule = Literal["printed", "paper", "minimum", "whole"]
@@ -23,7 +22,14 @@ Rule = Literal["printed", "paper", "minimum", "whole"]
 
 @dataclass(frozen=True)
 class Tuning:
-    """A choice of β, K and M, and the bound there. Only Theorem 12 has a `cutoff`."""
+    """A choice of β, K and M for the paper's model: tanh, gain 1 and the lattice prior.
+
+    Attributes:
+        setting: Holds the choice, as `beta`, `n_neurons` and `resolution`.
+        bound: The bound at that setting.
+        cutoff: Theorem 12's cut-off under the rules "paper" and "printed", in the units of y;
+            otherwise None.
+    """
 
     setting: SequenceSetting
     bound: Bound
@@ -40,7 +46,24 @@ def corollary5_tuning(
     excess: float = 0.0,
     rule: Rule = "whole",
 ) -> Tuning:
-    """Tune Theorem 9, (210)-(215). `c2` is known only in hindsight: online, give a bound on it."""
+    """Choose β, K and M for Theorem 9, (210)-(215).
+
+    `c2` is known only in hindsight: online, give a bound on it.
+
+    Args:
+        n_rows: N, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        c2: The mean of γ² in (206), with γ as in `lemma7_gap`, in the units of y⁴.
+        residual: The root mean square of y - g̃, in the units of y; g̃ is any member of V times the
+            convex hull of the signed neurons.
+        excess: mean((y - g̃)² - (y - g)²) for the competitor g, in the units of y².
+        rule: "whole" for the best whole K and M, "minimum" for the real minimiser, "paper" for the
+            paper's values with misprints corrected, or "printed" for its values and bound.
+
+    Returns:
+        The choice, and the bound on the regret per row there, in the units of y².
+    """
     base, c2 = _base(n_rows, n_inputs, variation, rule), float(positive("c2", c2))
     rate = math.log(2 * n_inputs + 1) / n_rows
 
@@ -68,7 +91,21 @@ def corollary6_tuning(
     misfit: float = 0.0,
     rule: Rule = "whole",
 ) -> Tuning:
-    """Tune Corollary 6, (223)-(228)."""
+    """Choose β, K and M for Corollary 6, (223)-(228).
+
+    Args:
+        n_rows: N, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        noise: The true noise's standard deviation, in the units of y; it need not be 1 / √β.
+        misfit: E(g - g̃)², the true mean's squared distance from V times the convex hull of the
+            signed neurons, in the units of y².
+        rule: "whole" for the best whole K and M, "minimum" for the real minimiser, "paper" for the
+            paper's values with misprints corrected, or "printed" for its values and bound.
+
+    Returns:
+        The choice, and the bound on half the mean squared error there, in the units of y².
+    """
     base = _base(n_rows, n_inputs, variation, rule)
     rate = math.log(2 * n_inputs + 1) / (n_rows + 1)
     scale = noise_scale(variation, noise, _form(rule))
@@ -98,7 +135,21 @@ def theorem11_tuning(
     misfit: float = 0.0,
     rule: Rule = "whole",
 ) -> Tuning:
-    """Tune Theorem 11, (257)-(259). Here the paper's rule is the minimiser."""
+    """Choose K and M for Theorem 11, (257)-(259). Here the paper's rule is the minimiser.
+
+    Args:
+        n_rows: N, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        beta: β = 1 / noise², in the units of 1 / y².
+        misfit: E(g - g̃)², the true mean's squared distance from V times the convex hull of the
+            signed neurons, in the units of y².
+        rule: "whole" for the best whole K and M, "minimum" for the real minimiser, "paper" for the
+            paper's values with misprints corrected, or "printed" for its values and bound.
+
+    Returns:
+        The choice, and the bound on the KL divergence there, in nats.
+    """
     base = replace(_base(n_rows, n_inputs, variation, rule), beta=beta)
     rate = math.log(2 * n_inputs + (2 if rule == "printed" else 1)) / (n_rows + 1)
 
@@ -113,7 +164,21 @@ def theorem11_tuning(
 def theorem12_tuning(
     *, n_rows: int, n_inputs: int, variation: float, beta: float, rule: Rule = "whole"
 ) -> Tuning:
-    """Tune Theorem 12, (262)-(264), for a true mean in the hull. The divergence is Theorem 11's."""
+    """Choose K, M and the cut-off for Theorem 12, (262)-(264).
+
+    Assumes a true mean in the neurons' hull. The divergence is Theorem 11's.
+
+    Args:
+        n_rows: N, the number of rows.
+        n_inputs: d, the number of inputs, counting the intercept.
+        variation: V = ‖c‖₁, the total size of the outer weights, in the units of y.
+        beta: β = 1 / noise², in the units of 1 / y².
+        rule: "whole" for the best whole K and M, "minimum" for the real minimiser, "paper" for the
+            paper's values with misprints corrected, or "printed" for its values and bound.
+
+    Returns:
+        The choice, and the bound on half the mean squared error there, in the units of y².
+    """
     base = replace(_base(n_rows, n_inputs, variation, rule), beta=beta)
     if rule in ("minimum", "whole"):
         tuned = theorem11_tuning(
