@@ -2,17 +2,14 @@
 
 import hashlib
 import platform
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from pystan_mix.engine.errors import StanError
-from pystan_mix.engine.toolchain import Toolchain, cache_root, find_toolchain
+from pystan_mix.engine.toolchain import Toolchain, cache_root, find_toolchain, make_once
 
 # cmdstanpy changes the working directory and reads os.environ while it compiles, so a child
 # process does it. Its input closes when we stop, however we stop, and it then ends make and the
@@ -49,22 +46,14 @@ class Program:
     def executable(self) -> Path:
         """Return the compiled program, building it on first use."""
         toolchain = find_toolchain()
-        key = hashlib.sha256(
-            repr((_sources(self), _COMPILE, toolchain, platform.machine())).encode()
-        )
+        recipe = repr((_sources(self), _COMPILE, toolchain, platform.machine()))
+        key = hashlib.sha256(recipe.encode())
         folder = cache_root() / "programs" / f"{self.name}-{key.hexdigest()[:16]}"
-        complete = folder / "complete"
-        if not complete.exists():
-            folder.parent.mkdir(exist_ok=True)
-            with FileLock(f"{folder}.lock"):
-                if not complete.exists():
-                    self._compile(toolchain, folder)
-                    complete.touch()
+        make_once(folder, partial(self._compile, toolchain))
         return folder / self.name
 
     def _compile(self, toolchain: Toolchain, folder: Path) -> None:
         print(f"Compiling {self.name}.stan (once; about half a minute).", file=sys.stderr)
-        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         for name, content in _sources(self).items():
             (folder / name).write_bytes(content)

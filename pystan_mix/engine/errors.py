@@ -2,7 +2,13 @@
 
 
 class StanError(RuntimeError):
-    """CmdStan could not be provisioned, could not compile a program, or failed while running."""
+    """CmdStan could not be provisioned, could not compile a program, or failed while running.
+
+    It is a `RuntimeError`. Its message gives the cause, in CmdStan's words where it has any.
+
+    Args:
+        *args: The message, as for any exception.
+    """
 
 
 def exit_on_signal(number: int, _frame: object) -> None:

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-_MOST_BYTES = 1e9  # past this, launches are repeated and not kept
+_MOST_BYTES = 1e9  # spares the disk: a resumed run repeats the launches past this
 
 
 class Journal:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 import joblib
@@ -45,23 +45,28 @@ def dask_client() -> Any | None:
     try:
         distributed.get_worker()
     except ValueError:
-        try:
+        with suppress(ValueError):
             return distributed.default_client()
-        except ValueError:
-            pass
     return None
 
 
 def parallel_map(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    n_jobs: int | None = -1,
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = -1
 ) -> list[Result]:
     """Return `function` of each item, in order.
 
     Locally the work runs in `n_jobs` threads, which suits tasks that wait for CmdStan or BLAS.
     Under a `dask.distributed` client it runs on the workers, and the tasks of a worker that is
     lost are run again; so `function` must be picklable and draw only from its own seed.
+
+    Args:
+        function: Takes one item. An exception that it raises is raised here.
+        items: The values to call it with.
+        n_jobs: The number of local threads, as in joblib: -1 is one for each core. A Dask client
+            ignores it.
+
+    Returns:
+        The results, one for each item, in the order of `items`.
     """
     if client := dask_client():
         futures = [client.submit(function, item, pure=False) for item in items]

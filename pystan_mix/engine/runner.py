@@ -8,16 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from pystan_mix.engine.errors import StanError, exit_on_signal
 from pystan_mix.engine.journal import current_journal
-from pystan_mix.engine.parallel import dask_client, parallel_map
+from pystan_mix.engine.parallel import Item, Result, dask_client, parallel_map
 from pystan_mix.engine.progress import Advance, progress_bar
 from pystan_mix.engine.scratch import Scratch
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _CONSOLE = "console.txt"
 
 

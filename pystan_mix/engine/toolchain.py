@@ -7,6 +7,7 @@ import shutil
 import stat
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from filelock import FileLock
 from pystan_mix.engine import download
 from pystan_mix.engine.errors import StanError
 
-_SERIES = "2.39"
+_SERIES = "2.39"  # pinned, so that every user's download is the same release of Stan
 _OLDEST = (2, 37)  # what cmdstanpy 2 supports
 
 
@@ -77,6 +78,19 @@ def _private_stand_in(root: Path) -> Path:
     return folder
 
 
+def make_once(folder: Path, make: Callable[[Path], None]) -> None:
+    """Have `make` create a folder of the cache, under a lock, unless it is already complete."""
+    complete = folder / "complete"
+    if not complete.exists():
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not complete.exists():
+                # A conda prefix's path is written into its files, so it cannot be staged elsewhere.
+                shutil.rmtree(folder, ignore_errors=True)
+                make(folder)
+                complete.touch()
+
+
 def find_toolchain() -> Toolchain:
     """Return the CmdStan that `CMDSTAN` names, or else ours, provisioning it on first use."""
     if sys.platform == "win32":
@@ -87,12 +101,7 @@ def find_toolchain() -> Toolchain:
     if given := os.environ.get("CMDSTAN"):
         return _inspect(Path(given).expanduser().resolve())
     prefix = cache_root() / f"cmdstan-{_SERIES}"
-    complete = prefix / "complete"
-    if not complete.exists():
-        with FileLock(f"{prefix}.lock"):
-            if not complete.exists():
-                _provision(prefix)
-                complete.touch()
+    make_once(prefix, _provision)
     return _inspect(prefix / "bin" / "cmdstan")
 
 
@@ -114,8 +123,6 @@ def _provision(prefix: Path) -> None:
         "(once; about 200 MB, 1.1 GB unpacked).",
         file=sys.stderr,
     )
-    # The prefix's path is written into its files, so it cannot be staged elsewhere and renamed.
-    shutil.rmtree(prefix, ignore_errors=True)
     try:
         download.run_until_interrupted(_install(prefix))
     except Exception as error:  # rattler's exceptions share no narrower base class
