@@ -18,8 +18,8 @@ from .layout import HEAD_ROWS, Row, SheetRow, TotalsRow, holds_values
 from .names import find_name
 
 MAX_SHEET_ROWS = 1_048_576  # as in a spreadsheet
-MAX_UNPACKED_BYTES = 1e9
-_CHUNK_BYTES = 1 << 24
+MAX_UNPACKED_BYTES = 1e9  # a small archive can unpack to more than memory holds
+_CHUNK_BYTES = 1 << 24  # of a sheet's XML, which is searched without being held whole
 _MERGED = re.compile(rb"mergeCell ref=[\"']([A-Z0-9:]+)")
 _COLUMN_RANGE = r"\$?{0}\$?\d+:\$?{0}\$?\d+"
 
@@ -57,12 +57,15 @@ def sheet_rows(path: Path, name: str | None, verbatim: bool) -> Iterator[Row]:
             archive = stack.enter_context(zipfile.ZipFile(path))
             extras = _scan(path, archive)
             sheets = {sheet.title: sheet for sheet in book(stack, results=True).worksheets}
+            parts = _sheet_parts(path)
 
             def rows(title: str) -> Iterator[Row]:
-                part = sheets[title]._worksheet_path
+                part = parts[title]
                 formulas = book(stack, results=False)[title] if extras[part].has_formulas else None
                 found = _rows(sheets[title], formulas, _zeros_stand_in(archive), verbatim)
-                return _marked(_unmerged(found, extras[part].merged), _totals_rows(archive, part))
+                totals = _totals_rows(archive, part)
+                numbered = enumerate(_unmerged(found, extras[part].merged), 1)
+                return (TotalsRow(row) if number in totals else row for number, row in numbered)
 
             if name is None:
                 visible = [title for title in sheets if sheets[title].sheet_state == "visible"]
@@ -73,6 +76,17 @@ def sheet_rows(path: Path, name: str | None, verbatim: bool) -> Iterator[Row]:
         raise ValueError(
             f"{path} is not a whole .xlsx workbook ({error}). Save it again as .xlsx or as CSV."
         ) from error
+
+
+def _sheet_parts(path: Path) -> dict[str, str]:
+    """Return where each sheet's XML is in the archive, by the sheet's title."""
+    from openpyxl.reader.excel import ExcelReader
+
+    with path.open("rb") as file:
+        reader = ExcelReader(file, keep_links=False)
+        reader.read_manifest()
+        reader.read_workbook()
+        return {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
 
 
 def _scan(path: Path, archive: zipfile.ZipFile) -> dict[str, _Extras]:
@@ -186,7 +200,3 @@ def _totals_rows(archive: zipfile.ZipFile, part: str) -> set[int]:
         for table in tables
         for above in range(min(int(table.get("totalsRowCount", 0)), HEAD_ROWS))
     }
-
-
-def _marked(rows: Iterator[Row], totals: set[int]) -> Iterator[Row]:
-    return (TotalsRow(row) if n in totals else row for n, row in enumerate(rows, 1))
