@@ -14,6 +14,7 @@ MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
+MISSING_ARRAY = pa.array(MISSING, pa.large_string())
 # Among numbers or dates these are gaps too, but in a category "None" or "-" can be a real level.
 _PLACEHOLDER = re.compile(
     r"[-‐–—−.?*#_/]+|none|nil|missing|unknown|n\.?d\.?|n/d|no data|not available"
@@ -40,6 +41,11 @@ def is_gap(cell: str) -> bool:
 def plain(cell: str) -> str:
     """Return a cell without the typography that does not change a number or a date."""
     return cell if cell.isascii() and "\0" not in cell else cell.translate(_PLAIN).strip()
+
+
+def casts_to_text(kind: pa.DataType) -> bool:
+    """Tell whether a cast gives each cell as typed. Whole numbers may be too long for floats."""
+    return pa.types.is_large_string(kind) or pa.types.is_string(kind) or pa.types.is_integer(kind)
 
 
 class Cells:

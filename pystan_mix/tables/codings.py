@@ -12,6 +12,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from pystan_mix.words import counted
+
 from .cells import Cells, is_missing
 from .dates import Dates
 from .names import fold, listed
@@ -220,8 +222,7 @@ def _evenly(low: float, high: float, points: int) -> np.ndarray:
 
 
 def _rows(flags: np.ndarray) -> str:
-    count = np.count_nonzero(flags)
-    return "1 row" if count == 1 else f"{count:,} rows"
+    return counted(int(flags.sum()), "row")
 
 
 def _outside(numbers: np.ndarray, low: float, high: float) -> list[str]:

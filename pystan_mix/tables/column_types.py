@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import MISSING, Cells, is_gap, is_missing
+from .cells import MISSING_ARRAY, Cells, casts_to_text, is_gap, is_missing
 from .codings import Category, Coding, Date, Number, Unscaled
 from .dates import Dates, fits_pattern, looks_like_date
 from .encoder import Encoder
@@ -20,7 +20,6 @@ from .origin import Origin, Spelling
 from .quantities import Quantities, read_quantity
 from .values import describe_cell
 
-_NO_VALUE = pa.array(MISSING, pa.large_string())
 _GLANCE_ROWS = 100  # from which a column is seen to be no numbers, without reading all of it
 
 
@@ -148,7 +147,7 @@ class ColumnTypes:
         elif how.kind == "pattern":
             cells = _in_iso(cells, Dates.of(cells, spelt.spelling, spelt.year))
         # Among labels that were asked for as such, "NA" is one more.
-        blank = _NO_VALUE[: None if how.kind in ("number", "date", "text") else 1]
+        blank = MISSING_ARRAY[: None if how.kind in ("number", "date", "text") else 1]
         gaps = pc.is_in(pc.utf8_lower(cells.text), blank)
         text = _series(pc.if_else(gaps, pa.scalar(None, cells.text.type), cells.text), rows)
         return text.astype("category") if how.kind == "category" else text
@@ -160,8 +159,7 @@ class ColumnTypes:
         return not len(cells.strays(unread))
 
     def _cells(self, column: pa.ChunkedArray) -> Cells:
-        is_text = pa.types.is_large_string(column.type) or pa.types.is_string(column.type)
-        if is_text or pa.types.is_integer(column.type):
+        if casts_to_text(column.type):
             cells = Cells(column.cast(pa.large_string()))
         else:
             cells = Cells.of(to_series(column))
@@ -171,9 +169,8 @@ class ColumnTypes:
         """Return floats, without the codes for missing values however spelt: -999 or -999.0."""
         floats = np.array(numbers, dtype=float)
         if self._options.missing:
-            codes = Quantities.of(Cells.of(self._options.missing)).values(
-                self._options.decimal or "."
-            )
+            decimal = self._options.decimal or "."
+            codes = Quantities.of(Cells.of(self._options.missing)).values(decimal)
             if numbers.dtype.kind == "f":
                 codes = codes.astype(numbers.dtype)  # -99.9 is another number in single precision
             floats[np.isin(numbers, codes)] = np.nan
@@ -194,11 +191,8 @@ def _numbers_in(cells: Cells) -> Quantities | None:
     if plain := Quantities.if_plain(cells):
         return plain
     first = cells.text[:_GLANCE_ROWS].to_pylist()
-    return (
-        Quantities.of(cells)
-        if all(is_gap(c) or read_quantity(c).is_number for c in first)
-        else None
-    )
+    numeric = all(is_gap(cell) or read_quantity(cell).is_number for cell in first)
+    return Quantities.of(cells) if numeric else None
 
 
 def _date_type(cells: Cells, spelling: str | None) -> _Type:

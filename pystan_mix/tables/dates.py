@@ -20,7 +20,7 @@ MONTH_AND_YEAR, DAY_AND_MONTH = "as a month and a year", "as a day and a month"
 SEVERAL_ZONES = "several"
 
 _USUAL_CENTURY = 1950  # two-digit years fall in the hundred years from this one
-_YEAR_OF_NONE = 2000  # has every day and month
+_YEAR_OF_NONE = 2000  # for a date without one: a leap year, so that 29 February exists
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {"sept": 9} | {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, None)
@@ -105,12 +105,11 @@ class Dates:
         first_year = _first_year([day[0] for day in days if day]) if year is None else year - 50
         pairs = list(zip(read, days, strict=True))
         ticks = [_ticks(each, day, first_year) if each and day else _NAT for each, day in pairs]
+        in_doubt = [bool(each and each.days and not day and not order) for each, day in pairs]
         return cls(
             np.array(ticks, np.int64).view("datetime64[us]")[cells.codes],
             np.array([each.offset if each else nan for each in read], float)[cells.codes],
-            np.array([bool(each and each.days and not day and not order) for each, day in pairs])[
-                cells.codes
-            ].astype(bool),
+            np.array(in_doubt, bool)[cells.codes],
             pattern or order,
         )
 

@@ -22,8 +22,9 @@ from .layout import Row
 from .options import TableOptions
 from .quantities import read_quantity
 
-_DIALECT_SAMPLE = 1 << 14  # characters
-_ENCODINGS = ("utf-8", "windows-1252")
+_DIALECT_SAMPLE = 1 << 14  # characters; few, as the sniffer parses them once for each dialect
+_ENCODINGS = ("utf-8", "windows-1252")  # in this order, as almost any bytes pass for the second
+_DAMAGE = (EOFError, OSError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def _only_member(path: Path) -> IO[bytes]:
@@ -52,14 +53,7 @@ def _unpacked(path: Path, signature: bytes) -> Iterator[IO[bytes]]:
     try:
         with unpack(path) if unpack else path.open("rb") as file:
             yield file
-    except (
-        EOFError,
-        OSError,
-        RuntimeError,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} cannot be read to its end ({error}). Copy it again.") from error
 
 

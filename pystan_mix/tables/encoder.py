@@ -17,9 +17,11 @@ from .names import find_column, listed, name_key, unique_names
 from .origin import Origin, Spelling
 from .scaling import Scaling
 
-MAX_COLUMNS = 5_000  # of the table, and of the encoded matrix
+# Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
+MAX_COLUMNS = 5_000
 
 Style = Literal["box", "standard", "none"]
+# Saved only when set, so that a model without them is written as in earlier formats.
 _WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
 
 
@@ -37,7 +39,8 @@ class Column:
 class Encoder:
     """Turns tables into matrices. Make one with `fit` or `from_json`.
 
-    `sep` is the training file's separator, and `notes` say which of its rows were left out.
+    `codings` has each column's coding by name, `sep` is the training file's separator, and `notes`
+    say which of its rows were left out.
     """
 
     def __init__(
@@ -47,7 +50,7 @@ class Encoder:
         sep: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self._codings = {name: coding for name, coding, _ in inputs}
+        self.codings = {name: coding for name, coding, _ in inputs}
         self.by_name, self.sep, self.notes = by_name, sep, tuple(notes)
         columns: list[Column] = []
         output_names: list[str] = []
@@ -94,7 +97,7 @@ class Encoder:
         matrix = np.empty((len(frame), self.width))
         remarks = []
         for column in self.columns:
-            coding = self._codings[column.name]
+            coding = self.codings[column.name]
             if not isinstance(coding, Dropped):
                 outputs, found = coding.encode(frame[column.name])
                 for position, output in zip(column.outputs, outputs, strict=True):
@@ -111,8 +114,8 @@ class Encoder:
         The values are all the levels of a category. Otherwise they are evenly spaced and leave
         out wild values, which would push the rest of a curve into a corner.
         """
-        name = find_column(self._codings, name)
-        coding = self._codings[name]
+        name = find_column(self.codings, name)
+        coding = self.codings[name]
         if isinstance(coding, Dropped):
             raise ValueError(f"Column {name!r} was dropped, so it has no effect to show.")
         values = coding.grid(points)
@@ -120,7 +123,7 @@ class Encoder:
 
     def encode_column(self, name: str, values: np.ndarray) -> np.ndarray:
         """Return the outputs for some values of one column, which must not be a dropped one."""
-        coding: Any = self._codings[name]
+        coding: Any = self.codings[name]
         dtype = "category" if isinstance(coding, Category) else None
         return np.column_stack(coding.encode(pd.Series(values, name=name, dtype=dtype))[0])
 
@@ -130,7 +133,7 @@ class Encoder:
         columns = [
             {"name": column.name, "note": column.note, "coding": tags[type(coding)]}
             | _set_fields(asdict(coding))
-            for column, coding in zip(self.columns, self._codings.values(), strict=True)
+            for column, coding in zip(self.columns, self.codings.values(), strict=True)
         ]
         whole = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
         return json.dumps(_set_fields(whole), allow_nan=False)
@@ -152,9 +155,9 @@ class Encoder:
         if self.by_name:
             stands_for = self._stands_for(names)
         else:
-            pairs = zip(names, self._codings, strict=False)
+            pairs = zip(names, self.codings, strict=False)
             stands_for = dict(pairs) if len(names) == len(self.columns) else {}
-        found = {name: self._codings[own] for name, own in stands_for.items()}
+        found = {name: self.codings[own] for name, own in stands_for.items()}
         return {name: coding for name, coding in found.items() if not isinstance(coding, Dropped)}
 
     def lacking(self, names: Sequence[str]) -> list[str]:
@@ -164,7 +167,7 @@ class Encoder:
 
     def levels(self) -> set[str]:
         """Return the levels of all the categories."""
-        categories = (coding for coding in self._codings.values() if isinstance(coding, Category))
+        categories = (coding for coding in self.codings.values() if isinstance(coding, Category))
         return {level for category in categories for level in category.levels}
 
     def align(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
@@ -176,10 +179,11 @@ class Encoder:
                     f"X has {frame.shape[1]} features, but the model is expecting "
                     f"{len(self.columns)} features as input. Pass the training columns, in order."
                 )
-            if not self.by_name and {*map(type, self._codings.values())} <= {Number, Dropped}:
+            numeric = not self.by_name and {*map(type, self.codings.values())} <= {Number, Dropped}
+            if numeric and isinstance(X, np.ndarray) and X.dtype.kind in "mM":
                 # Formats 1 and 2 took an array of dates for its count of ticks.
-                frame = as_frame(X.astype(float)) if _holds_times(X) else frame
-            return frame.set_axis(list(self._codings), axis=1)
+                frame = as_frame(X.astype(float))
+            return frame.set_axis(list(self.codings), axis=1)
         if absent := self.lacking(names := list(frame.columns)):
             raise ValueError(
                 f"The table lacks {listed(absent)}, which the model needs. Add or rename the "
@@ -189,7 +193,7 @@ class Encoder:
 
     def _stands_for(self, names: Sequence[str]) -> dict[str, str]:
         # A column that has one input's exact name never stands in for another: x is not X.
-        found = {name: name for name in names if name in self._codings}
+        found = {name: name for name in names if name in self.codings}
         spare = defaultdict(list)
         for name in names:
             if name not in found:
@@ -207,10 +211,6 @@ def check_columns(count: int) -> None:
             f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Choose some with "
             "--features."
         )
-
-
-def _holds_times(X: Any) -> bool:
-    return isinstance(X, np.ndarray) and X.dtype.kind in "mM"
 
 
 def _set_fields(fields: dict[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,11 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
+from pystan_mix.words import counted
+
 from .cells import Cells, is_gap, is_missing
 from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled, spelling_key
-from .dates import Dates, looks_like_date
+from .dates import DAY_FIRST, Dates, looks_like_date
 from .durations import duration_spelling, is_duration
 from .names import fold, listed
 from .origin import Spelling
@@ -19,10 +21,10 @@ from .quantities import FEW_MEASUREMENTS, Quantities, read_quantity
 from .scaling import Scaling, log_knee, on_log_scale, varies
 from .values import is_dated, to_durations, to_labels, to_numbers, to_seconds
 
-MAX_LEVELS = 500
+MAX_LEVELS = 500  # of a category, since each level takes a column of the dense matrix
 # Up to this many distinct values, a column that repeats some of them is a grouping, not an ID.
 FEW_LEVELS = 20
-_JUDGED_VALUES = 2000  # distinct ones, from which the kind of a column of text is told
+_JUDGED_VALUES = 2000  # distinct ones tell a text column's kind; each is parsed in Python
 _MOST_UNITS = 4  # more than these around the numbers, and they are codes or addresses
 
 _ID_NAME = re.compile(
@@ -89,11 +91,7 @@ def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
             spelt = Spelling(quantities.decimal(spelt.spelling), unit)
             return _number(values, style, spelt, ", read from text")
     timed, dated = those(is_duration), those(looks_like_date)
-    if (
-        timed.all()
-        and dated.any()
-        and np.isnat(Dates.of(Cells.of(judged), "day first").times).any()
-    ):
+    if timed.all() and dated.any() and np.isnat(Dates.of(Cells.of(judged), DAY_FIRST).times).any():
         return _duration(values, style, None)  # 18.00.00 has the shape of a date
     if mostly(dated):
         return _date(values, style, spelt)
@@ -177,7 +175,7 @@ def _quantity(
     scaling = Scaling.fit(placed, box=style == "box")
     notes = [describe(low, high)] + ["on a log scale"] * (knee > 0)
     if wild := int(((placed < scaling.core_low) | (placed > scaling.core_high))[~missing].sum()):
-        notes.append(f"{wild:,} extreme value{'s' * (wild > 1)} pulled in")
+        notes.append(f"{counted(wild, 'extreme value')} pulled in")
     if gaps:
         notes.append(f"{gaps:,} missing, filled with the median and flagged")
     coding = replace(blank, scaling=scaling, fill=fill, indicator=gaps > 0, knee=knee)
@@ -194,7 +192,7 @@ def _category(counts: Mapping[str, int], rows: int, name: object) -> Inferred:
             "Group the rare levels, or leave the column out with --drop."
         )
     levels = sorted(counts, key=lambda level: (fold(level), level))
-    note = f"{len(levels)} level{'s' * (len(levels) > 1)}: {listed(levels)}"
+    note = f"{counted(len(levels), 'level')}: {listed(levels)}"
     return Category(levels, gaps > 0), note + (f"; {gaps:,} missing, flagged" if gaps else "")
 
 

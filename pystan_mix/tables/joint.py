@@ -27,8 +27,8 @@ class JointEncoder(Encoder):
         self.width = edges[-1]
         first = self._encoders[0]
         self.by_name, self.sep, self.notes = first.by_name, first.sep, first.notes
-        self._codings = first._codings | {
-            column.name: encoder._codings[column.name]
+        self.codings = first.codings | {
+            column.name: encoder.codings[column.name]
             for encoder in reversed(self._encoders)
             for column in encoder.columns
             if column.outputs

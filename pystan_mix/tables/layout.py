@@ -17,10 +17,10 @@ from .quantities import read_quantity
 
 Row = list[str]
 
-HEAD_ROWS = 200  # the header is looked for among this many rows
+HEAD_ROWS = 200  # searched for the header: room for titles above it, and for data below
+_HEAD_CELLS = 20_000  # each is parsed in Python, so fewer of those rows are judged if they are wide
 MAX_FILE_COLUMNS = 16_384  # as in a spreadsheet
 
-_HEAD_CELLS = 20_000  # of those rows, fewer are judged if they are wide
 _PREAMBLE = re.compile(r"#.+|```.*|.*:")
 _FOOTNOTE = re.compile(r"```|[#*] .*|(source|note)s?:.*")
 _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
@@ -228,10 +228,8 @@ def _header_row(head: _Head) -> int:
 def _in_two_rows(head: _Head, main: int) -> Iterator[tuple[list[str], int]]:
     """Give the names joined to a row of words below or above: only those that need it, then all."""
     others = []
-    if (
-        main + 1 < len(head.rows)
-        and (head.worded[main + 1] & head.numeric(slice(main + 2, None))).any()
-    ):
+    numeric = head.numeric(slice(main + 2, None))
+    if main + 1 < len(head.rows) and (head.worded[main + 1] & numeric).any():
         others.append(main + 1)
     if main and head.filled[main - 1, 1:].any():  # a first cell alone is a title
         others.append(main - 1)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import MISSING, Cells, plain
+from .cells import MISSING_ARRAY, Cells, plain
 
 # With no more values than this, "5 mg" and "10 mg" are better taken as levels.
 FEW_MEASUREMENTS = 5
@@ -33,7 +33,6 @@ _PARTS = re.compile(
 _UNIT_BEFORE = re.compile(r"[^\W\d_]{0,5}\.?")
 _UNIT_AFTER = re.compile(r"(?:[^\W\d_]|[°℃℉‰\"'″′\u3380-\u33df]|/ ?[^\W\d_])[^\s]*(?: \D\S*){0,2}")
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
-_NO_VALUE = pa.array(MISSING, pa.large_string())
 
 
 class Quantity(NamedTuple):
@@ -238,7 +237,7 @@ class Quantities:
 def _floats(text: pa.Array) -> np.ndarray | None:
     # A cast goes through the whole column even if its first cell fails.
     for part in (text[:20], text) if len(text) > 1000 else (text,):
-        empty = pc.is_in(pc.ascii_lower(part), _NO_VALUE)
+        empty = pc.is_in(pc.ascii_lower(part), MISSING_ARRAY)
         try:
             numbers = pc.if_else(empty, pa.scalar(None, part.type), part).cast(pa.float64())
         except pa.ArrowInvalid:

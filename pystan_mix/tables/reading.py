@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .cells import Cells
+from .cells import Cells, casts_to_text
 from .column_types import ColumnTypes
 from .encoder import Encoder
 from .frames import to_series
@@ -22,7 +22,8 @@ from .observations import SummaryFinder
 from .options import TableOptions
 from .sources import Source, open_source
 
-SETTLING_ROWS = 20_000  # `read_blocks` takes the column types from this many rows
+# `read_blocks` cannot hold the whole file, so it takes the column types from this many rows.
+SETTLING_ROWS = 20_000
 
 Watch = Callable[[pa.Table], None]  # sees each batch as it is read, and may refuse the file
 
@@ -41,7 +42,7 @@ def read_table(
     For prediction, `trained` settles how each column is read.
     """
     source = open_source(Path(path), options, trained)
-    raw, rows = _whole(source, trained, watch)
+    raw, rows = next(_observed_parts(source, watch=watch, trained=trained))
     return ColumnTypes(raw, options, source.origin, trained).convert(raw, rows)
 
 
@@ -53,7 +54,8 @@ def read_text_columns(
     trained: Encoder | None = None,
 ) -> pd.DataFrame:
     """Read some columns of the rows that `read_table` gives, with each cell as it was typed."""
-    raw, rows = _whole(open_source(Path(path), options, trained, verbatim=True), trained, None)
+    source = open_source(Path(path), options, trained, verbatim=True)
+    raw, rows = next(_observed_parts(source, trained=trained))
     names = [find_column(raw.column_names, name) for name in split_names(names, raw.column_names)]
     return pd.DataFrame({name: _as_typed(raw[name]) for name in names}, rows)
 
@@ -66,7 +68,7 @@ def read_blocks(
         raise ValueError(f"A block cannot have {rows} rows. Ask for at least 1.")
     source = open_source(Path(path), options)
     size = rows * -(-SETTLING_ROWS // rows)
-    parts = _observed_parts(source, _watched(source.batches, watch), size)
+    parts = _observed_parts(source, size, watch)
     first = next(parts)
     types = ColumnTypes(first[0], options, source.origin, None)
     for raw, numbers in chain([first], parts):
@@ -74,29 +76,18 @@ def read_blocks(
         yield from (frame.iloc[k : k + rows] for k in range(0, max(len(frame), 1), rows))
 
 
-def _watched(batches: Iterator[pa.Table], watch: Watch | None) -> Iterator[pa.Table]:
-    for batch in batches:
-        if watch:
-            watch(batch)
-        yield batch
-
-
-def _whole(
-    source: Source, trained: Encoder | None, watch: Watch | None
-) -> tuple[pa.Table, pd.Index]:
-    return next(_observed_parts(source, _watched(source.batches, watch), None, trained))
-
-
 def _observed_parts(
-    source: Source, batches: Iterator[pa.Table], size: int | None, trained: Encoder | None = None
+    source: Source,
+    size: int | None = None,
+    watch: Watch | None = None,
+    trained: Encoder | None = None,
 ) -> Iterator[tuple[pa.Table, pd.Index]]:
     """Give the ordinary rows, about `size` at a time or else all at once, and their numbers."""
     finder, start = None, 0
-    for part, last in _regroup(batches, size):
+    for part, last in _regroup(source.batches, size, watch):
         if finder is None:
-            finder = SummaryFinder(
-                part, trained.codings_for(part.column_names) if trained else None
-            )
+            known = trained.codings_for(part.column_names) if trained else None
+            finder = SummaryFinder(part, known)
         observed = finder.observed(part, start, whole_table=last and not start)
         rows = pd.RangeIndex(start, start := start + len(part))
         if last:
@@ -108,11 +99,15 @@ def _observed_parts(
             yield part.filter(observed), rows[:count] if observed[:count].all() else rows[observed]
 
 
-def _regroup(batches: Iterator[pa.Table], size: int | None) -> Iterator[tuple[pa.Table, bool]]:
+def _regroup(
+    batches: Iterator[pa.Table], size: int | None, watch: Watch | None
+) -> Iterator[tuple[pa.Table, bool]]:
     """Give tables of `size` rows, and whether each is the last. That is never just a few rows."""
     held: list[pa.Table] = []
     count = 0
     for batch in batches:
+        if watch:
+            watch(batch)
         held.append(batch)
         count += len(batch)
         while size and count > 1.05 * size:
@@ -123,11 +118,8 @@ def _regroup(batches: Iterator[pa.Table], size: int | None) -> Iterator[tuple[pa
 
 
 def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
-    kind = column.type
-    if pa.types.is_integer(kind) or pa.types.is_large_string(kind) or pa.types.is_string(kind):
-        text = column.cast(pa.large_string()).fill_null(
-            ""
-        )  # whole numbers may be too long for floats
+    if casts_to_text(column.type):
+        text = column.cast(pa.large_string()).fill_null("")
     else:
         text = Cells.of(to_series(column)).text
     return text.to_numpy(zero_copy_only=False)

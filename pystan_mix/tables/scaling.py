@@ -46,14 +46,10 @@ class Scaling:
         positions = scaling(numbers)
         return replace(scaling, origin=float(positions.mean()), unit=float(positions.std()))
 
-    @property
-    def has_wild_values(self) -> bool:
-        return (self.low, self.high) != (self.core_low, self.core_high)
-
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
             position = _widths(numbers, self.core_low, self.core_low, self.core_high)
-            if self.has_wild_values:
+            if (self.low, self.high) != (self.core_low, self.core_high):  # some values are wild
                 seen = np.clip(numbers, self.low, self.high)
                 position = _widths(seen, self.core_low, self.core_low, self.core_high)
                 core = np.clip(position, 0.0, 1.0)

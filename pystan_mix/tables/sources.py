@@ -29,9 +29,9 @@ from .workbook import is_workbook, sheet_rows
 
 __all__ = ["MAX_FILE_COLUMNS", "Source", "open_source"]
 
-BATCH_CELLS = 200_000
-FOOTER_ROWS = 10
-ENCODING_SAMPLE_BYTES = 1 << 24
+BATCH_CELLS = 200_000  # bounds the memory of cells that are still Python strings
+FOOTER_ROWS = 10  # held back from each batch, as the last rows of a file may be notes
+ENCODING_SAMPLE_BYTES = 1 << 24  # large, as the first byte that is not ASCII may come late
 
 
 @dataclass(frozen=True)

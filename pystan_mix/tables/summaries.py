@@ -14,9 +14,9 @@ import numpy as np
 
 _ENOUGH = 6.0  # for a row that was not searched for; chance gives so much once in a thousand
 _CONTRADICTION = 2.0  # for a column that matches nothing, as a ratio in a total does not
-_LEVELS = 3  # of subtotals within totals
-_END_ROWS = 10
-_SAMPLE_ROWS = 5000
+_LEVELS = 3  # of subtotals within totals; each costs another pass over the rows
+_END_ROWS = 10  # room for a closing row of each statistic: sum, mean, extremes and those below
+_SAMPLE_ROWS = 5000  # bounds the sorting: a longer column's spread is judged from a sample
 _STATISTICS: tuple[Callable[..., Any], ...] = (  # beside the sum and the mean
     np.nanmedian,
     np.nanstd,
@@ -182,9 +182,8 @@ class Rows:
         middle, spread, step = self._shape
         chance = np.maximum(2 * miss, step) * spread / np.square(spread + np.abs(values - middle))
         for j, column in enumerate(self._sorted):
-            first, last = (
-                np.searchsorted(column, values[:, j], side) for side in ("left", "right")
-            )
+            first = np.searchsorted(column, values[:, j], "left")
+            last = np.searchsorted(column, values[:, j], "right")
             chance[:, j] = np.maximum(chance[:, j], (last - first - 1) / max(len(column), 1))
         # 1, 2, 3 and 1, 2, 4, 8 are sequences and not sums, and a repeat proves nothing.
         earlier, latest = self.values[above]
