@@ -13,7 +13,9 @@ _HOMES = {
     "Audit": "network.audit.results",
     "Coupling": "network.coupling.joint",
     "Curvature": "network.coupling.curvature",
-    "Diagnosis": "diagnostics.convergence",
+    "Diagnosis": "core.findings",
+    "ExtrapolationWarning": "tables.encoder",
+    "Finding": "core.findings",
     "NetworkRegressor": "estimators.network",
     "OnlineNetworkRegressor": "estimators.online",
     "Regret": "online.regret",
@@ -27,7 +29,8 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from pystan_mix.diagnostics.convergence import Diagnosis as Diagnosis
+    from pystan_mix.core.findings import Diagnosis as Diagnosis
+    from pystan_mix.core.findings import Finding as Finding
     from pystan_mix.engine.errors import StanError as StanError
     from pystan_mix.engine.parallel import parallel_map as parallel_map
     from pystan_mix.estimators.gp import TruncatedGPRegressor as TruncatedGPRegressor
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
     from pystan_mix.network.coupling.curvature import Curvature as Curvature
     from pystan_mix.network.coupling.joint import Coupling as Coupling
     from pystan_mix.online.regret import Regret as Regret
+    from pystan_mix.tables.encoder import ExtrapolationWarning as ExtrapolationWarning
 
 
 def __getattr__(name: str) -> Any:

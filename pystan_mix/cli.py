@@ -89,9 +89,12 @@ def fit(
 ) -> None:
     """Fit a table, and write the model, its report and a summary."""
     from pystan_mix.commands.fit import FitRequest, run_fit
-    from pystan_mix.commands.options import build_estimator, table_options
+    from pystan_mix.commands.options import build_estimator
+    from pystan_mix.tables import TableOptions
 
-    options = table_options(sep, decimal, encoding, sheet, date_format, categorical, missing)
+    options = TableOptions(
+        sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
+    )
     request = FitRequest(table, options, target, features or [], drop or [], out, resume, overwrite)
     estimator = build_estimator(model, assignments or [], seed)
     with _cluster(scheduler):
@@ -113,10 +116,12 @@ def predict(
     categorical: Categorical = None,
 ) -> None:
     """Print mean, sd, lower and upper for each row, as CSV."""
-    from pystan_mix.commands.options import table_options
     from pystan_mix.commands.predict import run_predict
+    from pystan_mix.tables import TableOptions
 
-    options = table_options(sep, decimal, encoding, sheet, date_format, categorical, missing)
+    options = TableOptions(
+        sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
+    )
     run_predict(model, table, options, level, keep or [])
 
 
@@ -140,6 +145,10 @@ def setup() -> None:
     from pystan_mix.commands.setup import run_setup
 
     run_setup()
+
+
+def _listed(*given: list[str] | None) -> list[Any]:
+    return [tuple(each or ()) for each in given]
 
 
 def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:

@@ -1,5 +1,6 @@
 """Checks of users' settings, shared by every layer. Each names the value and the cure."""
 
+import json
 import math
 from numbers import Integral, Real
 from typing import Any
@@ -95,3 +96,12 @@ def resolve_seed(random_state: Any) -> int:
 def stream(seed: int, *path: int) -> np.random.Generator:
     """Return the generator for one piece of work, whoever runs it and in whatever order."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
+
+
+def as_json(value: Any) -> Any:
+    """Return `value` as it would come back from a saved header: arrays and tuples as lists."""
+    return json.loads(json.dumps(value, default=_as_list))
+
+
+def _as_list(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)

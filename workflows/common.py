@@ -1,12 +1,14 @@
 """What the workflows share: arguments, the benchmark tables and their splits, and output."""
 
 import argparse
+import hashlib
 import json
 import multiprocessing
 import resource
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+import pystan_mix
+from pystan_mix.engine.build import stan_folder
 
 matplotlib.use("Agg")
 matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
@@ -86,12 +91,19 @@ def score(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     }
 
 
+@cache
+def sources_hash() -> str:
+    """Return a name for this version of the code, so that no result outlives what measured it."""
+    files = [*Path(pystan_mix.__file__).parent.rglob("*.py"), *stan_folder().rglob("*.*")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:12]
+
+
 def remembered(out: Path, key: str, measure: Callable[[], Any]) -> Any:
     """Return `measure()`, or its stored result, so that a stopped workflow goes on where it was.
 
     Timings that are compared must come from one run: delete `out` before a new comparison.
     """
-    path = out / "parts" / f"{key}.json"
+    path = out / "parts" / sources_hash() / f"{key}.json"
     if not path.exists():
         text = json.dumps(measure(), default=lambda value: value.tolist())
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Turn the command line's words into table options and an estimator."""
+"""Turn the command line's words into an estimator."""
 
 import ast
 import difflib
@@ -8,23 +8,8 @@ from typing import Any
 from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.registry import MODELS
 from pystan_mix.settings import check_choice
-from pystan_mix.tables import TableOptions
 
 _WORDS = {"true": True, "false": False, "none": None}
-
-
-def table_options(
-    sep: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    date_format: str | None,
-    categorical: list[str] | None,
-    missing: list[str] | None,
-) -> TableOptions:
-    return TableOptions(
-        sep, decimal, encoding, sheet, date_format, tuple(categorical or ()), tuple(missing or ())
-    )
 
 
 def build_estimator(model: str, assignments: Iterable[str], seed: int | None) -> Regressor:

@@ -16,10 +16,10 @@ def run_predict(
 ) -> None:
     check_fraction("--level", level)
     estimator = load(model / "model.nc" if model.is_dir() else model)
-    missing = (*options.missing, *estimator._source.get("missing", ()))
-    date_format = options.date_format or estimator._source.get("date_format")
+    source, trained = estimator.posterior_.job.source, estimator.posterior_.encoder
+    missing = (*options.missing, *source.get("missing", ()))
+    date_format = options.date_format or source.get("date_format")
     options = replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
-    trained = estimator._encoder
     kept = (
         spreadsheet_safe(read_text_columns(table, keep, options, trained=trained)) if keep else None
     )

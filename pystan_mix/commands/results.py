@@ -10,12 +10,15 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from pystan_mix.estimators.base import Regressor
-from pystan_mix.estimators.network import NetworkRegressor
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.network.fitting import audited
+from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.report.canvas import label
-from pystan_mix.report.page import number
+from pystan_mix.report.layout import write_report
 from pystan_mix.storage.files import remove_drafts, replacing
+from pystan_mix.storage.saved import save
 from pystan_mix.tables.names import listed
+from pystan_mix.words import number
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
 
@@ -46,33 +49,27 @@ def claim_folder(out: Path) -> Iterator[None]:
 
 
 def write_results(
-    estimator: Regressor,
-    out: Path,
-    began: float,
-    *,
-    extra: dict[str, Any] | None = None,
+    fit: Posterior, out: Path, began: float, extra: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """Save the fit first, so that nothing later can lose it; then audit, report and summarise."""
-    estimator.save(out / MODEL)
+    save(out / MODEL, fit)
     for stale in (SUMMARY, REPORT):
         (out / stale).unlink(missing_ok=True)
     fit_seconds = time.perf_counter() - began
-    if isinstance(estimator, NetworkRegressor):
-        estimator.audit()
-        estimator.save(out / MODEL)
-    estimator.report(out / REPORT)
-    diagnosis = estimator.diagnose()
-    calibration = estimator._calibration()
-    columns = estimator._encoder.columns
+    if isinstance(fit, NetworkPosterior):
+        fit = audited(fit, fit.job.seed)
+        save(out / MODEL, fit)
+    write_report(fit, out / REPORT)
+    diagnosis, calibration, columns = fit.diagnosis, fit.checked.calibration, fit.encoder.columns
     summary = {
-        "estimator": type(estimator).__name__,
-        "target": estimator._target.name,
-        "rows_used": estimator._rows_used,
-        "rows_without_target": estimator._rows_dropped,
+        "estimator": fit.job.estimator,
+        "target": fit.target.name,
+        "rows_used": fit.rows_used,
+        "rows_without_target": fit.rows_dropped,
         "columns": {column.name: column.kind for column in columns},
         "column_notes": {column.name: column.note for column in columns},
-        "seed": estimator.seed_,
-        **estimator._summary(),
+        "seed": fit.job.seed,
+        **fit.summary(),
         "converged": diagnosis.converged,
         "convergence": str(diagnosis).splitlines()[0],
         "max_rhat": diagnosis.max_rhat,
@@ -80,7 +77,7 @@ def write_results(
         "calibrated": calibration.calibrated,
         "calibration": calibration.summary,
         "problems": [*diagnosis.problems, *calibration.problems],
-        "notes": [*estimator._encoder.notes, *diagnosis.notes],
+        "notes": [*fit.encoder.notes, *diagnosis.notes],
         **(extra or {}),
         "fit_seconds": round(fit_seconds, 1),
         "seconds": round(time.perf_counter() - began, 1),
@@ -91,17 +88,17 @@ def write_results(
 
 
 def print_summary(
-    estimator: Regressor, summary: dict[str, Any], out: Path, extra: dict[str, str] | None = None
+    fit: Posterior, summary: dict[str, Any], out: Path, extra: dict[str, str] | None = None
 ) -> None:
     rows = f"{summary['rows_used']:,} used"
     if summary["rows_without_target"]:
         rows += f"; {summary['rows_without_target']:,} without a target left out"
-    lines = [("Model", f"{estimator._title} for {summary['target']}"), ("Rows", rows)]
+    lines = [("Model", f"{fit.title} for {summary['target']}"), ("Rows", rows)]
     for kind, heading in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
         if names := [name for name, read in summary["columns"].items() if read == kind]:
             more = f", and {len(names) - 20:,} more" if len(names) > 20 else ""
             lines.append((heading, ", ".join(names[:20]) + more))
-    if logged := [column.name for column in estimator._encoder.columns if column.logarithmic]:
+    if logged := [column.name for column in fit.encoder.columns if column.logarithmic]:
         lines.append(("Log scale", f"{listed(logged, 20)}, for spanning many powers of ten"))
     lines += [
         ("Dropped", f"{name}: {summary['column_notes'][name]}")

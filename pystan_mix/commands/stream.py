@@ -9,16 +9,10 @@ from typing import Self
 import pandas as pd
 
 from pystan_mix.commands.fingerprint import Fingerprint
+from pystan_mix.core.job import Settings
 from pystan_mix.engine.progress import progress_bar
-from pystan_mix.estimators.gp import TruncatedGPRegressor
-from pystan_mix.gp.blocks import (
-    PARTITION_ROWS,
-    Partition,
-    Partitions,
-    Survey,
-    split_rows,
-    take_survey,
-)
+from pystan_mix.gp import blocks as gp
+from pystan_mix.gp.blocks import Partition, Partitions, Survey
 from pystan_mix.tables import Gauge, TableOptions, read_blocks
 from pystan_mix.tables.target_scale import read_target
 
@@ -33,47 +27,47 @@ class Streamed:
     survey: Survey
     partitions: Partitions
     fingerprint: str
+    target_name: str
 
     @classmethod
     def read(
         cls,
-        estimator: TruncatedGPRegressor,
+        settings: Settings,
         path: Path,
         options: TableOptions,
         split: Split,
         gauge: Gauge | None = None,
     ) -> Self:
-        """Make the first pass, unless the estimator's settings would be refused after it."""
-        estimator._check_settings()
+        """Make the first pass."""
 
         def blocks(watch: Gauge | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-            return map(split, read_blocks(path, options, PARTITION_ROWS, watch=watch))
+            return map(split, read_blocks(path, options, gp.PARTITION_ROWS, watch=watch))
 
         def partition(X: pd.DataFrame, y: pd.Series) -> Partition:
-            return X, read_target(y, len(X), missing_allowed=bool(estimator.scale))
+            return X, read_target(y, len(X), missing_allowed=settings["scale"])
 
         fingerprint = Fingerprint()
         first_pass = fingerprint.watch(blocks(gauge))
         X, y = next(first_pass)
         stamp = _stamp(path)
-        shown = estimator.progress and stamp[0] > _LARGE_BYTES
+        shown = settings["progress"] and stamp[0] > _LARGE_BYTES
         with progress_bar("Reading rows", None, shown=shown) as advance:
 
             def counted(X: pd.DataFrame, y: pd.Series) -> Partition:
                 advance(len(X))
                 return partition(X, y)
 
-            survey = take_survey((counted(*b) for b in chain([(X, y)], first_pass)), str(y.name))
+            survey = gp.take_survey(counted(*block) for block in chain([(X, y)], first_pass))
 
         def again() -> Iterator[Partition]:
             yield from (partition(*block) for block in blocks())
             if _stamp(path) != stamp:
                 raise ValueError(f"{path} changed while it was being read. Fit a copy of it.")
 
-        if len(survey.y) == survey.rows:  # the sample is the whole table
-            whole = split_rows(survey.X, survey.y, missing_allowed=False)
-            return cls(survey, whole, str(fingerprint))
-        return cls(survey, again, str(fingerprint))
+        whole = len(survey.sample) == survey.rows
+        return cls(
+            survey, gp.split_rows(survey.sample) if whole else again, str(fingerprint), str(y.name)
+        )
 
 
 def _stamp(path: Path) -> tuple[int, int]:

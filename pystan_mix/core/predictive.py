@@ -1,118 +1,177 @@
-"""Predictive distributions as mixtures of normals, a component per posterior draw."""
+"""The law of a new y at each row: a weighted mixture, with a component for each posterior draw."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtri
 
-_ROOT_TWO_PI = np.sqrt(2 * np.pi)
+from pystan_mix.core.family import Family, Values
 
 
-@dataclass(frozen=True)
-class Mixture:
-    """For each row, f is Normal(means, variances) in one component, and y adds that one's noise."""
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Components of one family. Arrays end in (row, component), or (1, component) if shared."""
 
-    means: np.ndarray  # (row, component)
-    noise: np.ndarray  # (component,), a standard deviation
-    variances: np.ndarray | None = None  # (row, component); None if f is known given the draw
-    weights: np.ndarray | None = None  # (component,), positive with sum 1; None if all are equal
+    family: Family
+    f: np.ndarray  # (output, row, component)
+    given: Values
+    weights: np.ndarray  # for each row, they sum to 1 over all the parts
+    # A closed form knows f only to within this sd, which is counted in the noise too.
+    doubt: np.ndarray | None = None
+
+    def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """Return the part with `change` applied to each of its arrays."""
+        given = {name: change(values) for name, values in self.given.items()}
+        doubt = None if self.doubt is None else change(self.doubt)
+        return type(self)(self.family, change(self.f), given, change(self.weights), doubt)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    """A mixture for each row, in the units of y. No row's answer depends on the other rows."""
+
+    parts: tuple[Part, ...]
+    even: bool = False  # the components are equally weighted draws, between which one interpolates
 
     @classmethod
-    def of(cls, parts: Sequence["Mixture"], shares: np.ndarray) -> "Mixture":
-        """Return the mixture of mixtures."""
-        variances = None
-        if any(part.variances is not None for part in parts):
-            variances = np.hstack(
-                [np.zeros_like(p.means) if p.variances is None else p.variances for p in parts]
-            )
-        weights = [
-            np.full(len(p.noise), share / len(p.noise)) if p.weights is None else share * p.weights
-            for p, share in zip(parts, shares, strict=True)
-        ]
-        means, noise = np.hstack([p.means for p in parts]), np.hstack([p.noise for p in parts])
-        return cls(means, noise, variances, np.hstack(weights))
+    def of(
+        cls,
+        family: Family,
+        f: np.ndarray,
+        given: Values,
+        weights: np.ndarray | None = None,
+        doubt: np.ndarray | None = None,
+    ) -> Self:
+        """Return a mixture of one family; without `weights`, an even one."""
+        each = np.full(f.shape[-1], 1 / f.shape[-1]) if weights is None else weights
+        part = Part(family, f, given, each, doubt).with_arrays(np.atleast_2d)
+        return cls((part,), even=weights is None)
 
-    def stretched(
-        self, factor: float, centre: np.ndarray | float, to: np.ndarray | float
-    ) -> "Mixture":
-        """Return the law of to + factor * (y - centre)."""
-        variances = None if self.variances is None else factor**2 * self.variances
-        means = to + factor * (self.means - centre)
-        return Mixture(means, factor * self.noise, variances, self.weights)
+    @classmethod
+    def pool(cls, members: Sequence["Predictive"], shares: np.ndarray) -> Self:
+        """Return the mixture of mixtures."""
+        pairs = zip(members, shares, strict=True)
+        return cls(tuple(replace(p, weights=s * p.weights) for m, s in pairs for p in m.parts))
+
+    @classmethod
+    def join(cls, blocks: Sequence["Predictive"]) -> Self:
+        """Return the rows of several one-part mixtures, one after another."""
+        parts = [block.parts[0] for block in blocks]
+
+        def joined(pick: Callable[[Part], np.ndarray]) -> np.ndarray:
+            whole = [pick(part) + np.zeros(part.f.shape[1:]) for part in parts]
+            return np.concatenate(whole, axis=-2)
+
+        given = {name: joined(lambda p, n=name: p.given[n]) for name in parts[0].given}  # type: ignore[misc]
+        return cls.of(parts[0].family, joined(lambda p: p.f), given, joined(lambda p: p.weights))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the mixtures of some rows."""
+
+        def taken(values: np.ndarray) -> np.ndarray:
+            return values if values.shape[-2] == 1 and len(self) > 1 else values[..., rows, :]
+
+        return type(self)(tuple(part.with_arrays(taken) for part in self.parts))
+
+    def reweighted(self, weights: np.ndarray) -> Self:
+        """Return a one-part mixture with other weights, (row, component)."""
+        return type(self)((replace(self.parts[0], weights=weights),))
+
+    def stretched(self, factor: float) -> Self:
+        """Return the law of mean + factor * (y - mean)."""
+        centre = self.mean()[:, None]
+
+        def stretch(part: Part) -> Part:
+            doubt = None if part.doubt is None else factor * part.doubt
+            given = {**part.given, "noise": factor * part.given["noise"]}
+            return replace(part, f=centre + factor * (part.f - centre), given=given, doubt=doubt)
+
+        return self if factor == 1 else type(self)(tuple(map(stretch, self.parts)))
+
+    def __len__(self) -> int:
+        return self.parts[0].f.shape[1]
 
     def mean(self) -> np.ndarray:
-        """Return the mean of f, and of y."""
-        return _average(self.means, self.weights)
+        """Return the mean of y."""
+        return self._average(lambda p: p.family.mean(p.f, p.given))
 
-    def std(self) -> np.ndarray:
+    def sd(self) -> np.ndarray:
         """Return the standard deviation of y."""
-        return _std(self.means, self._spreads(True), self.weights)
+        centre = self.mean()[:, None]
+        unit = self._average(lambda p: p.family.sd(p.f, p.given))[:, None]  # against overflow
+
+        def squares(p: Part) -> np.ndarray:
+            offsets, sds = p.family.mean(p.f, p.given) - centre, p.family.sd(p.f, p.given)
+            return np.square(offsets / unit) + np.square(sds / unit)
+
+        return unit[:, 0] * np.sqrt(self._average(squares))
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         """Return the log density of each row's y."""
-        spreads = self._spreads(True)
-        terms = -0.5 * np.square((y[:, None] - self.means) / spreads) - np.log(spreads)
-        if self.weights is not None:
-            return logsumexp(terms + np.log(self.weights), axis=1) - np.log(_ROOT_TWO_PI)
-        return logsumexp(terms, axis=1) - np.log(_ROOT_TWO_PI * self.means.shape[1])
+        with np.errstate(divide="ignore"):
+            terms = [
+                p.family.log_density(y[:, None], p.f, p.given) + np.log(p.weights)
+                for p in self.parts
+            ]
+        return logsumexp(np.hstack(terms), axis=1)
 
-    def interval(self, level: float, *, with_noise: bool) -> np.ndarray:
-        """Return the equal-tailed interval of y, or of f, as (row, 2)."""
-        tail = (1 - level) / 2
-        if self.variances is None and not with_noise:
-            method: Any = "linear" if self.weights is None else "inverted_cdf"
-            ends = [tail, 1 - tail]
-            return np.quantile(self.means, ends, axis=1, method=method, weights=self.weights).T
-        spreads = self._spreads(with_noise)
-        # By symmetry, so that the upper tail is as accurate as the lower.
-        lower = _quantile(self.means, spreads, self.weights, tail)
-        upper = -_quantile(-self.means, spreads, self.weights, tail)
-        return np.column_stack([lower, upper])
+    def tail(self, y: np.ndarray, upper: bool = False) -> np.ndarray:
+        """Return P(Y <= y) or, if `upper`, P(Y > y)."""
+        return self._average(lambda p: p.family.tail(y[:, None], p.f, p.given, upper))
 
-    def _spreads(self, with_noise: bool) -> np.ndarray:
-        if self.variances is None:
-            return np.broadcast_to(self.noise, self.means.shape)
-        return np.sqrt(np.maximum(self.variances + with_noise * self.noise**2, 1e-300))
+    def interval(self, level: float, of: str = "observation") -> np.ndarray:
+        """Return the equal-tailed interval of y, or of its "mean", as (row, 2)."""
+        tail, law = (1 - level) / 2, self
+        if of == "mean" and all(part.doubt is None for part in self.parts):
+            means = np.hstack([p.family.mean(p.f, p.given) for p in self.parts])
+            weights = np.hstack([p.weights[0] for p in self.parts])
+            how: Any = {} if self.even else {"method": "inverted_cdf", "weights": weights}
+            return np.quantile(means, [tail, 1 - tail], axis=1, **how).T
+        if of == "mean":
+            law = type(self)(tuple(map(_without_noise, self.parts)))
+        return np.column_stack([law.quantile(tail), law.quantile(tail, upper=True)])
+
+    def quantile(self, tail: float, upper: bool = False) -> np.ndarray:
+        """Find the y with so much in that tail, by Newton's method on the probit scale.
+
+        On that scale the distribution function is nearly linear. Each row stops by itself.
+        """
+        sign, law, scale = -1 if upper else 1, self, self.sd()
+        target = sign * ndtri(tail)
+        own = np.hstack([p.family.quantile(tail, p.f, p.given, upper) for p in self.parts])
+        low, high = own.min(axis=1), own.max(axis=1)
+        answer = np.clip(self.mean() + target * scale, low, high)
+        rows = np.arange(len(answer))
+        for _ in range(100):
+            at = answer[rows]
+            with np.errstate(all="ignore"):
+                probit = sign * ndtri(law.tail(at, upper))
+                slope = np.sqrt(2 * np.pi) * law.density(at) * np.exp(0.5 * probit**2)
+                newton = at - (probit - target) / slope
+            low, high = np.where(probit < target, at, low), np.where(probit < target, high, at)
+            inside = (newton >= low) & (newton <= high)
+            answer[rows] = np.where(inside, newton, low / 2 + high / 2)
+            # Convergence is quadratic, so the step from within 1e-4 ends within about 1e-8.
+            close = inside & (np.abs(probit - target) < 1e-4)
+            going = ~close & (high - low > 1e-13 * scale[rows])
+            if not going.any():
+                break
+            if not going.all():
+                rows, low, high, law = rows[going], low[going], high[going], law.take(going)
+        return answer
+
+    def density(self, y: np.ndarray) -> np.ndarray:
+        """Return the density of each row's y, which may underflow."""
+        return self._average(lambda p: np.exp(p.family.log_density(y[:, None], p.f, p.given)))
+
+    def _average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
+        return np.sum([np.einsum("rc,rc->r", values(p), p.weights) for p in self.parts], axis=0)
 
 
-def _average(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return values.mean(axis=1) if weights is None else np.einsum("rc,c->r", values, weights)
-
-
-def _std(means: np.ndarray, spreads: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    offsets = means - _average(means, weights)[:, None]
-    return np.sqrt(_average(np.square(offsets), weights) + _average(np.square(spreads), weights))
-
-
-def _quantile(
-    means: np.ndarray, spreads: np.ndarray, weights: np.ndarray | None, probability: float
-) -> np.ndarray:
-    """Solve F(x) = probability by Newton's method on the probit scale, where F is nearly linear.
-
-    Each row stops by itself, so its answer does not depend on the other rows.
-    """
-    target = ndtri(probability)
-    own = means + target * spreads
-    low, high = own.min(axis=1), own.max(axis=1)
-    scale = _std(means, spreads, weights)
-    answer = np.clip(_average(means, weights) + target * scale, low, high)
-    rows = np.arange(len(answer))
-    for _ in range(100):
-        at = answer[rows]
-        standard = (at[:, None] - means) / spreads
-        probit = ndtri(_average(ndtr(standard), weights))
-        with np.errstate(all="ignore"):
-            density = _average(np.exp(-0.5 * standard * standard) / spreads, weights)
-            newton = at - (probit - target) * np.exp(-0.5 * probit**2) / density
-        low, high = np.where(probit < target, at, low), np.where(probit < target, high, at)
-        inside = (newton >= low) & (newton <= high)
-        answer[rows] = np.where(inside, newton, (low + high) / 2)
-        # Convergence is quadratic, so the step from within 1e-4 ends within about 1e-8.
-        going = ~(inside & (np.abs(probit - target) < 1e-4)) & (high - low > 1e-13 * scale[rows])
-        if not going.any():
-            break
-        if not going.all():
-            rows, low, high, means, spreads = (a[going] for a in (rows, low, high, means, spreads))
-    return answer
+def _without_noise(part: Part) -> Part:
+    least = 1e-13 * part.given["noise"]  # a point, for all purposes but division
+    return replace(
+        part, given={"noise": np.maximum(least, 0 if part.doubt is None else part.doubt)}
+    )

@@ -1,1 +1,1 @@
-"""ArviZ's statistics, and the verdicts drawn from them. Takes DataTrees; knows no model."""
+"""ArviZ's statistics, and the verdicts drawn from them. Takes values, and knows no model."""

@@ -2,47 +2,23 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from pystan_mix.words import counted
+from pystan_mix.core.findings import Diagnosis, Finding, added
+from pystan_mix.words import counted, format_rhat
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
-MAX_DIVERGENT_SHARE = 0.01
-_FEWEST_DRAWS = 8
+MAX_RHAT, MIN_ESS = 1.01, 400  # as Vehtari et al. advise
+MAX_DIVERGENT_SHARE = 0.01  # the kinks of the ball's coordinates cause a few in any run
+_FEWEST_DRAWS = 8  # ArviZ needs 4 in each half of a chain
 # An automatic run aims inside the limits. Stopping at the first pass would favour lucky readings,
 # and predictions for other rows than the monitored ones would often miss.
 _AIMED_RHAT = 1.007
 _AIMED_ESS = 600
 # Beyond this the chains are in different places, rather than slow to cover one.
 _STUCK_RHAT = 1.2
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """Whether a fit's draws can be taken for the posterior.
-
-    `problems` holds a sentence with cause and cure for each thing to act on, and `notes` one for
-    each thing merely worth knowing. `max_rhat` and `min_ess` are None where they do not exist.
-    """
-
-    converged: bool
-    max_rhat: float | None
-    min_ess: float | None
-    problems: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        figures = []
-        if self.max_rhat is not None:
-            figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")
-        if self.min_ess is not None:
-            figures.append(f"least ESS {format_ess(self.min_ess)}")
-        verdict = "Converged" if self.converged else "NOT converged"
-        headline = f"{verdict}: {', '.join(figures)}." if figures else f"{verdict}."
-        return "\n".join([headline, *(f"- {problem}" for problem in self.problems)])
 
 
 @dataclass(frozen=True)
@@ -70,16 +46,6 @@ class Cures:
     divergent: str = "Give the chains a longer warmup."
 
 
-def format_rhat(value: float | None) -> str:
-    """Round upward, so that a value past the limit never prints as the limit."""
-    return "undefined" if value is None else f"{np.ceil(value * 1000 - 1e-9) / 1000:.3f}"
-
-
-def format_ess(value: float | None) -> str:
-    """Round downward, so that a value short of the limit never prints as the limit."""
-    return "undefined" if value is None else f"{int(value):,}"
-
-
 def mixing(draws: np.ndarray, *, tails: bool = True) -> Mixing:
     """Summarise draws of shape (chain, draw, ...). Without `tails`, both ESS are the bulk's."""
     import arviz_stats
@@ -105,60 +71,55 @@ def mixing_table(monitored: xr.DataTree) -> dict[str, Mixing]:
     return {str(name): mixing(values.to_numpy()) for name, values in monitored["posterior"].items()}
 
 
-def shortfall(monitored: xr.DataTree) -> float:
+def shortfall(table: dict[str, Mixing]) -> float:
     """Return the factor by which the run seems too short; 1 or less if it is long enough."""
     factors = []
-    for each in mixing_table(monitored).values():
+    for each in table.values():
         # R-hat - 1 falls in proportion to the length.
         rhat_factor = ((each.rhat or 1) - 1) / (_AIMED_RHAT - 1)
         factors.append(max(rhat_factor, _AIMED_ESS / each.ess) if each.ess else np.inf)
     return float(max(factors))
 
 
-def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
-    """Judge a DataTree whose posterior group holds identified quantities only.
+def diagnose(table: dict[str, Mixing], statistics: Any, cures: Cures) -> Diagnosis:
+    """Judge identified quantities, and the group "sample_stats".
 
-    Each variable's name is used in sentences, as in "the chains disagree about the noise".
+    Each quantity's name is used in sentences, as in "the chains disagree about the noise".
     """
-    table = mixing_table(monitored)
-    n_chains, n_draws = (monitored["posterior"].sizes[axis] for axis in ("chain", "draw"))
+    divergent = statistics["diverging"].to_numpy()
+    n_chains, n_draws = divergent.shape
     rhats = {name: each.rhat for name, each in table.items() if each.rhat is not None}
     sizes = {name: each.ess for name, each in table.items() if each.ess is not None}
-    problems, notes = [], []
+    findings, notes = [], []
+
+    def found(cause: str, cure: str, **figures: float) -> None:
+        findings.append(Finding("chains_disagree", "bad", cause, cure, figures))
 
     undefined = [
         name for name in table if name not in sizes or (n_chains > 1 and name not in rhats)
     ]
     if n_draws < _FEWEST_DRAWS:
-        problems.append(f"{counted(n_draws, 'draw')} per chain cannot be judged. {cures.short}")
+        found(f"{counted(n_draws, 'draw')} per chain cannot be judged.", cures.short)
     elif undefined:
-        problems.append(
-            f"R-hat and ESS are undefined for the {_listed(undefined)}: the draws are constant or "
-            f"not finite, so a chain is stuck. {cures.divergent}"
-        )
+        cause = f"R-hat and ESS are undefined for the {_listed(undefined)}: the draws are constant"
+        found(f"{cause} or not finite, so a chain is stuck.", cures.divergent)
     if n_chains == 1:
-        problems.append("One chain cannot show that separate starts agree. Use chains=4.")
+        found("One chain cannot show that separate starts agree.", "Use chains=4.")
     worst = max(rhats.values(), default=None)
     least = min(sizes.values(), default=None)
     if worst is not None and worst > MAX_RHAT:
         apart = _listed([name for name, value in rhats.items() if value > MAX_RHAT])
-        stuck = worst > _STUCK_RHAT and n_draws >= 100
-        problems.append(
-            f"The chains disagree about the {apart}: R-hat reaches {format_rhat(worst)}, and the "
-            f"limit is {MAX_RHAT}. {cures.stuck if stuck else cures.short}"
-        )
+        cause = f"The chains disagree about the {apart}: R-hat reaches {format_rhat(worst)}"
+        cure = cures.stuck if worst > _STUCK_RHAT and n_draws >= 100 else cures.short
+        found(f"{cause}, and the limit is {MAX_RHAT}.", cure, rhat=worst)
     if least is not None and least < MIN_ESS:
         scarce = _listed([name for name, value in sizes.items() if value < MIN_ESS])
-        problems.append(
-            f"There are too few effective draws of the {scarce}: ESS falls to {int(least)}, and "
-            f"{MIN_ESS} are needed. {cures.short}"
-        )
+        cause = f"There are too few effective draws of the {scarce}: ESS falls to {int(least)}"
+        found(f"{cause}, and {MIN_ESS} are needed.", cures.short, ess=least)
 
-    statistics = monitored["sample_stats"]
-    divergent = statistics["diverging"].to_numpy()
     share = f"{divergent.sum():,} of {divergent.size:,} draws came from a divergent trajectory"
     if divergent.mean() > MAX_DIVERGENT_SHARE:
-        problems.append(f"{share}, so part of the posterior may be missed. {cures.divergent}")
+        found(f"{share}, so part of the posterior may be missed.", cures.divergent)
     elif divergent.any():
         notes.append(f"{share}, within the {MAX_DIVERGENT_SHARE:.0%} that is tolerated.")
     if (capped := float(statistics["reached_max_treedepth"].mean())) > 0.1:
@@ -166,7 +127,7 @@ def diagnose(monitored: xr.DataTree, cures: Cures) -> Diagnosis:
             f"{capped:.0%} of the trajectories reached the largest tree depth. That can slow the "
             "chains, but does not bias them."
         )
-    return Diagnosis(not problems, worst, least, tuple(problems), tuple(notes))
+    return added(Diagnosis(not findings, worst, least), findings, notes)
 
 
 def _listed(names: list[str]) -> str:

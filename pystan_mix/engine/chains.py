@@ -22,9 +22,9 @@ from pystan_mix.settings import check_count, check_positive, stream
 State = dict[str, np.ndarray]
 Draws = dict[str, np.ndarray]
 
-AUTO_WORK = 110.0
-MAX_CHAINS = 1000
-_BLOCK_WORK = 10.0
+AUTO_WORK = 110.0  # about a minute on two cores
+MAX_CHAINS = 1000  # each is a process
+_BLOCK_WORK = 10.0  # between checkpoints and looks at the budget
 _FIRST_CHECK = (100, 500)  # draws: a quarter of the budget, within these bounds
 # An automatic run keeps at most this many draws per chain, and this many bytes.
 _MOST_DRAWS = 20_000
@@ -51,6 +51,7 @@ class Sampler(Protocol):
 
     def batch_size(self, chains: int) -> int:
         """Return how many chains go in a batch. It must not depend on the number of cores."""
+        return 1
 
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None

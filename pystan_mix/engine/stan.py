@@ -157,3 +157,8 @@ def read_output(executable: Path, path: Path, rows: int) -> tuple[list[str], lis
 def to_table(draws: list[str]) -> np.ndarray:
     """Return lines of CmdStan's output as (draw, column)."""
     return np.loadtxt(draws, delimiter=",", ndmin=2)
+
+
+def unflatten(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Return rows of CmdStan's output, whose first index runs fastest, as (row, *shape)."""
+    return values.reshape(len(values), *shape[::-1]).transpose(0, *range(len(shape), 0, -1))

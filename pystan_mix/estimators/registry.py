@@ -1,13 +1,15 @@
 """The estimators by name, for saved files and the command line."""
 
 import os
+from typing import Any
 
-from pystan_mix.estimators.base import Regressor, UnknownSetting, restored
+from pystan_mix.estimators.base import Regressor
 from pystan_mix.estimators.gp import TruncatedGPRegressor
+from pystan_mix.estimators.jobs import rebuilt
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.stack import StackedRegressor
-from pystan_mix.storage import files as storage
+from pystan_mix.storage import files, saved
 
 MODELS: dict[str, type[Regressor]] = {
     "network": NetworkRegressor,
@@ -17,14 +19,21 @@ MODELS: dict[str, type[Regressor]] = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Regressor:
-    """Return the estimator that `save` wrote. Predicting and reporting need no CmdStan."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a saved fit, from this release or any earlier one.
+
+    Args:
+        path: A file that `save`, a checkpoint or `pystan-mix fit` wrote.
+
+    Returns:
+        The fitted estimator. Predicting and reporting need no CmdStan.
+    """
     try:
-        return restored(MODELS.values(), *storage.read(path))
-    except UnknownSetting as unknown:
+        return rebuilt(saved.restore(*files.read(path)))
+    except saved.UnknownSetting as unknown:
         raise ValueError(
             f"{path} was saved by a newer pystan-mix: this release does not know {unknown}. "
             "Upgrade pystan-mix."
         ) from None
     except (LookupError, TypeError, AttributeError) as error:
-        raise storage.unreadable(path, error) from None
+        raise files.unreadable(path, error) from None

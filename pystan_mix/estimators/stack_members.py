@@ -1,29 +1,37 @@
-"""What a stack's `estimators` argument means, and how it is written in a saved file."""
+"""What a stack's `estimators` argument means."""
 
+import warnings
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from pystan_mix.estimators.base import Regressor
+from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.observations import Observations
+from pystan_mix.core.posterior import Posterior
 from pystan_mix.estimators.gp import TruncatedGPRegressor
+from pystan_mix.estimators.jobs import arguments
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
-from pystan_mix.gp.settings import MAX_INPUTS
-from pystan_mix.network.settings import auto_width
+from pystan_mix.gp import fitting as gp
+from pystan_mix.gp.settings import MAX_INPUTS, Model
+from pystan_mix.network import settings as network
+from pystan_mix.network.limits import check_network_size
+from pystan_mix.online import plan as online
 from pystan_mix.settings import stream
+from pystan_mix.stack.fitting import EFFORT, ROWS_PER_EFFORT, Member
 
-MEMBER_TYPES: tuple[type[Regressor], ...] = (
-    NetworkRegressor,
-    TruncatedGPRegressor,
-    OnlineNetworkRegressor,
-)
-MAX_MEMBERS = 50
-_GP_DRAWS = 500
-# A network starts with an effort in proportion to the rows, within these bounds.
-_EFFORT, _ROWS_PER_EFFORT = (0.13, 0.45), 3200
-_NEAR_RHAT, _FINISHING_EFFORT = 1.04, 0.5
+MAX_MEMBERS = 50  # each is fitted, held out and saved whole
+_GP_DRAWS = 500  # they only serve predict_draws, and are most of the file
+_CHECKS = {
+    NetworkRegressor: network.check_settings,
+    TruncatedGPRegressor: gp.check_settings,
+    OnlineNetworkRegressor: online.check_settings,
+}
 
 
 def check_members(estimators: Any) -> None:
@@ -41,7 +49,7 @@ def check_members(estimators: Any) -> None:
     pairs = [_pair(entry) for entry in estimators]
     for _, member in pairs:
         width = isinstance(member, Integral) and not isinstance(member, bool) and int(member) > 0
-        if not (width or isinstance(member, MEMBER_TYPES) or repr(member) == "'gp'"):
+        if not (width or isinstance(member, (*_CHECKS,)) or repr(member) == "'gp'"):
             raise ValueError(f"estimators holds {member!r}, which is not allowed: {cure}.")
     names = [name for name, _ in pairs if name]
     if repeated := {name for name in names if names.count(name) > 1}:
@@ -50,25 +58,49 @@ def check_members(estimators: Any) -> None:
         )
 
 
-def build_members(
-    estimators: Any, settings: dict[str, Any], seed: int, n_rows: int, n_inputs: int
-) -> list[tuple[str | None, Regressor]]:
+def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
+    """Refuse a table that is too large for an estimator, or for a member of it."""
+    if hasattr(estimator, "estimators"):
+        check_members(estimator.estimators)
+        for _, member in _members(estimator.estimators, arguments(estimator), 0, n_rows, n_inputs):
+            check_size(member, n_rows, n_inputs)
+    elif isinstance(estimator, TruncatedGPRegressor):
+        Model.of(estimator.get_params()).check_table(n_rows, n_inputs)
+    else:
+        check_network_size(n_rows, 1, n_inputs + 1)
+
+
+def to_fit(stack: Any, job: Job, n_rows: int, n_inputs: int) -> list[Member]:
+    """Return the members of a stack, for a table of this size."""
+    pairs = _members(stack.estimators, job.settings, job.seed, n_rows, n_inputs)
+    return [Member(name, arguments(each), partial(_fit, each, job)) for name, each in pairs]
+
+
+def _fit(member: Any, job: Job, rows: Observations) -> Posterior:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the stack gives its own
+        return clone(member).fit(rows.inputs, pd.Series(rows.y, name=job.target_name)).posterior_
+
+
+def _members(
+    estimators: Any, settings: Settings, seed: int, n_rows: int, n_inputs: int
+) -> list[tuple[str | None, Any]]:
     """Return unfitted members, with any names that they were given.
 
     Those given as a width or as "gp" take the stack's `settings`. An estimator keeps its own,
     but for the cores, the progress bars and a seed that it lacks.
     """
     if automatic := isinstance(estimators, str):
-        width = auto_width(n_rows)
+        width = network.auto_width(n_rows)
         estimators = [width // 2, 2 * width, *["gp"] * (n_inputs <= MAX_INPUTS)]
     shared = {name: settings[name] for name in ("scale", "chains", "warmup", "draws", "max_time")}
     networks = sum(isinstance(_pair(entry)[1], Integral) for entry in estimators)
     if settings["max_time"] != "auto":  # the rest is for the folds and the Gaussian process
         shared["max_time"] = 0.5 * settings["max_time"] / max(networks, 1)
-    effort = settings["effort"] * float(np.clip(n_rows / _ROWS_PER_EFFORT, *_EFFORT))
+    effort = settings["effort"] * float(np.clip(n_rows / ROWS_PER_EFFORT, *EFFORT))
     members = []
     for index, (name, entry) in enumerate(map(_pair, estimators)):
-        member: Regressor
+        member: Any
         if isinstance(entry, Integral):
             member = NetworkRegressor(int(entry), sampler="direct", effort=effort, **shared)
             if automatic and index == 0:
@@ -78,36 +110,14 @@ def build_members(
             member = TruncatedGPRegressor(method="exact", scale=shared["scale"], draws=_GP_DRAWS)
         else:
             member = clone(entry)
-        member._check_settings()  # now, rather than after the members before it are fitted
+        check = next(check for kind, check in _CHECKS.items() if isinstance(member, kind))
+        check(arguments(member))  # now, rather than after the members before it are fitted
         if member.random_state is None:
             member.random_state = int(stream(seed, index).integers(2**31))
         members.append(
             (name, member.set_params(n_jobs=settings["n_jobs"], progress=settings["progress"]))
         )
     return members
-
-
-def finish_if_near(member: Regressor, effort: float) -> None:
-    """Give more work to a network whose small automatic budget ran out just short of a pass."""
-    if not isinstance(member, NetworkRegressor) or member.max_time != "auto":
-        return
-    if member._record.stopped == "max_time" and member.effort < _EFFORT[1] * effort:
-        diagnosis = member.diagnose()
-        if not diagnosis.converged and (diagnosis.max_rhat or np.inf) < _NEAR_RHAT:
-            member.set_params(effort=_FINISHING_EFFORT * effort).extend()
-
-
-def name_members(members: list[tuple[str | None, Regressor]]) -> list[str]:
-    """Return a distinct name for each fitted member."""
-    names: list[str] = []
-    for given, member in members:
-        name = stem = given or _default_name(member)
-        copy = 1
-        while not given and name in [*names, *(other for other, _ in members)]:
-            copy += 1
-            name = f"{stem} ({copy})"
-        names.append(name)
-    return names
 
 
 def by_parameter_name(estimators: Any) -> dict[str, Any]:
@@ -124,32 +134,6 @@ def replaced(estimators: Any, name: str, member: Any) -> list[Any]:
     return entries
 
 
-def to_json(estimators: Any) -> Any:
-    """Return the argument with each estimator as its class's name and its settings."""
-    if isinstance(estimators, Regressor):
-        settings = estimators.get_params()
-        if not isinstance(settings["random_state"], Integral):  # a generator cannot be written
-            settings["random_state"] = None
-        return {"estimator": type(estimators).__name__, "settings": settings}
-    return list(map(to_json, estimators)) if isinstance(estimators, list | tuple) else estimators
-
-
-def from_json(saved: Any) -> Any:
-    """Undo `to_json`."""
-    if isinstance(saved, dict):
-        kind = {each.__name__: each for each in MEMBER_TYPES}[saved["estimator"]]
-        return kind(**saved["settings"])
-    if not isinstance(saved, list):
-        return saved
-    return [tuple(from_json(each)) if isinstance(each, list) else from_json(each) for each in saved]
-
-
 def _pair(entry: Any) -> tuple[str | None, Any]:
     named = isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[0], str)
     return (entry[0], entry[1]) if named else (None, entry)
-
-
-def _default_name(member: Regressor) -> str:
-    if isinstance(member, NetworkRegressor):
-        return f"network of {member.n_neurons_}"
-    return "Gaussian process" if isinstance(member, TruncatedGPRegressor) else "online network"

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pystan_mix.core.observations import Observations
 from pystan_mix.engine.parallel import dask_client, one_blas_thread, parallel_map
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.settings import check_magnitudes
 from pystan_mix.gp.statistics import Sums
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.repeats import hash_rows
-from pystan_mix.tables.target_scale import TargetScale, read_target
+from pystan_mix.tables.target_scale import TargetScale
 
 Table = Any  # a DataFrame, or an array of rows
 Partition = tuple[Table, np.ndarray]
@@ -24,6 +25,7 @@ Partitions = Callable[[], Iterable[Partition]]  # each call starts the table aga
 
 # Fixed, so that the order of the additions depends on neither the cores nor the cluster.
 PARTITION_ROWS = 20_000
+# The sample that settles the encoding, and the partitions summed at once, stay near 100 MB.
 SAMPLE_ROWS = 100_000
 _SAMPLE_CELLS = 5_000_000
 _WAVE_NUMBERS = 2**24
@@ -33,21 +35,18 @@ _WAVE_NUMBERS = 2**24
 class Survey:
     """A uniform sample of the rows that have a y, in the table's order, and the table's size."""
 
-    X: Table
-    y: pd.Series
+    sample: Observations
     rows: int
     rows_without_target: int
 
 
-def split_rows(X: Table, y: Any, *, missing_allowed: bool) -> Partitions:
+def split_rows(table: Observations) -> Partitions:
     """Return the partitions of a table in memory. They are views, so nothing is copied."""
-    y = read_target(y, len(X), missing_allowed=missing_allowed)
-    rows = X.iloc if isinstance(X, pd.DataFrame) else X
-    cuts = [slice(first, first + PARTITION_ROWS) for first in range(0, len(y), PARTITION_ROWS)]
-    return lambda: ((rows[cut], y[cut]) for cut in cuts)
+    cuts = [slice(first, first + PARTITION_ROWS) for first in range(0, len(table), PARTITION_ROWS)]
+    return lambda: ((part.inputs, part.y) for part in map(table.take, cuts))
 
 
-def take_survey(partitions: Iterable[Partition], name: str) -> Survey:
+def take_survey(partitions: Iterable[Partition]) -> Survey:
     """Keep the rows with the smallest random keys, wherever in the table they are."""
     rng = np.random.default_rng(0)
     tables: list[Table] = []
@@ -68,7 +67,7 @@ def take_survey(partitions: Iterable[Partition], name: str) -> Survey:
             f"None of the {seen} rows has a value of y. Give at least one row that does."
         )
     taken = np.isin(np.arange(len(keys)), np.argsort(keys)[:size])
-    return Survey(_stack(tables)[taken], pd.Series(targets[taken], name=name), rows, seen - rows)
+    return Survey(Observations(_stack(tables)[taken], targets[taken]), rows, seen - rows)
 
 
 def _stack(tables: list[Table]) -> Table:

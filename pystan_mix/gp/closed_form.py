@@ -10,7 +10,7 @@ from pystan_mix.gp.basis import omitted_share
 from pystan_mix.gp.statistics import Spectrum
 
 SCALARS = ("amplitude", "noise")
-PRIOR_LOG_SD = 1.5
+PRIOR_LOG_SD = 1.5  # a factor of 20 either way holds 95%
 _PRIOR_MEDIANS = np.array([1.0, 0.3])  # times the root mean square of y
 _LOG_RANGE = np.log(1e7)  # how far from its prior's median a point estimate may lie
 

@@ -10,7 +10,7 @@ from scipy import optimize
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.closed_form import PRIOR_LOG_SD, ScalarPrior
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
-from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Settings
+from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Model
 from pystan_mix.gp.truncation import SERIOUS
 from pystan_mix.theory.gp_rates import gp_rescaling
 
@@ -27,10 +27,10 @@ _FEWEST_TERMS = 16
 _PROBE_ROWS = 2000
 
 _LENGTH_RANGE = (0.003, 1000.0)  # in spreads of the input
-_SHORT_SCALE_NATS = 5.0
-_SCOUT_ROWS = 250
-_FULL_ROWS = 1000
-_MOST_REFINING_ROWS = 20_000
+_SHORT_SCALE_NATS = 5.0  # see `_search_full`
+_SCOUT_ROWS = 250  # on which several starts are climbed, at n³ each
+_FULL_ROWS = 1000  # on which the best of them is
+_MOST_REFINING_ROWS = 20_000  # more would hardly move the length scales
 # One gradient may take this many rows × terms or, with many terms, rows² × terms.
 _REFINING_CELLS, _REFINING_WORK = 1e6, 4e9
 _NOTABLE = 0.05  # omitted variance, beside the noise's, at which the truncation moves the optimum
@@ -42,7 +42,7 @@ def length_prior_median(n_inputs: int) -> float:
 
 
 def choose_basis(
-    inputs: np.ndarray, y: np.ndarray, n_rows: int, settings: Settings, given: np.ndarray | None
+    inputs: np.ndarray, y: np.ndarray, n_rows: int, settings: Model, given: np.ndarray | None
 ) -> tuple[Basis, int]:
     """Return the basis, and how many rows its length scales were learned from.
 
@@ -101,7 +101,7 @@ def _bulk(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _place(
-    middles: np.ndarray, spreads: np.ndarray, settings: Settings
+    middles: np.ndarray, spreads: np.ndarray, settings: Model
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the design's centres and widths: on the inputs, or else the paper's 0 and 1.
 
@@ -204,7 +204,7 @@ def _refining_rows(n_terms: int) -> int:
 
 
 def _enough_terms(
-    basis: Basis, inputs: np.ndarray, point: np.ndarray, settings: Settings, strict: bool = False
+    basis: Basis, inputs: np.ndarray, point: np.ndarray, settings: Model, strict: bool = False
 ) -> Basis:
     """Return the stated number of terms, or the fewest that omit little enough of these rows."""
     most = settings.most_terms

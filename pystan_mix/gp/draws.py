@@ -8,7 +8,7 @@ from pystan_mix.gp.basis import Basis, omitted_share
 from pystan_mix.gp.closed_form import Conditionals
 from pystan_mix.gp.statistics import Spectrum
 
-_BLOCK_NUMBERS = 2**20
+_BLOCK_NUMBERS = 2**20  # in a temporary array: 8 MB
 
 
 def from_directions(

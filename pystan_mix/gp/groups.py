@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.parameters import arrays, draws_dataset
 from pystan_mix.engine.chains import Draws
-from pystan_mix.estimators.chained import draws_dataset
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.statistics import Spectrum
 
@@ -18,39 +18,32 @@ _POSTERIOR = {
     "noise": (),
     "length_scale": ("feature",),
 }
+_MODEL: Any = {
+    "basis": {
+        **dict.fromkeys(("centres", "widths", "length_scales"), ("feature",)),
+        "design_precision": (),
+        "degrees": ("term", "feature"),
+    },
+    "statistics": {
+        "directions": ("direction", "term"),
+        **dict.fromkeys(("singular_values", "projections"), ("direction",)),
+        **dict.fromkeys(("residual", "rows"), ()),
+    },
+}
 
 
-def model_groups(basis: Basis, spectrum: Spectrum) -> dict[str, xr.Dataset]:
-    return {
-        "basis": xr.Dataset(
-            {
-                "centres": ("feature", basis.centres),
-                "widths": ("feature", basis.widths),
-                "design_precision": float(basis.design_precision),
-                "length_scales": ("feature", basis.length_scales),
-                "degrees": (("term", "feature"), basis.degrees),
-            }
-        ),
-        "statistics": xr.Dataset(
-            {
-                "directions": (("direction", "term"), spectrum.directions),
-                "singular_values": ("direction", spectrum.singular_values),
-                "projections": ("direction", spectrum.projections),
-                "residual": spectrum.residual,
-                "rows": spectrum.rows,
-            }
-        ),
+def model_tree(basis: Basis, spectrum: Spectrum, rows: dict[str, xr.Dataset]) -> xr.DataTree:
+    """Return all that a fit holds but its draws."""
+    groups = {
+        group: xr.Dataset({name: (dims, getattr(part, name)) for name, dims in layout.items()})
+        for (group, layout), part in zip(_MODEL.items(), (basis, spectrum), strict=True)
     }
+    return xr.DataTree.from_dict(groups | rows)
 
 
-def read_model(tree: xr.DataTree) -> tuple[Basis, Spectrum]:
-    """Undo `model_groups`."""
-
-    def fields(group: str) -> dict[str, Any]:
-        parts = tree[group].items()
-        return {str(name): part.to_numpy() if part.ndim else part.item() for name, part in parts}
-
-    return Basis(**fields("basis")), Spectrum(**fields("statistics"))
+def fields(tree: xr.DataTree, group: str) -> dict[str, Any]:
+    """Return the fields of the "basis", or those of the "statistics"."""
+    return {name: part if part.ndim else part.item() for name, part in arrays(tree, group).items()}
 
 
 def draw_groups(draws: Draws, features: Sequence[str]) -> dict[str, xr.Dataset]:
@@ -66,5 +59,4 @@ def draw_groups(draws: Draws, features: Sequence[str]) -> dict[str, xr.Dataset]:
 
 def read_draws(tree: xr.DataTree) -> Draws:
     """Undo `draw_groups`."""
-    groups = [tree[name] for name in ("posterior", "sample_stats") if name in tree.children]
-    return {str(name): part.to_numpy() for group in groups for name, part in group.items()}
+    return arrays(tree, "posterior") | arrays(tree, "sample_stats")

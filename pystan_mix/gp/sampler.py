@@ -18,7 +18,7 @@ from pystan_mix.gp.statistics import Spectrum
 
 PROGRAM = Program("gp", ("gp.stanfunctions",))
 _SHORTEST_WITH_METRIC = 150  # CmdStan's windows need this much warm-up
-_FEW_ROWS = 200
+_FEW_ROWS = 200  # below which the scales need shorter steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +34,6 @@ class Nuts(Sampler):
     prior: ScalarPrior
     scalars: np.ndarray  # the point estimates
     rows: tuple[np.ndarray, np.ndarray] | None = None  # inputs and y, to sample the length scales
-
-    def batch_size(self, chains: int) -> int:
-        return 1
 
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None

@@ -23,7 +23,7 @@ _LARGEST = 1e50  # sums of squares of such numbers, and their ratios, are still 
 
 
 @dataclass(frozen=True)
-class Settings:
+class Model:
     """The arguments that define the model. Making one checks them."""
 
     n_terms: Any
@@ -76,11 +76,6 @@ class Settings:
     @property
     def samples_lengths(self) -> bool:
         return isinstance(self.length_scale, str) and self.length_scale == "sample"
-
-    @property
-    def learns_lengths(self) -> bool:
-        """Whether the data choose the length scales, as a point or by sampling."""
-        return isinstance(self.length_scale, str) and self.smoothness is None
 
     @property
     def most_terms(self) -> int:

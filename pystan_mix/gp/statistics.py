@@ -8,7 +8,7 @@ from scipy import linalg
 
 from pystan_mix.gp.basis import Basis
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 2048  # enough for BLAS to run at full speed
 _EPSILON = float(np.finfo(float).eps)
 
 

@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass
 
-from pystan_mix.gp.settings import MAX_TERMS, SAMPLED_MAX_TERMS, Settings
+from pystan_mix.core.findings import Finding
+from pystan_mix.gp.basis import Basis
+from pystan_mix.gp.settings import MAX_TERMS, SAMPLED_MAX_TERMS, Model
+from pystan_mix.theory.gp_rates import GPAssumptions, gp_assumptions
 
 # Omitted variance, beside the noise's, that is worth a note, and that is worth acting on.
 NEGLIGIBLE, SERIOUS = 0.01, 0.25
+_MOST_ASSUMED_TERMS = 4096  # the suprema of more eigenfunctions take too long to find
 
 
 @dataclass(frozen=True)
 class Truncation:
     """What the omitted terms of a Gaussian process would have carried.
 
-    `omitted_share` is their share of the prior's variance, averaged over the training rows, and
-    `design_share` the same over the Gaussian design, Σ λ_j. `beside_noise` is their variance at
-    the training rows over that of the noise.
+    Attributes:
+        n_terms: How many terms were kept.
+        omitted_share: The others' share of the prior's variance, averaged over the training rows.
+        design_share: The same over the Gaussian design, Σ λ_j.
+        beside_noise: Their variance at the training rows, over that of the noise.
     """
 
     n_terms: int
@@ -30,12 +36,20 @@ class Truncation:
         )
 
 
-def remarks(truncation: Truncation, settings: Settings) -> tuple[list[str], list[str]]:
-    """Return the problems and the notes that a truncation deserves."""
+def assumptions_of(basis: Basis, n_rows: int) -> GPAssumptions | None:
+    """Return how the contraction theorem's assumptions stand. It is stated for one input."""
+    if basis.n_inputs != 1 or basis.n_terms > _MOST_ASSUMED_TERMS:
+        return None
+    return gp_assumptions(n_rows, basis.n_terms, a=float(basis.rates[0]), b=basis.design_precision)
+
+
+def remarks(truncation: Truncation, settings: Model) -> tuple[list[Finding], list[str]]:
+    """Return the findings and the notes that a truncation deserves."""
     if truncation.beside_noise <= NEGLIGIBLE:
         return [], []
     said = f"{truncation} Intervals include it, but predictions cannot follow such fine detail."
     if truncation.beside_noise <= SERIOUS:
         return [], [said]
     most = SAMPLED_MAX_TERMS if settings.samples_lengths else MAX_TERMS
-    return [f"{said} Raise n_terms (the limit is {most:,}), or use fewer inputs."], []
+    cure = f"Raise n_terms (the limit is {most:,}), or use fewer inputs."
+    return [Finding("truncated", "care", said, cure)], []

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pystan_mix.core.findings import Finding
 from pystan_mix.network.model import Network
 from pystan_mix.settings import check_size
 
-MAX_ROWS = 1_000_000
+MAX_ROWS = 1_000_000  # every gradient reads them all
 MAX_INPUT_VALUES = 2e7  # rows x inputs, which reach CmdStan as text
-MAX_WEIGHTS = 1_000_000
+MAX_WEIGHTS = 1_000_000  # which CmdStan writes as text at every draw
 MAX_STORED_WEIGHTS = 2.5e8  # chains x draws x weights
-_NOTABLE_STRETCH = 1.25
+_NOTABLE_STRETCH = 1.25  # the prior alone shrinks a sound fit by less
 
 
 def check_inputs(X: np.ndarray, names: Sequence[str], other_cure: str) -> None:
@@ -27,7 +28,7 @@ def check_inputs(X: np.ndarray, names: Sequence[str], other_cure: str) -> None:
         )
 
 
-def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int) -> None:
+def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int = 1) -> None:
     """Refuse a fit that is past a stated limit."""
     fewer_rows = "Fit a sample of the rows, or use TruncatedGPRegressor, which has no such limit."
     if n_rows > MAX_ROWS:
@@ -44,8 +45,8 @@ def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int)
     check_size(f"{n_draws:,} draws of {network}", n_draws * weights, MAX_STORED_WEIGHTS, cure)
 
 
-def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) -> list[str]:
-    """Return a sentence if the rows ask for a fit `f` that is wider than the bound |f| <= reach."""
+def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) -> list[Finding]:
+    """Return a finding if the rows ask for a fit `f` that is wider than the bound |f| <= reach."""
     if len(y) < 4 or not f.any():
         return []
     stretch = (f @ y) / (f @ f)
@@ -56,20 +57,22 @@ def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) ->
     settings = f"variation={network.variation:g}" + (
         "" if network.learned[1] else f" and gain={network.gain:g}"
     )
-    return [
+    cause = (
         f"With {settings}, f cannot leave ±{reach:.2g} on the model's scale, but the rows ask for "
-        f"±{wanted:.2g}, so the predictions are too flat. Raise variation to at least "
-        f"{float(network.variation) * 2 * wanted / reach:.2g}, or use variation='learn'."
-    ]
+        f"±{wanted:.2g}, so the predictions are too flat."
+    )
+    enough = float(network.variation) * 2 * wanted / reach
+    cure = f"Raise variation to at least {enough:.2g}, or use variation='learn'."
+    return [Finding("underfit", "bad", cause, cure)]
 
 
-def low_rho_warning(network: Network, scalars: np.ndarray) -> str | None:
-    """Return a sentence if rho is below the certified one at any of these scalars."""
+def low_rho(network: Network, scalars: np.ndarray) -> list[Finding]:
+    """Return a finding if rho is below the certified one at any of these scalars."""
     certified = float(np.max(network.certified_rho(scalars)))
     if network.rho == "certified" or float(network.rho) >= certified * (1 - 1e-9):
-        return None
-    return (
+        return []
+    cause = (
         f"rho={network.rho:g} is below the certified {certified:.4g}, so w given ξ may not be "
-        "log-concave. The posterior is the same, but inner chains can stick; use rho='certified' "
-        "for the guarantee."
+        "log-concave. The posterior is the same, but inner chains can stick;"
     )
+    return [Finding("low_rho", "care", cause, "use rho='certified' for the guarantee.")]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pystan_mix import theory
+from pystan_mix.families import normal
 from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
 
 ACTIVATIONS = ("tanh", "squared_relu")
@@ -207,7 +208,7 @@ class Network:
             rows = slice(top, top + 256)
             f = evaluate(self.activation, self.X[rows], weights, variation, gain)
             squares += np.square(self.y[rows] - f).sum(axis=-1)
-        return -0.5 * squares / noise**2 - len(self.y) * np.log(np.sqrt(2 * np.pi) * noise)
+        return normal.log_likelihood(squares / noise**2, len(self.y), noise)
 
     def log_posterior(self, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
         """Return the log density of the weights and the log scalars, up to a constant."""

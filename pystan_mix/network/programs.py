@@ -46,11 +46,6 @@ def direct_data(network: Network, last_power: float = 1.0, inputs: Data | None =
     )
 
 
-def unflatten(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Return rows of CmdStan's output, whose first index runs fastest, as (row, *shape)."""
-    return values.reshape(len(values), *shape[::-1]).transpose(0, *range(len(shape), 0, -1))
-
-
 def leapfrog_work(network: Network, scalars: np.ndarray | None = None) -> float:
     """Return the nominal seconds of one leapfrog step, as fitted on one Zen 4 core of two.
 

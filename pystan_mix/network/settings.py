@@ -1,66 +1,54 @@
 """Which arguments a `NetworkRegressor` accepts, and what "auto" means among them."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from pystan_mix.core.job import Settings
 from pystan_mix.network.model import PRIOR_MEDIANS, SCALARS, auto_gain_ceiling
 from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
 from pystan_mix.tables.repeats import resolve_repeats
 
-if TYPE_CHECKING:
-    from pystan_mix.estimators.network import NetworkRegressor
 
-
-class Resolved(NamedTuple):
-    """These are saved with a fit, so a later release may choose otherwise."""
-
-    n_neurons: int
-    prior_medians: list[float]
-    gain_ceiling: float | None
-    repeats: str
-
-
-def check_settings(model: "NetworkRegressor") -> None:
+def check_settings(given: Settings) -> None:
     """Check what can be judged without a table. `Network` checks the model's own numbers."""
-    check_count("n_neurons", model.n_neurons, "auto")
-    check_choice("sampler", model.sampler, "auto", "gibbs", "mala", "direct")
-    check_choice("trajectory", model.trajectory, "auto", "nuts", "fixed")
-    check_choice("repeats", model.repeats, "auto", "once", "keep")
-    if model.gain_ceiling is not None:
-        check_positive("gain_ceiling", model.gain_ceiling, "auto")
-    check_count("replicate", model.replicate)
-    check_count("max_depth", model.max_depth, "auto")
-    check_fraction("target_acceptance", model.target_acceptance)
-    if model.overrelaxation != 0:
-        check_fraction("overrelaxation", model.overrelaxation)
-    check_count("inner_draws", model.inner_draws, least=8)
-    learned = [name for name in SCALARS if isinstance(getattr(model, name), str)]
-    if model.sampler == "mala" and learned:
+    check_count("n_neurons", given["n_neurons"], "auto")
+    check_choice("sampler", given["sampler"], "auto", "gibbs", "mala", "direct")
+    check_choice("trajectory", given["trajectory"], "auto", "nuts", "fixed")
+    check_choice("repeats", given["repeats"], "auto", "once", "keep")
+    if given["gain_ceiling"] is not None:
+        check_positive("gain_ceiling", given["gain_ceiling"], "auto")
+    check_count("replicate", given["replicate"])
+    check_count("max_depth", given["max_depth"], "auto")
+    check_fraction("target_acceptance", given["target_acceptance"])
+    if given["overrelaxation"] != 0:
+        check_fraction("overrelaxation", given["overrelaxation"])
+    check_count("inner_draws", given["inner_draws"], least=8)
+    learned = [name for name in SCALARS if isinstance(given[name], str)]
+    if given["sampler"] == "mala" and learned:
         raise ValueError(
             f"sampler='mala' needs fixed scalars, but {learned[0]}="
-            f"{getattr(model, learned[0])!r}. Give variation, gain and noise as numbers, or use "
+            f"{given[learned[0]]!r}. Give variation, gain and noise as numbers, or use "
             "sampler='gibbs'."
         )
-    if model.sampler == "mala" and model.restrict is not None:
+    if given["sampler"] == "mala" and given["restrict"] is not None:
         raise ValueError(
-            f"sampler='mala' cannot take restrict={model.restrict!r}: the restricted score has "
+            f"sampler='mala' cannot take restrict={given['restrict']!r}: the restricted score has "
             "no closed form. Use sampler='gibbs'."
         )
 
 
-def resolve_settings(given: dict[str, Any], inputs: np.ndarray, y: np.ndarray) -> Resolved:
-    """Replace each "auto" by its value for these rows."""
-
-    def chosen(name: str, automatic: Any) -> Any:
-        return automatic if given[name] == "auto" else given[name]
-
-    return Resolved(
-        chosen("n_neurons", auto_width(len(y))),
-        chosen("prior_medians", list(PRIOR_MEDIANS)),
-        chosen("gain_ceiling", auto_gain_ceiling(given["replicate"] * (inputs.shape[1] + 1))),
-        resolve_repeats(given["repeats"], given["noise"], inputs, y),
-    )
+def resolve_settings(given: Settings, inputs: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+    """Replace each "auto" by its value. That is saved, so a later release may choose otherwise."""
+    automatic = {
+        "n_neurons": auto_width(len(y)),
+        "prior_medians": list(PRIOR_MEDIANS),
+        "gain_ceiling": auto_gain_ceiling(given["replicate"] * (inputs.shape[1] + 1)),
+        "repeats": resolve_repeats(given["repeats"], given["noise"], inputs, y),
+    }
+    return {
+        name: auto if given[name] == "auto" else given[name] for name, auto in automatic.items()
+    }
 
 
 def auto_width(n_rows: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pystan_mix.network.model import Network
 
-_MOST_DIRECTIONS = 12
+_MOST_DIRECTIONS = 12  # each adds to the cost of every gradient
 
 
 def squeeze_matrix(network: Network, strength: float) -> np.ndarray:

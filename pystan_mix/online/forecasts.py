@@ -1,17 +1,20 @@
 """What is forecast of each row before it is seen, and how several forecasters are pooled."""
 
+from typing import Any
+
 import numpy as np
-from scipy.special import logsumexp, ndtr, softmax
+from scipy.special import logsumexp, softmax
+
+from pystan_mix.families.normal import NORMAL
 
 # The density and the predictive probability are those of the row's y; the mean and the variance
 # are those of f.
 FIELDS = ("log_density", "mean", "variance", "noise_variance", "pit")
-_LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
 
-def log_likelihood(y: float, f: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+def log_likelihood(y: Any, f: np.ndarray, noise: Any) -> np.ndarray:
     """Return log Normal(y; f, noise)."""
-    return -0.5 * np.square((y - f) / noise) - np.log(noise) - _LOG_ROOT_TWO_PI
+    return NORMAL.log_density(y, f[None], {"noise": noise})
 
 
 def normalise(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
@@ -22,10 +25,10 @@ def normalise(log_weights: np.ndarray) -> tuple[np.ndarray, float]:
     return shifted - total, float(top + total)
 
 
-def moments(y: float, f: np.ndarray, noise: np.ndarray, shares: np.ndarray) -> list[float]:
+def moments(y: Any, f: np.ndarray, noise: np.ndarray, shares: np.ndarray) -> list[float]:
     """Return the `FIELDS` after the first, for a weighted set of networks."""
     mean = (shares * f).sum()
-    parts = np.square(f - mean), np.square(noise), ndtr((y - f) / noise)
+    parts = np.square(f - mean), np.square(noise), NORMAL.tail(y, f[None], {"noise": noise})
     return [mean, *((shares * part).sum() for part in parts)]
 
 

@@ -13,8 +13,8 @@ from pystan_mix.network.model import Network, activate
 from pystan_mix.online.cloud import Cloud, State
 from pystan_mix.online.forecasts import log_likelihood, moments, normalise
 
-MAX_SUPPORT = 10**6
-_MOST_COORDINATES = 5 * 10**7
+MAX_SUPPORT = 10**6  # networks, all of which every row visits
+_MOST_COORDINATES = 5 * 10**7  # 400 MB
 
 
 def can_enumerate(n_neurons: int, n_inputs: int, resolution: int) -> bool:

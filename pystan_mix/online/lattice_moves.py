@@ -7,6 +7,7 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.engine.runner import Runner
+from pystan_mix.families import normal
 from pystan_mix.network.model import Network, activate, evaluate
 from pystan_mix.online.cloud import State
 
@@ -55,7 +56,7 @@ class LatticeMoves:
 
         def log_target(unit: np.ndarray, scalars: np.ndarray) -> np.ndarray:
             squares = np.einsum("pn,n->p", np.square(y - scalars[:, :1] * unit), powers)
-            fit = -0.5 * squares / scalars[:, 2] ** 2 - powers.sum() * np.log(scalars[:, 2])
+            fit = normal.log_likelihood(squares / scalars[:, 2] ** 2, powers.sum(), scalars[:, 2])
             return fit + network.log_scalar_prior(scalars)
 
         def accepted(

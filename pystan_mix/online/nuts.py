@@ -6,15 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from pystan_mix.engine import stan
 from pystan_mix.engine.many import transition_each
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, Tuning
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
 from pystan_mix.network.model import PRIOR_LOG_SD, Network
-from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program, unflatten
+from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
 from pystan_mix.online.cloud import State
 
-_TARGET_ACCEPTANCE = 0.75
+_TARGET_ACCEPTANCE = 0.75  # below Stan's 0.8, since resampling repairs a rejection
 # Along the stiffest direction of z, the scalars move at this share of its speed, squared.
 _SCALAR_PACE = 0.25
 
@@ -55,7 +56,7 @@ class NutsMoves:
         scalars[:, learned] = np.exp(values[:, K * (d + 1) :])
         miss = statistics["acceptance_rate"].mean() - _TARGET_ACCEPTANCE
         return {
-            "weights": to_ball(unflatten(values[:, : K * (d + 1)], (K, d + 1))),
+            "weights": to_ball(stan.unflatten(values[:, : K * (d + 1)], (K, d + 1))),
             "scalars": scalars,
             "step_size": group["step_size"] * np.exp(1.5 * miss),
         }

@@ -1,28 +1,27 @@
 """From the online estimator's settings to its sequence of posteriors, within its limits."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pystan_mix.core.job import Job, Settings
 from pystan_mix.network.limits import MAX_STORED_WEIGHTS, check_network_size
 from pystan_mix.network.model import Network
 from pystan_mix.online.lattice_exact import Enumeration, can_enumerate
 from pystan_mix.online.lattice_moves import LatticeMoves
 from pystan_mix.online.nuts import NutsMoves
+from pystan_mix.online.rows import Intake
 from pystan_mix.online.smc import Smc
 from pystan_mix.online.window import check_range
 from pystan_mix.settings import check_choice, check_count, check_size
 from pystan_mix.theory import lattice_count
 
-MAX_VARIATIONS = 32
-MAX_GROUPS = 1000
+MAX_VARIATIONS = 32  # each is a whole sequence
+MAX_GROUPS = 1000  # each is a process
 MAX_LISTED = 1e7  # enumerated networks, over all the values of V
-MAX_RESOLUTION = 10**9
-_FEWEST_IN_GROUP = 8
-_FEWEST_DRAWS = 1024
-
-Settings = Mapping[str, Any]
+MAX_RESOLUTION = 10**9  # its sums must fit 64-bit integers
+_FEWEST_IN_GROUP = 8  # for resampling to have a choice
+_FEWEST_DRAWS = 1024  # for the ends of a 90% interval
 
 
 def variations(settings: Settings) -> list[Any]:
@@ -75,25 +74,25 @@ def choose_sizes(settings: Settings, n_inputs: int) -> dict[str, Any]:
     particles = groups * max(_FEWEST_IN_GROUP, -(-particles // groups))
     draws = max(_FEWEST_DRAWS, particles) if settings["draws"] == "auto" else settings["draws"]
     return {
-        "n_neurons_": K,
-        "sampler_": "exact" if exact else "smc",
-        "particles_": None if exact else particles,
-        "draws_": draws,
+        "n_neurons": K,
+        "sampler": "exact" if exact else "smc",
+        "particles": None if exact else particles,
+        "draws": draws,
     }
 
 
 def check_limits(settings: Settings, sizes: Settings, n_rows: int, n_inputs: int) -> None:
     """Refuse a fit that is past a stated limit."""
-    K = sizes["n_neurons_"]
-    check_network_size(n_rows, K, n_inputs, n_draws=1)
-    held = sizes["draws_"]
-    if sizes["sampler_"] == "exact":
+    K = sizes["n_neurons"]
+    check_network_size(n_rows, K, n_inputs)
+    held = sizes["draws"]
+    if sizes["sampler"] == "exact":
         support = lattice_count(n_inputs, settings["resolution"]) ** K
         listed = f"{support:,} networks for each of {len(variations(settings))} values of variation"
         cure = "List fewer values, or use sampler='smc'."
         check_size(listed, support * len(variations(settings)), MAX_LISTED, cure)
-    if sizes["particles_"]:
-        held += len(variations(settings)) * (sizes["particles_"] + sizes["draws_"])
+    if sizes["particles"]:
+        held += len(variations(settings)) * (sizes["particles"] + sizes["draws"])
     check_size(
         f"{held:,} particles and draws of {K:,} neurons with {n_inputs:,} inputs",
         float(held) * K * n_inputs,
@@ -102,18 +101,17 @@ def check_limits(settings: Settings, sizes: Settings, n_rows: int, n_inputs: int
     )
 
 
-def build_networks(settings: Settings, K: int, X: np.ndarray, y: np.ndarray) -> list[Network]:
-    """Return the model for each value of V."""
+def build_sequence(job: Job, sizes: Settings, intake: Intake, rows: slice) -> Smc | Enumeration:
+    """Return what computes the posteriors of some rows, with a model for each value of V."""
+    settings, seed, taken = job.settings, job.seed, intake.rows.take(rows)
+    X, y = np.clip(intake.design(taken.inputs), -1, 1), intake.target.apply(taken.y)
     shared = {name: settings[name] for name in ("activation", "gain", "noise", "kernel")}
-    return [Network(X, y, K, variation=value, **shared) for value in variations(settings)]
-
-
-def build_sequence(
-    settings: Settings, sizes: Settings, networks: list[Network], seed: int
-) -> Smc | Enumeration:
-    """Return what computes the posteriors."""
+    networks = [
+        Network(X, y, sizes["n_neurons"], variation=value, **shared)
+        for value in variations(settings)
+    ]
     resolution, count, groups = settings["resolution"], settings["moves"], settings["chains"]
-    if sizes["sampler_"] == "exact":
+    if sizes["sampler"] == "exact":
         return Enumeration(networks, resolution)
     moves = [
         LatticeMoves(network, count, resolution)
@@ -121,4 +119,4 @@ def build_sequence(
         else NutsMoves(network, count, settings["max_depth"])
         for network in networks
     ]
-    return Smc(moves, seed, groups, sizes["particles_"] // groups, -(-sizes["draws_"] // groups))
+    return Smc(moves, seed, groups, sizes["particles"] // groups, -(-sizes["draws"] // groups))

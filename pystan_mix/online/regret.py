@@ -1,20 +1,20 @@
 """A fitted sequence's regret, and what the paper's theorems say of it."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pystan_mix import theory
 from pystan_mix.network.model import SCALARS, activate
+from pystan_mix.online.cloud import systematic
 from pystan_mix.online.forecasts import total_evidence
+from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.settings import check_positive, finite_array
 from pystan_mix.tables.rows import spread_rows
 
-if TYPE_CHECKING:
-    from pystan_mix.estimators.online import OnlineNetworkRegressor
-
+# Any member of the hull gives a valid bound, so these limit only the time spent on tightening it.
 _HULL_NEURONS = 256
 _HULL_ROWS = 2000
 _HULL_STEPS = 1000
@@ -24,10 +24,17 @@ _HULL_STEPS = 1000
 class Regret:
     """Average regrets, (131)-(133), and their bounds, in the squared units of y.
 
-    The averages are over the `rows` after the scaling window. `cumulative` has the running sum of
-    each figure, by row number. `unmet` has a sentence for each assumption of Theorems 8 and 9 that
-    the fit breaks; the bounds are then for comparison only. `trivial_bound` holds for any
-    forecaster with the networks' range.
+    Attributes:
+        square: The mean's half squared error less the competitor's, averaged over the rows.
+        randomised: The same for a forecast that is drawn from the posterior.
+        log: The same for the log score, times the noise's variance.
+        square_bound: Theorem 9's bound on `square`.
+        randomised_bound: Theorem 9's bound on `randomised`.
+        log_bound: Theorem 8's bound on `log`.
+        trivial_bound: The most that any forecaster with the networks' range could incur.
+        rows: How many rows follow the scaling window.
+        unmet: A sentence for each broken assumption. The bounds are then for comparison only.
+        cumulative: The running sum of each figure, by row number.
     """
 
     square: float
@@ -52,12 +59,12 @@ class Regret:
         return self.square_bound < self.trivial_bound
 
 
-def measure_regret(model: "OnlineNetworkRegressor", competitor_values: Any) -> Regret:
+def measure_regret(fit: OnlinePosterior, competitor_values: Any) -> Regret:
     """Return the regrets beside the sharp forms of Theorems 8 and 9, for every prefix."""
-    inputs, y = model._training_rows
-    skipped, history = model.window_, model._history
-    g = model._target.apply(_read_competitor(competitor_values, len(y), skipped))
-    y, (setting, unmet) = model._target.apply(y), fitted_setting(model)
+    inputs, y = fit.observations.inputs, fit.observations.y
+    skipped, history = fit.skipped, fit.history
+    g = fit.target.apply(_read_competitor(competitor_values, len(y), skipped))
+    y, (setting, unmet) = fit.target.apply(y), fitted_setting(fit)
     beta, evidence = setting.beta, total_evidence(history)
     terms = theory.regret_terms(
         y=y[skipped:],
@@ -70,13 +77,13 @@ def measure_regret(model: "OnlineNetworkRegressor", competitor_values: Any) -> R
     errors, steps = y[skipped:] - g, np.arange(1, len(y) + 1)
 
     # Lemma 9 bounds -log Z_n over all the rows. The window's own part is known, and comes off.
-    misses = np.cumsum(np.square(y - _hull_fit(model, setting, model._design(inputs), y)))
+    misses = np.cumsum(np.square(y - _hull_fit(fit, setting, fit.intake.design(inputs), y)))
     loss = np.square(np.sqrt(misses) + np.sqrt(steps * theory.lemma11_error(setting, "sharp"))) / 2
-    cost = setting.log_size("sharp") + np.log(len(model._variations))
+    cost = setting.log_size("sharp") + np.log(len(fit.variations))
     cost += evidence[skipped] + skipped * np.log(2 * np.pi / beta) / 2
     log_bound = cost / beta + loss[skipped:] - np.cumsum(errors**2) / 2
 
-    listed = [value for value in model._variations if value != "learn"]
+    listed = [value for value in fit.variations if value != "learn"]
     reach = replace(setting, variation=max([setting.variation, *listed])).reach("sharp")
     gaps = theory.lemma7_gap(
         error=errors, reach=max(reach, np.abs(g).max()), beta=beta, form="sharp"
@@ -89,20 +96,35 @@ def measure_regret(model: "OnlineNetworkRegressor", competitor_values: Any) -> R
         "trivial_bound": np.cumsum(np.square(np.abs(y[skipped:]) + reach) - errors**2) / 2,
     }
     table = pd.DataFrame(sums, pd.Index(steps[skipped:], name="row"))
-    table = table * model._target.spread * model._target.spread
+    table = table * fit.target.spread * fit.target.spread
     averages = {name: float(table[name].iloc[-1] / len(g)) for name in sums}
     return Regret(**averages, rows=len(g), unmet=unmet, cumulative=table)
 
 
-def risk_bounds(model: "OnlineNetworkRegressor", noise: float | None) -> dict[str, theory.Bound]:
+def regret_against_line(fit: OnlinePosterior) -> Regret:
+    """Return the regret against the least-squares line through all the rows."""
+    rows = fit.observations
+    X = np.column_stack([np.ones(len(rows)), rows.inputs])
+    line = X @ np.linalg.lstsq(X, fit.target.apply(rows.y))[0]
+    return measure_regret(fit, fit.target.restore(line))
+
+
+def last_scalars(fit: OnlinePosterior) -> dict[str, np.ndarray]:
+    """Return equally weighted draws of each learned scalar, from the last posterior."""
+    cloud = fit.cloud("last")
+    pairs = zip(SCALARS, cloud.scalars[systematic(cloud.shares, 1000, 0.5)].T, strict=True)
+    return {name: draws for name, draws in pairs if fit.job.settings[name] == "learn"}
+
+
+def risk_bounds(fit: OnlinePosterior, noise: float | None) -> dict[str, theory.Bound]:
     """Return the sharp forms; risks are in the squared units of y, and the divergence in nats."""
-    (setting, unmet), spread = fitted_setting(model), model._target.spread
+    (setting, unmet), spread = fitted_setting(fit), fit.target.spread
     if noise is not None:
         check_positive("noise", noise)
     broken = {
-        "They are proved for the Cesàro average only.": model._fitted_settings["average"] == "last",
-        "They are proved for one value of V.": len(model._variations) > 1,
-        "The scaling comes from the window's rows, so the rows are not independent.": model.window_,
+        "They are proved for the Cesàro average only.": fit.job.settings["average"] == "last",
+        "They are proved for one value of V.": len(fit.variations) > 1,
+        "The scaling comes from the window's rows, so the rows are not independent.": fit.skipped,
     }
     unmet += tuple(sentence for sentence, is_broken in broken.items() if is_broken)
     divergence = theory.theorem11_bound(setting, form="sharp")
@@ -126,22 +148,22 @@ def risk_bounds(model: "OnlineNetworkRegressor", noise: float | None) -> dict[st
 
 
 def fitted_setting(
-    model: "OnlineNetworkRegressor",
+    fit: OnlinePosterior,
 ) -> tuple[theory.SequenceSetting, tuple[str, ...]]:
     """Return the nearest model that the theorems cover, and how the fit differs from it.
 
     It has the likeliest V of a list, and the posterior median of a learned scalar. For the uniform
     prior it has the resolution, a power of 2, that suits Theorem 11 best.
     """
-    settings, cloud = model._fitted_settings, model._cloud("last")
+    settings, cloud = fit.job.settings, fit.cloud("last")
     medians = np.quantile(cloud.scalars, 0.5, axis=0, weights=cloud.shares, method="inverted_cdf")
     variation, gain, noise = map(float, medians)
     if settings["variation"] != "learn":
-        variation = model._variations[model.variation_weights_.argmax()]
+        variation = fit.variations[fit.variation_shares[-1].argmax()]
     setting = theory.SequenceSetting(
-        n_rows=model._rows_used,
-        n_inputs=model.datatree_["posterior"].sizes["input"],
-        n_neurons=model.n_neurons_,
+        n_rows=fit.rows_used,
+        n_inputs=fit.tree["posterior"].sizes["input"],
+        n_neurons=fit.chosen["n_neurons"],
         resolution=settings["resolution"],
         variation=variation,
         beta=noise**-2,
@@ -155,7 +177,7 @@ def fitted_setting(
     unmet = setting.unmet("sharp")
     if learned := [name for name in SCALARS if settings[name] == "learn"]:
         unmet += (f"The theorems need fixed scalars, and this fit learns: {', '.join(learned)}.",)
-    if not model.diagnose().converged:
+    if not fit.diagnosis.converged:
         unmet += ("The theorems are about the exact posteriors, and this fit has not converged.",)
     return setting, unmet
 
@@ -177,14 +199,14 @@ def _read_competitor(values: Any, n_rows: int, skipped: int) -> np.ndarray:
 
 
 def _hull_fit(
-    model: "OnlineNetworkRegressor", setting: theory.SequenceSetting, X: np.ndarray, y: np.ndarray
+    fit: OnlinePosterior, setting: theory.SequenceSetting, X: np.ndarray, y: np.ndarray
 ) -> np.ndarray:
     """Return a member of V times the signed neurons' hull that is close to y.
 
     The theorems hold with any member in place of the projection, and are tighter the closer it is.
     This one mixes the posterior's neurons and the ball's corners, by the Frank-Wolfe method.
     """
-    d, cloud = X.shape[1], model._cloud("last")
+    d, cloud = X.shape[1], fit.cloud("last")
     likeliest = np.argsort(-cloud.shares, kind="stable")[:_HULL_NEURONS]
     drawn = cloud.weights(likeliest).reshape(-1, d)[:_HULL_NEURONS]
     corners = np.eye(min(d, _HULL_NEURONS // 2), d)

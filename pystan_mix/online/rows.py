@@ -1,68 +1,80 @@
-"""How the online estimator takes in rows, on a scale that no later row can change."""
+"""How the sequence takes in rows, on a scale that no later row can change."""
 
 import warnings
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from pystan_mix.estimators.base import Regressor
+from pystan_mix.core.job import Settings
+from pystan_mix.core.observations import Observations
 from pystan_mix.network.limits import check_inputs
-from pystan_mix.online import window as scaling
+from pystan_mix.online import window as windows
 from pystan_mix.online.window import Window
-from pystan_mix.tables import Encoder, as_frame
+from pystan_mix.tables import Encoder, ExtrapolationWarning, as_frame
 from pystan_mix.tables.names import listed
 from pystan_mix.tables.target_scale import TargetScale
 from pystan_mix.words import counted
 
-_LARGEST_TARGET = 1e30
+_LARGEST_TARGET = 1e30  # its square must fit the kernel's arithmetic
 
 
-class WindowedRegressor(Regressor):
-    """A `Regressor` whose encoding comes from an initial window, or from given ranges."""
+@dataclass(frozen=True, eq=False)
+class Intake:
+    """The scaling, from an initial window or from given ranges, and the rows encoded so far."""
 
-    _style = "box"
-    _window: Window
+    scale: bool
+    encoder: Encoder
+    target: TargetScale
+    window: Window
+    rows: Observations
 
-    def _first_rows(self, table: Any, y: np.ndarray, name: str, by_name: bool) -> np.ndarray:
-        """Learn the scaling from the start of `table`, and return all its rows encoded."""
-        settings, frame = self._fitted_settings, as_frame(table)
+    @classmethod
+    def of(cls, settings: Settings, table: Observations, name: str, by_name: bool) -> Self:
+        """Learn the scaling from the start of `table`, and take in all its rows."""
         if not settings["scale"]:
-            self._encoder, self._target = Encoder.fit(table, "none"), TargetScale(name)
-            self._window = Window(0)
-            return self._later_rows(np.empty((0, self._encoder.width)), table, y)
-        ranges, given = scaling.read_ranges(settings["ranges"], [*frame]), settings["target_range"]
-        complete, size = given is not None and len(ranges) == frame.shape[1], settings["window"]
-        if size == "auto":
-            size = 0 if complete else scaling.AUTO_WINDOW
-        if size < 2 and not complete:
-            raise ValueError(
-                f"window={size} leaves nothing to scale by. Use at least 2 rows, or give "
-                "target_range and ranges for every column."
+            encoder, target, window = (
+                Encoder.fit(table.inputs, "none"),
+                TargetScale(name),
+                Window(0),
             )
-        if not given:  # y has no scale until it varies, so the window waits for that
-            size = max(size, int(np.append(y != y[0], True).argmax()) + 1)
-        self._target = scaling.target_scale(y[:size], name, given)
-        self._encoder, self._window = scaling.open_window(frame, size, ranges, by_name=by_name)
-        return self._later_rows(np.empty((0, self._encoder.width)), frame, y)
+        else:
+            frame, y, given = as_frame(table.inputs), table.y, settings["target_range"]
+            ranges, table = (
+                windows.read_ranges(settings["ranges"], [*frame]),
+                Observations(frame, y),
+            )
+            complete, size = given is not None and len(ranges) == frame.shape[1], settings["window"]
+            if size == "auto":
+                size = 0 if complete else windows.AUTO_WINDOW
+            if size < 2 and not complete:
+                raise ValueError(
+                    f"window={size} leaves nothing to scale by. Use at least 2 rows, or give "
+                    "target_range and ranges for every column."
+                )
+            if not given:  # y has no scale until it varies, so the window waits for that
+                size = max(size, int(np.append(y != y[0], True).argmax()) + 1)
+            target = windows.target_scale(y[:size], name, given)
+            encoder, window = windows.open_window(frame, size, ranges, by_name=by_name)
+        nothing = Observations(np.empty((0, encoder.width)), np.empty(0))
+        return cls(settings["scale"], encoder, target, window, nothing).followed_by(table)
 
-    def _later_rows(self, earlier: np.ndarray, table: Any, y: np.ndarray) -> np.ndarray:
-        """Return the `earlier` encoded rows followed by those of `table`."""
+    def followed_by(self, table: Observations) -> Self:
+        """Take in further rows."""
         with np.errstate(over="ignore"):
-            reach = np.abs(self._target.apply(y))
+            reach = np.abs(self.target.apply(table.y))
         if reach.max() > _LARGEST_TARGET:
             raise ValueError(
-                f"y={y[reach.argmax()]:g} is too large for the model's scale, where the limit is "
-                f"{_LARGEST_TARGET:g}. Correct or drop that row, or rescale y."
+                f"y={table.y[reach.argmax()]:g} is too large for the model's scale, where the "
+                f"limit is {_LARGEST_TARGET:g}. Correct or drop that row, or rescale y."
             )
-        frame = self._encoder.align(table)
-        self._encoder, self._window, earlier = scaling.wake(
-            self._encoder, self._window, earlier, frame
-        )
-        inputs = self._encoder.transform(frame, warn=False)
-        if not self._fitted_settings["scale"]:
-            check_inputs(inputs, self._encoder.output_names, ", or use scale=True")
-        elif found := scaling.outside(self._encoder, inputs, -1, 1):
+        frame = self.encoder.align(table.inputs)
+        encoder, window, earlier = windows.wake(self.encoder, self.window, self.rows.inputs, frame)
+        inputs = encoder.transform(frame, warn=False)
+        if not self.scale:
+            check_inputs(inputs, encoder.output_names, ", or use scale=True")
+        elif found := windows.outside(encoder, inputs, -1, 1):
             rows = counted(int(np.any([*found.values()], axis=0).sum()), "row")
             warnings.warn(
                 f"In {rows}, {listed(found)} left the range or the levels that set the scaling. "
@@ -71,39 +83,34 @@ class WindowedRegressor(Regressor):
                 UserWarning,
                 stacklevel=2,
             )
-        return np.concatenate([earlier, inputs])
+        whole = Observations(np.concatenate([earlier, inputs]), np.r_[self.rows.y, table.y])
+        return replace(self, encoder=encoder, window=window, rows=whole)
 
-    def _reopened_rows(self, table: Any, y: np.ndarray) -> np.ndarray:
-        """Learn the scaling again, from an unfilled window and `table`. `y` is for both."""
-        frame = scaling.with_open_rows(self._window, self._encoder.align(table))
-        return self._first_rows(frame, y, self._target.name, self._encoder.by_name)
+    def reopened(self, settings: Settings, table: Observations) -> Self:
+        """Learn the scaling again, from an unfilled window and `table`."""
+        frame = windows.with_open_rows(self.window, self.encoder.align(table.inputs))
+        whole = Observations(frame, np.r_[self.rows.y, table.y])
+        return self.of(settings, whole, self.target.name, self.encoder.by_name)
 
-    def _design(self, inputs: np.ndarray) -> np.ndarray:
-        if self._fitted_settings["scale"]:
-            return self._window.design(self._encoder, inputs)
+    def design(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the paper's X."""
+        if self.scale:
+            return self.window.design(self.encoder, inputs)
         return np.column_stack([np.ones(len(inputs)), inputs])
 
-    def _encode(self, X: Any) -> np.ndarray:
-        """Warn of inputs beyond all the rows so far, which reach further than the window did."""
-        seen, _ = self._training_rows
-        table = self._as_table(X, reset=False)
-        inputs = self._encoder.transform(table, warn=False)
-        found = scaling.outside(self._encoder, inputs, seen.min(axis=0), seen.max(axis=0))
-        kinds = {column.kind for column in self._encoder.columns if column.name in found}
-        if "category" in kinds or np.any(pd.isna(table)):
-            self._encoder.transform(table)  # the encoder's warning names the levels and the gaps
-        elif found:
-            remarks = "; ".join(
-                f"{name!r} is outside the training range in {counted(int(rows.sum()), 'row')}"
-                for name, rows in found.items()
-            )
-            message = f"Some predictions go beyond the training data: {remarks}."
-            warnings.warn(message, UserWarning, stacklevel=3)
-        return inputs
 
-    def _header(self) -> dict[str, Any]:
-        return super()._header() | {"window": vars(self._window)}
-
-    def _restore(self, tree: Any, header: dict[str, Any]) -> None:
-        super()._restore(tree, header)
-        self._window = Window(**header["window"])
+def encode_beyond(encoder: Encoder, seen: np.ndarray, table: Any) -> np.ndarray:
+    """Warn of inputs beyond all the rows so far, which reach further than the window did."""
+    inputs = encoder.transform(table, warn=False)
+    found = windows.outside(encoder, inputs, seen.min(axis=0), seen.max(axis=0))
+    kinds = {column.kind for column in encoder.columns if column.name in found}
+    if "category" in kinds or np.any(pd.isna(table)):
+        encoder.transform(table)  # the encoder's warning names the levels and the gaps
+    elif found:
+        remarks = "; ".join(
+            f"{name!r} is outside the training range in {counted(int(rows.sum()), 'row')}"
+            for name, rows in found.items()
+        )
+        message = f"Some predictions go beyond the training data: {remarks}."
+        warnings.warn(message, ExtrapolationWarning, stacklevel=4)
+    return inputs

@@ -12,7 +12,7 @@ from pystan_mix.tables import Encoder, find_column
 from pystan_mix.tables.scaling import varies
 from pystan_mix.tables.target_scale import TargetScale
 
-AUTO_WINDOW = 30
+AUTO_WINDOW = 30  # a later row then leaves its range 2 times in 31
 # The window's range takes this much of [-1, 1]. The rest is for later rows that leave it.
 _INNER = 2 / 3
 _TRIES_TO_WAKE = 20

@@ -1,1 +1,1 @@
-"""Figures and the HTML page. Takes results, and samples nothing."""
+"""Figures and the HTML page. Draws values, and samples nothing."""

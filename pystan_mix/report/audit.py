@@ -2,26 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from pystan_mix.diagnostics.convergence import format_rhat
+from pystan_mix.network.audit.results import Audit
+from pystan_mix.network.coupling.curvature import Curvature
+from pystan_mix.network.coupling.spectrum import Bounds
 from pystan_mix.report.canvas import BLUE, GREEN, GREY, RED, picture
-from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verdict, number
-from pystan_mix.words import counted
-
-if TYPE_CHECKING:
-    from pystan_mix.network.audit.results import Audit
-    from pystan_mix.network.coupling.curvature import Curvature
-    from pystan_mix.network.coupling.spectrum import Bounds
+from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verdict
+from pystan_mix.words import counted, format_rhat, number
 
 _QUESTION = "Does the sampling theory cover this fit?"
 _COLOURS = {"holds": GREEN, "undecided": BLUE, "violated": RED}
 
 
-def audit_section(audit: "Audit") -> Section:
+def audit_section(audit: Audit) -> Section:
     blocks: list[Block] = [
         "McDonald and Barron add a variable ξ so that the weights given ξ, and ξ itself, "
         "each have a single, well-rounded peak: they are log-concave. Then sampling is provably "
@@ -61,7 +57,7 @@ def audit_section(audit: "Audit") -> Section:
     return Section("The log-concavity audit", blocks, _verdict(audit), problems)
 
 
-def _verdict(audit: "Audit") -> Verdict:
+def _verdict(audit: Audit) -> Verdict:
     rest = "The other two checks do not depend on it."
     if audit.verdict == "proved":
         detail = "Both halves of the coupling are log-concave."
@@ -78,7 +74,7 @@ def _verdict(audit: "Audit") -> Verdict:
     return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
 
 
-def _table(audit: "Audit") -> Table:
+def _table(audit: Audit) -> Table:
     header = ("ξ", "ρ", "T (bounds)", "T ≤ 1", "Top Hessian eigenvalue", "Inner R-hat", "Inner ESS")
     rows = [
         (
@@ -95,7 +91,7 @@ def _table(audit: "Audit") -> Table:
     return Table(header, rows)
 
 
-def _draw_against_one(bounds: Sequence["Curvature | Bounds"], name: str, axes: Axes) -> None:
+def _draw_against_one(bounds: Sequence[Curvature | Bounds], name: str, axes: Axes) -> None:
     places = np.arange(1, len(bounds) + 1)
     verdicts = [
         "holds" if b.upper < 1 else "violated" if b.lower > 1 else "undecided" for b in bounds

@@ -7,14 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pystan_mix.diagnostics.convergence import (
-    MAX_RHAT,
-    MIN_ESS,
-    Diagnosis,
-    format_ess,
-    format_rhat,
-    mixing_table,
-)
+from pystan_mix.chains.posterior import ChainedPosterior
+from pystan_mix.core.findings import Diagnosis
+from pystan_mix.diagnostics.convergence import MAX_RHAT, MIN_ESS
 from pystan_mix.report.canvas import WIDTH, embed, styled
 from pystan_mix.report.page import (
     Block,
@@ -23,26 +18,20 @@ from pystan_mix.report.page import (
     Picture,
     Section,
     Table,
-    Verdict,
-    status_of,
+    converged_verdict,
 )
-from pystan_mix.words import counted
+from pystan_mix.words import counted, format_ess, format_rhat
 
 _MOST_TRACED = 2000  # points in a panel, which keeps the file small
-_MOST_PANELS = 5
-_FEWEST_PLOTTED = 50
+_MOST_PANELS = 5  # likewise
+_FEWEST_PLOTTED = 50  # draws, for ArviZ's plots
 
 
-def convergence_section(monitored: xr.DataTree, diagnosis: Diagnosis, introduction: str) -> Section:
-    """Show the evidence behind `diagnosis`, from the tree that it was made from."""
-    table = mixing_table(monitored)
+def convergence_section(fit: ChainedPosterior, diagnosis: Diagnosis, introduction: str) -> Section:
+    """Show the evidence behind `diagnosis`."""
+    monitored, table = fit.monitored, fit.mixing
     rows = [
-        (
-            name,
-            format_rhat(each.rhat),
-            format_ess(each.bulk_ess),
-            format_ess(each.tail_ess),
-        )
+        (name, format_rhat(each.rhat), format_ess(each.bulk_ess), format_ess(each.tail_ess))
         for name, each in table.items()
     ]
     statistics = monitored["sample_stats"]
@@ -67,10 +56,9 @@ def convergence_section(monitored: xr.DataTree, diagnosis: Diagnosis, introducti
     else:
         blocks.append("The draws are too few, or vary too little, to plot.")
     blocks.append(Bullets("Notes", diagnosis.notes))
-    verdict = Verdict(
+    verdict = converged_verdict(
         "Do the chains agree?",
-        status_of(diagnosis.converged),
-        "Yes, converged" if diagnosis.converged else "No, not converged",
+        diagnosis.converged,
         f"The worst R-hat is {format_rhat(diagnosis.max_rhat)}, and the least effective sample "
         f"size is {format_ess(diagnosis.min_ess)}.",
     )

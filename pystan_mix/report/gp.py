@@ -1,22 +1,23 @@
 """Sections that only a Gaussian process has: its truncation, and checks in closed form."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 
-from pystan_mix.diagnostics.calibration import Calibration
-from pystan_mix.diagnostics.convergence import Diagnosis
+from pystan_mix.core.findings import Diagnosis
+from pystan_mix.core.held_out import Checked
+from pystan_mix.gp.posterior import GPPosterior
+from pystan_mix.gp.truncation import NEGLIGIBLE, assumptions_of, remarks
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
-from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, number, status_of
+from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, status_of
 from pystan_mix.report.predictions import calibration_verdict, pit_picture
-from pystan_mix.theory.gp_rates import GPAssumptions
+from pystan_mix.words import number
 
-_MOST_INPUTS_LISTED = 30
+_MOST_INPUTS_LISTED = 30  # about a screen
 
 
-def left_out_section(pit: np.ndarray, log_density: np.ndarray, calibration: Calibration) -> Section:
+def left_out_section(checked: Checked) -> Section:
     """Show exact leave-one-out forecasts' PIT values and log densities."""
+    pit, log_density, calibration = checked.pit, checked.log_density, checked.calibration
     error = log_density.std() / np.sqrt(len(pit))
     text = (
         f"{calibration.summary} Their mean log predictive density is {number(log_density.mean())} "
@@ -40,14 +41,12 @@ def closed_form_section(diagnosis: Diagnosis, method: str) -> Section:
     return Section("Convergence", [text], verdict, diagnosis.problems)
 
 
-def truncation_blocks(
-    summary: str,
-    omitted: np.ndarray,
-    noise_share: float,
-    inputs: Sequence[tuple[str, float, int]],
-    assumptions: GPAssumptions | None,
-) -> list[Block]:
-    """Show the prior's share `omitted` after each term, and each input's scale and top degree."""
+def truncation_section(fit: GPPosterior) -> Section:
+    """Show the prior's share that is omitted after each term, and each input's scale and degree."""
+    basis, truncation, omitted = fit.basis, fit.truncation, fit.omitted_by_term()
+    problems, notes = remarks(truncation, fit.model)
+    noise_share, highest = (fit.point[1] / fit.point[0]) ** 2, basis.degrees.max(axis=0)
+    inputs = list(zip(fit.encoder.output_names, basis.length_scales, highest, strict=True))
 
     def draw(axes: Axes) -> None:
         counts = np.arange(1, len(omitted) + 1)
@@ -57,7 +56,10 @@ def truncation_blocks(
         axes.legend()
 
     caption = "The omitted variance at the training rows. It should end well below the noise."
-    blocks: list[Block] = [summary, Gallery([picture(draw, caption)])]
+    blocks: list[Block] = [
+        str([*problems, *notes, truncation][0]),
+        Gallery([picture(draw, caption)]),
+    ]
     if inputs:
         shortest = sorted(inputs, key=lambda each: each[1])[:_MOST_INPUTS_LISTED]
         rows = [(label(name, 200), number(scale), str(top)) for name, scale, top in shortest]
@@ -66,10 +68,13 @@ def truncation_blocks(
             "with that input, and takes more of the terms.",
             Table(("Input", "Length scale", "Highest degree"), rows),
         ]
-    if assumptions:
+    if assumptions := assumptions_of(basis, fit.rows_used):
         a1, a2 = ("holds" if met else "does not hold" for met in (assumptions.a1, assumptions.a2))
         blocks.append(
             f"Of the contraction theorem's assumptions on the number of terms, (A1) {a1} and (A2) "
             f"{a2}. They allow fewer terms than accuracy needs, so breaking them is no fault."
         )
-    return blocks
+    answer = "Yes" if problems else "No" if truncation.beside_noise <= NEGLIGIBLE else "A little"
+    question = "Did the truncation lose anything?"
+    verdict = Verdict(question, status_of(not problems), answer, str(truncation), decisive=False)
+    return Section("The truncation", blocks, verdict, [*map(str, problems)])

@@ -1,41 +1,20 @@
 """Sections on the inputs: how each was read, how much it matters, and what it does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
 
+from pystan_mix.effects.overview import Effect, Importance
 from pystan_mix.report.canvas import BLUE, label, picture
-from pystan_mix.report.page import Block, Gallery, Section, Table, number
+from pystan_mix.report.page import Block, Gallery, Section, Table
 from pystan_mix.tables import Column
+from pystan_mix.words import number
 
-_MOST_RANKED = 20
-_MOST_COLUMNS_LISTED = 300
-
-
-@dataclass(frozen=True)
-class Importance:
-    """How far shuffling one column moves the prediction: its median, and 5% and 95% points."""
-
-    name: str
-    median: float
-    lower: float
-    upper: float
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The average prediction as one column is set to each of `values`, with a 90% band."""
-
-    name: str
-    kind: str
-    values: np.ndarray
-    mean: np.ndarray
-    band: np.ndarray  # (2, value)
-    logarithmic: bool = False
+_MOST_RANKED = 20  # bars that can be read on a phone
+_MOST_COLUMNS_LISTED = 300  # which keeps the file small
 
 
 def columns_section(

@@ -1,15 +1,17 @@
 """Sections on a sequence of posteriors: its regret, its evidence and its forecasts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from pystan_mix.diagnostics.calibration import LEVEL, Calibration
-from pystan_mix.diagnostics.convergence import Diagnosis
+from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.network.model import PRIOR_LOG_SD, PRIOR_MEDIANS
+from pystan_mix.online.diagnosis import MAX_EVIDENCE_ERROR, distinct_share
+from pystan_mix.online.posterior import OnlinePosterior
+from pystan_mix.online.regret import Regret
 from pystan_mix.report.canvas import BLUE, GREEN, GREY, ORANGE, RED, picture
 from pystan_mix.report.page import (
     Block,
@@ -18,13 +20,13 @@ from pystan_mix.report.page import (
     Section,
     Table,
     Verdict,
-    number,
-    status_of,
+    converged_verdict,
 )
 from pystan_mix.report.predictions import calibration_verdict, pit_picture
 from pystan_mix.theory import Bound
+from pystan_mix.words import number
 
-_MOST_POINTS = 600
+_MOST_POINTS = 600  # in a curve, which keeps the file small
 _RISKS = {
     "corollary6": "Risk of the Cesàro mean (Corollary 6)",
     "theorem11": "KL divergence of its density (Theorem 11)",
@@ -42,8 +44,9 @@ def _plain_ticks(axis: Axis) -> None:
     axis.set_minor_formatter("")
 
 
-def forecast_calibration_section(pit: np.ndarray, first: int, calibration: Calibration) -> Section:
+def forecast_calibration_section(checked: Checked, first: int) -> Section:
     """Show the PIT values of the one-step forecasts, which start at row `first`."""
+    pit, calibration = checked.pit, checked.calibration
     blocks: list[Block] = [calibration.summary]
     if len(pit):
         width = max(1, min(50, len(pit) // 2), len(pit) // 10)
@@ -63,15 +66,10 @@ def forecast_calibration_section(pit: np.ndarray, first: int, calibration: Calib
     return Section("Calibration of the forecasts", blocks, verdict, calibration.problems)
 
 
-def regret_section(
-    cumulative: pd.DataFrame, unmet: Sequence[str], risks: Mapping[str, Bound]
-) -> Section:
+def regret_section(regret: Regret, risks: Mapping[str, Bound]) -> Section:
     """Set the running regret against the best straight line beside its bound."""
-    final, curves = (
-        cumulative.iloc[-1] / len(cumulative),
-        cumulative.iloc[_thinned(len(cumulative))],
-    )
-    useful = final["square_bound"] < final["trivial_bound"]
+    final, unmet, useful = vars(regret), regret.unmet, regret.beats_trivial
+    curves = regret.cumulative.iloc[_thinned(regret.rows)]
 
     def regrets(axes: Axes) -> None:
         axes.axhline(0, color=GREY, linewidth=1)
@@ -93,15 +91,8 @@ def regret_section(
         axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=0.8)
 
     def row(name: str, measured: str, bound: float, trivial: float, proved: bool) -> list[str]:
-        words = {True: "yes", False: "no"}
-        return [
-            name,
-            measured,
-            number(bound),
-            number(trivial),
-            words[proved],
-            words[bound < trivial],
-        ]
+        answers = ["yes" if holds else "no" for holds in (proved, bound < trivial)]
+        return [name, measured, number(bound), number(trivial), *answers]
 
     trivial = float(final["trivial_bound"])
     rows = [
@@ -147,8 +138,10 @@ def regret_section(
     return Section("Regret against its bound", blocks, verdict)
 
 
-def variation_section(values: Sequence[float], shares: np.ndarray, evidence: np.ndarray) -> Section:
-    """Show each V's probability after each row, (N + 1, V), and its final log evidence."""
+def variation_section(fit: OnlinePosterior) -> Section:
+    """Show each V's probability after each row, and its final log evidence."""
+    values, shares = fit.variations, fit.variation_shares
+    evidence = fit.history["log_evidence"][-1] - fit.rows_used * np.log(fit.target.spread)
     shown, order = _thinned(len(shares)), np.argsort(values)
     best = int(shares[-1].argmax())
 
@@ -174,9 +167,9 @@ def variation_section(values: Sequence[float], shares: np.ndarray, evidence: np.
     return Section("Evidence over V", blocks)
 
 
-def learned_variation_section(draws: np.ndarray, median: float, log_sd: float) -> Section:
+def learned_variation_section(draws: np.ndarray) -> Section:
     """Set the last posterior of a learned V beside its prior. Their ratio is the evidence."""
-    logs = np.log(draws)
+    logs, median, log_sd = np.log(draws), PRIOR_MEDIANS[0], PRIOR_LOG_SD
     low, high = np.quantile(draws, [0.05, 0.95])
 
     def draw(axes: Axes) -> None:
@@ -197,18 +190,25 @@ def learned_variation_section(draws: np.ndarray, median: float, log_sd: float) -
     return Section("Evidence over V", [text, Gallery([picture(draw, caption)])])
 
 
-def particle_section(
-    diagnosis: Diagnosis, errors: np.ndarray | None, limit: float, rows: Sequence[tuple[str, str]]
-) -> Section:
+def particle_section(fit: OnlinePosterior) -> Section:
     """Show the verdict, and the evidence's standard error after each row unless it is exact."""
+    diagnosis, errors, state = fit.diagnosis, fit.history["standard_error"], fit.state
+    rows = [("Log evidence, in the units of y", f"{fit.attributes()['log_evidence']:,.2f}")]
     blocks: list[Block] = [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
     detail = "Every network of the lattice was listed, so the results are exact."
-    if errors is not None:
+    if fit.chosen["sampler"] == "smc":
+        distinct = distinct_share(state, fit.variation_shares[-1])
+        rows += [
+            ("Its standard error", number(errors[-1], 2)),
+            ("Resample-and-move steps in a group", number(state["moves"].mean())),
+            ("Rows tempered in a group", number(state["tempered_rows"].mean())),
+            ("Fewest particles that differed after a move", f"{distinct:.0%}"),
+        ]
         shown = _thinned(len(errors))
 
         def draw(axes: Axes) -> None:
             axes.plot(shown, errors[shown], color=BLUE)
-            axes.axhline(limit, color=RED, linewidth=1, linestyle="--")
+            axes.axhline(MAX_EVIDENCE_ERROR, color=RED, linewidth=1, linestyle="--")
             axes.set(xlabel="rows seen", ylabel="standard error of log evidence")
 
         caption = "From the spread of the independent groups. A jump marks a surprising row."
@@ -217,10 +217,7 @@ def particle_section(
             f"The log evidence has standard error {number(errors[-1], 2)}, and the predictions are "
             f"worth {int(diagnosis.min_ess or 0):,} independent draws."
         )
-    verdict = Verdict(
-        "Do the results stand for the posterior?",
-        status_of(diagnosis.converged),
-        "Yes, converged" if diagnosis.converged else "No, not converged",
-        detail,
+    verdict = converged_verdict(
+        "Do the results stand for the posterior?", diagnosis.converged, detail
     )
     return Section("The sequence of posteriors", [detail, *blocks], verdict, diagnosis.problems)

@@ -60,11 +60,9 @@ def status_of(passed: bool | None) -> Status:
     return "unknown" if passed is None else "good" if passed else "bad"
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    """Format a figure for reading. What is undefined says so."""
-    if value is None or not abs(value) < float("inf"):
-        return "undefined"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+def converged_verdict(question: str, converged: bool, detail: str) -> Verdict:
+    answer = "Yes, converged" if converged else "No, not converged"
+    return Verdict(question, status_of(converged), answer, detail)
 
 
 def headline(verdicts: Sequence[Verdict]) -> tuple[Status, str]:

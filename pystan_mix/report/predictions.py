@@ -4,20 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from pystan_mix.diagnostics.calibration import LEVEL, Calibration, LeaveOneOut
+from pystan_mix.core.findings import Calibration
+from pystan_mix.core.held_out import LEVEL, Checked, Smoothing
 from pystan_mix.report.canvas import BLUE, GREY, ORANGE, RED, label, picture
-from pystan_mix.report.page import (
-    Block,
-    Gallery,
-    Picture,
-    Section,
-    Table,
-    Verdict,
-    number,
-    status_of,
-)
+from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verdict, status_of
+from pystan_mix.words import number
 
-_MOST_INTERVALS = 400
+_MOST_INTERVALS = 400  # more would hide each other
 
 
 def calibration_verdict(calibration: Calibration) -> Verdict:
@@ -30,16 +23,13 @@ def calibration_verdict(calibration: Calibration) -> Verdict:
     )
 
 
-def prediction_section(
-    target: str, observed: np.ndarray, mean: np.ndarray, interval: np.ndarray, how: str
-) -> Section:
-    """Set predictions beside the observations. `how` says which rows, and predicted from what."""
-    error = observed - mean
-    size = np.abs(observed).max() or 1.0
-    rmse = size * np.sqrt(np.mean(np.square(error / size)))
+def prediction_section(target: str, checked: Checked, which: str) -> Section:
+    """Set predictions beside the observations. `which` names the rows, as in "Each row"."""
+    observed, mean, interval = checked.observed, checked.mean, checked.interval
+    rmse, baseline = map(number, checked.errors())
     text = (
-        f"{how} The typical error (RMSE) is {number(rmse)}, against "
-        f"{number(size * np.std(observed / size))} for always predicting the average."
+        f"{which} {checked.how} The typical error (RMSE) is {rmse}, against {baseline} for always "
+        "predicting the average."
     )
     shown = slice(None, None, -(-len(observed) // _MOST_INTERVALS))
     y, centre, (lower, upper) = observed[shown], mean[shown], interval[shown].T
@@ -85,25 +75,23 @@ def pit_picture(pit: np.ndarray, name: str) -> Picture:
     return picture(draw, caption)
 
 
-def calibration_section(loo: LeaveOneOut | str, calibration: Calibration) -> Section:
+def calibration_section(checked: Checked) -> Section:
     """Show LOO-PIT, and PSIS-LOO with its Pareto k."""
+    calibration, count = checked.calibration, len(checked.pit)
     blocks: list[Block] = [calibration.summary]
-    if not isinstance(loo, str):
+    if loo := checked.smoothing:
         rows = [
             ("Expected log predictive density (PSIS-LOO)", f"{loo.elpd:,.1f} ± {loo.elpd_se:,.1f}"),
-            ("The same per row", number(loo.elpd / len(loo.pit))),
+            ("The same per row", number(loo.elpd / count)),
             ("Effective number of parameters", number(loo.effective_parameters)),
-            (
-                f"Rows with Pareto k above {loo.good_k:.2f}",
-                f"{loo.unreliable:,} of {len(loo.pit):,}",
-            ),
+            (f"Rows with Pareto k above {loo.good_k:.2f}", f"{loo.unreliable:,} of {count:,}"),
         ]
-        pictures = [pit_picture(loo.pit, "LOO-PIT"), _pareto_picture(loo)]
+        pictures = [pit_picture(checked.pit, "LOO-PIT"), _pareto_picture(loo)]
         blocks += [Gallery(pictures), Table(("Measure", "Value"), rows)]
     return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
 
 
-def _pareto_picture(loo: LeaveOneOut) -> Picture:
+def _pareto_picture(loo: Smoothing) -> Picture:
     k = np.clip(np.nan_to_num(loo.pareto_k, nan=3), -1, 3)
 
     def draw(axes: Axes) -> None:

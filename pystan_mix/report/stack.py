@@ -1,39 +1,17 @@
 """Sections that only a stack has: its members side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from pystan_mix.diagnostics.calibration import LEVEL, Calibration
-from pystan_mix.diagnostics.convergence import Diagnosis, format_ess, format_rhat
+from pystan_mix.core.findings import Diagnosis
+from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.report.canvas import BLUE, GREY, label, picture
-from pystan_mix.report.page import (
-    Block,
-    Bullets,
-    Gallery,
-    Section,
-    Table,
-    Verdict,
-    number,
-    status_of,
-)
+from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, converged_verdict
 from pystan_mix.report.predictions import calibration_verdict, pit_picture
-from pystan_mix.words import counted
-
-
-@dataclass(frozen=True)
-class Score:
-    """How one model forecast the held-out rows."""
-
-    name: str
-    weight: float
-    validation: str
-    log_density: float  # per row
-    gap_error: float  # the standard error of its difference from the stack's
-    rmse: float
-    coverage: float
+from pystan_mix.stack.posterior import Score
+from pystan_mix.words import counted, format_ess, format_rhat, number
 
 
 def members_section(members: Sequence[Score], stack: Score, n_rows: int) -> Section:
@@ -77,7 +55,7 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int) -> Sect
     return Section("The members", [text, Table(header, rows), Gallery(pictures)])
 
 
-def held_out_section(pit: np.ndarray, calibration: Calibration, spread: float) -> Section:
+def held_out_section(checked: Checked, spread: float) -> Section:
     """Show the PIT values of the mixture's held-out forecasts."""
     stretched = f" The mixture's spread about its mean is multiplied by {spread:.2f}." * (
         spread != 1
@@ -87,7 +65,7 @@ def held_out_section(pit: np.ndarray, calibration: Calibration, spread: float) -
         "flatters a fit of few rows. But a fold's fit has fewer rows and shorter chains than the "
         "member itself, so its errors are larger."
     )
-    pictures = Gallery([pit_picture(pit, "Held-out PIT")])
+    pictures, calibration = Gallery([pit_picture(checked.pit, "Held-out PIT")]), checked.calibration
     blocks: list[Block] = [calibration.summary + stretched, caveat, pictures]
     return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
 
@@ -106,10 +84,9 @@ def convergence_section(
         for name, each in members
     ]
     passed = np.array([each.converged for _, each in members])
-    verdict = Verdict(
+    verdict = converged_verdict(
         "Did every member converge?",
-        status_of(stack.converged),
-        "Yes, converged" if stack.converged else "No, not converged",
+        stack.converged,
         f"{passed.sum()} of {len(passed)} did, with {weights[passed].sum():.0%} of the weight.",
     )
     text = (

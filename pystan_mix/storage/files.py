@@ -7,7 +7,6 @@ import hashlib
 import io
 import json
 import os
-import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +16,7 @@ from typing import Any
 
 import xarray as xr
 
+from pystan_mix.settings import as_json
 from pystan_mix.storage import migrations
 
 FORMAT_VERSION = 3
@@ -53,28 +53,6 @@ def remove_drafts(folder: Path) -> None:
     """Remove what `replacing` left when it was killed. Nothing else may be writing there."""
     for draft in folder.glob(_DRAFTS.format("*")):
         draft.unlink(missing_ok=True)
-
-
-class Throttle:
-    """Spaces checkpoints so that they take at most 5% of a run."""
-
-    def __init__(self, first_after: float = 0.0) -> None:
-        self._due = time.monotonic() + first_after
-
-    def __call__(self, save: Callable[..., None], *arguments: Any) -> None:
-        """Call `save`, if it is time to."""
-        if (began := time.monotonic()) >= self._due:
-            save(*arguments)
-            self._due = began + 20 * (time.monotonic() - began)
-
-
-def as_json(value: Any) -> Any:
-    """Return `value` as it would come back from a saved header: arrays and tuples as lists."""
-    return json.loads(json.dumps(value, default=_as_list))
-
-
-def _as_list(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 def write(path: str | os.PathLike[str], tree: xr.DataTree, header: dict[str, Any]) -> None:

@@ -58,7 +58,7 @@ def _add_the_stack_to_its_members(tree: xr.DataTree, header: dict[str, Any]) -> 
     }
     variables = {name: (("model", "row"), np.vstack([old[name], own[name]])) for name in own} | {
         "weight": ("model", np.r_[weights, 1.0]),
-        "method": ("model", np.array([*old["method"], ""], dtype=object)),
+        "method": ("model", np.array([*map(str, old["method"]), ""], dtype=object)),
         "interval": (("row", "end"), old["interval"]),
     }
     tree["validation"] = xr.DataTree(xr.Dataset(variables))

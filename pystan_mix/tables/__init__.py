@@ -1,6 +1,6 @@
 """From files to DataFrames, and from their columns to a matrix of numbers."""
 
-from .encoder import MAX_COLUMNS, Column, Encoder
+from .encoder import MAX_COLUMNS, Column, Encoder, ExtrapolationWarning
 from .export import spreadsheet_safe
 from .frames import as_frame, named_frame, unmasked
 from .gauge import Gauge
@@ -17,6 +17,7 @@ __all__ = [
     "MAX_LEVELS",
     "Column",
     "Encoder",
+    "ExtrapolationWarning",
     "Gauge",
     "JointEncoder",
     "TableOptions",

@@ -25,6 +25,10 @@ Style = Literal["box", "standard", "none"]
 _WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
 
 
+class ExtrapolationWarning(UserWarning):
+    """Some rows to predict lie beyond the training rows, or have a level or a gap new to them."""
+
+
 @dataclass(frozen=True)
 class Column:
     """What became of one input column."""
@@ -105,7 +109,7 @@ class Encoder:
                 remarks += [f"{column.name!r} {remark}" for remark in found]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warnings.warn(message, ExtrapolationWarning, stacklevel=2)
         return matrix
 
     def sweep(self, name: str, points: int = 25) -> tuple[np.ndarray, np.ndarray]:

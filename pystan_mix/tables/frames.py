@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.utils.validation import check_array
 
 from .names import unique_names
 
@@ -29,6 +30,20 @@ def named_frame(X: Any) -> pd.DataFrame | None:
         names = unique_names(table.column_names)
         return pd.DataFrame(dict(zip(names, map(to_series, table.columns), strict=True)))
     return None
+
+
+def as_table(X: Any, estimator: Any) -> pd.DataFrame | np.ndarray:
+    """Return a DataFrame if the columns have names, and else an array."""
+    if (frame := named_frame(X)) is not None:
+        return frame
+    X = unmasked(X)
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+        X = np.array(X, dtype=object)  # so that numbers beside text stay numbers
+    # The encoder names the row and the column of a value that is not finite, or not a number.
+    array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator, input_name="X")
+    nested = array.dtype == object and any(isinstance(v, dict | list) for v in array.flat)
+    # For nested values this raises the TypeError that scikit-learn's estimators all do.
+    return array.astype(float, copy=False) if nested or array.dtype.kind in "biuf" else array
 
 
 def to_series(column: pa.ChunkedArray) -> pd.Series:

@@ -13,7 +13,6 @@ from .delimited import TextFile
 from .encoder import Encoder
 from .layout import (
     HEAD_ROWS,
-    MAX_FILE_COLUMNS,
     Layout,
     Row,
     SheetRow,
@@ -26,8 +25,6 @@ from .options import TableOptions
 from .origin import Origin
 from .typed_files import parquet_batches, statistical_table
 from .workbook import is_workbook, sheet_rows
-
-__all__ = ["MAX_FILE_COLUMNS", "Source", "open_source"]
 
 BATCH_CELLS = 200_000  # bounds the memory of cells that are still Python strings
 FOOTER_ROWS = 10  # held back from each batch, as the last rows of a file may be notes

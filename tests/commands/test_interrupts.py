@@ -13,10 +13,10 @@ import pytest
 from sklearn.base import clone
 
 from pystan_mix import NetworkRegressor, TruncatedGPRegressor, load
+from pystan_mix.commands import results
 from pystan_mix.commands.fit import FitRequest, run_fit
 from pystan_mix.engine import chains
 from pystan_mix.engine.runner import Runner
-from pystan_mix.estimators.base import Regressor
 from pystan_mix.tables import TableOptions
 from tests.estimators.quick import quick
 from tests.support import run_cli
@@ -163,10 +163,10 @@ def test_a_command_stopped_after_its_last_draw_is_finished_and_not_extended(
     name, tmp_path, monkeypatch
 ):
     pd.DataFrame({"a": X[:, 0], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(NetworkRegressor, "audit", lambda _: None)
+    monkeypatch.setattr(results, "audited", lambda fit, _: fit)
 
     def run(out, report, resume=False):
-        monkeypatch.setattr(Regressor, "report", report)
+        monkeypatch.setattr(results, "write_report", report)
         request = FitRequest(tmp_path / "t.csv", TableOptions(), "y", [], [], out, resume, False)
         estimator = quick(
             name, **({"estimators": [2, "gp"], "warmup": 20} if name == "stack" else {})

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from pystan_mix.diagnostics.convergence import Cures, diagnose, format_rhat, shortfall
+from pystan_mix.diagnostics.convergence import Cures, diagnose, mixing, shortfall
+from pystan_mix.words import format_rhat
 
 CURES = Cures("SHORT", "STUCK", "DIVERGENT")
 
@@ -13,8 +14,7 @@ def monitored(values, divergent=0):
     diverging = (np.arange(values.size) < divergent).reshape(values.shape)
     axes = ("chain", "draw")
     statistics = {"diverging": (axes, diverging), "reached_max_treedepth": (axes, 0 * diverging)}
-    groups = {"posterior": {"noise": (axes, values)}, "sample_stats": statistics}
-    return xr.DataTree.from_dict({name: xr.Dataset(group) for name, group in groups.items()})
+    return {"noise": mixing(values)}, xr.Dataset(statistics)
 
 
 def normal(chains=4, draws=1000):
@@ -22,10 +22,10 @@ def normal(chains=4, draws=1000):
 
 
 def test_independent_draws_pass():
-    diagnosis = diagnose(monitored(normal()), CURES)
+    diagnosis = diagnose(*monitored(normal()), CURES)
     assert (diagnosis.converged, diagnosis.problems) == (True, ())
     assert str(diagnosis).startswith("Converged: worst R-hat 1.00")
-    assert shortfall(monitored(normal())) < 1
+    assert shortfall(monitored(normal())[0]) < 1
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_independent_draws_pass():
     ],
 )
 def test_each_kind_of_trouble_fails_with_its_cure(values, divergent, words):
-    diagnosis = diagnose(monitored(values, divergent), CURES)
+    diagnosis = diagnose(*monitored(values, divergent), CURES)
     assert not diagnosis.converged
     assert str(diagnosis).startswith("NOT converged")
     assert "nan" not in str(diagnosis)
@@ -50,7 +50,7 @@ def test_each_kind_of_trouble_fails_with_its_cure(values, divergent, words):
 
 
 def test_a_few_divergences_are_noted():
-    diagnosis = diagnose(monitored(normal(), 3), CURES)
+    diagnosis = diagnose(*monitored(normal(), 3), CURES)
     assert diagnosis.converged
     assert "3 of 4,000" in diagnosis.notes[0]
 

@@ -61,7 +61,7 @@ def test_loo_is_a_little_below_the_fit_to_the_same_rows(converged):
 
 
 def test_many_draws_are_thinned_evenly_for_prediction(converged, monkeypatch):
-    monkeypatch.setattr("pystan_mix.estimators.network._PREDICTION_NEURONS", 1)
+    monkeypatch.setattr("pystan_mix.network.posterior._PREDICTION_NEURONS", 1)
     draws = converged.predict_draws(X)
     every = -(-draws[..., 0].size // 1500)
     assert every > 1

@@ -12,10 +12,15 @@ from sklearn.linear_model import Ridge
 
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor, load
 from pystan_mix.commands.fit import FitRequest, run_fit
+from pystan_mix.core import held_out
+from pystan_mix.core.held_out import Folds
+from pystan_mix.core.observations import Observations
+from pystan_mix.diagnostics import leave_one_out
 from pystan_mix.engine.runner import Runner
-from pystan_mix.stack import validation as stack_validation
-from pystan_mix.stack.validation import Folds, forecast_unseen
-from pystan_mix.stack.weights import Forecasts, best_spread, stacking_weights
+from pystan_mix.families.normal import normals
+from pystan_mix.network import folds as network_folds
+from pystan_mix.stack.fitting import forecast_unseen
+from pystan_mix.stack.weights import best_spread, stacking_weights
 from pystan_mix.tables import TableOptions
 from tests.estimators.quick import mixed_table, quick
 from tests.support import LIMIT, run_cli
@@ -92,7 +97,7 @@ def test_predictions_are_those_of_the_weighted_mixture(stack):
 @pytest.mark.parametrize(("true_sd", "expected"), [(1.0, 1.0), (0.7, 0.7), (1.4, 1.4)])
 def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
     y = np.random.default_rng(0).normal(5, true_sd, 1000)
-    found = best_spread(Forecasts.even(np.full((1000, 1), 5.0), np.ones((1000, 1))), y)
+    found = best_spread(normals(np.full((1000, 1), 5.0), np.ones((1000, 1))), y)
     assert found == pytest.approx(expected, abs=0 if true_sd == 1 else LIMIT * true_sd / 2000**0.5)
 
 
@@ -100,7 +105,7 @@ def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
 def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors):
     rows = 1500
     y = errors.rvs(rows, random_state=0)
-    found = best_spread(Forecasts.even(np.zeros((rows, 1)), np.ones((rows, 1))), y)
+    found = best_spread(normals(np.zeros((rows, 1)), np.ones((rows, 1))), y)
     covered = 1 - 2 * errors.sf(found * stats.norm.ppf(0.95))
     assert covered == pytest.approx(0.9, abs=LIMIT * np.sqrt(0.09 / rows))
 
@@ -108,7 +113,7 @@ def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors)
 @pytest.mark.parametrize(("true_sd", "expected"), [(0.01, 0.5), (100, 2)])
 def test_the_spread_keeps_to_its_range(true_sd, expected):
     y = np.random.default_rng(0).normal(0, true_sd, 200)
-    assert best_spread(Forecasts.even(np.zeros((200, 1)), np.ones((200, 1))), y) == expected
+    assert best_spread(normals(np.zeros((200, 1)), np.ones((200, 1))), y) == expected
 
 
 def test_the_spread_stretches_every_prediction_about_its_mean(stack):
@@ -134,7 +139,7 @@ def test_the_draws_are_one_chain_from_the_mixture(stack):
 
 def forecasts(member, X=X, y=Y):
     folds = Folds.draw(0, X, y)
-    return folds, *forecast_unseen(member.fit(X, y), X, member._encode(X), y, folds)
+    return folds, *forecast_unseen(member.fit(X, y).posterior_, None, Observations(X, y), folds)
 
 
 def test_the_closed_form_folds_equal_refits():
@@ -144,8 +149,8 @@ def test_the_closed_form_folds_equal_refits():
     for fold in range(5):
         held = folds.fold_of == fold
         mean, sd = clone(member).fit(X[~held], Y[~held]).predict(X[held], return_std=True)
-        assert found.means[held, 0] == pytest.approx(mean, abs=1e-5)
-        assert found.sds[held, 0] == pytest.approx(sd, abs=1e-5)
+        assert found.mean()[held] == pytest.approx(mean, abs=1e-5)
+        assert found.sd()[held] == pytest.approx(sd, abs=1e-5)
 
 
 def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
@@ -153,7 +158,7 @@ def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
     _, smoothed, how = forecasts(member)
     assert how == "PSIS-LOO"
     assert smoothed.log_density(Y).sum() == pytest.approx(member.loo().elpd, abs=0.3)
-    monkeypatch.setattr(stack_validation, "_MOST_UNRELIABLE", -1)
+    monkeypatch.setattr(leave_one_out, "_MOST_UNRELIABLE_FOR_FOLDS", -1)
     _, folded, how = forecasts(member)
     assert how == "5 folds, with short chains"
     gaps = folded.log_density(Y) - smoothed.log_density(Y)
@@ -166,10 +171,11 @@ def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
 def test_a_fold_pools_as_many_chains_as_the_member_unless_that_is_costly(
     monkeypatch, chains, most_rows, expected
 ):
-    monkeypatch.setattr(stack_validation, "_MOST_UNRELIABLE", -1)
-    monkeypatch.setattr(stack_validation, "_MOST_ROWS", most_rows)
+    monkeypatch.setattr(leave_one_out, "_MOST_UNRELIABLE_FOR_FOLDS", -1)
+    for module in (held_out, network_folds):
+        monkeypatch.setattr(module, "MOST_SCORED", most_rows)
     _, found, _ = forecasts(network(2, chains=chains, warmup=10, draws=10))
-    assert found.means.shape == (most_rows, expected)
+    assert found.parts[0].f[0].shape == (most_rows, expected)
 
 
 def test_a_member_that_memorises_noise_is_sent_to_folds_and_found_out():
@@ -193,7 +199,7 @@ def test_copies_share_a_fold_when_they_are_most_of_the_table(repeated, grouped):
 
 
 def test_a_long_table_is_scored_on_a_sample(monkeypatch):
-    monkeypatch.setattr(stack_validation, "_MOST_ROWS", 30)
+    monkeypatch.setattr(held_out, "MOST_SCORED", 30)
     model = StackedRegressor(["gp", 2], warmup=20, draws=20, chains=2, **QUIET).fit(X, Y)
     scored, found = model.datatree_["observed_data"]["y"], model.datatree_["validation"]["mean"]
     assert found.shape == (3, 30)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from pystan_mix import load
-from pystan_mix.estimators.gp import KEPT_ROWS
 from pystan_mix.gp import blocks as gp_blocks
+from pystan_mix.gp.fitting import KEPT_ROWS
 from tests.gp.examples import gp, wavy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some predictions go beyond")
@@ -31,9 +31,9 @@ def test_a_sorted_table_is_scaled_and_encoded_from_all_its_parts(small_partition
     frame = pd.DataFrame({"x": X[:, 0], "half": np.where(X[:, 0] > 0, "up", "down"), "y": y})
     frame = frame.sort_values("x")
     model = gp(n_terms=60).fit(frame[["x", "half"]], frame["y"])
-    assert [column.kind for column in model._encoder.columns] == ["number", "category"]
+    assert [column.kind for column in model.posterior_.encoder.columns] == ["number", "category"]
     assert np.std(model.predict(frame) - frame["y"]) < 0.21
-    assert model._rows_used == 3000
+    assert model.posterior_.rows_used == 3000
 
 
 def test_the_number_of_jobs_changes_nothing(small_partitions):
@@ -52,7 +52,7 @@ def test_partial_fit_gives_the_posterior_of_one_fit(scalars, tmp_path):
         model = load(tmp_path / "fit.nc")
     assert model.log_evidence_ == pytest.approx(whole.log_evidence_, abs=1e-6)
     np.testing.assert_allclose(model.predict_interval(X), whole.predict_interval(X), atol=1e-6)
-    inputs, kept = model._training_rows
+    inputs, kept = model.posterior_.observations.inputs, model.posterior_.observations.y
     rows = pd.Index(y).get_indexer(kept)
     assert (X[rows] == inputs).all()
     assert len(set(rows)) == KEPT_ROWS
@@ -64,7 +64,11 @@ def test_partial_fit_keeps_the_first_basis_and_scaling():
     model = gp().partial_fit(X[:100], y[:100])
     lengths, terms = model.length_scale_, model.n_terms_
     model.partial_fit(X[100:], np.r_[y[100:-1], np.nan])
-    assert (model.length_scale_, model.n_terms_, model._rows_used) == (lengths, terms, 399)
+    assert (model.length_scale_, model.n_terms_, model.posterior_.rows_used) == (
+        lengths,
+        terms,
+        399,
+    )
     inputs = (X[:-1] - X[:100].mean()) / X[:100].std()
     scaled = (y[:-1] - y[:100].mean()) / y[:100].std()
     one = gp(n_terms=terms, length_scale=lengths, scale=False).fit(inputs, scaled)
@@ -80,4 +84,4 @@ def test_a_refused_batch_loses_nothing():
         with pytest.raises(ValueError, match=r"features|rows|limit"):
             model.partial_fit(*batch)
     assert (model.predict(X) == before).all()
-    assert model._rows_used == 50
+    assert model.posterior_.rows_used == 50

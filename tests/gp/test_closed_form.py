@@ -8,7 +8,6 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from pystan_mix import theory
-from pystan_mix.estimators.gp_findings import left_out
 from tests.gp.examples import dense_process, gp, wavy
 from tests.support import LIMIT
 
@@ -163,8 +162,7 @@ def test_units_change_nothing_but_the_evidence():
 
 def test_leaving_a_row_out_matches_a_fit_without_it():
     X, y = wavy(30, 1)
-    loo = left_out(gp(**FIXED, n_terms=8).fit(X, y))
+    loo = gp(**FIXED, n_terms=8).fit(X, y).posterior_.checked
     for row in (0, int(np.abs(X).argmax())):
         without = gp(**FIXED, n_terms=8).fit(np.delete(X, row, axis=0), np.delete(y, row))
-        expected = np.ravel(without.predict(X[[row]], return_std=True))
-        assert [loo.mean[row], loo.sd[row]] == pytest.approx(expected)
+        assert loo.interval[row] == pytest.approx(without.predict_interval(X[[row]])[0])

@@ -7,10 +7,11 @@ import pytest
 
 from pystan_mix import load
 from pystan_mix.commands import fit as fit_command
-from pystan_mix.commands import stream
+from pystan_mix.commands import results, stream
 from pystan_mix.commands.fit import FitRequest, run_fit
-from pystan_mix.estimators import gp as gp_module
 from pystan_mix.gp import blocks as gp_blocks
+from pystan_mix.gp import fitting as gp_module
+from pystan_mix.report.layout import sections
 from pystan_mix.tables import TableOptions
 from tests.gp.examples import gp, wavy
 from tests.support import run_cli
@@ -29,10 +30,9 @@ def sorted_table(n):
 def streaming(monkeypatch):
     """Make 4,000 rows a large table, and leave the report out."""
     monkeypatch.setattr(gp_blocks, "SAMPLE_ROWS", 200)
-    for module in (gp_blocks, stream):
-        monkeypatch.setattr(module, "PARTITION_ROWS", 100)
+    monkeypatch.setattr(gp_blocks, "PARTITION_ROWS", 100)
     monkeypatch.setattr(fit_command, "read_table", None)
-    monkeypatch.setattr(gp_module.TruncatedGPRegressor, "report", lambda *_: None)
+    monkeypatch.setattr(results, "write_report", lambda *_: None)
 
 
 def fit_file(path, out, *, resume=False, options=None, **settings):
@@ -70,11 +70,11 @@ def test_an_interrupted_pass_resumes_where_it_stopped(streaming, monkeypatch, tm
         with pytest.raises(KeyboardInterrupt):
             fit_file(path, out)
     partial = load(out / "checkpoint.nc")
-    assert 0 < partial._rows_used < whole._rows_used
+    assert 0 < partial.posterior_.rows_used < whole.posterior_.rows_used
     assert not partial.diagnose().converged
     assert "rows unread" in partial.diagnose().problems[0]
     assert "No, interrupted" in [
-        part.verdict.answer for part in partial._sections() if part.verdict
+        part.verdict.answer for part in sections(partial.posterior_) if part.verdict
     ]
     with pytest.raises(ValueError, match="rows to read"):
         partial.extend()
@@ -83,7 +83,7 @@ def test_an_interrupted_pass_resumes_where_it_stopped(streaming, monkeypatch, tm
     with pytest.raises(ValueError, match="other data"):
         fit_file(tmp_path / "b.csv", out, resume=True)
     resumed = fit_file(path, out, resume=True)
-    assert resumed._rows_used == whole._rows_used
+    assert resumed.posterior_.rows_used == whole.posterior_.rows_used
     np.testing.assert_allclose(resumed.predict(frame), whole.predict(frame), atol=1e-7)
     with pytest.raises(ValueError, match="nothing to do"):
         fit_file(path, out, resume=True)
@@ -106,7 +106,7 @@ def test_a_file_that_changes_between_the_passes_is_refused(streaming, tmp_path):
     path = tmp_path / "table.csv"
     sorted_table(600).to_csv(path, index=False)
     request = FitRequest(path, TableOptions(), "y", [], [], tmp_path, False, False)
-    streamed = stream.Streamed.read(gp(), path, request.options, request.split)
+    streamed = stream.Streamed.read(gp().get_params(), path, request.options, request.split)
     sorted_table(500).to_csv(path, index=False)
     with pytest.raises(ValueError, match="changed while it was being read"):
         list(streamed.partitions())

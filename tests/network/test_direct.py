@@ -55,13 +55,14 @@ def test_an_easy_fit_stays_with_nuts():
 
 def test_the_stored_log_density_is_that_of_the_stored_draws():
     model = fit(8, warmup=120, draws=10, kernel="double")
-    expected = model._network.log_posterior(model._weights, model._scalars)
+    draws = model.posterior_.stored_draws()
+    expected = model.posterior_.network.log_posterior(draws["weights"], draws["scalars"])
     assert model.datatree_["sample_stats"]["lp"].values == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_number_of_warm_up_steps_is_exact_and_an_automatic_one_keeps_to_its_budget():
-    assert fit(8, warmup=137, draws=1)._record.warmup == 137
-    record = fit(8, effort=0.02, draws=1)._record
+    assert fit(8, warmup=137, draws=1).posterior_.record.warmup == 137
+    record = fit(8, effort=0.02, draws=1).posterior_.record
     assert 10 < record.warmup < 1000
     assert record.work == pytest.approx(0.35 * 0.02 * 110, rel=0.3)
 

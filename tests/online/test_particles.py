@@ -25,7 +25,7 @@ def test_the_standard_error_is_the_actual_error():
         online(**settings, sampler="smc", particles=1024, chains=4, random_state=seed).fit(X, y)
         for seed in range(16)
     ]
-    assert all(fit._state["tempered_rows"].any() for fit in fits)
+    assert all(fit.posterior_.state["tempered_rows"].any() for fit in fits)
     misses = np.array([fit.log_normalisers_ - exact.log_normalisers_ for fit in fits])[:, 1:]
     errors = np.array([fit.log_normaliser_errors_ for fit in fits])[:, 1:]
     assert errors.max() < 0.5
@@ -45,7 +45,7 @@ def test_the_uniform_prior_against_quadrature():
     model = online(**TOY, n_neurons=1, particles=2048, chains=16, average="last").fit(TOY_X, TOY_Y)
     error = model.log_normaliser_errors_[-1]
     assert abs(model.log_normalisers_[-1] + 1.397337230) < LIMIT * error < 0.15
-    state = model._state
+    state = model.posterior_.state
     means = (np.exp(state["log_weights"][0, ..., None]) * state["weights"][0, :, :, 0]).sum(axis=1)
     misses = means.mean(axis=0) - [0.01535439722, 0.3615840153]
     assert (np.abs(misses) < LIMIT * stats.sem(means)).all()
@@ -68,7 +68,7 @@ def test_learned_scalars_against_importance_sampling(prior, size):
     model = online(n_neurons=2, prior=prior, resolution=3, scale=False, particles=size, chains=16)
     error = np.hypot(model.fit(X, y).log_normaliser_errors_[-1], reference_error)
     assert abs(model.log_evidence_ - evidence[-1]) < LIMIT * error < 0.6
-    state = model._state
+    state = model.posterior_.state
     logs = (np.exp(state["log_weights"][0, ..., None]) * np.log(state["scalars"][0])).sum(axis=1)
     misses = logs.mean(axis=0) - shares[-1] @ np.log([V, gain, noise]).T
     assert (np.abs(misses) < LIMIT * np.hypot(stats.sem(logs), reference_error)).all()
@@ -129,4 +129,4 @@ def test_the_default_model_learns_a_curve_and_its_noise():
     assert np.sqrt(np.mean(np.square(model.predict(1000 + 50 * X_new) - 10 * y_new))) < 2.4
     lower, upper = model.predict_interval(1000 + 50 * X_new).T
     assert 0.85 < np.mean((lower < 10 * y_new) & (10 * y_new < upper)) < 0.98
-    assert model._state["moves"].max() < 60, "a move for every row would be a refit"
+    assert model.posterior_.state["moves"].max() < 60, "a move for every row would be a refit"

@@ -50,7 +50,7 @@ def test_pieces_saved_and_loaded_give_the_whole_fit_for_any_n_jobs(kind, tmp_pat
         assert_array_equal(getattr(model, name), getattr(whole, name))
     assert_array_equal(model.predict_frame(X), whole.predict_frame(X))
     assert_array_equal(model.predict_draws(X), whole.predict_draws(X))
-    assert [column.kind for column in model._encoder.columns][:3] == [
+    assert [column.kind for column in model.posterior_.encoder.columns][:3] == [
         "number",
         "number",
         "category",
@@ -117,7 +117,7 @@ def test_given_ranges_need_no_window():
     model.partial_fit(X[:1], y[:1]).partial_fit(X[1:], y[1:])
     assert (model.window_, model.regret(y).rows) == (0, 40)
     assert model.forecasts_[0] == pytest.approx(105)
-    assert [column.kind for column in model._encoder.columns] == [
+    assert [column.kind for column in model.posterior_.encoder.columns] == [
         "number",
         "category",
         "date",
@@ -148,7 +148,7 @@ def test_an_interrupted_run_is_finished_from_its_checkpoint(tmp_path, monkeypatc
 def test_a_piece_without_a_target_is_dropped_and_counted():
     X, y = cases.wave(40)
     model = online(**QUICK).fit(X, y).partial_fit(X[:2], [np.nan, np.nan])
-    assert (len(model.forecasts_), model._rows_dropped) == (40, 2)
+    assert (len(model.forecasts_), model.posterior_.rows_dropped) == (40, 2)
 
 
 def test_memory_does_not_grow_as_rows_times_particles():
@@ -221,7 +221,7 @@ def test_rows_that_all_lie_in_the_window_have_no_regret():
 def test_many_particles_are_thinned_for_prediction_without_bias():
     X, y = cases.wave(8)
     model = online(**LATTICE | {"n_neurons": 128, "variation": [5, 10]}, particles=2048).fit(X, y)
-    whole, thinned = model._cloud(), model._predictor()(X)
-    assert thinned.means.shape[1] <= 1024 < len(whole.shares)
+    whole, thinned = model.posterior_.cloud(), model.posterior_.predictor()(X)
+    assert thinned.parts[0].f.shape[-1] <= 1024 < len(whole.shares)
     f = whole.values(np.c_[np.ones(8), X])
     assert (np.abs(model.predict(X) - f @ whole.shares) < 4 * f.std(axis=1) / 32).all()

@@ -262,7 +262,7 @@ def test_missing_codes_and_categories_by_option(read):
         ("\n,,\n", "empty"),
         ("PK\x03\x04 cut short", "not a whole .xlsx"),
         ("PAR1 cut short", "not a whole Parquet"),
-        ("a," * sources.MAX_FILE_COLUMNS + "a\n", "limit is 16,384"),
+        ("a," * 16_384 + "a\n", "limit is 16,384"),
     ],
     ids=lambda value: value[:24],
 )

@@ -23,11 +23,11 @@ from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.settings import stream
 
 _AUTO_WORK = 28.0  # nominal seconds
-_CHAINS = 4
-_WARMUP = 150
+_CHAINS = 4  # for R-hat
+_WARMUP = 150  # only the step size is adapted
 _DRAWS = (100, 1000)  # the range of draws="auto"
-_HESSIANS_PER_CHAIN = 2
-_WEIGHTS_WATCHED = 48
+_HESSIANS_PER_CHAIN = 2  # each is an eigenvalue problem
+_WEIGHTS_WATCHED = 48  # ArviZ on all of them would outlast the chains
 _STREAM = 2**31 + 1
 
 
@@ -95,22 +95,19 @@ def run_audit(
                 posterior = _posterior_mixing(runner, rng, network, scalars[index], length)
                 left -= iterations * iteration_cost
             runner.advance(1)
-    return conclude(
-        fit.sampler,
-        bool(network.learned.any()),
-        certify(fit),
-        tuple(curvatures),
-        tuple(checks),
-        posterior,
-        _outer_mixing(fit),
-        points,
-    )
+    return _concluded(fit, (*curvatures,), (*checks,), posterior, points)
 
 
 def unmeasured_audit(fit: AuditedFit) -> Audit:
     """Return what can be said without running CmdStan."""
-    learned = bool(fit.network.learned.any())
-    return conclude(fit.sampler, learned, certify(fit), (), (), None, _outer_mixing(fit), 0)
+    return _concluded(fit, (), (), None, 0)
+
+
+def _concluded(fit: AuditedFit, curvatures: Any, checks: Any, posterior: Any, points: int) -> Audit:
+    learned, outer = bool(fit.network.learned.any()), _outer_mixing(fit)
+    return conclude(
+        fit.sampler, learned, certify(fit), curvatures, checks, posterior, outer, points
+    )
 
 
 def _iteration_work(network: Network, leapfrogs: float) -> float:

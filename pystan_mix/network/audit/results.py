@@ -52,8 +52,16 @@ class OuterMixing:
 class Audit:
     """Where the paper's log-concavity claims stand for one fit.
 
-    The `verdict` is "proved", "no violation found" or "violated". `curvatures` and `inner` have an
-    entry for each xi tried, and `posterior_mixing` is for chains on p(w) like the first xi's.
+    Attributes:
+        verdict: "proved", "no violation found" or "violated".
+        certificates: The sufficient conditions, at the draw that needs the largest rho.
+        curvatures: A `Curvature` for each xi tried.
+        inner: For each xi, the Hessians, mixing and covariance of the weights given it.
+        posterior_mixing: R-hat and ESS of chains on p(w) like the first xi's, if there was time.
+        outer: How xi mixed in the fit, with its predicted and observed relaxation in steps.
+        proved: Sentences on what is proved for this fit.
+        observed: Sentences on what was only observed.
+        unknown: Sentences on what is not known.
     """
 
     verdict: str
@@ -80,20 +88,17 @@ def audit_from_dict(fields: dict[str, Any]) -> Audit:
     def with_mixing(parts: dict[str, Any]) -> Any:
         return parts | {"mixing": RawMixing(**parts["mixing"])}
 
+    def inner(parts: dict[str, Any]) -> InnerCheck:
+        ratio = Bounds(**parts["covariance_ratio"])
+        return InnerCheck(**with_mixing(parts) | {"covariance_ratio": ratio})
+
     posterior = fields["posterior_mixing"]
     return Audit(
         fields["verdict"],
         Certificates(**fields["certificates"]),
         tuple(Curvature(**each) for each in fields["curvatures"]),
-        tuple(
-            InnerCheck(
-                **with_mixing(each) | {"covariance_ratio": Bounds(**each["covariance_ratio"])}
-            )
-            for each in fields["inner"]
-        ),
+        tuple(map(inner, fields["inner"])),
         RawMixing(**posterior) if posterior else None,
         OuterMixing(**with_mixing(fields["outer"])),
-        tuple(fields["proved"]),
-        tuple(fields["observed"]),
-        tuple(fields["unknown"]),
+        **{name: tuple(fields[name]) for name in ("proved", "observed", "unknown")},
     )

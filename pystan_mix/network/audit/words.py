@@ -2,13 +2,12 @@
 
 from collections import Counter
 
-from pystan_mix.diagnostics.convergence import format_rhat
 from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
 from pystan_mix.network.coupling.curvature import Curvature
 from pystan_mix.theory import Certificates
-from pystan_mix.words import counted
+from pystan_mix.words import counted, format_rhat
 
-_FEWEST_EFFECTIVE = 20
+_FEWEST_EFFECTIVE = 20  # fewer cannot fix a variance
 
 
 def conclude(

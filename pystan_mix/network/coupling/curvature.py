@@ -13,8 +13,11 @@ from pystan_mix.network.model import Network
 class Curvature:
     """T(xi) = rho * lambda_max(Cov[Xw | xi]), (80)-(81); log p is concave at xi if T <= 1.
 
-    `lower` and `upper` allow for Monte Carlo error, and the `estimate` errs low when Kd is large.
-    The `verdict` is "holds" if upper < 1, "violated" if lower > 1, and otherwise "undecided".
+    Attributes:
+        estimate: T, which has no units. It errs low when Kd is large.
+        lower: A lower bound that allows for Monte Carlo error.
+        upper: Likewise, an upper bound.
+        verdict: "holds" if upper < 1, "violated" if lower > 1, and otherwise "undecided".
     """
 
     estimate: float

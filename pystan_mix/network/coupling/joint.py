@@ -9,7 +9,7 @@ import numpy as np
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
 from pystan_mix.network.coupling.reverse import Condition, sample_conditional
-from pystan_mix.network.limits import check_inputs, check_network_size, low_rho_warning
+from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
 from pystan_mix.network.model import SCALARS, Network
 from pystan_mix.settings import (
     check_count,
@@ -20,16 +20,25 @@ from pystan_mix.settings import (
     stream,
 )
 
-_CHAINS = 4
-_WARMUP = 300
-_FEWEST_FOR_CURVATURE = 50
+_CHAINS = 4  # for R-hat
+_WARMUP = 300  # from the prior, at a xi that may be far out
+_FEWEST_FOR_CURVATURE = 50  # half choose the direction, and half measure it
 
 
 class Coupling:
     """The joint law of w and xi in McDonald & Barron (arXiv 2411.17667), (49)-(54).
 
-    `X` is the paper's matrix, with its column of ones and every entry in [-1, 1]. Nothing is
-    scaled. The other arguments are those of `NetworkRegressor`, with the scalars fixed.
+    Args:
+        X: The paper's (n, d) matrix, with its column of ones and every entry in [-1, 1].
+        y: The target, (n,). Nothing is scaled.
+        n_neurons: K.
+        variation: V, the sum of the outer weights' sizes.
+        gain: R, the factor inside the activation.
+        noise: The noise's standard deviation, in the units of y.
+        activation: "tanh" or "squared_relu".
+        rho: The precision of xi given w, or "certified" for the least that is proved enough.
+        kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
+        n_jobs: How many cores to use, or -1 for all.
     """
 
     def __init__(
@@ -62,8 +71,8 @@ class Coupling:
         )
         check_network_size(len(X), *self._network.shape, n_draws=1)
         self._n_jobs = n_jobs
-        if message := low_rho_warning(self._network, self._network.centre):
-            warnings.warn(message, UserWarning, stacklevel=2)
+        for finding in low_rho(self._network, self._network.centre):
+            warnings.warn(str(finding), UserWarning, stacklevel=2)
 
     @property
     def rho(self) -> float:
@@ -71,7 +80,15 @@ class Coupling:
         return float(self._network.rho_at(self._network.centre))
 
     def sample_xi(self, weights: Any, random_state: Any = None) -> np.ndarray:
-        """Draw xi, (n, K), given weights of shape (K, d): equation (49)."""
+        """Draw xi given the weights: equation (49).
+
+        Args:
+            weights: (K, d), with each row in the unit l1 ball.
+            random_state: A seed or a generator.
+
+        Returns:
+            xi, of shape (n, K).
+        """
         weights = self._shaped("weights", weights, self._network.shape, "neuron", "input")
         norms = np.abs(weights).sum(axis=1)
         if norms.max() > 1 + 1e-9:
@@ -83,7 +100,16 @@ class Coupling:
         return rng.normal(self._network.X @ weights.T, self.rho**-0.5)
 
     def sample_weights(self, xi: Any, draws: int = 1000, random_state: Any = None) -> np.ndarray:
-        """Draw from p(w | xi) with CmdStan. Return (chain, draw, K, d), from 4 chains."""
+        """Draw from p(w | xi) with CmdStan.
+
+        Args:
+            xi: Where to condition, (n, K).
+            draws: The length of each of the 4 inner chains.
+            random_state: A seed or a generator.
+
+        Returns:
+            The weights, of shape (chain, draw, K, d).
+        """
         network = self._network
         xi = self._checked_xi(xi)
         check_count("draws", draws)
@@ -99,12 +125,30 @@ class Coupling:
         return np.array([weights for weights, _ in results])
 
     def score(self, xi: Any, draws: int = 1000, random_state: Any = None) -> np.ndarray:
-        """Estimate the gradient of log p(xi), (n, K): rho (X E[w | xi] - xi), equation (69)."""
+        """Estimate the gradient of log p(xi): rho (X E[w | xi] - xi), equation (69).
+
+        Args:
+            xi: Where to condition, (n, K).
+            draws: The length of each of the 4 inner chains.
+            random_state: A seed or a generator.
+
+        Returns:
+            The gradient, of shape (n, K).
+        """
         mean = self.sample_weights(xi, draws, random_state).mean(axis=(0, 1))
         return self.rho * (self._network.X @ mean.T - self._checked_xi(xi))
 
     def curvature(self, xi: Any, draws: int = 1000, random_state: Any = None) -> Curvature:
-        """Bound T(xi) of Corollary 2, and say whether log p is concave at xi."""
+        """Bound T(xi) of Corollary 2, and say whether log p is concave at xi.
+
+        Args:
+            xi: Where to condition, (n, K).
+            draws: The length of each of the 4 inner chains.
+            random_state: A seed or a generator.
+
+        Returns:
+            The `Curvature`.
+        """
         check_count("draws", draws, least=_FEWEST_FOR_CURVATURE)
         weights = self.sample_weights(xi, draws, random_state)
         return measure_curvature(self._network, self.rho, weights)

@@ -14,11 +14,11 @@ from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import model_data, network_program, unflatten
+from pystan_mix.network.programs import model_data, network_program
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
-INNER_DEPTH = 8
-_FIRST_STEP = 0.1
+INNER_DEPTH = 8  # w given xi is log-concave, and needs no longer trajectories
+_FIRST_STEP = 0.1  # only where adaptation starts
 # A stronger one gains nothing: the radius ||z||_1 ties the stiff directions to the others.
 _STRONGEST_SQUEEZE = 6.0
 _JITTER = 0.1
@@ -91,7 +91,7 @@ def _run(
         **length,
         digits=12,
     )
-    return to_ball(squeezed(unflatten(run.values, start.shape), squeezes)), run
+    return to_ball(squeezed(stan.unflatten(run.values, start.shape), squeezes)), run
 
 
 def _program(network: Network) -> tuple[Path, stan.Data]:

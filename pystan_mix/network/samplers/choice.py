@@ -8,8 +8,8 @@ from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.network.samplers.gibbs import Gibbs
 from pystan_mix.words import counted
 
-_EFFECTIVE_DRAWS_WANTED = 1200
-_PILOT_STEPS = 40
+_EFFECTIVE_DRAWS_WANTED = 1200  # twice what an automatic run aims at, for the tails
+_PILOT_STEPS = 40  # enough to place rho within a small factor
 # Given the weights, a learned variation or gain can move little, whatever rho is.
 _SLOWDOWN_FOR_LEARNING = 4
 

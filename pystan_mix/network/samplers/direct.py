@@ -12,21 +12,15 @@ from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import log_radius_prior, to_ball, to_free
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import (
-    direct_data,
-    leapfrog_work,
-    network_program,
-    output_work,
-    unflatten,
-)
+from pystan_mix.network.programs import direct_data, leapfrog_work, network_program, output_work
 from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 _Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
-_JITTER = 0.2
-_LEAPFROGS_PER_DRAW = 200
+_JITTER = 0.2  # so that no fixed length resonates with a period
+_LEAPFROGS_PER_DRAW = 200  # with fewer, writing a draw costs more than it tells
 _LONGEST_DRAW = 0.03  # nominal seconds
-_MOST_THINNING = 8
+_MOST_THINNING = 8  # the draws are nearly independent by then
 # Numbers that one launch may write, which bounds the memory spent on parsing them.
 _OUTPUT_LIMIT = 2_000_000
 
@@ -52,9 +46,6 @@ class Direct(Sampler):
 
     def auto_warmup(self, affordable: float) -> int:
         return 1000  # unless `warmup_work` runs out: the cost of a step cannot be foreseen
-
-    def batch_size(self, chains: int) -> int:
-        return 1
 
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
@@ -125,7 +116,7 @@ class Direct(Sampler):
             target_acceptance=self.target_acceptance,
             digits=9,  # far finer than any posterior, and twice as quick to write and parse
         )
-        free = squeezed(unflatten(run.values[:, : K * (d + 1)], (K, d + 1)), squeeze)
+        free = squeezed(stan.unflatten(run.values[:, : K * (d + 1)], (K, d + 1)), squeeze)
         scalars = np.tile(network.centre, (len(free), 1))
         scalars[:, learned] = np.exp(run.values[:, K * (d + 1) :])
         moved = {"weights": to_ball(free[-1:]), "scalars": scalars[-1:]}

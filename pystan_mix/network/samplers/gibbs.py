@@ -14,7 +14,7 @@ from pystan_mix.network.model import Network
 from pystan_mix.network.programs import launch_work, leapfrog_work, output_work
 from pystan_mix.network.samplers.scalars import update_scalars
 
-_NUTS_TRANSITIONS = 2
+_NUTS_TRANSITIONS = 2  # a launch costs more than a second one
 _TYPICAL_LEAPFROGS = 64  # in a transition
 # The metric gives w | xi a period near 2 pi, so this carries w to the far side of its mean.
 _REFLECTION = 3.3

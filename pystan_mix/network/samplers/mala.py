@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pystan_mix.engine.chains import State, WarmedUp
+from pystan_mix.core.findings import Finding
+from pystan_mix.engine.chains import Draws, State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.coupling.reverse import Condition, ReverseMove
 from pystan_mix.network.model import Network
@@ -20,8 +21,20 @@ from pystan_mix.network.samplers.gibbs import CoupledSampler, Gibbs
 _SETTLING = 4
 # The step is in units of 1 / rho; a Gibbs step has the spread of 2.
 _LARGEST_STEP = 1.0
-_LEAST_ACCEPTANCE = 0.7
-_LEAST_WEIGHT_ESS = 0.5
+# The warm-up keeps these, as the bias grows with uneven weights (`workflows/mala_bias.py`).
+_LEAST_ACCEPTANCE, _LEAST_WEIGHT_ESS = 0.7, 0.5
+_BIASED_WEIGHT_ESS = 0.3
+
+
+def weight_findings(draws: Draws) -> list[Finding]:
+    """Return a finding if the importance weights of a run were too uneven."""
+    if (evenness := float(draws["weight_ess"].mean())) >= _BIASED_WEIGHT_ESS:
+        return []
+    cause = (
+        f"The importance weights behind mala's acceptance ratio keep {evenness:.0%} of their "
+        "draws, so it may be biased."
+    )
+    return [Finding("chains_disagree", "bad", cause, "Give it a longer warmup, or use gibbs.")]
 
 
 def _inner_run(

@@ -1,11 +1,11 @@
 """Update the learned variation, gain and noise given the weights, with xi integrated out."""
 
-import math
 from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 
+from pystan_mix.families import normal
 from pystan_mix.network.model import Network, activate
 
 
@@ -24,7 +24,7 @@ def update_scalars(
         moved = origin * np.exp(distance * direction)
         variation, gain, noise = moved
         residual = network.y - variation * unit_network(gain)
-        fit = -0.5 * (residual @ residual) / noise**2 - len(residual) * math.log(noise)
+        fit = normal.log_likelihood(residual @ residual / noise**2, len(residual), noise)
         return float(fit + network.log_scalar_prior(moved))
 
     directions = list(np.eye(3)[network.learned])

@@ -6,7 +6,7 @@ changes to trajectories of a fixed length, which carry it further for the same g
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.programs import launch_work, leapfrog_work
-
-if TYPE_CHECKING:
-    from pystan_mix.network.samplers.direct import Direct
 
 # What a chain needs to get near the posterior of a large table, whatever the budget.
 _FEWEST_LEAPFROGS = 4000
@@ -40,7 +37,7 @@ _ROUNDS = 40  # launches over a whole warm-up; the step size is adapted between 
 class Warmup:
     """One chain's warm-up. It ends when its steps or its work run out."""
 
-    sampler: "Direct"
+    sampler: Any  # a `Direct`, which calls this
     runner: Runner
     rng: np.random.Generator
     steps: int

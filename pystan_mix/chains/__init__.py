@@ -1,0 +1,1 @@
+"""What the models that run Markov chains share: their posterior, and running it further."""

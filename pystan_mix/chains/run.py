@@ -1,0 +1,53 @@
+"""Start or lengthen a posterior's chains, keeping a checkpoint up to date."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import xarray as xr
+
+from pystan_mix.chains.posterior import ChainedPosterior, plan_of
+from pystan_mix.core.job import Checkpoint, Throttle
+from pystan_mix.core.parameters import arrays, state_dataset
+from pystan_mix.diagnostics.convergence import shortfall
+from pystan_mix.engine import chains as engine
+from pystan_mix.engine.chains import Chains
+from pystan_mix.engine.journal import journal_beside
+
+Chained = TypeVar("Chained", bound=ChainedPosterior)
+
+
+def start(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
+    """Warm up and sample. The first checkpoint has no draws; the journal beside it fills."""
+    chains = plan_of(fit.job.current).chains
+    groups = fit.draw_groups(fit.no_draws(chains) | {"lp": np.empty((chains, 0))})
+    fit = fit.with_groups(groups | {"sampler_state": xr.Dataset()}, fit.record)
+    if checkpoint:
+        checkpoint.save(fit)
+    return extend(fit, checkpoint)
+
+
+def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
+    """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged."""
+    plan, sampler = replace(plan_of(fit.job.current), chains=fit.n_chains), fit.sampler()
+
+    def holding(chains: Chains) -> Chained:
+        state = {"sampler_state": state_dataset(chains.state, "chain")}
+        return fit.with_groups(fit.draw_groups(chains.draws()) | state, chains.record)
+
+    def save(chains: Chains) -> None:
+        if checkpoint:
+            checkpoint.save(holding(chains), with_all_launches=True)
+
+    with journal_beside(checkpoint), fit.job.runner() as runner:
+        if fit.n_draws:
+            state = arrays(fit.tree, "sampler_state")
+            chains = Chains(replace(fit.record), state, [fit.stored_draws()])
+            engine.reopen(chains.record, plan)
+        else:
+            chains = engine.warm_up(runner, sampler, plan, fit.job.seed)
+        after = partial(Throttle(), save)
+        engine.sample(runner, sampler, plan, chains, lambda c: shortfall(holding(c).mixing), after)
+        save(chains)
+    return holding(chains)

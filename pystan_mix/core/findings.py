@@ -1,0 +1,86 @@
+"""What the checks found: each thing to act on, and the verdict that follows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from pystan_mix.words import format_ess, format_rhat
+
+Level = Literal["good", "care", "bad"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing to act on.
+
+    Attributes:
+        code: A fixed name for the kind of trouble, for programs to branch on.
+        level: "care" if the fit can be used with this in mind, and "bad" if not.
+        cause: What was seen, in a sentence or two.
+        cure: What to do about it.
+        figures: The numbers behind it, by name.
+    """
+
+    code: str
+    level: Level
+    cause: str
+    cure: str
+    figures: Mapping[str, float] = field(default_factory=dict, hash=False)
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.cure}"
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Whether a fit's draws can be taken for the posterior. Print it for a summary.
+
+    Attributes:
+        converged: Whether the sampler passed all its checks.
+        max_rhat: The worst R-hat of the monitored quantities, or None where there is none.
+        min_ess: Their least effective sample size, in draws, or None where there is none.
+        problems: The cause and cure of each finding, as text.
+        notes: Sentences that are merely worth knowing.
+        findings: A `Finding` for each thing to act on.
+    """
+
+    converged: bool
+    max_rhat: float | None
+    min_ess: float | None
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def __str__(self) -> str:
+        figures = []
+        if self.max_rhat is not None:
+            figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")
+        if self.min_ess is not None:
+            figures.append(f"least ESS {format_ess(self.min_ess)}")
+        verdict = "Converged" if self.converged else "NOT converged"
+        headline = f"{verdict}: {', '.join(figures)}." if figures else f"{verdict}."
+        return "\n".join([headline, *(f"- {problem}" for problem in self.problems)])
+
+
+def added(to: Diagnosis, findings: Iterable[Finding], notes: Iterable[str] = ()) -> Diagnosis:
+    """Return a diagnosis with further findings and notes."""
+    whole = (*to.findings, *findings)
+    return replace(to, findings=whole, problems=tuple(map(str, whole)), notes=(*to.notes, *notes))
+
+
+def interrupted(cause: str, cure: str) -> Diagnosis:
+    """Return the diagnosis of a checkpoint that has nothing to judge yet."""
+    return added(Diagnosis(False, None, None), [Finding("interrupted", "bad", cause, cure)])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A verdict on predictive intervals. `calibrated` is None if it cannot be judged."""
+
+    calibrated: bool | None
+    summary: str
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def problems(self) -> list[str]:
+        return [str(finding) for finding in self.findings]

@@ -1,0 +1,210 @@
+"""A fit as a value. `fit` and `extend` replace it whole, so nothing stale survives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+import xarray as xr
+
+from pystan_mix.core.family import Family, Values
+from pystan_mix.core.findings import Diagnosis
+from pystan_mix.core.held_out import Checked, Folds
+from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.observations import Observations
+from pystan_mix.core.parameters import Parameters
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.tables import Encoder
+from pystan_mix.tables.encoder import Style
+from pystan_mix.tables.target_scale import TargetScale
+
+Predictor = Callable[[np.ndarray], Predictive]
+_FEATURES = ("feature_names_in", "n_features_in")
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The base of the models' posteriors. `inputs` are encoded rows, without an intercept.
+
+    A saved file is `tree` and `header()`, and all else is computed from those.
+    """
+
+    title: ClassVar[str]
+
+    job: Job
+    family: Family
+    encoder: Encoder
+    target: TargetScale
+    rows_dropped: int  # for lacking a y
+    chosen: Settings  # what the fit settled by itself; each becomes an attribute of the estimator
+    tree: xr.DataTree
+
+    @property
+    def nickname(self) -> str:
+        """What a stack calls it."""
+        raise NotImplementedError
+
+    @property
+    def parameters(self) -> Parameters:
+        raise NotImplementedError
+
+    @property
+    def diagnosis(self) -> Diagnosis:
+        """Whether the draws can be taken for the posterior."""
+        raise NotImplementedError
+
+    @property
+    def checked(self) -> Checked:
+        """Training rows, each forecast as if it had not been seen."""
+        raise NotImplementedError
+
+    @property
+    def finished(self) -> bool:
+        """False if this is the checkpoint of a run that has more to do."""
+        raise NotImplementedError
+
+    def latent(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        """Return f at every `every`-th draw, (output, chain, draw, row), on the model's scale."""
+        raise NotImplementedError
+
+    def predictor(self) -> Predictor:
+        """Return the function that gives the predictive law of a block of rows."""
+        raise NotImplementedError
+
+    def summary(self) -> dict[str, Any]:
+        """Return this model's part of summary.json, which has at least "sampler"."""
+        raise NotImplementedError
+
+    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str] | None:
+        """Forecast the scored rows without their folds, and say how; None if that takes refits."""
+        return None
+
+    @cached_property
+    def observations(self) -> Observations:
+        """The training rows that the fit keeps."""
+        return Observations.from_tree(self.tree)
+
+    @property
+    def rows_used(self) -> int:
+        return len(self.observations)
+
+    @property
+    def n_chains(self) -> int:
+        return self.tree["posterior"].sizes["chain"]
+
+    @property
+    def n_draws(self) -> int:
+        """The number of draws, over all the chains."""
+        return self.n_chains * self.tree["posterior"].sizes["draw"]
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows a predictor is given at a time, so that its arrays stay in the cache."""
+        return 128
+
+    def every(self, most: int) -> int:
+        """Return the thinning that leaves about `most` draws."""
+        return -(-self.n_draws // most)
+
+    def encode(self, table: Any) -> np.ndarray:
+        """Return new rows as `inputs`, with a warning for what training did not see."""
+        return self.encoder.transform(table)
+
+    def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        """Return the mean of y at every `every`-th draw, as (chain, draw, row)."""
+        return self.target.restore(self.latent(inputs, every)[0])
+
+    def draws_at(self, inputs: np.ndarray, every: int = 1) -> Predictive:
+        """Return the law of y with a component for every `every`-th draw, chain after chain."""
+        f = self.latent(inputs, every)
+        f = np.ascontiguousarray(f.reshape(len(f), f.shape[1] * f.shape[2], len(inputs)).mT)
+        return self.mixture(f, {"noise": self.parameters.thinned(every).pooled("noise")})
+
+    def mixture(
+        self,
+        f: np.ndarray,
+        given: Values,
+        weights: np.ndarray | None = None,
+        variance: np.ndarray | None = None,
+    ) -> Predictive:
+        """Return the law of y from values on the model's scale. `variance` is that of f."""
+        noise, doubt, spread = given["noise"], None, self.target.spread
+        if variance is not None:
+            noise, doubt = np.sqrt(noise**2 + variance), spread * np.sqrt(variance)
+        f = self.target.restore(f)
+        return Predictive.of(self.family, f, {"noise": spread * noise}, weights, doubt)
+
+    def by_blocks(
+        self, inputs: np.ndarray, summarise: Callable[[Predictive, slice], np.ndarray]
+    ) -> np.ndarray:
+        """Return a summary of each row's predictive law, in bounded memory."""
+        predictor, size = self.predictor(), self.block_rows
+
+        def summarise_block(first: int) -> np.ndarray:
+            rows = slice(first, first + size)
+            return summarise(predictor(inputs[rows]), rows)
+
+        firsts = range(0, max(len(inputs), 1), size)
+        if len(firsts) <= 4:
+            return np.concatenate([summarise_block(first) for first in firsts])
+        with one_blas_thread():
+            parallel = joblib.Parallel(self.job.current["n_jobs"], backend="threading")
+            return np.concatenate(parallel(map(joblib.delayed(summarise_block), firsts)))
+
+    def with_job(self, **changes: Any) -> Self:
+        """Return the same fit with some fields of its job changed."""
+        job = replace(self.job, **changes)
+        return self if job == self.job else replace(self, job=job)
+
+    def attributes(self) -> dict[str, Any]:
+        """Return the estimator's fitted attributes, without their trailing underscore."""
+        found = {**self.job.features, "seed": self.job.seed, **self.chosen, "datatree": self.tree}
+        if "feature_names_in" in found:
+            found["feature_names_in"] = np.array(found["feature_names_in"], dtype=object)
+        return found
+
+    def header(self) -> dict[str, Any]:
+        """Return all that `tree` lacks, as JSON can hold it. Subclasses add their own fields."""
+        job = self.job
+        attributes = {**job.features, "seed": job.seed, **self.chosen}
+        return {
+            "estimator": job.estimator,
+            "settings": job.current,
+            "provenance": {"settings": job.settings, "versions": job.versions},
+            "source": job.source,
+            "encoder": self.encoder.to_json(),
+            "target": vars(self.target),
+            "rows_dropped": self.rows_dropped,
+            "attributes": {f"{name}_": value for name, value in attributes.items()},
+        }
+
+    @classmethod
+    def restore(cls, tree: xr.DataTree, header: Settings, family: Family, **own: Any) -> Self:
+        """Undo `header`. A subclass passes on its `own` fields."""
+        chosen = {name.removesuffix("_"): value for name, value in header["attributes"].items()}
+        target, made = TargetScale(**header["target"]), header["provenance"]
+        job = Job(
+            header["estimator"],
+            made["settings"],
+            header["settings"],
+            chosen.pop("seed"),
+            made["versions"],
+            target.name,
+            {name: chosen.pop(name) for name in _FEATURES if name in chosen},
+            header["source"],
+        )
+        encoder = Encoder.from_json(header["encoder"])
+        return cls(job, family, encoder, target, header["rows_dropped"], chosen, tree, **own)
+
+
+def learn_scaling(
+    job: Job, rows: Observations, style: Style
+) -> tuple[Encoder, TargetScale, Observations]:
+    """Learn how the inputs and y reach the model, from rows that have a y. Return them encoded."""
+    scale = job.settings["scale"]
+    target = TargetScale.fit(rows.y, job.target_name) if scale else TargetScale(job.target_name)
+    encoder = Encoder.fit(rows.inputs, style if scale else "none")
+    return encoder, target, replace(rows, inputs=encoder.transform(rows.inputs, warn=False))

@@ -1,0 +1,1 @@
+"""What the inputs do to any posterior's predictions."""

@@ -1,0 +1,89 @@
+"""Between an estimator and plain values: its arguments as a job, and a fit as its attributes."""
+
+import platform
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from pystan_mix import __version__
+from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
+from pystan_mix.storage.saved import UnknownSetting
+
+CLASSES: dict[str, Any] = {}  # by name; each estimator's class adds itself
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
+
+
+def kind_of(estimator: BaseEstimator) -> str:
+    """Return the name of its class or, for a user's subclass, of ours."""
+    return next(kind.__name__ for kind in type(estimator).__mro__ if kind in CLASSES.values())
+
+
+def arguments(estimator: BaseEstimator, seed: int | None = None) -> dict[str, Any]:
+    """Return them as JSON has them. A generator cannot be written down, so `seed` stands in."""
+    given = {name: _written(value) for name, value in estimator.get_params(deep=False).items()}
+    if given["random_state"] is not None and not isinstance(given["random_state"], Integral):
+        given["random_state"] = seed
+    return as_json(given)
+
+
+def new_job(estimator: Any, table: Any, target_name: str, source: Settings | None = None) -> Job:
+    """Fix the seed and the settings of a fit."""
+    check_flag("scale", estimator.scale)
+    check_flag("progress", estimator.progress)
+    check_jobs(estimator.n_jobs)
+    seed, names = resolve_seed(estimator.random_state), list(getattr(table, "columns", [None]))
+    features = {"feature_names_in": names} if all(isinstance(name, str) for name in names) else {}
+    versions = {"pystan-mix": __version__, "Python": platform.python_version()}
+    versions |= {name: version(name) for name in _LIBRARIES}
+    kind, given = kind_of(estimator), arguments(estimator, seed)
+    features |= {"n_features_in": table.shape[1]}
+    return Job(kind, given, given, seed, versions, target_name, features, source or {})
+
+
+def hold(estimator: Any, fit: Posterior) -> Any:
+    """Replace all the estimator's fitted attributes by those of `fit`, and return it."""
+    found: dict[str, Any] = fit.attributes() | {"posterior": fit}
+    if "estimators" in found:
+        found["estimators"] = [rebuilt(member) for member in found["estimators"]]
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+    vars(estimator).update({f"{name}_": value for name, value in found.items()})
+    return estimator
+
+
+def rebuilt(fit: Posterior) -> Any:
+    """Return the estimator that holds this fit."""
+    return hold(_read({"estimator": fit.job.estimator, "settings": fit.job.current}), fit)
+
+
+def current_fit(estimator: Any) -> Any:
+    """Return its fit, under the arguments that it has now."""
+    return estimator.posterior_.with_job(current=arguments(estimator, estimator.seed_))
+
+
+def _written(value: Any) -> Any:
+    if isinstance(value, tuple(CLASSES.values())):
+        return {"estimator": kind_of(value), "settings": arguments(value)}
+    return list(map(_written, value)) if isinstance(value, list | tuple) else value
+
+
+def _read(saved: Any) -> Any:
+    """Undo `_written`, for an estimator or a stack's member, alone or in a pair."""
+    if isinstance(saved, list):
+        return tuple(map(_read, saved))
+    if not isinstance(saved, dict):
+        return saved
+    kind, settings = CLASSES.get(saved["estimator"]), dict(saved["settings"])
+    if (
+        unknown := sorted(set(settings) - set(kind().get_params()))
+        if kind
+        else [saved["estimator"]]
+    ):
+        raise UnknownSetting(", ".join(unknown))
+    if isinstance(settings.get("estimators"), list):
+        settings["estimators"] = list(map(_read, settings["estimators"]))
+    return CLASSES[saved["estimator"]](**settings)

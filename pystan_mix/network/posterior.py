@@ -1,0 +1,226 @@
+"""A fitted network: its draws, and what they predict."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pystan_mix.chains.posterior import ChainedPosterior, plan_of
+from pystan_mix.core.findings import Diagnosis, Finding, added
+from pystan_mix.core.held_out import Folds
+from pystan_mix.core.job import Settings
+from pystan_mix.core.observations import Observations
+from pystan_mix.core.parameters import Parameters, arrays, draws_dataset
+from pystan_mix.core.posterior import Predictor
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.diagnostics.convergence import Cures
+from pystan_mix.diagnostics.leave_one_out import fold_forecasts
+from pystan_mix.engine.chains import Draws, Record
+from pystan_mix.families.normal import NORMAL
+from pystan_mix.network.audit.measure import AuditedFit
+from pystan_mix.network.audit.results import Audit, audit_from_dict
+from pystan_mix.network.coupling.reverse import INNER_DEPTH
+from pystan_mix.network.folds import short_chains
+from pystan_mix.network.limits import low_rho, short_reach
+from pystan_mix.network.model import SCALARS, Network, activate, evaluate
+from pystan_mix.network.samplers.direct import Direct, affordable_depth
+from pystan_mix.network.samplers.gibbs import Gibbs
+from pystan_mix.network.samplers.mala import Mala, weight_findings
+from pystan_mix.tables.repeats import first_of_each, notes_on_repeats
+from pystan_mix.tables.rows import spread_rows
+
+# Predictions use every draw up to this many draws x neurons, and an even thinning beyond.
+_PREDICTION_NEURONS = 2**17
+_THINNED_DRAWS = 1500
+_WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
+_NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel", "prior_log_sd")
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPosterior(ChainedPosterior):
+    """McDonald & Barron's network under normal noise."""
+
+    title = "Bayesian neural network"
+
+    audit: Audit | None = None
+
+    @property
+    def nickname(self) -> str:
+        return f"network of {self.chosen['n_neurons']}"
+
+    @cached_property
+    def network(self) -> Network:
+        """The model that the chains sample."""
+        return self.network_on(self.observations)
+
+    def network_on(self, rows: Observations) -> Network:
+        """Return the model with other rows."""
+        chosen = self.chosen
+        if chosen["repeats"] == "once":
+            rows = rows.take(first_of_each(rows.inputs, rows.y))
+        return Network(
+            self.design(np.clip(rows.inputs, -1, 1)),
+            self.target.apply(rows.y),
+            **{name: chosen[name] for name in ("n_neurons", "gain_ceiling", "prior_medians")},
+            **{name: self.job.settings[name] for name in _NETWORK_SETTINGS},
+        )
+
+    def design(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the paper's X: the intercept first, and the whole repeated (Remark 2)."""
+        design = np.column_stack([np.ones(len(inputs)), inputs])
+        return np.tile(design, self.job.settings["replicate"])
+
+    def sampler(self, name: str | None = None) -> Any:
+        name, network, settings = name or self.chosen["sampler"], self.network, self.job.settings
+        depth, acceptance = settings["max_depth"], settings["target_acceptance"]
+        if depth == "auto":
+            depth = affordable_depth(network) if name == "direct" else INNER_DEPTH
+        plan, trajectory = plan_of(self.job.current), settings["trajectory"]
+        work = _WARMUP_SHARE * plan.budget / plan.chains if plan.warmup == "auto" else math.inf
+        return {
+            "direct": Direct(network, depth, acceptance, trajectory, work),
+            "gibbs": Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory),
+            "mala": Mala(network, depth, acceptance, settings["inner_draws"]),
+        }[name]
+
+    def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
+        posterior = {"weights": (("neuron", "input"), draws["weights"])} | {
+            name: ((), draws["scalars"][..., index])
+            for index, name in enumerate(SCALARS)
+            if self.job.settings[name] == "learn"
+        }
+        statistics = {
+            name: (("neuron",) if name == "xi_leading" else (), values)
+            for name, values in draws.items()
+            if name not in ("weights", "scalars")
+        }
+        names = ["intercept", *self.encoder.output_names]
+        copies = range(2, self.job.settings["replicate"] + 1)
+        labels = names + [f"{name} (copy {copy})" for copy in copies for name in names]
+        return {
+            "posterior": draws_dataset(posterior).assign_coords(
+                neuron=np.arange(self.chosen["n_neurons"]), input=np.array(labels, dtype=object)
+            ),
+            "sample_stats": draws_dataset(statistics),
+        }
+
+    def no_draws(self, chains: int) -> Draws:
+        shapes = {"weights": self.network.shape, "scalars": (len(SCALARS),)}
+        return {name: np.empty((chains, 0, *shape)) for name, shape in shapes.items()}
+
+    def stored_draws(self) -> Draws:
+        scalars = np.stack([self.parameters[name] for name in SCALARS], axis=-1)
+        statistics = arrays(self.tree, "sample_stats")
+        return {"weights": self.parameters["weights"], "scalars": scalars, **statistics}
+
+    def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
+        fit = super().with_groups(groups, record)
+        rho = float(self.network.rho_at(fit.stored_draws()["scalars"]).max(initial=0))
+        return replace(fit, chosen={**fit.chosen, "rho": rho}, audit=None)  # it had fewer draws
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters.from_tree(self.tree, dict(zip(SCALARS, self.network.centre, strict=True)))
+
+    def identified(self) -> dict[str, np.ndarray]:
+        return {name: self.parameters[name] for name in SCALARS if name in self.parameters.learned}
+
+    def latent(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        drawn = self.parameters.thinned(every)
+        networks = drawn["weights"], drawn["variation"], drawn["gain"]
+        return evaluate(self.network.activation, self.design(inputs), *networks)[None]
+
+    def predictor(self) -> Predictor:
+        affordable = self.n_draws * self.chosen["n_neurons"] <= _PREDICTION_NEURONS
+        drawn = self.parameters.thinned(1 if affordable else self.every(_THINNED_DRAWS))
+        *networks, noise = map(drawn.pooled, ("weights", *SCALARS))
+
+        def predictor(inputs: np.ndarray) -> Predictive:
+            f = evaluate(self.network.activation, self.design(inputs), *networks)
+            return self.mixture(np.ascontiguousarray(f.T)[None], {"noise": noise})
+
+        return predictor
+
+    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str] | None:
+        if found := fold_forecasts(self, folds, counted_once=self.chosen["repeats"] == "once"):
+            return found, "PSIS-LOO"
+        if self.chosen["sampler"] != "direct":
+            return None
+        tasks = [
+            (self.network_on(rows.take(folds.fold_of != fold)), self.design(rows.inputs[held]))
+            for fold, held in enumerate(folds.held)
+        ]
+        parts = short_chains(self.job, self.sampler(), self.target, tasks, len(rows))
+        return folds.gather(parts, "with short chains")
+
+    def cures(self) -> Cures:
+        if self.chosen["sampler"] == "direct":
+            stuck = (
+                "They have found different networks. A larger n_neurons mixes better, and so does "
+                "a fixed, smaller gain. Pooled, such chains often still predict well, but they are "
+                "an ensemble and not the posterior: rely on held-out checks."
+            )
+            short = Cures.short
+        else:
+            stuck = "The coupled samplers slow down as ρ grows: use sampler='direct'."
+            short = f"{Cures.short} Or use sampler='direct'."
+        return Cures(short, stuck, "Raise target_acceptance, to 0.95 say, or lengthen the warmup.")
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        found, rows = self.of_chains, self.observations
+        if not self.n_draws:
+            return found
+        draws, learned = self.stored_draws(), "noise" in self.parameters.learned
+        left_out = len(rows) - len(self.network.y)
+        found = added(
+            found,
+            [*low_rho(self.network, draws["scalars"]), *self._reach_findings()],
+            notes_on_repeats(rows.inputs, rows.y, left_out, learns_noise=learned),
+        )
+        if self.chosen["sampler"] == "mala":
+            uneven = weight_findings(draws)
+            found = added(
+                found, uneven, ["mala is approximate: its error falls as inner_draws grows."]
+            )
+            return replace(found, converged=found.converged and not uneven)
+        return found
+
+    def _reach_findings(self) -> list[Finding]:
+        if "variation" in self.parameters.learned:
+            return []
+        network, drawn = self.network, self.parameters.thinned(-(-self.record.draws // 25))
+        rows, gain = spread_rows(len(network.y), 500), drawn["gain"]
+        f = evaluate(
+            network.activation, network.X[rows], drawn["weights"], drawn["variation"], gain
+        )
+        reach = network.variation * activate(network.activation, gain.max())
+        return short_reach(network, float(reach), f.mean(axis=(0, 1)), network.y[rows])
+
+    def for_audit(self) -> AuditedFit:
+        """Return what an audit needs to know of the fit."""
+        settings, sampler = self.job.settings, self.chosen["sampler"]
+        reflected = sampler == "gibbs" and settings["restrict"] is None
+        overrelaxation = settings["overrelaxation"] if reflected else 0.0
+        return AuditedFit(self.network, sampler, overrelaxation, self.stored_draws())
+
+    def summary(self) -> dict[str, Any]:
+        names = ("sampler", "sampler_reason", "n_neurons", "rho")
+        found = {name: self.chosen[name] for name in names} | {"draws": self.record.draws}
+        return found | ({"audit": self.audit.verdict} if self.audit else {})
+
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | ({"audit": self.audit} if self.audit else {})
+
+    def header(self) -> dict[str, Any]:
+        return super().header() | {"audit": self.audit and asdict(self.audit)}
+
+
+def restore(tree: xr.DataTree, header: Settings) -> NetworkPosterior:
+    """Return the fit that was saved."""
+    audit = header["audit"] and audit_from_dict(header["audit"])
+    record = Record(**header["record"])
+    return NetworkPosterior.restore(tree, header, NORMAL, record=record, audit=audit)

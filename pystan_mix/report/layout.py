@@ -1,0 +1,150 @@
+"""Which sections each model's report has, and in what order."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import singledispatch
+
+import numpy as np
+
+from pystan_mix.chains.posterior import ChainedPosterior
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.effects.overview import overview
+from pystan_mix.gp.posterior import GPPosterior
+from pystan_mix.network.audit.measure import unmeasured_audit
+from pystan_mix.network.posterior import NetworkPosterior
+from pystan_mix.online.posterior import OnlinePosterior
+from pystan_mix.online.regret import last_scalars, regret_against_line, risk_bounds
+from pystan_mix.report import gp, online, stack
+from pystan_mix.report.audit import audit_section
+from pystan_mix.report.chains import convergence_section
+from pystan_mix.report.inputs import columns_section, effects_section
+from pystan_mix.report.page import Section, Table, render
+from pystan_mix.report.predictions import calibration_section, prediction_section
+from pystan_mix.stack.posterior import StackPosterior
+from pystan_mix.storage.files import replacing
+from pystan_mix.words import counted, number
+
+Rows = list[tuple[str, str]]
+
+
+def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
+    """Write the page, atomically."""
+    used = sum(column.kind != "dropped" for column in fit.encoder.columns)
+    subtitle = (
+        f"{fit.title}, fitted to {counted(fit.rows_used, 'row')} and {counted(used, 'input')}"
+    )
+    with replacing(path) as draft:
+        draft.write_text(render(f"Predicting {fit.target.name}", subtitle, sections(fit)), "utf-8")
+
+
+def sections(fit: Posterior) -> list[Section]:
+    """Return them all. Each model has its own before and after the effects."""
+    before, after, chosen = _own(fit)
+    job, encoder = fit.job, fit.encoder
+    versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
+    rows = [("Estimator", job.call()), ("Seed", str(job.seed)), *chosen, ("Versions", versions)]
+    text = "The same table, settings and versions give the same fit on the same kind of processor."
+    return [
+        columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
+        *before,
+        effects_section(fit.target.name, *overview(fit)),
+        *after,
+        Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)]),
+    ]
+
+
+@singledispatch
+def _own(fit: Posterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    """Also return what the fit settled by itself."""
+    raise NotImplementedError
+
+
+@_own.register
+def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    sampler = fit.chosen["sampler"]
+    chosen = [
+        ("Sampler", f"{sampler}. {fit.chosen['sampler_reason']}"),
+        ("Neurons", f"{fit.chosen['n_neurons']:,}"),
+        _lengths(fit),
+        ("Largest ρ", number(fit.chosen["rho"])),
+        *((f"Learned {name}", _spread(draws)) for name, draws in fit.identified().items()),
+    ]
+    introduction = f"The posterior was sampled by the {sampler} sampler."
+    after = [
+        convergence_section(fit, fit.diagnosis, introduction),
+        audit_section(fit.audit or unmeasured_audit(fit.for_audit())),
+    ]
+    return [_predictions(fit), calibration_section(fit.checked)], after, chosen
+
+
+@_own.register
+def _gp(fit: GPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    method, learned, found = fit.method_in_words(), fit.identified(), fit.diagnosis
+    chosen = [("Method", method), *[_lengths(fit)] * fit.has_chains]
+    for name in ("amplitude", "noise"):
+        point = f"{number(fit.chosen[name])}, on the model's scale"
+        chosen.append((name.capitalize(), _spread(learned[name]) if name in learned else point))
+    if fit.length_rows:
+        rows = counted(fit.length_rows, "row")
+        chosen.append(("Length scales", f"The point estimates maximise the evidence of {rows}"))
+    chosen.append(("Log evidence", f"{fit.chosen['log_evidence']:,.1f}, at the point estimates"))
+    if fit.has_chains:
+        convergence = convergence_section(fit, fit.of_chains, method)
+    else:  # the problems of one that has converged are the truncation's
+        convergence = gp.closed_form_section(
+            replace(found, problems=()) if found.converged else found, method
+        )
+    before = [] if fit.rows_unread else [_predictions(fit), gp.left_out_section(fit.checked)]
+    return before, [gp.truncation_section(fit), convergence], chosen
+
+
+@_own.register
+def _online(fit: OnlinePosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    summary, scalars = fit.summary(), last_scalars(fit)
+    chosen = [
+        ("Sampler", f"{summary['sampler']}. {summary['sampler_reason']}"),
+        ("Neurons", f"{summary['n_neurons']:,}"),
+        ("Scaling window", counted(fit.skipped, "row")),
+        *((f"Learned {name}", _spread(draws)) for name, draws in scalars.items()),
+    ]
+    before = [online.forecast_calibration_section(fit.checked, fit.skipped + 1)]
+    if len(fit.checked.pit):
+        regret = online.regret_section(regret_against_line(fit), risk_bounds(fit, None))
+        before = [prediction_section(fit.target.name, fit.checked, "Each row"), *before, regret]
+    if "variation" in scalars:
+        before.append(online.learned_variation_section(scalars["variation"]))
+    elif len(fit.variations) > 1:
+        before.append(online.variation_section(fit))
+    return before, [online.particle_section(fit)], chosen
+
+
+@_own.register
+def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    *members, whole = fit.scores()
+    named = list(zip(fit.chosen["names"], fit.members, strict=True))
+    before = [
+        stack.members_section(members, whole, len(fit.observations)),
+        _predictions(fit),
+        stack.held_out_section(fit.checked, fit.chosen["spread"]),
+    ]
+    each = [(name, member.diagnosis) for name, member in named]
+    after = [stack.convergence_section(each, fit.weights, fit.diagnosis)]
+    return before, after, [(name, member.job.call()) for name, member in named]
+
+
+def _predictions(fit: Posterior) -> Section:
+    shown = len(fit.checked.observed)
+    some = f"Each of a random {shown:,} of the {fit.rows_used:,} rows"
+    return prediction_section(
+        fit.target.name, fit.checked, some if shown < fit.rows_used else "Each row"
+    )
+
+
+def _lengths(fit: ChainedPosterior) -> tuple[str, str]:
+    return "Each chain", f"{fit.record.warmup:,} warm-up steps and {fit.record.draws:,} draws"
+
+
+def _spread(draws: np.ndarray) -> str:
+    median, lower, upper = map(number, np.quantile(draws, [0.5, 0.05, 0.95]))
+    return f"{median} (90%: {lower} to {upper}), on the model's scale"

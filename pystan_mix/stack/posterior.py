@@ -1,0 +1,170 @@
+"""A weighted mixture of its members' predictive laws."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pystan_mix.core.findings import Diagnosis, Finding, added, interrupted
+from pystan_mix.core.held_out import Checked
+from pystan_mix.core.job import Settings
+from pystan_mix.core.parameters import arrays
+from pystan_mix.core.posterior import Posterior, Predictor
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.diagnostics.calibration import inside, judge_pit
+from pystan_mix.families.normal import NORMAL
+from pystan_mix.settings import stream
+from pystan_mix.tables import JointEncoder
+from pystan_mix.words import counted
+
+ORDER_STREAM = 2**31
+
+
+@dataclass(frozen=True)
+class Score:
+    """How one model forecast the held-out rows."""
+
+    name: str
+    weight: float
+    validation: str
+    log_density: float  # per row
+    gap_error: float  # the standard error of its difference from the stack's
+    rmse: float
+    coverage: float
+
+
+@dataclass(frozen=True, eq=False)
+class StackPosterior(Posterior):
+    """Its rows are the held-out ones, and its "validation" group has their forecasts."""
+
+    title = "Stack of Bayesian models"
+
+    encoder: JointEncoder
+    members: tuple[Posterior, ...]
+    members_left: int  # above 0 only in a checkpoint
+    n_rows: int
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.tree["validation"]["weight"].to_numpy()[:-1]
+
+    @property
+    def finished(self) -> bool:
+        return not self.members_left
+
+    @property
+    def rows_used(self) -> int:
+        return self.n_rows
+
+    def with_members(self, members: list[Posterior], spread: float) -> Self:
+        """Return the stack with later versions of its members."""
+        if (*members, spread) == (*self.members, self.chosen["spread"]):
+            return self
+        tree, chosen = self.tree.copy(), {**self.chosen, "spread": spread}
+        for index, member in enumerate(members):
+            tree[f"member_{index}"] = member.tree
+        return replace(self, members=tuple(members), tree=tree, chosen=chosen)
+
+    def predictor(self) -> Predictor:
+        pairs = list(zip([m.predictor() for m in self.members], self.encoder.parts, strict=True))
+        weights = self.weights
+
+        def predictor(inputs: np.ndarray) -> Predictive:
+            parts = [predict(inputs[:, columns]) for predict, columns in pairs]
+            return Predictive.pool(parts, weights).stretched(self.chosen["spread"])
+
+        return predictor
+
+    def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        sources = self.tree["posterior"]["member"].to_numpy()[0, ::every]
+        f = np.empty((len(sources), len(inputs)))
+        for index, member in enumerate(self.members):
+            if count := int((sources == index).sum()):
+                columns, step = self.encoder.parts[index], max(1, member.n_draws // count)
+                own = np.concatenate(member.mean_draws(inputs[:, columns], step))
+                # Shuffled alike for all inputs, so that a member's chains do not show as a drift.
+                order = stream(self.job.seed, ORDER_STREAM, index).permutation(count)
+                f[sources == index] = own[order * len(own) // count]
+        centre = (f / len(f)).sum(axis=0)
+        return (centre + self.chosen["spread"] * (f - centre))[None]
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """The stack has converged only if every member has."""
+        each = [member.diagnosis for member in self.members]
+        found = Diagnosis(
+            all(one.converged for one in each) and self.finished,
+            max((one.max_rhat for one in each if one.max_rhat is not None), default=None),
+            min((one.min_ess for one in each if one.min_ess is not None), default=None),
+        )
+        if left := self.members_left:
+            cause = f"The run was interrupted with {counted(left, 'member')} still to fit."
+            found = added(found, interrupted(cause, "Repeat the command with --resume.").findings)
+        for name, weight, one in zip(self.chosen["names"], self.weights, each, strict=True):
+            # The first is the gravest; the member's own diagnosis has the rest.
+            whose = f"In {name!r}, which has {weight:.0%} of the weight:"
+            first = [
+                Finding(f.code, f.level, f"{whose} {f.cause}", f.cure) for f in one.findings[:1]
+            ]
+            found = added(found, first, [f"In {name!r}: {note}" for note in one.notes])
+        return found
+
+    @cached_property
+    def checked(self) -> Checked:
+        found = arrays(self.tree, "validation")
+        mean, pit, density = (found[name][-1] for name in ("mean", "pit", "log_density"))
+        how, verdict = (
+            "is predicted by members from which it was held out.",
+            judge_pit(pit, "held-out rows"),
+        )
+        return Checked(self.observations.y, mean, found["interval"], pit, density, how, verdict)
+
+    def scores(self) -> list[Score]:
+        """Return how each member, and last the stack, forecast the held-out rows."""
+        y, size, found = self.observations.y, self.target.spread, arrays(self.tree, "validation")
+        densities = found["log_density"]
+        return [
+            Score(
+                name,
+                float(found["weight"][i]),
+                found["method"][i],
+                float(densities[i].mean()),
+                float((densities[i] - densities[-1]).std() / np.sqrt(len(y))),
+                float(size * np.sqrt(np.mean(np.square((found["mean"][i] - y) / size)))),
+                float(np.mean(inside(found["pit"][i]))),
+            )
+            for i, name in enumerate([*self.chosen["names"], "the stack"])
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        *members, whole = self.scores()
+        shares = ", ".join(f"{each.name} ({each.weight:.0%})" for each in members)
+        rows = counted(len(self.observations), "held-out row")
+        return {
+            "sampler": "stack",
+            "sampler_reason": f"Weighted on {rows}: {shares}.",
+            "weights": {each.name: each.weight for each in members},
+            "spread": self.chosen["spread"],
+            "held_out_log_density": whole.log_density,
+            "members": [
+                asdict(each) | {"converged": member.diagnosis.converged} | member.summary()
+                for each, member in zip(members, self.members, strict=True)
+            ],
+        }
+
+    def attributes(self) -> dict[str, Any]:
+        return super().attributes() | {"weights": self.weights, "estimators": self.members}
+
+    def header(self) -> dict[str, Any]:
+        members = [member.header() for member in self.members]
+        counts = {"members_left": self.members_left, "rows_used": self.n_rows}
+        return super().header() | {"members": members} | counts
+
+
+def restore(tree: xr.DataTree, header: Settings, members: tuple[Posterior, ...]) -> StackPosterior:
+    """Return the stack that was saved, given its members."""
+    counts = {"members_left": header["members_left"], "n_rows": header["rows_used"]}
+    found = StackPosterior.restore(tree, header, NORMAL, members=members, **counts)
+    return replace(found, encoder=JointEncoder([member.encoder for member in members]))
