@@ -16,11 +16,13 @@ _HOMES = {
     "Diagnosis": "core.findings",
     "ExtrapolationWarning": "tables.encoder",
     "Finding": "core.findings",
+    "NetworkClassifier": "estimators.network",
     "NetworkRegressor": "estimators.network",
     "OnlineNetworkRegressor": "estimators.online",
     "Regret": "online.regret",
     "StackedRegressor": "estimators.stack",
     "StanError": "engine.errors",
+    "TruncatedGPClassifier": "estimators.gp",
     "TruncatedGPRegressor": "estimators.gp",
     "Truncation": "gp.truncation",
     "load": "estimators.registry",
@@ -33,7 +35,9 @@ if TYPE_CHECKING:
     from pystan_mix.core.findings import Finding as Finding
     from pystan_mix.engine.errors import StanError as StanError
     from pystan_mix.engine.parallel import parallel_map as parallel_map
+    from pystan_mix.estimators.gp import TruncatedGPClassifier as TruncatedGPClassifier
     from pystan_mix.estimators.gp import TruncatedGPRegressor as TruncatedGPRegressor
+    from pystan_mix.estimators.network import NetworkClassifier as NetworkClassifier
     from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
     from pystan_mix.estimators.online import OnlineNetworkRegressor as OnlineNetworkRegressor
     from pystan_mix.estimators.registry import load as load

@@ -72,6 +72,16 @@ def fit(
     ] = "network",
     features: Annotated[list[str] | None, _text("A,B", "Use only these columns.")] = None,
     drop: Annotated[list[str] | None, _text("A,B", "Leave these columns out.")] = None,
+    family: Annotated[
+        str | None,
+        _text("NAME", "The target's family, such as lognormal, poisson, ordinal or auto."),
+    ] = None,
+    weights: Annotated[str | None, _text("COLUMN", "Each row's weight.")] = None,
+    exposure: Annotated[str | None, _text("COLUMN", "What multiplies a count's mean.")] = None,
+    censored: Annotated[
+        str | None, _text("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
+    ] = None,
+    levels: Annotated[list[str] | None, _text("A,B", "The target's classes, lowest first.")] = None,
     missing: Missing = None,
     seed: Annotated[int | None, _text("N", "The random seed; by default 0.")] = None,
     assignments: Annotated[
@@ -88,15 +98,29 @@ def fit(
     categorical: Categorical = None,
 ) -> None:
     """Fit a table, and write the model, its report and a summary."""
-    from pystan_mix.commands.fit import FitRequest, run_fit
+    from pystan_mix.commands.fit import run_fit
     from pystan_mix.commands.options import build_estimator
+    from pystan_mix.commands.request import FitRequest
     from pystan_mix.tables import TableOptions
 
     options = TableOptions(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
-    request = FitRequest(table, options, target, features or [], drop or [], out, resume, overwrite)
-    estimator = build_estimator(model, assignments or [], seed)
+    given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
+    roles = {role: column for role, column in given.items() if column is not None}
+    request = FitRequest(
+        table,
+        options,
+        target,
+        features or [],
+        drop or [],
+        out,
+        resume,
+        overwrite,
+        roles,
+        levels or [],
+    )
+    estimator = build_estimator(model, assignments or [], seed, family)
     with _cluster(scheduler):
         run_fit(estimator, request)
 
@@ -107,6 +131,11 @@ def predict(
     table: Table,
     level: Annotated[float, typer.Option(help="The share that the intervals cover.")] = 0.9,
     keep: Annotated[list[str] | None, _text("A,B", "Columns to copy to the output.")] = None,
+    keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy every column.")] = False,
+    quantiles: Annotated[
+        list[str] | None, _text("P,Q", "Add these quantiles of a new value.")
+    ] = None,
+    above: Annotated[float | None, _text("VALUE", "Add the probability of exceeding it.")] = None,
     missing: Missing = None,
     sep: Sep = None,
     decimal: Decimal = None,
@@ -115,14 +144,15 @@ def predict(
     date_format: DateFormat = None,
     categorical: Categorical = None,
 ) -> None:
-    """Print mean, sd, lower and upper for each row, as CSV."""
-    from pystan_mix.commands.predict import run_predict
+    """Print CSV: mean, sd, lower and upper for each row, or its class and their probabilities."""
+    from pystan_mix.commands.predict import Wanted, run_predict
     from pystan_mix.tables import TableOptions
 
     options = TableOptions(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
-    run_predict(model, table, options, level, keep or [])
+    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above)
+    run_predict(model, table, options, wanted)
 
 
 @app.command()

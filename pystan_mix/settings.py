@@ -49,6 +49,12 @@ def check_flag(name: str, value: Any) -> None:
         raise _refuse(name, value, "True or False", ())
 
 
+def check_trend(value: Any) -> None:
+    """Accept True, False or "auto"."""
+    if not (isinstance(value, bool | np.bool_) or (isinstance(value, str) and value == "auto")):
+        raise _refuse("trend", value, "True or False", ("auto",))
+
+
 def check_jobs(value: Any) -> None:
     """Accept joblib's `n_jobs`."""
     if value is not None and (not isinstance(value, Integral) or value == 0):

@@ -18,7 +18,7 @@ from pystan_mix.engine.chains import Draws, Plan, Record, Sampler
 from pystan_mix.tables.rows import spread_rows
 
 # These bound the time of a check, whatever the number of rows and draws.
-_CHECKED_ROWS = 1000
+CHECKED_ROWS = 1000
 _CHECKED_DRAWS = 4000
 
 _WHY_STOPPED = {
@@ -82,8 +82,10 @@ class ChainedPosterior(Posterior):
         """What is identified. Raw weights are not: relabelling neurons changes nothing."""
         inputs = self.observations.inputs
         statistics = self.tree["sample_stats"].to_dataset()
+        count = self.monitored_rows // max(self.family.n_classes - 1, 1) or 1
+        means = self.mean_draws(inputs[spread_rows(len(inputs), count)])
         quantities = {
-            "predictions": self.mean_draws(inputs[spread_rows(len(inputs), self.monitored_rows)]),
+            "predictions": means.reshape(*means.shape[:2], -1),
             "log density": statistics["lp"].to_numpy(),
             **self.identified(),
         }
@@ -115,9 +117,9 @@ class ChainedPosterior(Posterior):
 
     @cached_property
     def checked(self) -> Checked:
-        rows = self.observations.take(spread_rows(len(self.observations), _CHECKED_ROWS))
-        draws = self.draws_at(rows.inputs, self.every(_CHECKED_DRAWS))
-        return leave_one_out(rows.y, draws, self.n_chains)
+        rows = self.observations.sample(CHECKED_ROWS)
+        draws = self.draws_at(rows.inputs, self.every(_CHECKED_DRAWS)).exposed(rows.exposure)
+        return leave_one_out(rows, draws, self.n_chains)
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"record": vars(self.record)}

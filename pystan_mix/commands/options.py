@@ -5,18 +5,27 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
-from pystan_mix.estimators.base import Regressor
-from pystan_mix.estimators.registry import MODELS
+from sklearn.base import is_classifier
+
+from pystan_mix.estimators.registry import CLASSIFIERS, MODELS
+from pystan_mix.families.catalogue import names_of
 from pystan_mix.settings import check_choice
 
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def build_estimator(model: str, assignments: Iterable[str], seed: int | None) -> Regressor:
+def build_estimator(
+    model: str, assignments: Iterable[str], seed: int | None, family: str | None = None
+) -> Any:
     check_choice("--model", model, *MODELS)
     estimator = MODELS[model]()
     known = estimator.get_params()
     settings: dict[str, Any] = {"random_state": 0}
+    if family and "family" not in known:
+        raise ValueError(
+            f"The {model} model has only normal noise. Leave out --family, or choose another --model."
+        )
+    assignments = [*assignments, *[f"family={family}"] * bool(family)]
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
@@ -28,7 +37,23 @@ def build_estimator(model: str, assignments: Iterable[str], seed: int | None) ->
         settings[name] = _value(text)
     if seed is not None:
         settings["random_state"] = seed
-    return estimator.set_params(**settings)
+    estimator.set_params(**settings)
+    return as_classifier(estimator) if settings.get("family") in names_of("label") else estimator
+
+
+def as_classifier(estimator: Any, target: str = "the target") -> Any:
+    """Return the same model for labels, with the settings that were given."""
+    if is_classifier(estimator):
+        return estimator
+    if type(estimator) not in CLASSIFIERS:
+        raise ValueError(
+            f"Column {target!r} holds labels, which this model cannot fit. Choose another --model."
+        )
+    classifier, defaults = CLASSIFIERS[type(estimator)](), type(estimator)().get_params()
+    given = {k: v for k, v in estimator.get_params(deep=False).items() if v != defaults[k]}
+    if unfit := [name for name in given if name not in classifier.get_params()]:
+        raise ValueError(f"--set {unfit[0]} means nothing for a target of labels. Leave it out.")
+    return classifier.set_params(**given)
 
 
 def _value(text: str) -> Any:

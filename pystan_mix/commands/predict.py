@@ -1,30 +1,94 @@
 """`pystan-mix predict`: a CSV row of predictions for every row of a table."""
 
 import sys
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from sklearn.base import is_classifier
 
 from pystan_mix.estimators.registry import load
 from pystan_mix.settings import check_fraction
-from pystan_mix.tables import TableOptions, read_table, read_text_columns, spreadsheet_safe
+from pystan_mix.tables import (
+    ExtrapolationWarning,
+    TableOptions,
+    find_column,
+    read_table,
+    read_text_columns,
+    spreadsheet_safe,
+)
+from pystan_mix.tables.target import to_row_values
 
 
-def run_predict(
-    model: Path, table: Path, options: TableOptions, level: float, keep: list[str]
-) -> None:
-    check_fraction("--level", level)
+@dataclass(frozen=True)
+class Wanted:
+    """What to print beside each prediction."""
+
+    level: float
+    keep: list[str] | None  # None keeps every column
+    quantiles: list[str]
+    above: float | None
+
+
+def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted) -> None:
+    check_fraction("--level", wanted.level)
     estimator = load(model / "model.nc" if model.is_dir() else model)
     source, trained = estimator.posterior_.job.source, estimator.posterior_.encoder
     missing = (*options.missing, *source.get("missing", ()))
     date_format = options.date_format or source.get("date_format")
     options = replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
-    kept = (
-        spreadsheet_safe(read_text_columns(table, keep, options, trained=trained)) if keep else None
-    )
-    predictions = estimator.predict_frame(read_table(table, options, trained=trained), level)
-    if kept is not None:
-        kept = kept.rename(columns={name: f"{name} (input)" for name in predictions.columns})
-        predictions = pd.concat([kept, predictions], axis=1)
-    predictions.to_csv(sys.stdout, index=False)
+    kept = pd.DataFrame()
+    if wanted.keep != []:
+        kept = spreadsheet_safe(read_text_columns(table, wanted.keep, options, trained=trained))
+    rows = read_table(table, options, trained=trained)
+    found = (_classes if is_classifier(estimator) else _numbers)(estimator, rows, wanted)
+    kept = kept.rename(columns={name: f"{name} (input)" for name in found.columns})
+    pd.concat([kept, found], axis=1).to_csv(sys.stdout, index=False)
+
+
+def _classes(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+    if wanted.quantiles or wanted.above is not None:
+        raise ValueError(
+            "This model predicts labels, which have no --quantiles or --above. Leave them out."
+        )
+    each, classes = estimator.predict_proba(rows), estimator.classes_
+    found = pd.DataFrame(each, rows.index, [f"p_{name}" for name in classes])
+    found.insert(0, "prediction", classes[each.argmax(axis=1)])
+    return spreadsheet_safe(found)
+
+
+def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+    texts = [text.strip() for given in wanted.quantiles for text in given.split(",")]
+    try:
+        quantiles = [float(text) for text in texts]
+    except ValueError as error:
+        raise ValueError(f"--quantiles: {error}. Write them as 0.1,0.9.") from None
+    exposure = _exposure(estimator.posterior_.job.source.get("exposure"), rows)
+    found = estimator.predict_frame(rows, wanted.level, exposure=exposure)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been given
+        if quantiles:
+            found[[f"q_{text}" for text in texts]] = estimator.predict_quantiles(
+                rows, quantiles, exposure=exposure
+            )
+        if wanted.above is not None:
+            found[f"p_above_{wanted.above:.15g}"] = 1 - estimator.predict_cdf(
+                rows, wanted.above, exposure=exposure
+            )
+    return found
+
+
+def _exposure(name: str | None, rows: pd.DataFrame) -> Any:
+    if name is None:
+        return None
+    try:
+        column = find_column(rows.columns, name)
+    except ValueError:
+        warnings.warn(
+            f"The table has no column {name!r}, so the predictions are for an exposure of 1.",
+            stacklevel=1,
+        )
+        return None
+    return to_row_values(rows[column])

@@ -56,7 +56,7 @@ def write_results(
     for stale in (SUMMARY, REPORT):
         (out / stale).unlink(missing_ok=True)
     fit_seconds = time.perf_counter() - began
-    if isinstance(fit, NetworkPosterior):
+    if isinstance(fit, NetworkPosterior) and fit.network.couples:
         fit = audited(fit, fit.job.seed)
         save(out / MODEL, fit)
     write_report(fit, out / REPORT)
@@ -69,6 +69,8 @@ def write_results(
         "columns": {column.name: column.kind for column in columns},
         "column_notes": {column.name: column.note for column in columns},
         "seed": fit.job.seed,
+        "family": fit.family.name,
+        **({"classes": fit.job.labels.classes} if fit.job.labels else {}),
         **fit.summary(),
         "converged": diagnosis.converged,
         "convergence": str(diagnosis).splitlines()[0],
@@ -105,11 +107,14 @@ def print_summary(
         for name, read in summary["columns"].items()
         if read == "dropped"
     ]
+    if fit.family.name != "normal" or fit.job.settings.get("family", "normal") != "normal":
+        lines.append(("Family", f"{fit.family.name}. {summary.get('family_reason', '')}"))
     lines.append(("Sampler", f"{summary['sampler']}. {summary.get('sampler_reason', '')}"))
     lines += (extra or {}).items()
     lines.append(("Convergence", summary["convergence"]))
     answer = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
-    lines.append(("Intervals", f"{answer[summary['calibrated']]}: {summary['calibration']}"))
+    heading = "Probabilities" if fit.job.labels else "Intervals"
+    lines.append((heading, f"{answer[summary['calibrated']]}: {summary['calibration']}"))
     if "audit" in summary:
         lines.append(("Theory", f"Log-concavity: {summary['audit']}."))
     lines += [("Problem", problem) for problem in summary["problems"]]
@@ -119,5 +124,5 @@ def print_summary(
     )
     for heading, text in lines:
         # `label` keeps a column's name from sending control codes to the terminal.
-        print(f"{heading:<13}" + f"\n{'':<13}".join(textwrap.wrap(label(text, 2000), 86)))
-    print(f"{'Report':<13}{out / REPORT}, beside {MODEL} and {SUMMARY}")
+        print(f"{heading:<14}" + f"\n{'':<14}".join(textwrap.wrap(label(text, 2000), 85)))
+    print(f"{'Report':<14}{out / REPORT}, beside {MODEL} and {SUMMARY}")

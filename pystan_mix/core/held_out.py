@@ -16,6 +16,11 @@ MOST_SCORED = 1500  # they fix a coverage to within 0.8 points
 _FOLDS = 5  # each fit then sees 80% of the rows
 
 
+def drawn_rows(count: int) -> np.ndarray:
+    """Return the rows whose intervals a report draws. More than 400 would hide each other."""
+    return np.arange(0, count, -(-count // 400) or 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Folds:
     """The rows that are scored, and for every row of the table its fold, or -1."""
@@ -75,15 +80,18 @@ class Checked:
 
     observed: np.ndarray
     mean: np.ndarray
-    interval: np.ndarray  # (row, 2), at LEVEL
+    interval: np.ndarray  # (row, 2) at LEVEL, for the `drawn_rows` only
     pit: np.ndarray
     log_density: np.ndarray
     how: str  # ends the sentence "Each row ..."
     calibration: Calibration
     smoothing: Smoothing | None = None
+    probabilities: np.ndarray | None = None  # (row, class), for labels
+    censored: np.ndarray | None = None
 
     def errors(self) -> tuple[float, float]:
         """Return the RMSE of the forecasts, and that of always predicting the average."""
+        exact = slice(None) if self.censored is None else self.censored == 0
         size = np.abs(self.observed).max() or 1.0
-        y, mean = self.observed / size, self.mean / size
+        y, mean = self.observed[exact] / size, self.mean[exact] / size
         return size * np.sqrt(np.mean(np.square(y - mean))), size * np.std(y)

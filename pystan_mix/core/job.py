@@ -10,6 +10,7 @@ from pystan_mix.engine.build import Program
 from pystan_mix.engine.journal import Journal, current_journal
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.toolchain import find_toolchain
+from pystan_mix.tables.labels import Labels
 
 Settings = Mapping[str, Any]  # an estimator's arguments, as JSON has them
 
@@ -26,6 +27,7 @@ class Job:
     target_name: str
     features: Settings = field(default_factory=dict)  # scikit-learn's record of the columns
     source: Settings = field(default_factory=dict)  # what the command line knows of the file
+    labels: Labels | None = None  # a classifier's classes
 
     def runner(self) -> Runner:
         """Return what launches CmdStan for this job."""

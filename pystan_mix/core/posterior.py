@@ -19,6 +19,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.encoder import Style
+from pystan_mix.tables.labels import Labels
 from pystan_mix.tables.target_scale import TargetScale
 
 Predictor = Callable[[np.ndarray], Predictive]
@@ -113,29 +114,36 @@ class Posterior:
         """Return new rows as `inputs`, with a warning for what training did not see."""
         return self.encoder.transform(table)
 
+    def _in_units(self, inputs: np.ndarray, every: int) -> tuple[np.ndarray, Values]:
+        drawn = self.parameters.thinned(every)
+        given = {name: drawn[name][..., None] for name in self.family.priors()}
+        return self.family.in_units(self.latent(inputs, every), given, self.target)
+
     def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
-        """Return the mean of y at every `every`-th draw, as (chain, draw, row)."""
-        return self.target.restore(self.latent(inputs, every)[0])
+        """Return the mean of y at every `every`-th draw, as (chain, draw, row).
+
+        For two classes it is the second's probability. For more, a last axis has each one's.
+        """
+        if self.family.n_classes > 2:
+            return np.moveaxis(self.family.probabilities(*self._in_units(inputs, every)), 0, -1)
+        return self.family.mean(*self._in_units(inputs, every))
+
+    def new_draws(
+        self, inputs: np.ndarray, exposure: Any, rng: np.random.Generator, every: int = 1
+    ) -> np.ndarray:
+        """Return a new y at each of those draws, as (chain, draw, row)."""
+        f, given = self._in_units(inputs, every)
+        return self.family.draw(rng, f if exposure is None else f + np.log(exposure), given)
 
     def draws_at(self, inputs: np.ndarray, every: int = 1) -> Predictive:
         """Return the law of y with a component for every `every`-th draw, chain after chain."""
-        f = self.latent(inputs, every)
+        f, drawn = self.latent(inputs, every), self.parameters.thinned(every)
         f = np.ascontiguousarray(f.reshape(len(f), f.shape[1] * f.shape[2], len(inputs)).mT)
-        return self.mixture(f, {"noise": self.parameters.thinned(every).pooled("noise")})
+        return self.mixture(f, {name: drawn.pooled(name) for name in self.family.priors()})
 
-    def mixture(
-        self,
-        f: np.ndarray,
-        given: Values,
-        weights: np.ndarray | None = None,
-        variance: np.ndarray | None = None,
-    ) -> Predictive:
-        """Return the law of y from values on the model's scale. `variance` is that of f."""
-        noise, doubt, spread = given["noise"], None, self.target.spread
-        if variance is not None:
-            noise, doubt = np.sqrt(noise**2 + variance), spread * np.sqrt(variance)
-        f = self.target.restore(f)
-        return Predictive.of(self.family, f, {"noise": spread * noise}, weights, doubt)
+    def mixture(self, f: np.ndarray, given: Values, **more: Any) -> Predictive:
+        """Return the law of y from values on the model's scale."""
+        return mixture(self.family, self.target, f, given, **more)
 
     def by_blocks(
         self, inputs: np.ndarray, summarise: Callable[[Predictive, slice], np.ndarray]
@@ -164,7 +172,7 @@ class Posterior:
         found = {**self.job.features, "seed": self.job.seed, **self.chosen, "datatree": self.tree}
         if "feature_names_in" in found:
             found["feature_names_in"] = np.array(found["feature_names_in"], dtype=object)
-        return found
+        return found | ({"classes": self.job.labels.values} if self.job.labels else {})
 
     def header(self) -> dict[str, Any]:
         """Return all that `tree` lacks, as JSON can hold it. Subclasses add their own fields."""
@@ -175,6 +183,7 @@ class Posterior:
             "settings": job.current,
             "provenance": {"settings": job.settings, "versions": job.versions},
             "source": job.source,
+            "labels": job.labels and vars(job.labels),
             "encoder": self.encoder.to_json(),
             "target": vars(self.target),
             "rows_dropped": self.rows_dropped,
@@ -182,8 +191,8 @@ class Posterior:
         }
 
     @classmethod
-    def restore(cls, tree: xr.DataTree, header: Settings, family: Family, **own: Any) -> Self:
-        """Undo `header`. A subclass passes on its `own` fields."""
+    def restore(cls, tree: xr.DataTree, header: Settings, families: Any, **own: Any) -> Self:
+        """Undo `header`. `families` takes a name and a job; `own` are a subclass's fields."""
         chosen = {name.removesuffix("_"): value for name, value in header["attributes"].items()}
         target, made = TargetScale(**header["target"]), header["provenance"]
         job = Job(
@@ -195,16 +204,40 @@ class Posterior:
             target.name,
             {name: chosen.pop(name) for name in _FEATURES if name in chosen},
             header["source"],
+            header["labels"] and Labels(**header["labels"]),
         )
-        encoder = Encoder.from_json(header["encoder"])
+        encoder, family = (
+            Encoder.from_json(header["encoder"]),
+            families(chosen.get("family", "normal"), job),
+        )
         return cls(job, family, encoder, target, header["rows_dropped"], chosen, tree, **own)
 
 
+def mixture(
+    family: Family,
+    target: TargetScale,
+    f: np.ndarray,
+    given: Values,
+    weights: np.ndarray | None = None,
+    variance: np.ndarray | None = None,
+) -> Predictive:
+    """Take f as (output, row, component). A family that absorbs it may have f[0]'s `variance`."""
+    (f, given), doubt = family.in_units(f, given, target), None
+    if variance is not None:
+        doubt = target.spread * np.sqrt(np.maximum(variance, 0))
+        given = {**given, "noise": np.hypot(given["noise"], doubt)}
+    return Predictive.of(family, f, given, weights, doubt)
+
+
 def learn_scaling(
-    job: Job, rows: Observations, style: Style
+    job: Job, rows: Observations, style: Style, family: Family
 ) -> tuple[Encoder, TargetScale, Observations]:
     """Learn how the inputs and y reach the model, from rows that have a y. Return them encoded."""
-    scale = job.settings["scale"]
-    target = TargetScale.fit(rows.y, job.target_name) if scale else TargetScale(job.target_name)
+    scale, name = job.settings["scale"], job.target_name
+    if job.labels and len(np.unique(rows.y)) < 2:
+        raise ValueError(
+            "The rows that have any weight are all of one class. Give the others some."
+        )
+    target = family.scaling(rows, name) if scale else TargetScale(name)
     encoder = Encoder.fit(rows.inputs, style if scale else "none")
     return encoder, target, replace(rows, inputs=encoder.transform(rows.inputs, warn=False))

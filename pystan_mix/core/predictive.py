@@ -8,6 +8,9 @@ import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from pystan_mix.core.family import Family, Values
+from pystan_mix.settings import stream
+
+_PIT_STREAM = 2**31 + 4  # not the plain seed 0, from which a simulated table may well come
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,16 +82,34 @@ class Predictive:
         """Return a one-part mixture with other weights, (row, component)."""
         return type(self)((replace(self.parts[0], weights=weights),))
 
+    def exposed(self, exposure: np.ndarray | None) -> Self:
+        """Return the law of counts whose means are multiplied by each row's exposure."""
+        if exposure is None:
+            return self
+        shift = np.log(exposure)[:, None]
+        return replace(self, parts=tuple(replace(part, f=part.f + shift) for part in self.parts))
+
     def stretched(self, factor: float) -> Self:
-        """Return the law of mean + factor * (y - mean)."""
-        centre = self.mean()[:, None]
+        """Return the law of mean + factor * (y - mean); for a positive y, the same of log y."""
+        if factor == 1:
+            return self
+        mean = self.mean()[:, None]
 
         def stretch(part: Part) -> Part:
+            centre = mean
+            if part.family.of_logarithm:
+                centre = np.average(part.f[0], 1, np.broadcast_to(part.weights, part.f[0].shape))[
+                    :, None
+                ]
             doubt = None if part.doubt is None else factor * part.doubt
             given = {**part.given, "noise": factor * part.given["noise"]}
             return replace(part, f=centre + factor * (part.f - centre), given=given, doubt=doubt)
 
-        return self if factor == 1 else type(self)(tuple(map(stretch, self.parts)))
+        return type(self)(tuple(map(stretch, self.parts)))
+
+    @property
+    def discrete(self) -> bool:
+        return self.parts[0].family.kind != "measurement"
 
     def __len__(self) -> int:
         return self.parts[0].f.shape[1]
@@ -101,21 +122,41 @@ class Predictive:
         """Return the standard deviation of y."""
         centre = self.mean()[:, None]
         unit = self._average(lambda p: p.family.sd(p.f, p.given))[:, None]  # against overflow
+        unit = np.maximum(unit, np.finfo(float).tiny)
 
         def squares(p: Part) -> np.ndarray:
             offsets, sds = p.family.mean(p.f, p.given) - centre, p.family.sd(p.f, p.given)
             return np.square(offsets / unit) + np.square(sds / unit)
 
-        return unit[:, 0] * np.sqrt(self._average(squares))
+        with np.errstate(over="ignore"):
+            return unit[:, 0] * np.sqrt(self._average(squares))
 
-    def log_density(self, y: np.ndarray) -> np.ndarray:
-        """Return the log density of each row's y."""
+    def log_density(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
+        """Return the log density of each row's y, or the log probability of its censored tail."""
+        side = None if censored is None else censored[:, None]
         with np.errstate(divide="ignore"):
             terms = [
-                p.family.log_density(y[:, None], p.f, p.given) + np.log(p.weights)
+                p.family.log_likelihood(y[:, None], side, p.f, p.given) + np.log(p.weights)
                 for p in self.parts
             ]
         return logsumexp(np.hstack(terms), axis=1)
+
+    def probabilities(self) -> np.ndarray:
+        """Return each class's probability, (row, class)."""
+        each = ((p.family.probabilities(p.f, p.given), p.weights) for p in self.parts)
+        return np.sum([np.einsum("krc,rc->rk", *pair) for pair in each], axis=0)
+
+    def pit(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
+        """Return P(Y <= y), drawn within what a class, a count or a bound leaves open.
+
+        That is uniform if the forecasts are right (Dunn & Smyth 1996).
+        """
+        high = low = self.tail(y)
+        if self.discrete:
+            low = self.tail(y - 1)
+        if censored is not None:
+            low, high = np.where(censored < 0, 0, low), np.where(censored > 0, 1, high)
+        return low + (high - low) * stream(0, _PIT_STREAM).random(len(y))
 
     def tail(self, y: np.ndarray, upper: bool = False) -> np.ndarray:
         """Return P(Y <= y) or, if `upper`, P(Y > y)."""
@@ -138,6 +179,11 @@ class Predictive:
 
         On that scale the distribution function is nearly linear. Each row stops by itself.
         """
+        if self.discrete:
+            return self._whole_quantile(tail, upper)
+        if all(part.family.of_logarithm for part in self.parts):
+            logs = (replace(p, family=p.family.of_logarithm or p.family) for p in self.parts)
+            return np.exp(np.clip(type(self)(tuple(logs)).quantile(tail, upper), -700, 700))
         sign, law, scale = -1 if upper else 1, self, self.sd()
         target = sign * ndtri(tail)
         own = np.hstack([p.family.quantile(tail, p.f, p.given, upper) for p in self.parts])
@@ -162,6 +208,19 @@ class Predictive:
                 rows, low, high, law = rows[going], low[going], high[going], law.take(going)
         return answer
 
+    def _whole_quantile(self, tail: float, upper: bool) -> np.ndarray:
+        """Bisect for the least count that reaches the probability, within Cantelli's bounds."""
+        below, mean, sd = 1 - tail if upper else tail, self.mean(), self.sd()
+        low = np.ceil(np.maximum(mean - sd * np.sqrt((1 - below) / below), 0)) - 2
+        high = np.minimum(np.ceil(mean + sd * np.sqrt(below / (1 - below))), 2.0**52)
+        while len(rows := np.flatnonzero(high - low > 1)):
+            ends = low[rows] + 3, high[rows] + 3
+            middle = np.clip(np.round(np.sqrt(ends[0] * ends[1])), ends[0] + 1, ends[1] - 1) - 3
+            found = self.take(rows).tail(middle, upper)
+            reached = found <= tail if upper else found >= tail
+            high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+        return high
+
     def density(self, y: np.ndarray) -> np.ndarray:
         """Return the density of each row's y, which may underflow."""
         return self._average(lambda p: np.exp(p.family.log_density(y[:, None], p.f, p.given)))
@@ -171,7 +230,9 @@ class Predictive:
 
 
 def _without_noise(part: Part) -> Part:
-    least = 1e-13 * part.given["noise"]  # a point, for all purposes but division
-    return replace(
-        part, given={"noise": np.maximum(least, 0 if part.doubt is None else part.doubt)}
-    )
+    """Return the law of the mean of y. Without a doubt, that is a point for all but division."""
+    noise, f = part.given["noise"], part.f
+    doubt = np.maximum(1e-13 * noise, 0 if part.doubt is None else part.doubt)
+    if part.family.of_logarithm:
+        f = f + (np.square(noise) - np.square(doubt)) / 2
+    return replace(part, f=f, given={**part.given, "noise": doubt})

@@ -1,11 +1,15 @@
 """Are the intervals calibrated? Each row's predictive probability of its y should be uniform."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
 from pystan_mix.core.findings import Calibration, Finding
-from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
+from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.diagnostics.reliability import judge_probabilities
 
 _FEWEST_ROWS = 20  # of which two are expected outside their intervals
 _SIGNIFICANCE = 0.01  # for each of two tests, so 2% of sound fits at most are accused
@@ -14,12 +18,24 @@ _COVERAGE_SLACK = 0.03
 _PIT_SLACK = 0.06
 
 
-def check_forecasts(y: np.ndarray, forecasts: Predictive, how: str) -> Checked:
+def check_forecasts(rows: Observations, forecasts: Predictive, how: str) -> Checked:
     """Set left-out rows beside their forecasts."""
-    pit, interval, density = forecasts.tail(y), forecasts.interval(LEVEL), forecasts.log_density(y)
-    return Checked(
-        y, forecasts.mean(), interval, pit, density, how, judge_pit(pit, "left-out rows")
+    y, censored, labels = rows.y, rows.censored, forecasts.parts[0].family.kind == "label"
+    pit, density = forecasts.pit(y, censored), forecasts.log_density(y, censored)
+    if labels:
+        each = forecasts.probabilities()
+        verdict = judge_probabilities(y, each, "left-out rows")
+        return Checked(
+            y, forecasts.mean(), np.empty((0, 2)), pit, density, how, verdict, None, each
+        )
+    interval, verdict = (
+        forecasts.take(drawn_rows(len(y))).interval(LEVEL),
+        judge_pit(pit, "left-out rows"),
     )
+    if forecasts.discrete:
+        whole = " That splits a count at an interval's end; whole counts cover more."
+        verdict = replace(verdict, summary=verdict.summary + whole)
+    return Checked(y, forecasts.mean(), interval, pit, density, how, verdict, censored=censored)
 
 
 def inside(pit: np.ndarray) -> np.ndarray:
@@ -41,15 +57,15 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
     if abs(miss) > _COVERAGE_SLACK and chance < _SIGNIFICANCE:
         cause = f"The intervals are too {'wide' if miss > 0 else 'narrow'}: {summary}"
         cure = (
-            "If noise is fixed, let it be learned. Otherwise look for outliers, or for noise that "
-            "grows with the target, which taking its logarithm often cures."
+            "If noise is fixed, let it be learned. Otherwise try family='auto' for a measurement "
+            "or family='counts' for a count."
         )
     elif shape.statistic > _PIT_SLACK and shape.pvalue < _SIGNIFICANCE:
         cause = (
-            "The errors are not shaped like the model's normal noise, so intervals at other levels "
+            "The errors are not shaped like the model's family, so intervals at other levels "
             f"are off: some quantile misses by {100 * shape.statistic:.0f} percentage points."
         )
-        cure = "Look for outliers, skew or a target with few values, and consider transforming it."
+        cure = "Look for outliers, skew or a target with few values, and try family='auto'."
         summary += " Other levels are off."
     else:
         return Calibration(True, summary)

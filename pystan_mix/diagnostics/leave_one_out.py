@@ -9,6 +9,7 @@ import xarray as xr
 
 from pystan_mix.core.findings import Calibration, Finding
 from pystan_mix.core.held_out import Checked, Folds, Smoothing
+from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import check_forecasts
@@ -23,14 +24,22 @@ LEFT_OUT = "is predicted as if it had been left out of the fit."
 _CURE = "Check the intervals on rows that were held out of the fit."
 
 
-def pointwise_tree(y: np.ndarray, draws: Predictive, chains: int) -> xr.DataTree:
-    """Return what ArviZ's `loo` takes. `draws` has a component for each draw of each chain."""
-    (part,), dims = draws.parts, ("chain", "draw", "row")
-    f, log_likelihood = (
-        values.T.reshape(chains, -1, len(y))
-        for values in (part.f[0], part.family.log_density(y[:, None], part.f, part.given))
-    )
-    scalars = {name: (dims[:2], values.reshape(chains, -1)) for name, values in part.given.items()}
+def pointwise_tree(
+    rows: Observations, draws: Predictive, chains: int, most: float = 1
+) -> xr.DataTree:
+    """Return what ArviZ's `loo` takes. `draws` has a component for each draw of each chain.
+
+    A row is left out with up to `most` of its weight: one unit, for a row that stands for many.
+    """
+    (part,), dims, y = draws.parts, ("chain", "draw", "row"), rows.y
+    side = None if rows.censored is None else rows.censored[:, None]
+    each = part.family.log_likelihood(y[:, None], side, part.f, part.given)
+    if rows.weights is not None:
+        each *= np.minimum(rows.weights, most)[:, None]
+    f, log_likelihood = (values.T.reshape(chains, -1, len(y)) for values in (part.f[0], each))
+    scalars = {
+        name: (dims[:2], values[0].reshape(chains, -1)) for name, values in part.given.items()
+    }
     groups = {
         "posterior": xr.Dataset({"f": (dims, f)} | scalars),
         "log_likelihood": xr.Dataset({"y": (dims, log_likelihood)}),
@@ -45,17 +54,19 @@ def arviz_loo(fit: Posterior) -> Any:
 
     rows, cure = fit.observations, "The report has PSIS-LOO for a sample of the rows."
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    tree = pointwise_tree(rows.y, fit.draws_at(rows.inputs), fit.n_chains)
+    tree = pointwise_tree(
+        rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains, np.inf
+    )
     return arviz_stats.loo(tree, pointwise=True)
 
 
 def smoothed_weights(
-    y: np.ndarray, draws: Predictive, chains: int
+    rows: Observations, draws: Predictive, chains: int
 ) -> tuple[np.ndarray, Smoothing] | str:
     """Return the weights (row, chain, draw) that leave each row out, or why there are none."""
     import arviz_stats
 
-    tree, count = pointwise_tree(y, draws, chains), draws.parts[0].f.shape[-1]
+    tree, count = pointwise_tree(rows, draws, chains), draws.parts[0].f.shape[-1]
     if count < _FEWEST_DRAWS:
         return f"Leave-one-out checks need {_FEWEST_DRAWS} draws, and there are {count}."
     with warnings.catch_warnings():
@@ -75,19 +86,19 @@ def smoothed_weights(
     return weights / weights.sum(axis=(1, 2), keepdims=True), smoothing
 
 
-def leave_one_out(y: np.ndarray, draws: Predictive, chains: int) -> Checked:
+def leave_one_out(rows: Observations, draws: Predictive, chains: int) -> Checked:
     """Judge the left-out forecasts, as far as their Pareto k lets them be trusted."""
-    if isinstance(found := smoothed_weights(y, draws, chains), str):
+    if isinstance(found := smoothed_weights(rows, draws, chains), str):
         seen = "is predicted by a fit that has seen it, which flatters the fit."
         finding = Finding("unchecked", "care", "Calibration could not be checked.", _CURE)
         calibration = Calibration(None, found, (finding,))
-        return replace(check_forecasts(y, draws, seen), calibration=calibration)
+        return replace(check_forecasts(rows, draws, seen), calibration=calibration)
     weights, smoothing = found
-    checked = check_forecasts(y, draws.reweighted(weights.reshape(len(y), -1)), LEFT_OUT)
+    checked = check_forecasts(rows, draws.reweighted(weights.reshape(len(rows), -1)), LEFT_OUT)
     calibration, unreliable = checked.calibration, smoothing.unreliable
-    if unreliable > _MOST_UNRELIABLE * len(y):
+    if unreliable > _MOST_UNRELIABLE * len(rows):
         cause = (
-            f"{unreliable:,} of {len(y):,} rows sway the fit too much for PSIS-LOO (Pareto k "
+            f"{unreliable:,} of {len(rows):,} rows sway the fit too much for PSIS-LOO (Pareto k "
             f"above {smoothing.good_k:.2f}), so its figures are likely optimistic."
         )
         summary = f"{calibration.summary} But {unreliable:,} of those estimates are unreliable."
@@ -102,8 +113,8 @@ def fold_forecasts(fit: Posterior, folds: Folds, *, counted_once: bool) -> Predi
         return None
     for rows in (folds.scored[:: -(-len(folds.scored) // _SCREENED_ROWS)], folds.scored):
         scored = fit.observations.take(rows)
-        draws = fit.draws_at(scored.inputs, fit.every(_FOLD_DRAWS))
-        found = smoothed_weights(scored.y, draws, fit.n_chains)
+        draws = fit.draws_at(scored.inputs, fit.every(_FOLD_DRAWS)).exposed(scored.exposure)
+        found = smoothed_weights(scored, draws, fit.n_chains)
         if isinstance(found, str) or found[1].unreliable > _MOST_UNRELIABLE_FOR_FOLDS * len(rows):
             return None
         weights = np.maximum(found[0], 1e-300)

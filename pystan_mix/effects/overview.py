@@ -30,19 +30,19 @@ class Effect:
     name: str
     kind: str
     values: np.ndarray
-    mean: np.ndarray
-    band: np.ndarray  # (2, value)
+    mean: np.ndarray  # (value, class), with one column unless there are over two classes
+    band: np.ndarray  # (2, value, class)
     logarithmic: bool = False
 
 
 def overview(fit: Posterior) -> tuple[list[Importance], list[Effect]]:
     """Return the ranking, most important first, and the curves."""
-    inputs, spread = fit.observations.inputs, fit.target.spread
+    inputs, spread = fit.observations.inputs, np.abs(fit.observations.y).max() or 1.0
 
     def draws_with(rows: np.ndarray, outputs: Sequence[int], values: np.ndarray) -> np.ndarray:
         changed = rows.copy()
         changed[:, list(outputs)] = values
-        return np.concatenate(fit.mean_draws(changed, fit.every(_DRAWS)))
+        return np.atleast_3d(np.concatenate(fit.mean_draws(changed, fit.every(_DRAWS))))
 
     used = {column.name: column for column in fit.encoder.columns if column.outputs}
     rows = inputs[spread_rows(len(inputs), _SHUFFLED_ROWS)]
@@ -51,7 +51,7 @@ def overview(fit: Posterior) -> tuple[list[Importance], list[Effect]]:
     for name, column in used.items():
         change = draws_with(rows, column.outputs, shuffled[:, list(column.outputs)]) - unchanged
         # Halved, so that a purely additive effect scores its own standard deviation.
-        sizes = spread * np.sqrt(np.square(change / spread).mean(axis=1) / 2)
+        sizes = spread * np.sqrt(np.square(change / spread).mean(axis=(1, 2)) / 2)
         ranking.append(Importance(name, *np.quantile(sizes, [0.5, 0.05, 0.95])))
     ranking.sort(key=lambda each: -each.median)
 
@@ -61,7 +61,7 @@ def overview(fit: Posterior) -> tuple[list[Importance], list[Effect]]:
             column, (values, encoded) = used[each.name], fit.encoder.sweep(each.name)
             grid = np.tile(background, (len(values), 1))
             f = draws_with(grid, column.outputs, encoded.repeat(len(background), axis=0))
-            curve = f.reshape(len(f), len(values), -1).mean(axis=2)
+            curve = f.reshape(len(f), len(values), len(background), -1).mean(axis=2)
             mean, band = curve.mean(axis=0), np.quantile(curve, [0.05, 0.95], axis=0)
             curves.append(Effect(each.name, column.kind, values, mean, band, column.logarithmic))
     return ranking, curves

@@ -37,7 +37,8 @@ def stan_folder() -> Path:
 class Program:
     """`stan/<name>.stan`, with the files under `stan/` that it is built beside.
 
-    If one of them is a `kernel.hpp`, that is CmdStan's user header.
+    The first header among them is CmdStan's user header. Files in `tuned/` stand in for those
+    outside it.
     """
 
     name: str
@@ -56,9 +57,10 @@ class Program:
         print(f"Compiling {self.name}.stan (once; about half a minute).", file=sys.stderr)
         folder.mkdir()
         for name, content in _sources(self).items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
-        header, log = folder / "kernel.hpp", folder / "compile.log"
-        arguments = [folder / f"{self.name}.stan", header if header.exists() else ""]
+        headers = [folder / name for name in _sources(self) if name.endswith(".hpp")]
+        log, arguments = folder / "compile.log", [folder / f"{self.name}.stan", [*headers, ""][0]]
         with (
             log.open("wb") as output,
             subprocess.Popen(
@@ -85,5 +87,28 @@ class Program:
 @cache
 def _sources(program: Program) -> dict[str, bytes]:
     """Read once, so that a build matches its key even if the package is upgraded meanwhile."""
-    paths = [stan_folder() / name for name in (f"{program.name}.stan", *program.includes)]
-    return {path.name: path.read_bytes() for path in paths}
+    names = (f"{program.name}.stan", *program.includes)
+    return {name.removeprefix("tuned/"): (stan_folder() / name).read_bytes() for name in names}
+
+
+_KERNEL = (
+    "network.stanfunctions",
+    "kernel.hpp",
+    "dispatch.hpp",
+    "ball.hpp",
+    "sweep.hpp",
+    "arrays.hpp",
+)
+
+
+@cache
+def kernel_program(name: str, kernel: str = "auto") -> Program:
+    """Return a program that can use the C++ kernel; with `kernel="stan"`, built without it."""
+    tuned, plain = [*_KERNEL], []
+    if name.endswith("_family"):
+        tuned = ["latent.stanfunctions", "latent.hpp", "families.hpp", *tuned]
+        files = sorted(stan_folder().glob("families/*.stanfunctions"))
+        plain = ["families.stanfunctions", *(f"families/{path.name}" for path in files)]
+    if kernel == "stan":
+        return Program(name, (*(file for file in tuned if not file.endswith(".hpp")), *plain))
+    return Program(name, (*(f"tuned/{file}" for file in tuned), *plain))

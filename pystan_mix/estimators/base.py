@@ -2,26 +2,29 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pystan_mix.core.findings import Diagnosis
-from pystan_mix.core.job import Job
+from pystan_mix.core.new_rows import new_exposure, scored_rows
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.predictive import Predictive
 from pystan_mix.estimators import jobs
-from pystan_mix.settings import check_choice, check_fraction, check_size
+from pystan_mix.settings import check_choice, check_size, stream
 from pystan_mix.storage import saved
 from pystan_mix.tables.frames import as_table
-from pystan_mix.tables.target_scale import read_target, target_name
+from pystan_mix.tables.target_scale import read_target
 
 FilePath = str | os.PathLike[str]
 MAX_PREDICTED_DRAWS = 5e8  # 4 GB
+_NEW_ROWS_STREAM = 2**31 + 3
 
 
 class Estimator(BaseEstimator):
@@ -40,36 +43,55 @@ class Estimator(BaseEstimator):
         Returns:
             A `Diagnosis`. Print it, or read `converged` and `findings`.
         """
-        return self._current().diagnosis
+        return replace(self._current()).diagnosis  # anew, in case `datatree_` was edited
 
-    def log_predictive_density(self, X: Any, y: Any) -> np.ndarray:
+    def log_predictive_density(
+        self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None
+    ) -> np.ndarray:
         """Score new rows.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
 
         Returns:
-            The log density of each y under its row's predictive law, (rows,), in the units of y.
+            The log density of each y in its own units, or the log probability of a count, a
+            class or a censored tail, of shape (rows,).
         """
         fit, inputs = self._encoded(X)
-        y = read_target(y, len(inputs), missing_allowed=False)
-        return fit.by_blocks(inputs, lambda law, rows: law.log_density(y[rows]))
+        rows = scored_rows(fit, inputs, y, exposure, censored)
 
-    def predict_draws(self, X: Any) -> np.ndarray:
-        """Return the posterior draws of each row's expected value.
+        def density(law: Predictive, block: slice) -> np.ndarray:
+            some = rows.take(block)
+            return law.exposed(some.exposure).log_density(some.y, some.censored)
+
+        return fit.by_blocks(inputs, density)
+
+    def predict_draws(self, X: Any, of: str = "mean", *, exposure: Any = None) -> np.ndarray:
+        """Return posterior draws for each row, in sampling order.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
+            of: "mean" for the expected value, or "observation" for new values of y.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
 
         Returns:
-            An array of shape (chain, draw, rows), in sampling order and in the units of y.
+            An array of shape (chain, draw, rows), in the units of y. A classifier's "mean" is
+            the probability of each class, on a further axis.
         """
+        check_choice("of", of, "mean", "observation")
         fit, inputs = self._encoded(X)
         cure = "Ask for fewer rows at a time, or use predict and predict_interval."
-        what = f"All the draws for {len(inputs):,} rows"
-        check_size(what, len(inputs) * fit.n_draws, MAX_PREDICTED_DRAWS, cure)
-        return fit.mean_draws(inputs)
+        what, each = f"All the draws for {len(inputs):,} rows", max(fit.family.n_classes, 1)
+        check_size(what, len(inputs) * fit.n_draws * each, MAX_PREDICTED_DRAWS, cure)
+        exposure = new_exposure(fit, exposure, len(inputs))
+        if of == "observation":
+            y = fit.new_draws(inputs, exposure, stream(fit.job.seed, _NEW_ROWS_STREAM))
+            return fit.job.labels.values[y] if fit.job.labels else y
+        means = fit.mean_draws(inputs) * (1 if exposure is None else exposure)
+        return np.stack([1 - means, means], axis=-1) if each == 2 else means
 
     def report(self, path: FilePath) -> None:
         """Write the fit's verdict and its evidence as one HTML file. This samples nothing.
@@ -100,13 +122,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, given: dict[str, Any]) -> None:
         """Store a constructor's arguments unchanged, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in given.items() if name != "self"})
-
-    def _task(self, X: Any, y: Any) -> tuple[Job, Observations]:
-        """Return what a new fit is given."""
-        table = as_table(X, self)
-        job = jobs.new_job(self, table, target_name(y))
-        return job, Observations.read(table, y, scale=self.scale)
+        self.__dict__.update({name: value for name, value in given.items() if name != "self"})
 
     def _hold(self, fit: Posterior) -> Self:
         """Take a finished fit. Until then the earlier one stays, whatever goes wrong."""
@@ -140,55 +156,10 @@ class Estimator(BaseEstimator):
         fit = self._with_draws()
         return fit, fit.encode(self._new_table(X))
 
-
-class Regressor(RegressorMixin, Estimator):
-    """The base of the estimators whose target is a number."""
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return the posterior mean of each row.
-
-        Args:
-            X: A data frame with the training columns, or an array of shape (rows, columns).
-            return_std: Whether to return the standard deviation of a new y too, noise included.
-
-        Returns:
-            The means, of shape (rows,), or the pair (means, sds), in the units of y.
-        """
+    def _each_row(
+        self, X: Any, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
+    ) -> np.ndarray:
         fit, inputs = self._encoded(X)
-        if not return_std:
-            return fit.by_blocks(inputs, lambda law, _: law.mean())
-        return tuple(fit.by_blocks(inputs, lambda law, _: np.c_[law.mean(), law.sd()]).T)
-
-    def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> np.ndarray:
-        """Return an interval for each row, with equal probability in both tails.
-
-        Args:
-            X: A data frame with the training columns, or an array of shape (rows, columns).
-            level: The probability inside each interval, between 0 and 1.
-            of: "observation" for a new y, noise included, or "mean" for its expected value.
-
-        Returns:
-            The lower and upper ends, of shape (rows, 2), in the units of y.
-        """
-        check_fraction("level", level)
-        check_choice("of", of, "observation", "mean")
-        fit, inputs = self._encoded(X)
-        return fit.by_blocks(inputs, lambda law, _: law.interval(level, of))
-
-    def predict_frame(self, X: Any, level: float = 0.9) -> pd.DataFrame:
-        """Return each row's prediction and interval, in one pass over the draws.
-
-        Args:
-            X: A data frame with the training columns, or an array of shape (rows, columns).
-            level: The probability that a new y lies in its interval, between 0 and 1.
-
-        Returns:
-            The columns mean, sd, lower and upper, in the units of y, with the index of X.
-        """
-        check_fraction("level", level)
-        fit, inputs = self._encoded(X)
-        found = fit.by_blocks(
-            inputs, lambda law, _: np.c_[law.mean(), law.sd(), law.interval(level)]
-        )
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(found, index, ["mean", "sd", "lower", "upper"])
+        if (exposure := new_exposure(fit, exposure, len(inputs))) is None:
+            return fit.by_blocks(inputs, summarise)
+        return fit.by_blocks(inputs, lambda law, rows: summarise(law.exposed(exposure[rows]), rows))

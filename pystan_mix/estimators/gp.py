@@ -1,30 +1,36 @@
-"""The truncated Gaussian process as a scikit-learn regressor."""
+"""The truncated Gaussian process as scikit-learn estimators."""
 
 from typing import Any, Self
 
-from pystan_mix.estimators.base import FilePath, Regressor
+from sklearn.utils.metaestimators import available_if
+
+from pystan_mix.estimators.chained import ChainedClassifier, ChainedRegressor
 from pystan_mix.gp import fitting
-from pystan_mix.storage.saved import checkpoint_at
 
 
-class TruncatedGPRegressor(Regressor):
+class TruncatedGPRegressor(ChainedRegressor):
     """A squared-exponential Gaussian process, cut to the leading terms of its Mercer expansion.
 
-    Time is linear in the number of rows, and memory does not depend on it.
+    With the defaults, time is linear in the number of rows, and memory does not depend on it.
 
     Args:
         n_terms: How many terms to keep, or "auto" for as many as lose next to nothing.
         length_scale: A number, one for each column or encoded input, "learn" or "sample".
         amplitude: The prior standard deviation of f, or "learn".
-        noise: The noise's standard deviation, or "learn".
+        noise: The noise's standard deviation, "learn", or "varying" with the inputs.
         smoothness: The paper's alpha, which sets the length scales from the rows; or None.
         design_precision: The paper's b. It changes how quickly the expansion converges.
-        method: "stan" for NUTS, or "exact" for the closed form at point estimates.
+        method: "stan" for NUTS, or "exact" for the closed form, or else a Laplace approximation.
         repeats: Whether to count identical rows "once" or "keep" them all; or "auto".
         chains: How many Markov chains to run.
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
+            chooses a measurement's by left-out score, and "counts" a count's.
+        covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
+            rough; or "mixed", the first plus the last, each with its own length scales.
+        trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`. If not, numbers are used as given.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -32,6 +38,7 @@ class TruncatedGPRegressor(Regressor):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        family_: The family that was used, and `family_reason_` why.
         n_terms_: How many terms were kept.
         length_scale_: A point estimate for each encoded input, on the model's scale.
         amplitude_: Likewise, as is `noise_`.
@@ -39,6 +46,8 @@ class TruncatedGPRegressor(Regressor):
         truncation_: A `Truncation`, which says what the omitted terms would have carried.
         datatree_: The ArviZ DataTree.
     """
+
+    _fitting = fitting
 
     def __init__(
         self,
@@ -50,6 +59,9 @@ class TruncatedGPRegressor(Regressor):
         design_precision: float = 0.25,
         method: str = "stan",
         *,
+        family: str = "normal",
+        covariance: str = "squared_exponential",
+        trend: bool | str = "auto",
         repeats: str = "auto",
         scale: bool = True,
         chains: int = 4,
@@ -62,24 +74,12 @@ class TruncatedGPRegressor(Regressor):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, *, checkpoint: FilePath | None = None) -> Self:
-        """Find the posterior.
-
-        Args:
-            X: A data frame, or an array of shape (rows, columns), without an intercept.
-            y: The target of each row. With `scale=True`, rows that lack one are dropped.
-            checkpoint: A file to keep up to date, from which `load` and `extend` go on.
-
-        Returns:
-            The estimator. A `ConvergenceWarning` says if it has not converged.
-        """
-        return self._hold(fitting.fit(*self._task(X, y), checkpoint_at(checkpoint)))
-
+    @available_if(lambda self: fitting.sums_suffice(vars(self)))
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add rows. The first batch settles the encoding, the scaling and the basis for good.
 
         The posterior is that of one fit to all the rows with that basis, and is drawn anew. All
-        the new rows count, whatever `repeats` is.
+        the new rows count, whatever `repeats` is. Only the default model has the sums for this.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
@@ -92,16 +92,52 @@ class TruncatedGPRegressor(Regressor):
             return self.fit(X, y)
         return self._hold(fitting.add_table(self._current(), self._new_rows(X, y)))
 
-    def extend(self, *, checkpoint: FilePath | None = None) -> Self:
-        """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged.
 
-        A number for `draws` is the total to reach or, once that is reached, how many to add.
-        `"auto"` doubles a finished run, and goes on until the chains agree or time runs out.
+class TruncatedGPClassifier(ChainedClassifier):
+    """The process of `TruncatedGPRegressor`, as the log odds of labels.
 
-        Args:
-            checkpoint: A file to keep up to date, from which `load` and `extend` go on.
+    Args:
+        n_terms: How many terms to keep, or "auto" for as many as lose next to nothing.
+        length_scale: A number, one for each column or encoded input, or "learn".
+        amplitude: The prior standard deviation of f, or "learn".
+        method: "stan" for NUTS, or "exact" for a Laplace approximation.
+        chains: How many Markov chains to run.
+        warmup: Warm-up steps for each chain, or "auto".
+        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
+        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
+        covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
+            rough; or "mixed", the first plus the last, each with its own length scales.
+        trend: Whether f has a linear term too. "auto" has one.
+        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+        random_state: A seed or a generator. None follows `np.random.seed`.
+        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
+        progress: Whether to show progress bars on stderr.
 
-        Returns:
-            The estimator. A `ConvergenceWarning` says if it has not converged.
-        """
-        return self._hold(fitting.extend(self._current(), checkpoint_at(checkpoint)))
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`.
+        family_: The family that was used, and `family_reason_` why.
+    """
+
+    _fitting = fitting
+
+    def __init__(
+        self,
+        n_terms: int | str = "auto",
+        length_scale: Any = "learn",
+        amplitude: float | str = "learn",
+        method: str = "stan",
+        *,
+        family: str = "auto",
+        covariance: str = "squared_exponential",
+        trend: bool | str = "auto",
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self._keep(locals())

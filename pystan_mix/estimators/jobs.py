@@ -1,17 +1,22 @@
 """Between an estimator and plain values: its arguments as a job, and a fit as its attributes."""
 
 import platform
+from dataclasses import replace
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 
 from pystan_mix import __version__
 from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
 from pystan_mix.storage.saved import UnknownSetting
+from pystan_mix.tables.frames import as_table
+from pystan_mix.tables.labels import Labels
+from pystan_mix.tables.target_scale import target_name
 
 CLASSES: dict[str, Any] = {}  # by name; each estimator's class adds itself
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
@@ -42,6 +47,18 @@ def new_job(estimator: Any, table: Any, target_name: str, source: Settings | Non
     kind, given = kind_of(estimator), arguments(estimator, seed)
     features |= {"n_features_in": table.shape[1]}
     return Job(kind, given, given, seed, versions, target_name, features, source or {})
+
+
+def task(
+    estimator: Any, X: Any, y: Any, source: Settings | None = None, **extras: Any
+) -> tuple[Job, Observations]:
+    """Return what a new fit is given. `extras` are the weights, exposure and censoring."""
+    table = as_table(X, estimator)
+    job = new_job(estimator, table, target_name(y), source)
+    if is_classifier(estimator):
+        labels = Labels.of(y)
+        job, y = replace(job, labels=labels), labels.numbers(y)
+    return job, Observations.read(table, y, scale=estimator.scale, **extras)
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:

@@ -1,121 +1,18 @@
-"""The one-hidden-layer network of McDonald & Barron as a scikit-learn regressor."""
+"""The one-hidden-layer network of McDonald & Barron as scikit-learn estimators."""
 
-from typing import Any, Self
+from typing import Any
 
-from pystan_mix.chains import run
 from pystan_mix.diagnostics.leave_one_out import arviz_loo
 from pystan_mix.estimators import jobs
-from pystan_mix.estimators.base import FilePath, Regressor
+from pystan_mix.estimators.chained import Chained, ChainedClassifier, ChainedRegressor
 from pystan_mix.network import fitting
 from pystan_mix.network.audit.results import Audit
 from pystan_mix.network.model import PRIOR_LOG_SD
 from pystan_mix.settings import check_count, check_positive, resolve_seed
-from pystan_mix.storage.saved import checkpoint_at
 
 
-class NetworkRegressor(Regressor):
-    """Bayesian regression by f(x) = sum_k c_k activation(gain * w_k . x), with ||w_k||_1 <= 1.
-
-    The outer weights are fixed at |c_k| = variation / n_neurons, and each w_k is uniform on the
-    ball. What "auto" chose is in the attribute of the same name with a trailing underscore.
-
-    Args:
-        n_neurons: K, or "auto" for a width that grows with the rows.
-        activation: "tanh", or "squared_relu", for which K must be even.
-        variation: V, the sum of the outer weights' sizes, or "learn".
-        gain: R, the factor inside the activation, or "learn".
-        noise: The noise's standard deviation, or "learn".
-        sampler: "direct" for HMC, "gibbs" or "mala" for the paper's coupling, or "auto".
-        rho: The precision of xi given w, or "certified" for the least that is proved enough.
-        replicate: How many times the inputs are repeated, L of the paper's Remark 2.
-        restrict: delta of the restricted coupling, between 0 and 1, or None.
-        prior_medians: The prior medians of a learned variation, gain and noise, or "auto".
-        prior_log_sd: The prior standard deviation of their logarithms.
-        gain_ceiling: A learned gain's soft upper limit: a number, "auto" or None.
-        repeats: Whether to count identical rows "once" or "keep" them all; or "auto".
-        chains: How many Markov chains to run.
-        warmup: Warm-up steps for each chain, or "auto".
-        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
-        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        effort: A factor on the budget of `max_time="auto"`.
-        kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
-        trajectory: "nuts", "fixed" or "auto".
-        max_depth: A trajectory has under 2 to this power of leapfrog steps; or "auto".
-        target_acceptance: Stan's `adapt_delta`, between 0 and 1.
-        overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
-        inner_draws: For "mala": the inner draws in each outer step.
-        scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given.
-        random_state: A seed or a generator. None follows `np.random.seed`.
-        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
-        progress: Whether to show progress bars on stderr.
-
-    Attributes:
-        datatree_: The ArviZ DataTree. Its "weights" are (chain, draw, neuron, input).
-        sampler_reason_: Why that sampler was used.
-        seed_: The seed that repeats the fit.
-    """
-
-    def __init__(
-        self,
-        n_neurons: int | str = "auto",
-        activation: str = "tanh",
-        variation: float | str = "learn",
-        gain: float | str = "learn",
-        noise: float | str = "learn",
-        sampler: str = "auto",
-        rho: float | str = "certified",
-        replicate: int = 1,
-        restrict: float | None = None,
-        *,
-        prior_medians: Any = "auto",
-        prior_log_sd: float = PRIOR_LOG_SD,
-        gain_ceiling: float | str | None = "auto",
-        repeats: str = "auto",
-        scale: bool = True,
-        chains: int = 4,
-        warmup: int | str = "auto",
-        draws: int | str = "auto",
-        max_time: float | str = "auto",
-        effort: float = 1.0,
-        kernel: str = "auto",
-        trajectory: str = "auto",
-        max_depth: int | str = "auto",
-        target_acceptance: float = 0.8,
-        overrelaxation: float = 0.9,
-        inner_draws: int = 32,
-        random_state: Any = None,
-        n_jobs: int | None = -1,
-        progress: bool = True,
-    ) -> None:
-        self._keep(locals())
-
-    def fit(self, X: Any, y: Any, *, checkpoint: FilePath | None = None) -> Self:
-        """Sample the posterior.
-
-        Args:
-            X: A data frame, or an array of shape (rows, columns), without an intercept.
-            y: The target of each row. With `scale=True`, rows that lack one are dropped.
-            checkpoint: A file to keep up to date, from which `load` and `extend` go on.
-
-        Returns:
-            The estimator. A `ConvergenceWarning` says if it has not converged.
-        """
-        return self._hold(fitting.fit(*self._task(X, y), checkpoint_at(checkpoint)))
-
-    def extend(self, *, checkpoint: FilePath | None = None) -> Self:
-        """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged.
-
-        A number for `draws` is the total to reach or, once that is reached, how many to add.
-        `"auto"` doubles a finished run, and goes on until the chains agree or time runs out.
-
-        Args:
-            checkpoint: A file to keep up to date, from which `load` and `extend` go on.
-
-        Returns:
-            The estimator. A `ConvergenceWarning` says if it has not converged.
-        """
-        return self._hold(run.extend(self._current(), checkpoint_at(checkpoint)))
+class _Network(Chained):
+    _fitting = fitting
 
     def audit(
         self,
@@ -150,3 +47,162 @@ class NetworkRegressor(Regressor):
             ArviZ's pointwise PSIS-LOO, in the units of y.
         """
         return arviz_loo(self._with_draws())
+
+
+class NetworkRegressor(_Network, ChainedRegressor):
+    """Bayesian regression by f(x) = sum_k c_k activation(gain * w_k . x), with ||w_k||_1 <= 1.
+
+    The outer weights are fixed at |c_k| = variation / n_neurons, and each w_k is uniform on the
+    ball. What "auto" chose is in the attribute of the same name with a trailing underscore.
+
+    Args:
+        n_neurons: K, or "auto" for a width that grows with the rows.
+        activation: "tanh", or "squared_relu", for which K must be even.
+        variation: V, the sum of the outer weights' sizes, or "learn".
+        gain: R, the factor inside the activation, or "learn".
+        noise: The noise's standard deviation, "learn", or "varying" with the inputs.
+        sampler: "direct" for HMC, "gibbs" or "mala" for the paper's coupling, or "auto".
+        rho: The precision of xi given w, or "certified" for the least that is proved enough.
+        replicate: How many times the inputs are repeated, L of the paper's Remark 2.
+        restrict: delta of the restricted coupling, between 0 and 1, or None.
+        prior_medians: The prior medians of a learned variation, gain and noise, or "auto".
+        prior_log_sd: The prior standard deviation of their logarithms.
+        gain_ceiling: A learned gain's soft upper limit: a number, "auto" or None.
+        repeats: Whether to count identical rows "once" or "keep" them all; or "auto".
+        chains: How many Markov chains to run.
+        warmup: Warm-up steps for each chain, or "auto".
+        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
+        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        effort: A factor on the budget of `max_time="auto"`.
+        kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
+        trajectory: "nuts", "fixed" or "auto".
+        max_depth: A trajectory has under 2 to this power of leapfrog steps; or "auto".
+        target_acceptance: Stan's `adapt_delta`, between 0 and 1.
+        overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
+        inner_draws: For "mala": the inner draws in each outer step.
+        family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
+            chooses a measurement's by left-out score, and "counts" a count's.
+        prior: "uniform" on the ball, or "relevance" for a learned scale on each input too.
+        trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        scale: Whether to encode and scale the inputs and standardise y, which is then the scale
+            of settings such as `noise`. If not, numbers are used as given.
+        random_state: A seed or a generator. None follows `np.random.seed`.
+        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
+        progress: Whether to show progress bars on stderr.
+
+    Attributes:
+        family_: The family that was used, and `family_reason_` why.
+        datatree_: The ArviZ DataTree. Its "weights" are (chain, draw, neuron, input).
+        sampler_reason_: Why that sampler was used.
+        seed_: The seed that repeats the fit.
+    """
+
+    def __init__(
+        self,
+        n_neurons: int | str = "auto",
+        activation: str = "tanh",
+        variation: float | str = "learn",
+        gain: float | str = "learn",
+        noise: float | str = "learn",
+        sampler: str = "auto",
+        rho: float | str = "certified",
+        replicate: int = 1,
+        restrict: float | None = None,
+        *,
+        family: str = "normal",
+        prior: str = "uniform",
+        trend: bool | str = "auto",
+        prior_medians: Any = "auto",
+        prior_log_sd: float = PRIOR_LOG_SD,
+        gain_ceiling: float | str | None = "auto",
+        repeats: str = "auto",
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        effort: float = 1.0,
+        kernel: str = "auto",
+        trajectory: str = "auto",
+        max_depth: int | str = "auto",
+        target_acceptance: float = 0.8,
+        overrelaxation: float = 0.9,
+        inner_draws: int = 32,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+
+class NetworkClassifier(_Network, ChainedClassifier):
+    """The network of `NetworkRegressor`, as the log odds of labels.
+
+    Args:
+        n_neurons: K, or "auto" for a width that grows with the rows.
+        activation: "tanh", or "squared_relu", for which K must be even.
+        variation: V, the sum of the outer weights' sizes, or "learn".
+        gain: R, the factor inside the activation, or "learn".
+        sampler: "direct" for HMC, "gibbs" or "mala" for the paper's coupling, or "auto".
+        rho: The precision of xi given w, or "certified" for the least that is proved enough.
+        replicate: How many times the inputs are repeated, L of the paper's Remark 2.
+        prior_medians: The prior medians of a learned variation, gain and (unused) noise, or "auto".
+        prior_log_sd: The prior standard deviation of their logarithms.
+        gain_ceiling: A learned gain's soft upper limit: a number, "auto" or None.
+        chains: How many Markov chains to run.
+        warmup: Warm-up steps for each chain, or "auto".
+        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
+        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        effort: A factor on the budget of `max_time="auto"`.
+        kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
+        trajectory: "nuts", "fixed" or "auto".
+        max_depth: A trajectory has under 2 to this power of leapfrog steps; or "auto".
+        target_acceptance: Stan's `adapt_delta`, between 0 and 1.
+        overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
+        inner_draws: For "mala": the inner draws in each outer step.
+        family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
+        prior: "uniform" on the ball, or "relevance" for a learned scale on each input too.
+        trend: Whether f has a linear term too. "auto" has one.
+        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+        random_state: A seed or a generator. None follows `np.random.seed`.
+        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
+        progress: Whether to show progress bars on stderr.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`.
+        family_: The family that was used, and `family_reason_` why.
+    """
+
+    def __init__(
+        self,
+        n_neurons: int | str = "auto",
+        activation: str = "tanh",
+        variation: float | str = "learn",
+        gain: float | str = "learn",
+        sampler: str = "auto",
+        rho: float | str = "certified",
+        replicate: int = 1,
+        *,
+        family: str = "auto",
+        prior: str = "uniform",
+        trend: bool | str = "auto",
+        prior_medians: Any = "auto",
+        prior_log_sd: float = PRIOR_LOG_SD,
+        gain_ceiling: float | str | None = "auto",
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        effort: float = 1.0,
+        kernel: str = "auto",
+        trajectory: str = "auto",
+        max_depth: int | str = "auto",
+        target_acceptance: float = 0.8,
+        overrelaxation: float = 0.9,
+        inner_draws: int = 32,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self._keep(locals())

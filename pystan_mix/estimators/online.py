@@ -2,7 +2,9 @@
 
 from typing import Any, Self
 
-from pystan_mix.estimators.base import FilePath, Regressor
+from pystan_mix.estimators import jobs
+from pystan_mix.estimators.base import FilePath
+from pystan_mix.estimators.regressor import Regressor
 from pystan_mix.online import fitting
 from pystan_mix.online.regret import Regret, measure_regret, risk_bounds
 from pystan_mix.storage.saved import checkpoint_at
@@ -84,7 +86,7 @@ class OnlineNetworkRegressor(Regressor):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(fitting.fit(*self._task(X, y), checkpoint_at(checkpoint)))
+        return self._hold(fitting.fit(*jobs.task(self, X, y), checkpoint_at(checkpoint)))
 
     def partial_fit(self, X: Any, y: Any, *, checkpoint: FilePath | None = None) -> Self:
         """Take further rows. The result is that of one `fit` to all the rows so far.
@@ -99,7 +101,7 @@ class OnlineNetworkRegressor(Regressor):
         """
         keep = checkpoint_at(checkpoint)
         if not self.__sklearn_is_fitted__():
-            return self._hold(fitting.fit(*self._task(X, y), keep, whole=False))
+            return self._hold(fitting.fit(*jobs.task(self, X, y), keep, whole=False))
         return self._hold(fitting.add_table(self._current(), self._new_rows(X, y), keep))
 
     def extend(self, *, checkpoint: FilePath | None = None) -> Self:

@@ -3,19 +3,22 @@
 import os
 from typing import Any
 
-from pystan_mix.estimators.base import Regressor
-from pystan_mix.estimators.gp import TruncatedGPRegressor
+from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.estimators.jobs import rebuilt
-from pystan_mix.estimators.network import NetworkRegressor
+from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.stack import StackedRegressor
 from pystan_mix.storage import files, saved
 
-MODELS: dict[str, type[Regressor]] = {
+MODELS: dict[str, Any] = {
     "network": NetworkRegressor,
     "gp": TruncatedGPRegressor,
     "online": OnlineNetworkRegressor,
     "stack": StackedRegressor,
+}
+CLASSIFIERS: dict[type, Any] = {
+    NetworkRegressor: NetworkClassifier,
+    TruncatedGPRegressor: TruncatedGPClassifier,
 }
 
 

@@ -4,7 +4,8 @@ from functools import partial
 from typing import Any, Self
 
 from pystan_mix.estimators import jobs, stack_members
-from pystan_mix.estimators.base import Estimator, Regressor
+from pystan_mix.estimators.base import Estimator
+from pystan_mix.estimators.regressor import Regressor
 from pystan_mix.stack import fitting
 
 
@@ -63,7 +64,7 @@ class StackedRegressor(Regressor):
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
         stack_members.check_members(self.estimators)
-        job, rows = self._task(X, y)
+        job, rows = jobs.task(self, X, y)
         return self._hold(fitting.fit(job, rows, None, partial(stack_members.to_fit, self, job)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

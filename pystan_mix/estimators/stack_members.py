@@ -17,6 +17,7 @@ from pystan_mix.estimators.gp import TruncatedGPRegressor
 from pystan_mix.estimators.jobs import arguments
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
+from pystan_mix.families.catalogue import names_of
 from pystan_mix.gp import fitting as gp
 from pystan_mix.gp.settings import MAX_INPUTS, Model
 from pystan_mix.network import settings as network
@@ -110,6 +111,10 @@ def _members(
             member = TruncatedGPRegressor(method="exact", scale=shared["scale"], draws=_GP_DRAWS)
         else:
             member = clone(entry)
+        if getattr(member, "family", "normal") not in ("auto", *names_of("measurement")):
+            raise ValueError(
+                f"A stack is for measurements, and cannot hold family={member.family!r}."
+            )
         check = next(check for kind, check in _CHECKS.items() if isinstance(member, kind))
         check(arguments(member))  # now, rather than after the members before it are fitted
         if member.random_state is None:

@@ -1,1 +1,1 @@
-"""One file for each law of y."""
+"""One file for each law of y. `kinds` has what several share, and `catalogue` finds them all."""

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
-from pystan_mix.core.family import Family, Values
+from pystan_mix.core.family import Values
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.families.kinds import Measurement
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
@@ -16,25 +17,30 @@ def log_likelihood(squares: Any, count: Any, noise: Any) -> Any:
     return -0.5 * squares - count * np.log(noise) - count * _LOG_ROOT_TWO_PI
 
 
-class Normal(Family):
+class Normal(Measurement):
     """y ~ Normal(f, noise)."""
 
-    name = "normal"
+    name, code = "normal", 1
+    absorbs_variance = True
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
-        return log_likelihood(np.square((y - f[0]) / given["noise"]), 1, given["noise"])
+        noise = self.noise(f, given)
+        return log_likelihood(np.square((y - f[0]) / noise), 1, noise)
 
     def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
-        return ndtr((f[0] - y if upper else y - f[0]) / given["noise"])
+        return ndtr((f[0] - y if upper else y - f[0]) / self.noise(f, given))
+
+    def log_tail(self, y: np.ndarray, f: np.ndarray, given: Values, side: Any) -> np.ndarray:
+        return log_ndtr(side * (f[0] - y) / self.noise(f, given))
 
     def quantile(self, tail: float, f: np.ndarray, given: Values, upper: bool) -> np.ndarray:
-        return f[0] + (-1 if upper else 1) * ndtri(tail) * given["noise"]
-
-    def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
-        return f[0]
+        return f[0] + (-1 if upper else 1) * ndtri(tail) * self.noise(f, given)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
-        return np.broadcast_to(given["noise"], f[0].shape)
+        return np.broadcast_to(self.noise(f, given), f[0].shape)
+
+    def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
+        return rng.normal(f[0], self.noise(f, given))
 
 
 NORMAL = Normal()

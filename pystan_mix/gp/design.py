@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import optimize
 
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.closed_form import PRIOR_LOG_SD, ScalarPrior
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
 from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Model
 from pystan_mix.gp.truncation import SERIOUS
+from pystan_mix.latent.climbing import climb
 from pystan_mix.theory.gp_rates import gp_rescaling
 
 Evidence = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -130,32 +130,7 @@ class _Search:
         return float(z @ z) / 2 - value - belief, np.r_[z / PRIOR_LOG_SD, -pull] - gradient
 
     def climb(self, evidence: Evidence, start: np.ndarray, steps: int) -> np.ndarray:
-        # L-BFGS-B's first step is the gradient itself. Scaled to length 1, it cannot leap onto
-        # the plateau where everything is noise.
-        first = self.loss(evidence, start)
-        size = max(float(np.linalg.norm(first[1] * (np.ptp(self.bounds, axis=1) > 0))), 1.0)
-        stretch, losses = np.sqrt(size), [first[0]]
-
-        def loss(offset: np.ndarray) -> tuple[float, np.ndarray]:
-            value, slope = self.loss(evidence, start + offset / stretch) if offset.any() else first
-            return value, slope / stretch
-
-        def stop_when_level(intermediate_result: optimize.OptimizeResult) -> None:
-            # In nats, since a relative tolerance would depend on the units of y.
-            losses.append(intermediate_result.fun)
-            if len(losses) > 2 and losses[-3] - losses[-1] < 2e-3:
-                raise StopIteration
-
-        found = optimize.minimize(
-            loss,
-            np.zeros(len(start)),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=(self.bounds - start[:, None]) * stretch,
-            callback=stop_when_level,
-            options={"maxiter": steps, "maxfun": 2 * steps, "ftol": 0.0, "gtol": 1e-4 / stretch},
-        )
-        return self.inside(start + found.x / stretch)
+        return climb(partial(self.loss, evidence), start, self.bounds, steps)
 
     def inside(self, point: np.ndarray) -> np.ndarray:
         return np.clip(point, *self.bounds.T)

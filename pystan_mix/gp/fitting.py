@@ -2,54 +2,74 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pystan_mix.chains import run
-from pystan_mix.chains.posterior import plan_of
+from pystan_mix.chains.posterior import ChainedPosterior, plan_of
 from pystan_mix.core.job import Checkpoint, Job, Settings, Throttle
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import learn_scaling
 from pystan_mix.engine.chains import Record
 from pystan_mix.engine.progress import progress_bar
+from pystan_mix.families.catalogue import check_family
 from pystan_mix.families.normal import NORMAL
-from pystan_mix.gp import blocks, groups
+from pystan_mix.gp import blocks, family_fitting, groups
 from pystan_mix.gp.blocks import Partition, Partitions, Survey
 from pystan_mix.gp.design import choose_basis
 from pystan_mix.gp.draws import draw_coefficients, draw_remainder
 from pystan_mix.gp.posterior import READ_ON, GPPosterior
 from pystan_mix.gp.sampler import PROGRAM
-from pystan_mix.gp.settings import Model, check_magnitudes
+from pystan_mix.gp.settings import EXACT_DRAWS, Model, check_magnitudes
 from pystan_mix.gp.statistics import Spectrum, Sums
-from pystan_mix.settings import check_choice, stream
-from pystan_mix.tables import Encoder
+from pystan_mix.latent.choice import choose_family
+from pystan_mix.latent.covariance import PARTS
+from pystan_mix.settings import check_choice, check_trend, stream
 from pystan_mix.tables.repeats import first_of_each, resolve_repeats
 from pystan_mix.tables.rows import spread_rows
 
 KEPT_ROWS = 2000  # for the report
-_EXACT_DRAWS = 1000  # what draws="auto" means for the closed form
 _FIRST_CHECKPOINT = 10.0  # seconds into the summing
 _EXACT_STREAM = 2**31
 
 
 def check_settings(settings: Settings) -> None:
     """Refuse the bad arguments that can be told without the table."""
-    check_choice("repeats", settings["repeats"], "auto", "once", "keep")
+    check_family(settings, labels="noise" not in settings)
+    check_choice("covariance", settings["covariance"], *PARTS)
+    check_trend(settings["trend"])
+    check_choice("repeats", settings.get("repeats", "auto"), "auto", "once", "keep")
     _check_run(Model.of(settings), settings)
 
 
-def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> GPPosterior:
+def sums_suffice(settings: Settings) -> bool:
+    """Tell whether the arguments ask for the Hermite model, which needs only sums of the rows."""
+    usual = settings["family"] == "normal" and settings.get("noise") != "varying"
+    return (
+        usual and settings["covariance"] == "squared_exponential" and settings["trend"] is not True
+    )
+
+
+def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> ChainedPosterior:
     """Fit a table in memory."""
     check_settings(job.settings)
+    family, why = choose_family(job, table)
+    if table.extras or not sums_suffice({**job.settings, "family": family.name}):
+        return family_fitting.fit(job, family, why, table, checkpoint)
     partitions = blocks.split_rows(table)
-    return fit_surveyed(job, blocks.take_survey(partitions()), partitions, checkpoint)
+    return fit_surveyed(job, blocks.take_survey(partitions()), partitions, checkpoint, why)
 
 
 def fit_surveyed(
-    job: Job, survey: Survey, partitions: Partitions, checkpoint: Checkpoint | None
+    job: Job,
+    survey: Survey,
+    partitions: Partitions,
+    checkpoint: Checkpoint | None,
+    why: str = "Set by the family argument.",
 ) -> GPPosterior:
     """Settle the encoding and the basis on the survey's sample, then read all the rows."""
-    encoder, target, rows = learn_scaling(job, survey.sample, "standard")
+    encoder, target, rows = learn_scaling(job, survey.sample, "standard", NORMAL)
     model, n_rows = Model.of(job.settings), survey.rows
     model.check_table(n_rows, encoder.width)
     check_magnitudes(rows.inputs, target.apply(rows.y))
@@ -59,11 +79,12 @@ def fit_surveyed(
         n_rows = sum(int((~np.isnan(y)).sum()) for _, y in blocks.once_each(partitions(), encoder))
     shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
     basis, length_rows = choose_basis(
-        shuffled.inputs, target.apply(shuffled.y), n_rows, model, _given_lengths(model, encoder)
+        shuffled.inputs, target.apply(shuffled.y), n_rows, model, model.given_lengths(encoder)
     )
     kept = rows.take(spread_rows(len(rows), KEPT_ROWS)).groups(encoder.output_names)
+    chosen = {"repeats": repeats, "family": "normal", "family_reason": why, "trend": False}
     unread = GPPosterior(
-        *(job, NORMAL, encoder, target, survey.rows_without_target, {"repeats": repeats}),
+        *(job, NORMAL, encoder, target, survey.rows_without_target, chosen),
         tree=groups.model_tree(basis, Spectrum.empty(basis.n_terms), kept),
         record=Record(job.seed, 0, 0),
         rows_unread=n_rows,
@@ -84,9 +105,10 @@ def resume(fit: GPPosterior, partitions: Partitions, checkpoint: Checkpoint | No
     return _add_rows(fit, rest, fit.rows_unread, fit.observations, checkpoint)
 
 
-def extend(fit: GPPosterior, checkpoint: Checkpoint | None) -> GPPosterior:
+def extend(fit: Any, checkpoint: Checkpoint | None) -> Any:
     """Finish or lengthen the chains."""
-    _check_all_read(fit)
+    if isinstance(fit, GPPosterior):
+        _check_all_read(fit)
     if not fit.has_chains:
         raise ValueError(
             "A fit with method='exact' is complete, and has no chains to extend. There is "
@@ -97,6 +119,11 @@ def extend(fit: GPPosterior, checkpoint: Checkpoint | None) -> GPPosterior:
 
 def add_table(fit: GPPosterior, table: Observations) -> GPPosterior:
     """Return the fit of these rows too, on the same basis."""
+    if not isinstance(fit, GPPosterior):
+        raise ValueError(
+            "partial_fit needs sums that stand for the rows, which only the default normal model "
+            "has. Call fit with all the rows."
+        )
     _check_all_read(fit)
     _check_run(fit.model, fit.job.current)
     rows, known, used = table.labelled(), fit.observations, fit.rows_used
@@ -113,30 +140,13 @@ def add_table(fit: GPPosterior, table: Observations) -> GPPosterior:
 
 def _check_run(model: Model, settings: Settings) -> None:
     plan = plan_of(settings)
-    each = _EXACT_DRAWS if plan.draws == "auto" else plan.draws
+    each = EXACT_DRAWS if plan.draws == "auto" else plan.draws
     model.check_draws(each * (1 if model.method == "exact" else plan.chains))
 
 
 def _check_all_read(fit: GPPosterior) -> None:
     if fit.rows_unread:
         raise ValueError(f"This fit still has {fit.rows_unread:,} rows to read. {READ_ON}")
-
-
-def _given_lengths(model: Model, encoder: Encoder) -> np.ndarray | None:
-    """Return the fixed length scale of each encoded input, if they are fixed."""
-    if isinstance(model.length_scale, str):
-        return None
-    given = np.array(model.length_scale, dtype=float)
-    if given.size == 1:
-        return np.full(encoder.width, given.item())
-    if len(given) == len(encoder.columns):
-        return given.repeat([len(column.outputs) for column in encoder.columns])
-    if len(given) != encoder.width:
-        raise ValueError(
-            f"length_scale has {len(given)} values, but X has {len(encoder.columns)} columns, "
-            f"encoded as {encoder.width} inputs. Give one number, or one for each."
-        )
-    return given
 
 
 def _add_rows(
@@ -170,7 +180,7 @@ def _add_rows(
         spectrum = sums.spectrum()
     found, draws = fit.settled(spectrum, kept, rows_unread=0), settings["draws"]
     if fit.model.method == "exact":
-        return _drawn_exactly(found, _EXACT_DRAWS if draws == "auto" else draws)
+        return _drawn_exactly(found, EXACT_DRAWS if draws == "auto" else draws)
     return run.start(replace(found, job=fit.job.compiled(PROGRAM)), checkpoint)
 
 

@@ -18,7 +18,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.diagnostics.leave_one_out import LEFT_OUT
 from pystan_mix.engine.chains import Draws, Record
-from pystan_mix.families.normal import NORMAL
+from pystan_mix.families.catalogue import family_named
 from pystan_mix.gp import groups
 from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.closed_form import SCALARS, Conditionals, ScalarPrior, best_scalars, log_evidence
@@ -165,7 +165,7 @@ class GPPosterior(ChainedPosterior):
     @cached_property
     def checked(self) -> Checked:
         rows = self.observations
-        found = check_forecasts(rows.y, self._left_out(rows, together=False), LEFT_OUT)
+        found = check_forecasts(rows, self._left_out(rows, together=False), LEFT_OUT)
         unread = Calibration(None, "The intervals cannot be checked until all rows are read.")
         return replace(found, calibration=unread) if self.rows_unread else found
 
@@ -217,6 +217,7 @@ class GPPosterior(ChainedPosterior):
     def summary(self) -> dict[str, Any]:
         lengths = zip(self.encoder.output_names, self.basis.length_scales.tolist(), strict=True)
         return {
+            **{name: self.chosen[name] for name in ("family", "family_reason")},
             "sampler": self.model.method,
             "sampler_reason": self.method_in_words(),
             "n_terms": self.basis.n_terms,
@@ -243,4 +244,6 @@ _COUNTS = ("rows_unread", "rows_repeated", "length_rows")
 def restore(tree: xr.DataTree, header: Settings) -> GPPosterior:
     """Return the fit that was saved."""
     counts = {name: header[name] for name in _COUNTS}
-    return GPPosterior.restore(tree, header, NORMAL, record=Record(**header["record"]), **counts)
+    return GPPosterior.restore(
+        tree, header, family_named, record=Record(**header["record"]), **counts
+    )

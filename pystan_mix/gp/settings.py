@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from pystan_mix.settings import check_choice, check_count, check_positive, check_size
+from pystan_mix.tables import Encoder
 
 # n_terms="auto" stops at AUTO_TERMS. It doubles them if the loss is still serious and the table
 # has so few rows that they, and not the terms, set the size of the factorisations.
 AUTO_TERMS = 2048
 AUTO_FEW_ROWS = 1500
+EXACT_DRAWS = 1000  # what draws="auto" means for the closed form
 MAX_TERMS = 8192
 MAX_INPUTS = 500
 MAX_DRAWN = 2.5e8  # draws × terms
@@ -37,7 +39,8 @@ class Model:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        given = {"noise": "learn", "smoothness": None, "design_precision": 0.25, **arguments}
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
 
     def __post_init__(self) -> None:
         check_count("n_terms", self.n_terms, "auto")
@@ -45,7 +48,7 @@ class Model:
         for value in self.length_scale if several else [self.length_scale]:
             _check_scale("length_scale", value, *(() if several else ("learn", "sample")))
         _check_scale("amplitude", self.amplitude, "learn")
-        _check_scale("noise", self.noise, "learn")
+        _check_scale("noise", self.noise, "learn", "varying")
         _check_scale("design_precision", self.design_precision)
         check_choice("method", self.method, "stan", "exact")
         if self.smoothness is not None:
@@ -82,6 +85,22 @@ class Model:
         if self.n_terms != "auto":
             return int(self.n_terms)
         return SAMPLED_AUTO_TERMS if self.samples_lengths else 2 * AUTO_TERMS
+
+    def given_lengths(self, encoder: Encoder) -> np.ndarray | None:
+        """Return the fixed length scale of each encoded input, if they are fixed."""
+        if isinstance(self.length_scale, str):
+            return None
+        given = np.array(self.length_scale, dtype=float)
+        if given.size == 1:
+            return np.full(encoder.width, given.item())
+        if len(given) == len(encoder.columns):
+            return given.repeat([len(column.outputs) for column in encoder.columns])
+        if len(given) != encoder.width:
+            raise ValueError(
+                f"length_scale has {len(given)} values, but X has {len(encoder.columns)} columns, "
+                f"encoded as {encoder.width} inputs. Give one number, or one for each."
+            )
+        return given
 
     def check_draws(self, n_draws: int) -> None:
         what = f"{n_draws:,} draws of up to {self.most_terms:,} coefficients"

@@ -14,38 +14,55 @@ from pystan_mix.core.posterior import learn_scaling
 from pystan_mix.engine.chains import Record
 from pystan_mix.engine.journal import journal_beside
 from pystan_mix.families.normal import NORMAL
+from pystan_mix.latent.choice import choose_family, counted_once
 from pystan_mix.network.audit.measure import run_audit
+from pystan_mix.network.family_posterior import FamilyNetworkPosterior
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
 from pystan_mix.network.posterior import NetworkPosterior
-from pystan_mix.network.programs import network_program
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.samplers.choice import choose_sampler
 from pystan_mix.network.settings import check_settings, resolve_settings
 from pystan_mix.settings import stream
 
 _CHOICE_STREAM = 2**31
+extend = run.extend
 
 
 def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> NetworkPosterior:
     """Sample the posterior."""
     settings, plan = job.settings, plan_of(job.settings)
     check_settings(settings)
-    encoder, target, rows = learn_scaling(job, table.labelled(), "box")
+    family, why = choose_family(job, table)
+    encoder, target, rows = learn_scaling(job, table.labelled(), "box", family)
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
-    chosen = resolve_settings(settings, rows.inputs, rows.y)
+    usual = family == NORMAL and rows.censored is None and settings["prior"] == "uniform"
+    trend = not usual if settings["trend"] == "auto" else settings["trend"]
+    plain, once = usual and not (trend or rows.extras), counted_once(job, family, rows)
+    chosen = resolve_settings(settings, len(rows if plain else rows.merged()), encoder.width)
+    chosen |= {
+        "repeats": "once" if once else "keep",
+        "family": family.name,
+        "family_reason": why,
+        "trend": trend,
+    }
     n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
     width = settings["replicate"] * (encoder.width + 1)
-    check_network_size(len(rows), chosen["n_neurons"], width, n_draws)
-    tree, dropped = xr.DataTree.from_dict(rows.groups(encoder.output_names)), len(table) - len(rows)
-    found = NetworkPosterior(
-        job, NORMAL, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0)
-    )
+    check_network_size(len(rows), family.outputs * chosen["n_neurons"], width, n_draws)
+    tree, dropped = xr.DataTree.from_dict(rows.groups(encoder.output_names)), table.without_target
+    kind = NetworkPosterior if plain else FamilyNetworkPosterior
+    found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))
     samplers = found.sampler("gibbs"), found.sampler("direct")  # which checks the model's numbers
     name, reason = settings["sampler"], "Set by the sampler argument."
-    if name == "auto":
+    if name == "auto" and not plain:
+        name, reason = (
+            "direct",
+            "The coupled samplers are slower, and run a family only on request.",
+        )
+    elif name == "auto":
         with journal_beside(checkpoint), job.runner() as runner:
             rng = stream(job.seed, _CHOICE_STREAM)
             name, reason = choose_sampler(runner, rng, *samplers, plan.chains)
-    program = network_program("direct" if name == "direct" else "conditional", settings["kernel"])
+    program = program_of(found.network, "direct" if name == "direct" else "conditional")
     chosen |= {"sampler": name, "sampler_reason": reason}
     found = run.start(replace(found, job=job.compiled(program), chosen=chosen), checkpoint)
     for finding in low_rho(found.network, found.stored_draws()["scalars"]):

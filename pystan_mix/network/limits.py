@@ -68,6 +68,8 @@ def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) ->
 
 def low_rho(network: Network, scalars: np.ndarray) -> list[Finding]:
     """Return a finding if rho is below the certified one at any of these scalars."""
+    if not network.couples:
+        return []
     certified = float(np.max(network.certified_rho(scalars)))
     if network.rho == "certified" or float(network.rho) >= certified * (1 - 1e-9):
         return []

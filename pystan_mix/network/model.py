@@ -1,7 +1,7 @@
 """The network and its likelihood in NumPy: what the Stan programs are checked against."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -114,6 +114,11 @@ class Network:
         check_choice("kernel", self.kernel, "auto", "single", "double", "stan")
 
     @property
+    def couples(self) -> bool:
+        """Whether some rho is proved to make w | xi log-concave."""
+        return True
+
+    @property
     def shape(self) -> tuple[int, int]:
         """(K, d), the shape of one draw of the weights."""
         return self.n_neurons, self.X.shape[1]
@@ -160,6 +165,47 @@ class Network:
     def gain_penalty(self) -> float:
         """One over the ceiling of a learned gain, or 0 if there is none."""
         return 1 / self.gain_ceiling if self.gain_ceiling and self.learned[1] else 0.0
+
+    def moved(self, scalars: np.ndarray, step: np.ndarray) -> np.ndarray:
+        """Return the scalars after a step on the scale where their prior is normal."""
+        return scalars * np.exp(step)
+
+    def slice_directions(self) -> list[np.ndarray]:
+        """Return the steps along which the scalars are updated, given the weights."""
+        directions = list(np.eye(len(self.centre))[self.learned])
+        if self.learned[:2].all():
+            # The data fix variation * gain (times gain, for the square) far better than either.
+            ridge = [-1.0 if self.activation == "tanh" else -2.0, 1.0]
+            directions.append(np.r_[ridge, np.zeros(len(self.centre) - 2)])
+        return directions
+
+    def to_free(self, scalars: np.ndarray) -> np.ndarray:
+        """Return the scalars as Stan samples them."""
+        return np.log(scalars)
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        """Undo `to_free`, from (draw, learned scalar) values."""
+        scalars = np.tile(self.centre, (len(free), 1))
+        scalars[:, self.learned] = np.exp(free)
+        return scalars
+
+    def precisions(self, scalars: np.ndarray) -> np.ndarray:
+        """Return roughly the precision of each free scalar, given all else."""
+        signal = self.y @ self.y / scalars[2] ** 2
+        return np.array([signal, signal, 2 * len(self.y)]) + 1
+
+    def fixed_at(self, scalars: np.ndarray) -> "Network":
+        """Return the model in which nothing but the weights is learned."""
+        return replace(self, **dict(zip(SCALARS, scalars.tolist(), strict=True)))
+
+    def log_fit(self, g: np.ndarray, scalars: np.ndarray) -> float:
+        """Return the log-likelihood when the network's values at the rows are `g`."""
+        residual = self.y - g
+        return normal.log_likelihood(residual @ residual / scalars[2] ** 2, len(g), scalars[2])
+
+    def row_derivatives(self, g: np.ndarray, scalars: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Return its slope in each of those values, and minus its second derivative."""
+        return (self.y - g) / scalars[2] ** 2, np.full(len(g), scalars[2] ** -2)
 
     def slope_precision(self, scalars: np.ndarray) -> np.ndarray:
         """Return the multiple of X'X that is the likelihood's precision, if all neurons move alike.

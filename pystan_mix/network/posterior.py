@@ -19,7 +19,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import fold_forecasts
 from pystan_mix.engine.chains import Draws, Record
-from pystan_mix.families.normal import NORMAL
+from pystan_mix.families.catalogue import family_named
 from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict
 from pystan_mix.network.coupling.reverse import INNER_DEPTH
@@ -86,29 +86,31 @@ class NetworkPosterior(ChainedPosterior):
             "mala": Mala(network, depth, acceptance, settings["inner_draws"]),
         }[name]
 
+    def learned_variables(self, scalars: np.ndarray) -> dict[str, Any]:
+        """Return the dims and the draws of each learned scalar."""
+        places = np.flatnonzero(self.network.learned)
+        return {SCALARS[index]: ((), scalars[..., index]) for index in places}
+
     def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
-        posterior = {"weights": (("neuron", "input"), draws["weights"])} | {
-            name: ((), draws["scalars"][..., index])
-            for index, name in enumerate(SCALARS)
-            if self.job.settings[name] == "learn"
-        }
+        posterior = {"weights": (("neuron", "input"), draws["weights"])}
+        posterior |= self.learned_variables(draws["scalars"])
+        names = ["intercept", *self.encoder.output_names]
+        copies = range(2, self.job.settings["replicate"] + 1)
+        labels = names + [f"{name} (copy {copy})" for copy in copies for name in names]
         statistics = {
             name: (("neuron",) if name == "xi_leading" else (), values)
             for name, values in draws.items()
             if name not in ("weights", "scalars")
         }
-        names = ["intercept", *self.encoder.output_names]
-        copies = range(2, self.job.settings["replicate"] + 1)
-        labels = names + [f"{name} (copy {copy})" for copy in copies for name in names]
         return {
             "posterior": draws_dataset(posterior).assign_coords(
-                neuron=np.arange(self.chosen["n_neurons"]), input=np.array(labels, dtype=object)
+                neuron=np.arange(draws["weights"].shape[2]), input=np.array(labels, dtype=object)
             ),
             "sample_stats": draws_dataset(statistics),
         }
 
     def no_draws(self, chains: int) -> Draws:
-        shapes = {"weights": self.network.shape, "scalars": (len(SCALARS),)}
+        shapes = {"weights": self.network.shape, "scalars": self.network.centre.shape}
         return {name: np.empty((chains, 0, *shape)) for name, shape in shapes.items()}
 
     def stored_draws(self) -> Draws:
@@ -118,8 +120,12 @@ class NetworkPosterior(ChainedPosterior):
 
     def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
         fit = super().with_groups(groups, record)
-        rho = float(self.network.rho_at(fit.stored_draws()["scalars"]).max(initial=0))
-        return replace(fit, chosen={**fit.chosen, "rho": rho}, audit=None)  # it had fewer draws
+        vars(fit)["network"], rho = self.network, None  # the rows are the same, and so is the model
+        if self.network.couples:
+            rho = float(self.network.rho_at(fit.stored_draws()["scalars"]).max(initial=0))
+        fit = replace(fit, chosen={**fit.chosen, "rho": rho}, audit=None)  # it had fewer draws
+        vars(fit)["network"] = self.network
+        return fit
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -174,8 +180,8 @@ class NetworkPosterior(ChainedPosterior):
         found, rows = self.of_chains, self.observations
         if not self.n_draws:
             return found
-        draws, learned = self.stored_draws(), "noise" in self.parameters.learned
-        left_out = len(rows) - len(self.network.y)
+        draws, learned = self.stored_draws(), "noise" in self.parameters.learned and not rows.extras
+        left_out = (len(rows) - len(self.network.y)) * (self.chosen["repeats"] == "once")
         found = added(
             found,
             [*low_rho(self.network, draws["scalars"]), *self._reach_findings()],
@@ -203,12 +209,12 @@ class NetworkPosterior(ChainedPosterior):
     def for_audit(self) -> AuditedFit:
         """Return what an audit needs to know of the fit."""
         settings, sampler = self.job.settings, self.chosen["sampler"]
-        reflected = sampler == "gibbs" and settings["restrict"] is None
+        reflected = sampler == "gibbs" and settings.get("restrict") is None
         overrelaxation = settings["overrelaxation"] if reflected else 0.0
         return AuditedFit(self.network, sampler, overrelaxation, self.stored_draws())
 
     def summary(self) -> dict[str, Any]:
-        names = ("sampler", "sampler_reason", "n_neurons", "rho")
+        names = ("family", "family_reason", "sampler", "sampler_reason", "n_neurons", "rho")
         found = {name: self.chosen[name] for name in names} | {"draws": self.record.draws}
         return found | ({"audit": self.audit.verdict} if self.audit else {})
 
@@ -219,8 +225,10 @@ class NetworkPosterior(ChainedPosterior):
         return super().header() | {"audit": self.audit and asdict(self.audit)}
 
 
-def restore(tree: xr.DataTree, header: Settings) -> NetworkPosterior:
+def restore(
+    tree: xr.DataTree, header: Settings, kind: type[NetworkPosterior] = NetworkPosterior
+) -> NetworkPosterior:
     """Return the fit that was saved."""
     audit = header["audit"] and audit_from_dict(header["audit"])
     record = Record(**header["record"])
-    return NetworkPosterior.restore(tree, header, NORMAL, record=record, audit=audit)
+    return kind.restore(tree, header, family_named, record=record, audit=audit)

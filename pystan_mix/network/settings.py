@@ -2,20 +2,27 @@
 
 from typing import Any
 
-import numpy as np
-
 from pystan_mix.core.job import Settings
+from pystan_mix.families.catalogue import check_family, names_of
 from pystan_mix.network.model import PRIOR_MEDIANS, SCALARS, auto_gain_ceiling
-from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
-from pystan_mix.tables.repeats import resolve_repeats
+from pystan_mix.settings import (
+    check_choice,
+    check_count,
+    check_fraction,
+    check_positive,
+    check_trend,
+)
 
 
 def check_settings(given: Settings) -> None:
     """Check what can be judged without a table. `Network` checks the model's own numbers."""
+    check_family(given, labels="noise" not in given)
+    check_choice("prior", given["prior"], "uniform", "relevance")
+    check_trend(given["trend"])
     check_count("n_neurons", given["n_neurons"], "auto")
     check_choice("sampler", given["sampler"], "auto", "gibbs", "mala", "direct")
     check_choice("trajectory", given["trajectory"], "auto", "nuts", "fixed")
-    check_choice("repeats", given["repeats"], "auto", "once", "keep")
+    check_choice("repeats", given.get("repeats", "auto"), "auto", "once", "keep")
     if given["gain_ceiling"] is not None:
         check_positive("gain_ceiling", given["gain_ceiling"], "auto")
     check_count("replicate", given["replicate"])
@@ -24,27 +31,28 @@ def check_settings(given: Settings) -> None:
     if given["overrelaxation"] != 0:
         check_fraction("overrelaxation", given["overrelaxation"])
     check_count("inner_draws", given["inner_draws"], least=8)
-    learned = [name for name in SCALARS if isinstance(given[name], str)]
+    learned = [name for name in SCALARS if isinstance(given.get(name), str)]
+    if given["family"] in names_of("count"):
+        learned = [name for name in learned if name != "noise"]
     if given["sampler"] == "mala" and learned:
         raise ValueError(
             f"sampler='mala' needs fixed scalars, but {learned[0]}="
             f"{given[learned[0]]!r}. Give variation, gain and noise as numbers, or use "
             "sampler='gibbs'."
         )
-    if given["sampler"] == "mala" and given["restrict"] is not None:
+    if given["sampler"] == "mala" and given.get("restrict") is not None:
         raise ValueError(
             f"sampler='mala' cannot take restrict={given['restrict']!r}: the restricted score has "
             "no closed form. Use sampler='gibbs'."
         )
 
 
-def resolve_settings(given: Settings, inputs: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+def resolve_settings(given: Settings, n_rows: int, n_inputs: int) -> dict[str, Any]:
     """Replace each "auto" by its value. That is saved, so a later release may choose otherwise."""
     automatic = {
-        "n_neurons": auto_width(len(y)),
+        "n_neurons": auto_width(n_rows),
         "prior_medians": list(PRIOR_MEDIANS),
-        "gain_ceiling": auto_gain_ceiling(given["replicate"] * (inputs.shape[1] + 1)),
-        "repeats": resolve_repeats(given["repeats"], given["noise"], inputs, y),
+        "gain_ceiling": auto_gain_ceiling(given["replicate"] * (n_inputs + 1)),
     }
     return {
         name: auto if given[name] == "auto" else given[name] for name, auto in automatic.items()

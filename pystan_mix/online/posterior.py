@@ -9,14 +9,14 @@ import xarray as xr
 from scipy.special import ndtri
 
 from pystan_mix.core.findings import Calibration, Diagnosis, Finding, added, interrupted
-from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import Parameters, arrays
 from pystan_mix.core.posterior import Posterior, Predictor
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import judge_pit
-from pystan_mix.families.normal import NORMAL
+from pystan_mix.families.catalogue import family_named
 from pystan_mix.network.model import SCALARS, evaluate
 from pystan_mix.online import diagnosis, forecasts, plan
 from pystan_mix.online.cloud import Cloud, State
@@ -106,7 +106,7 @@ class OnlinePosterior(Posterior):
 
         def predictor(inputs: np.ndarray) -> Predictive:
             f = np.ascontiguousarray(cloud.values(design(inputs)))[None]
-            return self.mixture(f, {"noise": cloud.scalars[:, 2]}, cloud.shares)
+            return self.mixture(f, {"noise": cloud.scalars[:, 2]}, weights=cloud.shares)
 
         return predictor
 
@@ -146,7 +146,7 @@ class OnlinePosterior(Posterior):
         if len(pit):
             verdict = judge_pit(pit, "rows, each forecast before it was seen")
         y, density = self.observations.y[later], shown["forecast_log_densities"][later]
-        return Checked(y, mean, interval, pit, density, how, verdict)
+        return Checked(y, mean, interval[drawn_rows(len(y))], pit, density, how, verdict)
 
     def attributes(self) -> dict[str, Any]:
         history, noise, unit = self.history, self.job.settings["noise"], np.log(self.target.spread)
@@ -187,4 +187,4 @@ class OnlinePosterior(Posterior):
 
 def restore(tree: xr.DataTree, header: Settings) -> OnlinePosterior:
     """Return the fit that was saved."""
-    return OnlinePosterior.restore(tree, header, NORMAL, window=Window(**header["window"]))
+    return OnlinePosterior.restore(tree, header, family_named, window=Window(**header["window"]))

@@ -1,52 +1,68 @@
 """Sections that only a Gaussian process has: its truncation, and checks in closed form."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import Checked
+from pystan_mix.gp.family_posterior import FamilyGPPosterior
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.gp.truncation import NEGLIGIBLE, assumptions_of, remarks
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
 from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, status_of
-from pystan_mix.report.predictions import calibration_verdict, pit_picture
+from pystan_mix.report.predictions import calibration_picture, calibration_verdict
 from pystan_mix.words import number
 
 _MOST_INPUTS_LISTED = 30  # about a screen
 
 
-def left_out_section(checked: Checked) -> Section:
+def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
     """Show exact leave-one-out forecasts' PIT values and log densities."""
     pit, log_density, calibration = checked.pit, checked.log_density, checked.calibration
     error = log_density.std() / np.sqrt(len(pit))
     text = (
         f"{calibration.summary} Their mean log predictive density is {number(log_density.mean())} "
-        f"± {number(error, 2)}. Each row is left out exactly, but the length scales, amplitude and "
-        "noise stay at estimates that have seen it, which flatters a fit of few rows."
+        f"± {number(error, 2)}. Each row is left out in closed form, but the length scales and "
+        "other scalars stay at estimates that have seen it, which flatters a fit of few rows."
     )
-    blocks: list[Block] = [text, Gallery([pit_picture(pit, "LOO-PIT")])]
-    return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
+    blocks: list[Block] = [text, Gallery([calibration_picture(checked, classes)])]
+    return Section(
+        "Calibration", blocks, calibration_verdict(calibration, classes), calibration.problems
+    )
 
 
-def closed_form_section(diagnosis: Diagnosis, method: str) -> Section:
+def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
     """Stand in for the section on chains."""
     answer, detail = "Yes, in closed form", "There are no chains to converge."
+    if not exact:
+        answer, detail = "Approximately", "This is a Laplace approximation, which has no chains."
     if not diagnosis.converged:
         answer, detail = "No, interrupted", "Only some of the rows have been read."
     verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)
     text = (
         f"{method} The draws are independent. Doubt about those estimates is not in the intervals: "
-        "method='stan' includes it for the amplitude and the noise."
+        "method='stan' includes it for all but the length scales."
     )
     return Section("Convergence", [text], verdict, diagnosis.problems)
 
 
-def truncation_section(fit: GPPosterior) -> Section:
+def truncation_section(fit: GPPosterior | FamilyGPPosterior) -> Section:
     """Show the prior's share that is omitted after each term, and each input's scale and degree."""
-    basis, truncation, omitted = fit.basis, fit.truncation, fit.omitted_by_term()
+    truncation, omitted = fit.truncation, fit.omitted_by_term()
     problems, notes = remarks(truncation, fit.model)
-    noise_share, highest = (fit.point[1] / fit.point[0]) ** 2, basis.degrees.max(axis=0)
-    inputs = list(zip(fit.encoder.output_names, basis.length_scales, highest, strict=True))
+    if isinstance(fit, GPPosterior):
+        noise_share, lengths = (fit.point[1] / fit.point[0]) ** 2, fit.basis.length_scales
+        more, assumptions = (
+            {"Highest degree": [*map(str, fit.basis.degrees.max(axis=0))]},
+            assumptions_of(fit.basis, fit.rows_used),
+        )
+    else:
+        noise_share, (lengths, *rough) = fit.noise_share, fit.features.length_scales
+        more = {"Of the rough part": [*map(number, rough[0])]} if rough else {}
+        assumptions = None
+    inputs = list(zip(fit.encoder.output_names, lengths, *more.values(), strict=True))
 
     def draw(axes: Axes) -> None:
         counts = np.arange(1, len(omitted) + 1)
@@ -62,13 +78,13 @@ def truncation_section(fit: GPPosterior) -> Section:
     ]
     if inputs:
         shortest = sorted(inputs, key=lambda each: each[1])[:_MOST_INPUTS_LISTED]
-        rows = [(label(name, 200), number(scale), str(top)) for name, scale, top in shortest]
+        rows = [(label(name, 200), number(scale), *rest) for name, scale, *rest in shortest]
         blocks += [
             "The shortest length scales, on the model's scale. A short one lets f vary quickly "
             "with that input, and takes more of the terms.",
-            Table(("Input", "Length scale", "Highest degree"), rows),
+            Table(("Input", "Length scale", *more), rows),
         ]
-    if assumptions := assumptions_of(basis, fit.rows_used):
+    if assumptions:
         a1, a2 = ("holds" if met else "does not hold" for met in (assumptions.a1, assumptions.a2))
         blocks.append(
             f"Of the contraction theorem's assumptions on the number of terms, (A1) {a1} and (A2) "

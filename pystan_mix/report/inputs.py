@@ -33,7 +33,10 @@ def columns_section(
 
 
 def effects_section(
-    target: str, ranking: Sequence[Importance], effects: Sequence[Effect]
+    target: str,
+    ranking: Sequence[Importance],
+    effects: Sequence[Effect],
+    classes: Sequence[object] = (),
 ) -> Section:
     title = "What the inputs do"
     if not ranking:
@@ -50,7 +53,7 @@ def effects_section(
     limits = [min(e.band.min() for e in effects), max(e.band.max() for e in effects)]
     curves = [
         picture(
-            partial(_draw_effect, effect, target, limits),
+            partial(_draw_effect, effect, target, limits, classes),
             f"The effect of {label(effect.name, 60)}, with its 90% band.",
         )
         for effect in effects
@@ -72,18 +75,29 @@ def _draw_ranking(ranking: Sequence[Importance], target: str, axes: Axes) -> Non
     axes.set_xlabel(f"spread in {label(target, 22)}")
 
 
-def _draw_effect(effect: Effect, target: str, limits: list[float], axes: Axes) -> None:
+def _draw_effect(
+    effect: Effect, target: str, limits: list[float], classes: Sequence[object], axes: Axes
+) -> None:
+    places, count = np.arange(len(effect.values)), effect.mean.shape[1]
+    for index, (mean, band) in enumerate(
+        zip(effect.mean.T, effect.band.transpose(2, 0, 1), strict=True)
+    ):
+        colour, name = f"C{index}", f" {label(classes[index], 14)}" if count > 1 else None
+        if effect.kind == "category":
+            beside = places + 0.6 * (index - (count - 1) / 2) / count
+            axes.vlines(beside, band[0], band[1], colors=colour, alpha=0.4, linewidth=4)
+            axes.scatter(beside, mean, color=colour, s=18, label=name)
+        else:
+            axes.fill_between(effect.values, *band, color=colour, alpha=0.2, linewidth=0)
+            axes.plot(effect.values, mean, color=colour, label=name)
+    if 1 < count <= 6:  # the style has six colours
+        axes.figure.legend(loc="outside upper center", ncols=min(count, 3), columnspacing=0.8)
     if effect.kind == "category":
-        places = np.arange(len(effect.values))
-        axes.vlines(places, effect.band[0], effect.band[1], colors=BLUE, alpha=0.4, linewidth=4)
-        axes.scatter(places, effect.mean, color=BLUE, s=18)
         names = [label(value, 14) for value in effect.values]
         slanted = sum(map(len, names)) > 28
         axes.set_xticks(places, names, rotation=40 * slanted, ha="right" if slanted else "center")
         axes.set_xlim(-0.5, len(places) - 0.5)
     else:
-        axes.fill_between(effect.values, *effect.band, color=BLUE, alpha=0.2, linewidth=0)
-        axes.plot(effect.values, effect.mean, color=BLUE)
         if effect.kind == "date":
             locator = dates.AutoDateLocator(minticks=2, maxticks=6)
             axes.xaxis.set(

@@ -10,6 +10,7 @@ import numpy as np
 from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.overview import overview
+from pystan_mix.gp.family_posterior import FamilyGPPosterior
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.network.audit.measure import unmeasured_audit
 from pystan_mix.network.posterior import NetworkPosterior
@@ -19,6 +20,7 @@ from pystan_mix.report import gp, online, stack
 from pystan_mix.report.audit import audit_section
 from pystan_mix.report.chains import convergence_section
 from pystan_mix.report.inputs import columns_section, effects_section
+from pystan_mix.report.labels import class_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
 from pystan_mix.stack.posterior import StackPosterior
@@ -42,13 +44,24 @@ def sections(fit: Posterior) -> list[Section]:
     """Return them all. Each model has its own before and after the effects."""
     before, after, chosen = _own(fit)
     job, encoder = fit.job, fit.encoder
+    family = (
+        [("Family", f"{fit.family.name}. {fit.chosen['family_reason']}")]
+        if "family" in fit.chosen
+        else []
+    )
     versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
-    rows = [("Estimator", job.call()), ("Seed", str(job.seed)), *chosen, ("Versions", versions)]
+    rows = [
+        ("Estimator", job.call()),
+        ("Seed", str(job.seed)),
+        *family,
+        *chosen,
+        ("Versions", versions),
+    ]
     text = "The same table, settings and versions give the same fit on the same kind of processor."
     return [
         columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
         *before,
-        effects_section(fit.target.name, *overview(fit)),
+        effects_section(_predicted(fit), *overview(fit), _classes(fit)),
         *after,
         Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)]),
     ]
@@ -67,15 +80,18 @@ def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section
         ("Sampler", f"{sampler}. {fit.chosen['sampler_reason']}"),
         ("Neurons", f"{fit.chosen['n_neurons']:,}"),
         _lengths(fit),
-        ("Largest ρ", number(fit.chosen["rho"])),
-        *((f"Learned {name}", _spread(draws)) for name, draws in fit.identified().items()),
+        *[("Largest ρ", number(fit.chosen["rho"]))] * fit.network.couples,
+        *(
+            (f"Learned {name}", _spread(draws))
+            for name, draws in fit.identified().items()
+            if draws.ndim == 2
+        ),
     ]
     introduction = f"The posterior was sampled by the {sampler} sampler."
-    after = [
-        convergence_section(fit, fit.diagnosis, introduction),
-        audit_section(fit.audit or unmeasured_audit(fit.for_audit())),
-    ]
-    return [_predictions(fit), calibration_section(fit.checked)], after, chosen
+    after = [convergence_section(fit, fit.diagnosis, introduction)]
+    if fit.network.couples:
+        after.append(audit_section(fit.audit or unmeasured_audit(fit.for_audit())))
+    return [_predictions(fit), calibration_section(fit.checked, _classes(fit))], after, chosen
 
 
 @_own.register
@@ -95,7 +111,29 @@ def _gp(fit: GPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
         convergence = gp.closed_form_section(
             replace(found, problems=()) if found.converged else found, method
         )
-    before = [] if fit.rows_unread else [_predictions(fit), gp.left_out_section(fit.checked)]
+    before = [] if fit.rows_unread else [_predictions(fit), gp.left_out_section(fit.checked, ())]
+    return before, [gp.truncation_section(fit), convergence], chosen
+
+
+@_own.register
+def _family_gp(fit: FamilyGPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+    method, drawn = fit.method_in_words(), fit.parameters
+    chosen = [("Method", method), *[_lengths(fit)] * fit.has_chains]
+    for name, value in fit.estimates.items():
+        point = f"{number(value)}, on the model's scale"
+        chosen.append(
+            (
+                name.replace("_", " ").capitalize(),
+                _spread(drawn[name]) if name in drawn.learned else point,
+            )
+        )
+    if fit.has_chains:
+        convergence = convergence_section(fit, fit.of_chains, method)
+    else:
+        convergence = gp.closed_form_section(
+            replace(fit.diagnosis, problems=()), method, fit.is_exact
+        )
+    before = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
     return before, [gp.truncation_section(fit), convergence], chosen
 
 
@@ -133,12 +171,24 @@ def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], R
     return before, after, [(name, member.job.call()) for name, member in named]
 
 
+def _classes(fit: Posterior) -> list[object]:
+    return fit.job.labels.classes if fit.job.labels else []
+
+
+def _predicted(fit: Posterior) -> str:
+    """Name what `mean_draws` are draws of."""
+    if classes := _classes(fit):
+        return f"P({classes[1]})" if len(classes) == 2 else "probability"
+    return fit.target.name + " per exposure" * (fit.observations.exposure is not None)
+
+
 def _predictions(fit: Posterior) -> Section:
-    shown = len(fit.checked.observed)
-    some = f"Each of a random {shown:,} of the {fit.rows_used:,} rows"
-    return prediction_section(
-        fit.target.name, fit.checked, some if shown < fit.rows_used else "Each row"
-    )
+    shown, which = len(fit.checked.observed), "Each row"
+    if shown < fit.rows_used:
+        which = f"Each of a random {shown:,} of the {fit.rows_used:,} rows"
+    if classes := _classes(fit):
+        return class_section(classes, fit.checked, which)
+    return prediction_section(fit.target.name, fit.checked, which)
 
 
 def _lengths(fit: ChainedPosterior) -> tuple[str, str]:

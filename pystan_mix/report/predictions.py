@@ -1,22 +1,23 @@
 """Sections on how well a fit predicts: against what was observed, and in calibration."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
 from pystan_mix.core.findings import Calibration
-from pystan_mix.core.held_out import LEVEL, Checked, Smoothing
+from pystan_mix.core.held_out import LEVEL, Checked, Smoothing, drawn_rows
 from pystan_mix.report.canvas import BLUE, GREY, ORANGE, RED, label, picture
+from pystan_mix.report.labels import reliability_picture
 from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verdict, status_of
 from pystan_mix.words import number
 
-_MOST_INTERVALS = 400  # more would hide each other
 
-
-def calibration_verdict(calibration: Calibration) -> Verdict:
+def calibration_verdict(calibration: Calibration, labels: object = False) -> Verdict:
     answers = {True: "Yes, calibrated", False: "No, miscalibrated", None: "Cannot tell"}
     return Verdict(
-        "Are the intervals the right width?",
+        "Are the probabilities right?" if labels else "Are the intervals the right width?",
         status_of(calibration.calibrated),
         answers[calibration.calibrated],
         calibration.summary,
@@ -31,8 +32,12 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
         f"{which} {checked.how} The typical error (RMSE) is {rmse}, against {baseline} for always "
         "predicting the average."
     )
-    shown = slice(None, None, -(-len(observed) // _MOST_INTERVALS))
-    y, centre, (lower, upper) = observed[shown], mean[shown], interval[shown].T
+    shown = drawn_rows(len(observed))
+    if checked.censored is not None:
+        text += " Both leave out the censored rows, as do the plots, so the errors look lopsided."
+        exact = checked.censored[shown] == 0
+        shown, interval = (shown[exact], interval[exact]) if exact.any() else (shown, interval)
+    y, centre, (lower, upper) = observed[shown], mean[shown], interval.T
     colours = np.where((y < lower) | (y > upper), ORANGE, BLUE).tolist()
 
     def against_observed(axes: Axes) -> None:
@@ -75,7 +80,11 @@ def pit_picture(pit: np.ndarray, name: str) -> Picture:
     return picture(draw, caption)
 
 
-def calibration_section(checked: Checked) -> Section:
+def calibration_picture(checked: Checked, classes: Sequence[object]) -> Picture:
+    return reliability_picture(classes, checked) if classes else pit_picture(checked.pit, "LOO-PIT")
+
+
+def calibration_section(checked: Checked, classes: Sequence[object]) -> Section:
     """Show LOO-PIT, and PSIS-LOO with its Pareto k."""
     calibration, count = checked.calibration, len(checked.pit)
     blocks: list[Block] = [calibration.summary]
@@ -86,9 +95,11 @@ def calibration_section(checked: Checked) -> Section:
             ("Effective number of parameters", number(loo.effective_parameters)),
             (f"Rows with Pareto k above {loo.good_k:.2f}", f"{loo.unreliable:,} of {count:,}"),
         ]
-        pictures = [pit_picture(checked.pit, "LOO-PIT"), _pareto_picture(loo)]
+        pictures = [calibration_picture(checked, classes), _pareto_picture(loo)]
         blocks += [Gallery(pictures), Table(("Measure", "Value"), rows)]
-    return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
+    return Section(
+        "Calibration", blocks, calibration_verdict(calibration, classes), calibration.problems
+    )
 
 
 def _pareto_picture(loo: Smoothing) -> Picture:

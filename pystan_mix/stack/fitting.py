@@ -49,7 +49,7 @@ def fit(
     check_positive("spread", job.settings["spread"], "auto")
     plan_of(job.settings)
     rows = table.labelled()
-    _, target, boxed = learn_scaling(job, rows, "box")
+    _, target, boxed = learn_scaling(job, rows, "box", NORMAL)
     folds = Folds.draw(job.seed, boxed.inputs, rows.y)
     if len(folds.scored) < 2:
         raise ValueError(

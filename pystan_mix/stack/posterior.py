@@ -1,5 +1,6 @@
 """A weighted mixture of its members' predictive laws."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.core.findings import Diagnosis, Finding, added, interrupted
-from pystan_mix.core.held_out import Checked
+from pystan_mix.core.held_out import Checked, drawn_rows
 from pystan_mix.core.job import Settings
 from pystan_mix.core.parameters import arrays
 from pystan_mix.core.posterior import Posterior, Predictor
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import inside, judge_pit
-from pystan_mix.families.normal import NORMAL
+from pystan_mix.families.catalogue import family_named
 from pystan_mix.settings import stream
 from pystan_mix.tables import JointEncoder
 from pystan_mix.words import counted
@@ -78,17 +79,33 @@ class StackPosterior(Posterior):
         return predictor
 
     def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+        return self._drawn(inputs, every, lambda member, own, step: member.mean_draws(own, step))
+
+    def new_draws(
+        self, inputs: np.ndarray, exposure: Any, rng: np.random.Generator, every: int = 1
+    ) -> np.ndarray:
+        return self._drawn(
+            inputs, every, lambda member, own, step: member.new_draws(own, exposure, rng, step)
+        )
+
+    def _drawn(
+        self, inputs: np.ndarray, every: int, draws_of: Callable[..., np.ndarray]
+    ) -> np.ndarray:
+        """Return one chain, in which each member has its share of the draws."""
         sources = self.tree["posterior"]["member"].to_numpy()[0, ::every]
         f = np.empty((len(sources), len(inputs)))
         for index, member in enumerate(self.members):
             if count := int((sources == index).sum()):
                 columns, step = self.encoder.parts[index], max(1, member.n_draws // count)
-                own = np.concatenate(member.mean_draws(inputs[:, columns], step))
+                own = np.concatenate(draws_of(member, inputs[:, columns], step))
                 # Shuffled alike for all inputs, so that a member's chains do not show as a drift.
                 order = stream(self.job.seed, ORDER_STREAM, index).permutation(count)
                 f[sources == index] = own[order * len(own) // count]
+        logged = all(member.family.of_logarithm for member in self.members)
+        f = np.log(f) if logged else f
         centre = (f / len(f)).sum(axis=0)
-        return (centre + self.chosen["spread"] * (f - centre))[None]
+        f = centre + self.chosen["spread"] * (f - centre)
+        return (np.exp(f) if logged else f)[None]
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -119,7 +136,15 @@ class StackPosterior(Posterior):
             "is predicted by members from which it was held out.",
             judge_pit(pit, "held-out rows"),
         )
-        return Checked(self.observations.y, mean, found["interval"], pit, density, how, verdict)
+        return Checked(
+            self.observations.y,
+            mean,
+            found["interval"][drawn_rows(len(pit))],
+            pit,
+            density,
+            how,
+            verdict,
+        )
 
     def scores(self) -> list[Score]:
         """Return how each member, and last the stack, forecast the held-out rows."""
@@ -166,5 +191,5 @@ class StackPosterior(Posterior):
 def restore(tree: xr.DataTree, header: Settings, members: tuple[Posterior, ...]) -> StackPosterior:
     """Return the stack that was saved, given its members."""
     counts = {"members_left": header["members_left"], "n_rows": header["rows_used"]}
-    found = StackPosterior.restore(tree, header, NORMAL, members=members, **counts)
+    found = StackPosterior.restore(tree, header, family_named, members=members, **counts)
     return replace(found, encoder=JointEncoder([member.encoder for member in members]))

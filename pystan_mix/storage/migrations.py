@@ -64,4 +64,21 @@ def _add_the_stack_to_its_members(tree: xr.DataTree, header: dict[str, Any]) -> 
     tree["validation"] = xr.DataTree(xr.Dataset(variables))
 
 
-STEPS = (_from_1, _from_2)  # the first takes format 1 to 2, and so on
+def _from_3(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 3 every target was a measurement with normal noise, and no model had a trend."""
+    header["labels"] = None
+    own = {
+        "NetworkRegressor": {"prior": "uniform"},
+        "TruncatedGPRegressor": {"covariance": "squared_exponential"},
+    }
+    if header["estimator"] in own:
+        as_then = {"family": "normal", "trend": "auto", **own[header["estimator"]]}
+        header["settings"] |= as_then
+        header["provenance"]["settings"] |= as_then
+        why = "Set by the family argument."
+        header["attributes"] |= {"family_": "normal", "family_reason_": why, "trend_": False}
+    for index, member in enumerate(header.get("members", ())):
+        _from_3(tree.children[f"member_{index}"], member)
+
+
+STEPS = (_from_1, _from_2, _from_3)  # the first takes format 1 to 2, and so on

@@ -1,21 +1,29 @@
 """From a posterior to its file, and back."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 
 import xarray as xr
 
 from pystan_mix.core.job import Checkpoint, Settings
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.families.catalogue import FAMILIES
+from pystan_mix.gp import family_posterior as family_gp
 from pystan_mix.gp import posterior as gp
 from pystan_mix.network import posterior as network
+from pystan_mix.network.family_posterior import FamilyNetworkPosterior
 from pystan_mix.online import posterior as online
 from pystan_mix.stack import posterior as stack
 from pystan_mix.storage import files
 
-_MEMBERS = {
+# By the header's "model" or, for the models under plain normal noise, its estimator.
+_MEMBERS: dict[str, Callable[..., Posterior]] = {
     "NetworkRegressor": network.restore,
     "TruncatedGPRegressor": gp.restore,
     "OnlineNetworkRegressor": online.restore,
+    "family network": partial(network.restore, kind=FamilyNetworkPosterior),
+    "family process": family_gp.restore,
 }
 
 
@@ -38,9 +46,13 @@ def restore(tree: xr.DataTree, header: Settings) -> Posterior:
     if "members" in header:
         parts = enumerate(header["members"])
         members = (restore(tree.children[f"member_{i}"].copy(), each) for i, each in parts)
-        return stack.restore(tree, header, tuple(members))
-    if header["estimator"] not in _MEMBERS:
-        raise UnknownSetting(header["estimator"])
-    fit = _MEMBERS[header["estimator"]](tree, header)
+        found = stack.restore(tree, header, tuple(members))
+        found.n_draws  # noqa: B018 - as below
+        return found
+    if (model := header.get("model", header["estimator"])) not in _MEMBERS:
+        raise UnknownSetting(model)
+    if (family := header["attributes"].get("family_", "normal")) not in FAMILIES:
+        raise UnknownSetting(f"the family {family}")
+    fit = _MEMBERS[model](tree, header)
     fit.parameters  # noqa: B018 - so that damage is met now, and not at the first prediction
     return fit

@@ -48,15 +48,16 @@ def read_table(
 
 def read_text_columns(
     path: str | PathLike[str],
-    names: Iterable[str],
+    names: Iterable[str] | None,
     options: TableOptions = _DEFAULTS,
     *,
     trained: Encoder | None = None,
 ) -> pd.DataFrame:
-    """Read some columns of the rows that `read_table` gives, with each cell as it was typed."""
+    """Read some columns, or all, of the rows that `read_table` gives, with each cell as typed."""
     source = open_source(Path(path), options, trained, verbatim=True)
     raw, rows = next(_observed_parts(source, trained=trained))
-    names = [find_column(raw.column_names, name) for name in split_names(names, raw.column_names)]
+    known = raw.column_names
+    names = known if names is None else [find_column(known, n) for n in split_names(names, known)]
     return pd.DataFrame({name: _as_typed(raw[name]) for name in names}, rows)
 
 

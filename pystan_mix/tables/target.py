@@ -2,17 +2,24 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
-from .cells import Cells
-from .names import find_column, unique_names
+from .cells import Cells, is_missing
+from .labels import MAX_CLASSES
+from .names import find_column, fold, listed, split_names, unique_names
 from .quantities import Quantities
 from .values import to_numbers
 
 _CURE = (
     "The target of a regression must be numeric: choose another --target, correct the cell, or "
-    "name it with --missing if it marks a gap"
+    "name it with --missing if it marks a gap. If its values are labels, add --family categorical"
 )
+_MARKS = {"true": 1, "yes": 1, "right": 1, "false": 0, "no": 0, "left": -1}
+
+
+class LabelTarget(ValueError):
+    """The target is not numeric, because it holds a few words that recur."""
 
 
 def split_target(
@@ -30,8 +37,55 @@ def split_target(
         quantities = Quantities.of(Cells.of(values))
         # "2 °C" is a number however few values there are, but "grade 2" is a label.
         unit = quantities.measured_unit() if quantities.unit_first else quantities.common_unit()
-    y = pd.Series(to_numbers(values, cure=_CURE, unit=unit), frame.index, name=target)
-    return frame[inputs], y
+    try:
+        numbers = to_numbers(values, cure=_CURE, unit=unit)
+    except ValueError as error:
+        words = _words(values).dropna() if values.dtype.kind == "O" else pd.Series()
+        # Mostly numbers means a slip of the pen, and not a further class.
+        numeric = words.astype(str).str.fullmatch(r"\W*\d[\d\W]*").mean() if len(words) else 1
+        if numeric < 0.5 and words.nunique() <= min(MAX_CLASSES, len(words) / 2):
+            raise LabelTarget(str(error)) from None
+        raise
+    return frame[inputs], pd.Series(numbers, frame.index, name=target)
+
+
+def to_labels(values: pd.Series, levels: Iterable[str]) -> pd.Series:
+    """Return a file's column as a category, in the order of `levels` if there are any."""
+    if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all():
+        values = values.astype("Int64")
+    labels = values.astype(object) if values.dtype.kind in "biuf" else _words(values)
+    if not (levels := list(levels)):
+        return labels.astype("category")
+    seen = {str(label): label for label in labels.dropna().unique()}
+    order = list(dict.fromkeys(name.strip() for name in split_names(levels, list(seen))))
+    if lacking := [name for name in seen if name not in order]:
+        raise ValueError(
+            f"--levels lacks {listed(lacking)}. List every class of the target, lowest first."
+        )
+    return labels.astype(
+        pd.CategoricalDtype([seen[name] for name in order if name in seen], ordered=True)
+    )
+
+
+def to_row_values(values: pd.Series) -> np.ndarray:
+    """Return a file's column of weights, exposures or censoring marks as numbers."""
+    if (
+        values.dtype.kind == "O"
+        and (words := _words(values).str.lower()).dropna().isin(list(_MARKS)).all()
+    ):
+        return words.map(_MARKS).to_numpy(float)
+    return to_numbers(values)
+
+
+def _words(values: pd.Series) -> pd.Series:
+    """Return the cells with gaps missing, and each word in its commonest letter case."""
+    cells = Cells.of(values)
+    usual = {
+        fold(cells.spellings[i]): cells.spellings[i]
+        for i in np.argsort(cells.counts, kind="stable")
+    }
+    words = cells.each(lambda cell: None if is_missing(cell) else usual[fold(cell)], object)
+    return pd.Series(words, values.index, object, values.name)
 
 
 def choose_columns(

@@ -1,6 +1,6 @@
-// Builds the loops of ball.hpp and sweep.hpp once per instruction set, and picks one when the
-// program starts. So one executable is right on every CPU, and no -march flag sets Eigen's
-// alignment apart from that of CmdStan's prebuilt main.o.
+// Builds the loops of ball.hpp, sweep.hpp and arrays.hpp once per instruction set, and picks one
+// when the program starts. So one executable is right on every CPU, and no -march flag sets
+// Eigen's alignment apart from that of CmdStan's prebuilt main.o.
 #pragma once
 
 #include <algorithm>
@@ -30,12 +30,33 @@ struct Network {
   const double* signs;
   double outer_weight, gain, noise;
   bool squared_relu;
+  double* values = nullptr;  // f on the way forward, and its adjoints on the way back
+  void* slopes = nullptr;    // of the activations, kept between the two; or null
+};
+
+// Normal noise goes forward and back in one pass. Any other family comes between two.
+enum class Way { kFused, kForward, kBack };
+
+struct Block {
+  const double* values;
+  std::ptrdiff_t rows, columns, stride;
 };
 
 // Over the rows, with residuals in units of the noise.
 struct Sums {
   double squared_residual = 0;
   double residual_times_neurons = 0;  // the neurons' signed sum is f / outer_weight
+};
+
+struct Loops {
+  void (*to_ball)(Ball&);
+  void (*pull_back)(const Ball&, double* gradient);
+  // Adds sum_i residual_i psi'(gain w_k . x_i) x_ij to gradient[k, j], and returns the other sums.
+  Sums (*sweep)(const Network&, Way, bool single, double* gradient);
+  void (*exp_all)(double*, std::ptrdiff_t);
+  void (*log_all)(double*, std::ptrdiff_t);
+  void (*add_product)(const Block&, const double* x, double* out);
+  void (*add_transposed_product)(const Block&, const double* x, double* out);
 };
 
 // Returns zeroed memory, aligned for any vector and reused between calls.
@@ -55,6 +76,7 @@ namespace plain {
 constexpr int kBytes = 16, kRows = 4;
 #include "ball.hpp"
 #include "sweep.hpp"
+#include "arrays.hpp"
 }  // namespace plain
 #if defined(__aarch64__) && !defined(__clang__)
 #pragma GCC pop_options
@@ -68,22 +90,17 @@ namespace avx2 {
 constexpr int kBytes = 32, kRows = 4;
 #include "ball.hpp"
 #include "sweep.hpp"
+#include "arrays.hpp"
 }  // namespace avx2
 #pragma GCC target("avx512f,avx512dq,avx512vl")
 namespace avx512 {
 constexpr int kBytes = 64, kRows = 8;
 #include "ball.hpp"
 #include "sweep.hpp"
+#include "arrays.hpp"
 }  // namespace avx512
 #pragma GCC pop_options
 #endif
-
-struct Loops {
-  void (*to_ball)(Ball&);
-  void (*pull_back)(const Ball&, double* gradient);
-  // Adds sum_i residual_i psi'(gain w_k . x_i) x_ij to gradient[k, j], and returns the other sums.
-  Sums (*sweep)(const Network&, bool single, double* gradient);
-};
 
 // PYSTAN_MIX_INSTRUCTIONS overrides the choice, for tests and for equal draws across machines.
 inline Loops choose_loops() {
@@ -93,15 +110,15 @@ inline Loops choose_loops() {
 #ifdef PYSTAN_MIX_WIDE_VECTORS
   if ((any || wanted == "avx512") && __builtin_cpu_supports("avx512dq")
       && __builtin_cpu_supports("avx512vl")) {
-    return {avx512::to_ball, avx512::pull_back, avx512::sweep};
+    return avx512::kLoops;
   }
   if ((any || wanted == "avx2") && __builtin_cpu_supports("avx2")
       && __builtin_cpu_supports("fma")) {
-    return {avx2::to_ball, avx2::pull_back, avx2::sweep};
+    return avx2::kLoops;
   }
 #endif
   if (any || wanted == "plain") {
-    return {plain::to_ball, plain::pull_back, plain::sweep};
+    return plain::kLoops;
   }
   throw std::runtime_error("PYSTAN_MIX_INSTRUCTIONS=" + wanted
                            + " is not available here. Unset it, or choose among avx512, avx2 and "

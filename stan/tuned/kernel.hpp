@@ -54,7 +54,7 @@ stan::return_type_t<U, V, R, S> log_density(
                         signs.data(), v / K, r, sigma, activation == 2};
   const bool single = single_precision_error(network, v) < tolerance;
   Eigen::MatrixXd gradient = Eigen::MatrixXd::Zero(K, d + 1);
-  const Sums sums = loops().sweep(network, single, gradient.data());
+  const Sums sums = loops().sweep(network, Way::kFused, single, gradient.data());
   // (43) with its sign corrected.
   gradient.leftCols(d).array().colwise() *= signs.array() * (r * v / K / sigma);
   const Eigen::Map<const Eigen::ArrayXd> inverse_radius(ball.inverse_radius.data(), K);

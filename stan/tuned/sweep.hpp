@@ -33,17 +33,14 @@ inline Doubles as_computed(Doubles x) {
   return x;
 }
 
-// tanh x = m / (m + 2) with m = expm1(2x) = 2^k expm1(r) + 2^k - 1, and |r| <= log(2) / 2.
-inline Doubles tanh_lanes(Doubles x) {
-  const Doubles limit = Doubles{} + 20.0;
-  x = limit < x ? limit : x;
-  x = -limit > x ? -limit : x;
+// Returns expm1(r) and sets power to 2^k, where x = k log(2) + r and |r| <= log(2) / 2.
+inline Doubles reduced_expm1(Doubles x, Doubles& power) {
   // Adding 1.5 * 2^52 rounds to an integer, which lands in the low bits.
   const double shift = 0x1.8p52, log2_high = 0x1.62e42fp-1, log2_low = 0x1.df473de6af279p-26;
-  const Doubles shifted = as_computed(x * (2 / (log2_high + log2_low)) + shift);
+  const Doubles shifted = as_computed(x * (1 / (log2_high + log2_low)) + shift);
   const Doubles k = as_computed(shifted - shift);
-  const Doubles r = as_computed(2.0 * x - k * log2_high) - k * log2_low;
-  const Doubles power = (Doubles)(((Bits)shifted + 1023) << 52);
+  const Doubles r = as_computed(x - k * log2_high) - k * log2_low;
+  power = (Doubles)(((Bits)shifted + 1023) << 52);
   double coefficient = 1 / 6227020800.0;  // 1 / 13!
   Doubles series = Doubles{} + coefficient;
 #pragma GCC unroll 12
@@ -51,7 +48,17 @@ inline Doubles tanh_lanes(Doubles x) {
     coefficient *= order;
     series = series * r + coefficient;
   }
-  const Doubles m = power * (series * r) + as_computed(power - 1.0);
+  return series * r;
+}
+
+// tanh x = m / (m + 2) with m = expm1(2x) = 2^k expm1(r) + 2^k - 1.
+inline Doubles tanh_lanes(Doubles x) {
+  const Doubles limit = Doubles{} + 20.0;
+  x = limit < x ? limit : x;
+  x = -limit > x ? -limit : x;
+  Doubles power;
+  const Doubles rest = reduced_expm1(2.0 * x, power);
+  const Doubles m = power * rest + as_computed(power - 1.0);
   return m / (m + 2.0);
 }
 
@@ -68,7 +75,7 @@ inline T sum_lanes(Vector lanes) {
   }
 }
 
-template <typename T, typename Vector, bool kSquaredRelu>
+template <typename T, typename Vector, bool kSquaredRelu, Way kWay>
 Sums sweep_rows(const Network& network, double* gradient) {
   constexpr std::ptrdiff_t kLanes = kBytes / sizeof(T);
   constexpr std::ptrdiff_t kRowsPerFlush = 256;  // so that rounding does not grow with the rows
@@ -83,9 +90,8 @@ Sums sweep_rows(const Network& network, double* gradient) {
   Vector* __restrict weights = reinterpret_cast<Vector*>(memory);  // [group][input]
   Vector* __restrict partial = weights + groups * d;               // [group][input]
   Vector* __restrict signs = partial + groups * d;                 // [group]
-  Vector* __restrict slopes = signs + groups;                      // [group][row]
-  T* __restrict block = reinterpret_cast<T*>(slopes + groups * kRows);  // [input][row]
-  for (std::ptrdiff_t g = 0; g < groups; ++g) {
+  T* __restrict block = reinterpret_cast<T*>(signs + groups * (1 + kRows));  // [input][row]
+  for (std::ptrdiff_t g = 0; kWay != Way::kBack && g < groups; ++g) {
     const std::ptrdiff_t used = std::min(kLanes, K - g * kLanes);
     std::copy_n(network.signs + g * kLanes, used, reinterpret_cast<T*>(signs + g));
     for (std::ptrdiff_t j = 0; j < d; ++j) {
@@ -99,6 +105,8 @@ Sums sweep_rows(const Network& network, double* gradient) {
   const double inverse_noise = 1 / network.noise;
   for (std::ptrdiff_t first = 0; first < n; first += kRows) {
     const int height = std::min<std::ptrdiff_t>(kRows, n - first);
+    Vector* __restrict slopes  // [group][row]
+        = network.slopes ? static_cast<Vector*>(network.slopes) + first * groups : signs + groups;
     for (std::ptrdiff_t j = 0; j < d; ++j) {
       const double* column = network.X + j * network.X_stride + first;
       if (height == kRows) {
@@ -109,7 +117,7 @@ Sums sweep_rows(const Network& network, double* gradient) {
     }
 
     Vector total[kRows] = {};
-    for (std::ptrdiff_t g = 0; g < groups; ++g) {
+    for (std::ptrdiff_t g = 0; kWay != Way::kBack && g < groups; ++g) {
       Vector inner[kRows];
       const Vector bias = intercept ? weights[g * d] : Vector{};
 #pragma GCC unroll 8
@@ -136,7 +144,11 @@ Sums sweep_rows(const Network& network, double* gradient) {
     T residuals[kRows] = {};
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
-      if (i < height) {
+      if (i < height && kWay == Way::kForward) {
+        network.values[first + i] = network.outer_weight * sum_lanes<T, kBytes>(total[i]);
+      } else if (i < height && kWay == Way::kBack) {
+        residuals[i] = network.values[first + i];
+      } else if (i < height) {
         const double neurons = sum_lanes<T, kBytes>(total[i]);
         const double residual
             = (network.y[first + i] - network.outer_weight * neurons) * inverse_noise;
@@ -145,6 +157,8 @@ Sums sweep_rows(const Network& network, double* gradient) {
         residuals[i] = residual;
       }
     }
+
+    if (kWay == Way::kForward) continue;
 
     // The residuals go into the inputs once, rather than into the slopes of every group.
     for (std::ptrdiff_t j = 0; j < d; ++j) {
@@ -177,11 +191,18 @@ Sums sweep_rows(const Network& network, double* gradient) {
   return sums;
 }
 
-inline Sums sweep(const Network& network, bool single, double* gradient) {
+template <Way kWay>
+Sums sweep_way(const Network& network, bool single, double* gradient) {
   if (single) {
-    return network.squared_relu ? sweep_rows<float, Floats, true>(network, gradient)
-                                : sweep_rows<float, Floats, false>(network, gradient);
+    return network.squared_relu ? sweep_rows<float, Floats, true, kWay>(network, gradient)
+                                : sweep_rows<float, Floats, false, kWay>(network, gradient);
   }
-  return network.squared_relu ? sweep_rows<double, Doubles, true>(network, gradient)
-                              : sweep_rows<double, Doubles, false>(network, gradient);
+  return network.squared_relu ? sweep_rows<double, Doubles, true, kWay>(network, gradient)
+                              : sweep_rows<double, Doubles, false, kWay>(network, gradient);
+}
+
+inline Sums sweep(const Network& network, Way way, bool single, double* gradient) {
+  if (way == Way::kFused) return sweep_way<Way::kFused>(network, single, gradient);
+  return way == Way::kForward ? sweep_way<Way::kForward>(network, single, gradient)
+                              : sweep_way<Way::kBack>(network, single, gradient);
 }

@@ -114,9 +114,8 @@ def test_the_summary_says_what_was_done_to_the_table_and_predict_remembers_it(co
     (tmp_path / "t.csv").write_text(text.replace(".", ","))
     (tmp_path / "new.csv").write_text("dose;day\n1,000;12/01/2024\n")
     fit = ("fit", tmp_path / "t.csv", "--target", "y", "--out", tmp_path / "out", "--model", "gp")
-    with pytest.warns(UserWarning, match="Insgesamt"):
-        status, stdout, _ = command(*fit, "--set", "method=exact")
-    assert status == 0
+    status, stdout, stderr = command(*fit, "--set", "method=exact")
+    assert (status, "Insgesamt" in stderr) == (0, True)
     for words in ("Rows 25 used", "Log scale 'dose'", "row 26 ('Insgesamt')"):
         assert words in " ".join(stdout.split())
     assert "Insgesamt" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

@@ -14,7 +14,8 @@ from sklearn.base import clone
 
 from pystan_mix import NetworkRegressor, TruncatedGPRegressor, load
 from pystan_mix.commands import results
-from pystan_mix.commands.fit import FitRequest, run_fit
+from pystan_mix.commands.fit import run_fit
+from pystan_mix.commands.request import FitRequest
 from pystan_mix.engine import chains
 from pystan_mix.engine.runner import Runner
 from pystan_mix.tables import TableOptions

@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix import (
+    NetworkClassifier,
     NetworkRegressor,
     OnlineNetworkRegressor,
     StackedRegressor,
+    TruncatedGPClassifier,
     TruncatedGPRegressor,
 )
 
 NAMES = ("network", "gp", "online", "stack")
+CLASSIFIERS = ("network-classifier", "gp-classifier")
 
 
 def quick(name, **changes):
@@ -18,6 +21,8 @@ def quick(name, **changes):
         "network": NetworkRegressor(
             2, sampler="direct", chains=2, warmup=40, draws=10, max_depth=5
         ),
+        "network-classifier": NetworkClassifier(2, chains=1, warmup=40, draws=10, max_depth=5),
+        "gp-classifier": TruncatedGPClassifier(8, length_scale=2.0, method="exact", draws=20),
         "gp": TruncatedGPRegressor(32, method="exact", draws=20),
         "online": OnlineNetworkRegressor(
             2, gain=2.0, noise=0.6, variation=3.0, particles=16, chains=2, draws=20, max_depth=5

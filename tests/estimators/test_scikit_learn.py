@@ -8,14 +8,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from tests.estimators.quick import NAMES, mixed_table, quick
+from tests.estimators.quick import CLASSIFIERS, NAMES, mixed_table, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, *CLASSIFIERS])
 def test_check_estimator_passes(name):
-    results = check_estimator(quick(name), on_fail=None)
+    copies = {"check_sample_weight_equivalence_on_dense_data": "Repeated measurements count once."}
+    known = {} if name in CLASSIFIERS else copies
+    results = check_estimator(quick(name), expected_failed_checks=known, on_fail=None)
     failed = {
         each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
     }

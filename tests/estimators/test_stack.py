@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor, load
-from pystan_mix.commands.fit import FitRequest, run_fit
+from pystan_mix.commands.fit import run_fit
+from pystan_mix.commands.request import FitRequest
 from pystan_mix.core import held_out
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.observations import Observations

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from pystan_mix import load
+from pystan_mix.core.observations import Observations
 from pystan_mix.gp import blocks as gp_blocks
 from pystan_mix.gp.fitting import KEPT_ROWS
 from tests.gp.examples import gp, wavy
@@ -19,11 +20,11 @@ def small_partitions(monkeypatch):
 def test_the_survey_is_a_uniform_sample_however_the_table_is_cut(small_partitions):
     X = np.arange(5000.0)[:, None]
     y = np.where(X[:, 0] % 10 == 0, np.nan, X[:, 0])
-    survey = gp_blocks.take_survey(gp_blocks.split_rows(X, y, missing_allowed=True)(), "y")
-    assert (survey.rows, survey.rows_without_target, len(survey.y)) == (4500, 500, 300)
-    assert (survey.X[:, 0] == survey.y).all()
-    assert (survey.X == gp_blocks.take_survey([(X, y)], "y").X).all()
-    assert np.abs(np.histogram(survey.y, 5, (0, 5000))[0] - 60).max() < 28  # 4 sd
+    survey = gp_blocks.take_survey(gp_blocks.split_rows(Observations(X, y))())
+    assert (survey.rows, survey.rows_without_target, len(survey.sample)) == (4500, 500, 300)
+    assert (survey.sample.inputs[:, 0] == survey.sample.y).all()
+    assert (survey.sample.y == gp_blocks.take_survey([(X, y)]).sample.y).all()
+    assert np.abs(np.histogram(survey.sample.y, 5, (0, 5000))[0] - 60).max() < 28  # 4 sd
 
 
 def test_a_sorted_table_is_scaled_and_encoded_from_all_its_parts(small_partitions):

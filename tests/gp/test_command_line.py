@@ -8,7 +8,8 @@ import pytest
 from pystan_mix import load
 from pystan_mix.commands import fit as fit_command
 from pystan_mix.commands import results, stream
-from pystan_mix.commands.fit import FitRequest, run_fit
+from pystan_mix.commands.fit import run_fit
+from pystan_mix.commands.request import FitRequest
 from pystan_mix.gp import blocks as gp_blocks
 from pystan_mix.gp import fitting as gp_module
 from pystan_mix.report.layout import sections

@@ -1,7 +1,7 @@
 """Measure the paper's log-concavity claims at values of xi drawn from a fit."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,13 +12,14 @@ from pystan_mix.diagnostics.convergence import mixing
 from pystan_mix.engine.chains import Draws
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
-from pystan_mix.network.audit.words import conclude
+from pystan_mix.network.audit.words import concave_certificates, conclude, not_applicable
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
 from pystan_mix.network.coupling.reverse import INNER_DEPTH, Condition, sample_conditional
 from pystan_mix.network.coupling.spectrum import largest_curvature, largest_variance
+from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import SCALARS, Network
-from pystan_mix.network.programs import launch_work, leapfrog_work, network_program, output_work
+from pystan_mix.network.programs import launch_work, leapfrog_work, output_work, program_of
 from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.settings import stream
 
@@ -43,8 +44,11 @@ class AuditedFit:
 
 def certify(fit: AuditedFit) -> theory.Certificates:
     """Return the certificates at the draw of the scalars that needs the largest rho."""
-    network, scalars = fit.network, fit.draws["scalars"].reshape(-1, 3)
+    network, scalars = fit.network, np.concatenate(fit.draws["scalars"])
     hardest = scalars[network.certified_rho(scalars).argmax()]
+    if isinstance(network, FamilyNetwork):
+        rho, needed = float(network.rho_at(hardest)), float(network.certified_rho(hardest))
+        return concave_certificates(network.likelihood.family.name, rho, needed)
     return theory.certify(
         n_rows=len(network.y),
         n_neurons=network.n_neurons,
@@ -61,11 +65,12 @@ def run_audit(
     runner: Runner, fit: AuditedFit, points: int, draws: Any, max_time: Any, seed: int
 ) -> Audit:
     """Visit up to `points` values of xi, for as long as the budget lasts."""
-    network = fit.network
+    if not (network := fit.network).couples:
+        return not_applicable()
     for program in ("conditional", "direct"):
-        network_program(program, network.kernel).executable()
+        program_of(network, program).executable()
     weights = fit.draws["weights"].reshape(-1, *network.shape)
-    scalars = fit.draws["scalars"].reshape(-1, 3)
+    scalars = np.concatenate(fit.draws["scalars"])
     chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
 
     curvatures, checks, posterior = [], [], None
@@ -100,7 +105,7 @@ def run_audit(
 
 def unmeasured_audit(fit: AuditedFit) -> Audit:
     """Return what can be said without running CmdStan."""
-    return _concluded(fit, (), (), None, 0)
+    return _concluded(fit, (), (), None, 0) if fit.network.couples else not_applicable()
 
 
 def _concluded(fit: AuditedFit, curvatures: Any, checks: Any, posterior: Any, points: int) -> Audit:
@@ -144,7 +149,9 @@ def _visit(
     prior = theory.ball_variance(network.shape[1])
     ratio = largest_variance(inner / np.sqrt(prior), ceiling=network.n_neurons / prior, tries=tries)
     check = InnerCheck(
-        **dict(zip(SCALARS, scalars.tolist(), strict=True)),
+        variation=float(scalars[0]),
+        gain=float(scalars[1]),
+        noise=None if isinstance(network, FamilyNetwork) else float(scalars[2]),
         rho=rho,
         posterior_hessian=hessian,
         conditional_hessian=hessian - rho,
@@ -159,7 +166,7 @@ def _posterior_mixing(
     runner: Runner, rng: np.random.Generator, network: Network, scalars: np.ndarray, draws: int
 ) -> RawMixing:
     """Run on p(w) the chains that were run on p(w | xi)."""
-    fixed = replace(network, **dict(zip(SCALARS, scalars.tolist(), strict=True)))
+    fixed = network.fixed_at(scalars)
     task = partial(_direct_chain, Direct(fixed, INNER_DEPTH, 0.8, "nuts", progress=False), draws)
     return _raw_mixing(np.concatenate(runner.map(task, rng.spawn(_CHAINS))))
 

@@ -28,7 +28,7 @@ class InnerCheck:
 
     variation: float
     gain: float
-    noise: float
+    noise: float | None
     rho: float
     posterior_hessian: float
     conditional_hessian: float
@@ -53,7 +53,8 @@ class Audit:
     """Where the paper's log-concavity claims stand for one fit.
 
     Attributes:
-        verdict: "proved", "no violation found" or "violated".
+        verdict: "proved", "no violation found", "violated" or, for some families, "does not apply".
+            There are then no certificates and no measurements.
         certificates: The sufficient conditions, at the draw that needs the largest rho.
         curvatures: A `Curvature` for each xi tried.
         inner: For each xi, the Hessians, mixing and covariance of the weights given it.
@@ -65,11 +66,11 @@ class Audit:
     """
 
     verdict: str
-    certificates: Certificates
+    certificates: Certificates | None
     curvatures: tuple[Curvature, ...]
     inner: tuple[InnerCheck, ...]
     posterior_mixing: RawMixing | None
-    outer: OuterMixing
+    outer: OuterMixing | None
     proved: tuple[str, ...]
     observed: tuple[str, ...]
     unknown: tuple[str, ...]
@@ -95,10 +96,10 @@ def audit_from_dict(fields: dict[str, Any]) -> Audit:
     posterior = fields["posterior_mixing"]
     return Audit(
         fields["verdict"],
-        Certificates(**fields["certificates"]),
+        fields["certificates"] and Certificates(**fields["certificates"]),
         tuple(Curvature(**each) for each in fields["curvatures"]),
         tuple(map(inner, fields["inner"])),
         RawMixing(**posterior) if posterior else None,
-        OuterMixing(**with_mixing(fields["outer"])),
+        fields["outer"] and OuterMixing(**with_mixing(fields["outer"])),
         **{name: tuple(fields[name]) for name in ("proved", "observed", "unknown")},
     )

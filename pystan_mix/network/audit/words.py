@@ -1,5 +1,6 @@
 """Sort an audit's measurements into what is proved, what was observed and what is not known."""
 
+import math
 from collections import Counter
 
 from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
@@ -8,6 +9,45 @@ from pystan_mix.theory import Certificates
 from pystan_mix.words import counted, format_rhat
 
 _FEWEST_EFFECTIVE = 20  # fewer cannot fix a variance
+
+
+def not_applicable() -> Audit:
+    """Return the audit of a model for which no rho is proved to be enough."""
+    sentence = (
+        "The coupling's theory does not apply. It is proved under the uniform prior, for the "
+        "Bernoulli and Poisson families, and for the normal one with a constant noise and no "
+        "weights, censoring or trend. Go by R-hat and ESS."
+    )
+    return Audit("does not apply", None, (), (), None, None, (), (), (sentence,))
+
+
+def concave_certificates(family: str, rho: float, needed: float) -> Certificates:
+    """Return what holds for a concave log density: Theorem 5's argument, and no more."""
+    enough = rho >= needed * (1 - 1e-9)
+    conditional = (
+        f"The weights given ξ are log-concave from ρ = {needed:.3g} up, since the {family} log "
+        f"density is concave in f and its slope is bounded. The fit has ρ = {rho:.3g}."
+    )
+    marginal = (
+        "Theorem 7 and its relatives are about normal noise, so nothing is proved of ξ's own law."
+    )
+    sentences = ((conditional,), (marginal,)) if enough else ((), (conditional, marginal))
+    return Certificates(
+        rho,
+        needed,
+        False,
+        enough,
+        False,
+        0.0,
+        rho,
+        None,
+        math.inf,
+        math.inf,
+        False,
+        None,
+        None,
+        *sentences,
+    )
 
 
 def conclude(
@@ -25,7 +65,7 @@ def conclude(
     unknown = list(certificates.not_proved)
     if learned:
         unknown.append(
-            "The theory holds the variation, gain and noise fixed. Some are learned here, so each "
+            "The theory holds all but the weights fixed. More is learned here, so each "
             "certificate is for the draw that needs the largest ρ, and none covers the whole fit."
         )
     counts = Counter(each.verdict for each in curvatures)

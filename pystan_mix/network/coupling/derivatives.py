@@ -9,9 +9,9 @@ from pystan_mix.network.model import Network, activate
 
 def _local_terms(
     network: Network, weights: np.ndarray, scalars: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the residuals (n,), and f's first and second derivatives in w_k . x_i, (n, K)."""
-    variation, gain, _ = scalars
+) -> tuple[np.ndarray, ...]:
+    """Return each row's slope and information, and f's two derivatives in w_k . x_i, (n, K)."""
+    variation, gain = scalars[:2]
     inner = gain * network.X @ weights.T
     value = activate(network.activation, inner)
     if network.activation == "tanh":
@@ -20,13 +20,17 @@ def _local_terms(
     else:
         slope, bend = 2 * np.maximum(inner, 0), 2.0 * (inner > 0)
     outer = variation / network.n_neurons * network.signs
-    return network.y - value @ outer, gain * outer * slope, gain**2 * outer * bend
+    return (
+        *network.row_derivatives(value @ outer, scalars),
+        gain * outer * slope,
+        gain**2 * outer * bend,
+    )
 
 
 def gradient(network: Network, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
     """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected."""
-    residual, slope, _ = _local_terms(network, weights, scalars)
-    return (residual[:, None] * slope).T @ network.X / scalars[2] ** 2
+    pull, _, slope, _ = _local_terms(network, weights, scalars)
+    return (pull[:, None] * slope).T @ network.X
 
 
 def hessian_product(
@@ -36,13 +40,12 @@ def hessian_product(
 
     With rho = 0 it is the Hessian of log p(w), (45)-(46).
     """
-    residual, slope, bend = _local_terms(network, weights, scalars)
-    beta = scalars[2] ** -2
-    diagonal = beta * residual[:, None] * bend - rho
+    pull, information, slope, bend = _local_terms(network, weights, scalars)
+    diagonal = pull[:, None] * bend - rho
 
     def product(direction: np.ndarray) -> np.ndarray:
         along = network.X @ direction.T
         change = (slope * along).sum(axis=1, keepdims=True)
-        return (diagonal * along - beta * change * slope).T @ network.X
+        return (diagonal * along - information[:, None] * change * slope).T @ network.X
 
     return product

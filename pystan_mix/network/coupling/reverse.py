@@ -13,8 +13,9 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
+from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import model_data, network_program
+from pystan_mix.network.programs import family_data, model_data, program_of
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 INNER_DEPTH = 8  # w given xi is log-concave, and needs no longer trajectories
@@ -79,13 +80,19 @@ def _run(
 ) -> tuple[np.ndarray, stan.Run]:
     """Move weights (B, K, d). Return (iteration, B, K, d), and the run."""
     squeezes, variances = _geometry(network, condition)
+    copies: Any
     start = unsqueezed(to_free(rng, weights), squeezes)
-    shape = stan.Data.of(directions=squeezes.shape[1], squeeze=squeezes)
+    if isinstance(network, FamilyNetwork):  # one copy, whose trend is part of the shift
+        fixed, Xt_xi = network.fixed_at(condition.scalars[0]), condition.xi[0] @ network.root
+        data, copies = family_data(fixed, condition.rho[0], Xt_xi), 0
+    else:
+        data, copies = program[1] | condition_data(network, condition), slice(None)
+    data |= stan.Data.of(directions=squeezes.shape[1], squeeze=squeezes[copies])
     run = stan.sample(
         runner,
         program[0],
-        program[1] | condition_data(network, condition) | shape,
-        {"u": start},
+        data,
+        {"u": start[copies]},
         replace(tuning, inverse_metric=variances.repeat(start[0].size)),
         rng,
         **length,
@@ -97,7 +104,7 @@ def _run(
 def _program(network: Network) -> tuple[Path, stan.Data]:
     # Parsing X is a fifth of a launch, and half of that goes on digits which no posterior feels.
     data = model_data(network, stan.Data.of(X=network.X.round(10)))
-    return network_program("conditional", network.kernel).executable(), data
+    return program_of(network, "conditional").executable(), data
 
 
 class Reverse:

@@ -10,9 +10,10 @@ import numpy as np
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
+from pystan_mix.network import programs
 from pystan_mix.network.ball import log_radius_prior, to_ball, to_free
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import direct_data, leapfrog_work, network_program, output_work
+from pystan_mix.network.programs import direct_data, leapfrog_work, output_work
 from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
@@ -68,12 +69,13 @@ class Direct(Sampler):
         state, free, scalars, run = self.run(
             runner, rng, state, draws=steps, thin=thin, progress=self.progress
         )
+        scalars = programs.drawn_scalars(self.network, scalars, run.values)
         draws = {"weights": to_ball(free), "scalars": scalars, **transition_statistics(run)}
         draws["energy"] = run.statistics["energy"]
         draws["lp"] = run.statistics["lp"] - log_radius_prior(free)
-        # Drawn forward, xi has the same joint law with w as under the coupled samplers.
-        spread = self.network.rho_at(scalars)[:, None] ** -0.5
-        draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
+        if self.network.couples:  # drawn forward, xi has the same joint law with w as by Gibbs
+            spread = self.network.rho_at(scalars)[:, None] ** -0.5
+            draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
         return state, {name: values[None] for name, values in draws.items()}
 
     def thinning(self, leapfrogs: int) -> int:
@@ -104,12 +106,10 @@ class Direct(Sampler):
         leapfrogs = int(state["leapfrogs"][0])
         run = stan.sample(
             runner,
-            network_program("direct", network.kernel).executable(),
+            programs.program_of(network, "direct").executable(),
             self._data | stan.Data.of(directions=len(squeeze), squeeze=squeeze),
-            {
-                "u": unsqueezed(to_free(rng, state["weights"][0]), squeeze),
-                "log_scalars": np.log(state["scalars"][0, learned]),
-            },
+            {"u": unsqueezed(to_free(rng, state["weights"][0]), squeeze)}
+            | programs.scalar_start(network, state["scalars"][0]),
             stan.Tuning(state["step_size"][0], metric, self.max_depth, leapfrogs, _JITTER),
             rng,
             **length,
@@ -117,7 +117,6 @@ class Direct(Sampler):
             digits=9,  # far finer than any posterior, and twice as quick to write and parse
         )
         free = squeezed(stan.unflatten(run.values[:, : K * (d + 1)], (K, d + 1)), squeeze)
-        scalars = np.tile(network.centre, (len(free), 1))
-        scalars[:, learned] = np.exp(run.values[:, K * (d + 1) :])
+        scalars = network.from_free(run.values[:, K * (d + 1) : len(metric)])
         moved = {"weights": to_ball(free[-1:]), "scalars": scalars[-1:]}
         return state | moved | {"step_size": np.array([run.tuning.step_size])}, free, scalars, run

@@ -10,6 +10,7 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
 from pystan_mix.network.coupling.reverse import Condition, Reverse, ReverseMove
+from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import launch_work, leapfrog_work, output_work
 from pystan_mix.network.samplers.scalars import update_scalars
@@ -93,6 +94,8 @@ class CoupledSampler(Sampler):
         raise NotImplementedError
 
     def batch_size(self, chains: int) -> int:
+        if isinstance(self.network, FamilyNetwork):
+            return 1
         # Chains of a batch share a trajectory, so R-hat needs at least two batches. Beyond a few
         # launches' worth of inner work, sharing saves nothing and leaves cores idle.
         inner = self.transitions * _TYPICAL_LEAPFROGS * leapfrog_work(self.network)

@@ -16,6 +16,7 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.network.coupling.reverse import Condition, ReverseMove
 from pystan_mix.network.model import Network
 from pystan_mix.network.samplers.gibbs import CoupledSampler, Gibbs
+from pystan_mix.network.samplers.scalars import update_scalars
 
 # Inner transitions thrown away after xi has moved.
 _SETTLING = 4
@@ -97,7 +98,7 @@ def mala_step(
 
 @dataclass(frozen=True, eq=False)
 class Mala(CoupledSampler):
-    """The `Sampler` that repeats `mala_step`. The scalars must be fixed."""
+    """The `Sampler` that repeats `mala_step`. The positive scalars must be fixed."""
 
     inner_draws: int
 
@@ -110,7 +111,22 @@ class Mala(CoupledSampler):
         return (*super().recorded, "outer_step", "outer_acceptance", "weight_ess")
 
     def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
-        return mala_step(rng, state, network=self.network, reverse=reverse)
+        network = self.network
+        if network.learned.any():  # a trend: it moves given w, and xi and the inner run follow it
+            pairs = zip(state["weights"], state["scalars"], strict=True)
+            scalars = np.array([update_scalars(rng, network, *pair) for pair in pairs])
+            state = self._coupled(rng, state | {"scalars": scalars}, reverse)
+        return mala_step(rng, state, network=network, reverse=reverse)
+
+    def _coupled(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
+        """Draw xi given the weights, and an inner run given it."""
+        rho = self.network.rho_at(state["scalars"])
+        xi = rng.normal(state["weights"] @ self.network.root.T, rho[:, None, None] ** -0.5)
+        condition = Condition(xi, rho, state["scalars"])
+        return state | {
+            "xi": xi,
+            "inner": _inner_run(rng, condition, state, reverse, self.inner_draws),
+        }
 
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
@@ -120,15 +136,9 @@ class Mala(CoupledSampler):
         gibbs = Gibbs(network, self.max_depth, self.target_acceptance, overrelaxation=0.0)
         state = gibbs.warm_up(runner, rng, chains, steps - langevin_steps).state
         reverse = self.reverse(runner, state)
-        rho = network.rho_at(state["scalars"])
-        xi = rng.normal(state["weights"] @ network.root.T, rho[:, None, None] ** -0.5)
-        condition = Condition(xi, rho, state["scalars"])
-        state |= {
-            "xi": xi,
-            "inner": _inner_run(rng, condition, state, reverse, self.inner_draws),
-            # The log weights have variance step / 4 times a trace of at most about K * rank.
-            "outer_step": np.full(chains, min(_LARGEST_STEP, 2 / xi[0].size)),
-        }
+        state = self._coupled(rng, state, reverse)
+        # The log weights have variance step / 4 times a trace of at most about K * rank.
+        state["outer_step"] = np.full(chains, min(_LARGEST_STEP, 2 / state["xi"][0].size))
         for done in range(1, langevin_steps + 1):
             state = self.step(rng, state, reverse)
             margin = min(

@@ -1,18 +1,17 @@
-"""Update the learned variation, gain and noise given the weights, with xi integrated out."""
+"""Update the learned scalars given the weights, with xi integrated out."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 
-from pystan_mix.families import normal
 from pystan_mix.network.model import Network, activate
 
 
 def update_scalars(
     rng: np.random.Generator, network: Network, weights: np.ndarray, scalars: np.ndarray
 ) -> np.ndarray:
-    """Return scalars (3,) after one sweep that leaves p(scalars | w, y) invariant."""
+    """Return the scalars after one sweep that leaves p(scalars | w, y) invariant."""
     inner = network.X @ weights.T
     outer = network.signs / network.n_neurons
 
@@ -21,20 +20,13 @@ def update_scalars(
         return activate(network.activation, gain * inner) @ outer
 
     def log_density(origin: np.ndarray, direction: np.ndarray, distance: float) -> float:
-        moved = origin * np.exp(distance * direction)
-        variation, gain, noise = moved
-        residual = network.y - variation * unit_network(gain)
-        fit = normal.log_likelihood(residual @ residual / noise**2, len(residual), noise)
+        moved = network.moved(origin, distance * direction)
+        fit = network.log_fit(moved[0] * unit_network(moved[1]), moved)
         return float(fit + network.log_scalar_prior(moved))
 
-    directions = list(np.eye(3)[network.learned])
-    if network.learned[:2].all():
-        # The data fix variation * gain (times gain again for the square) far better than either.
-        directions.append(np.array([-1.0 if network.activation == "tanh" else -2.0, 1.0, 0.0]))
-    for direction in directions:
-        scalars = scalars * np.exp(
-            direction * _slice(rng, partial(log_density, scalars, direction))
-        )
+    for direction in network.slice_directions():
+        distance = _slice(rng, partial(log_density, scalars, direction))
+        scalars = network.moved(scalars, distance * direction)
     return scalars
 
 

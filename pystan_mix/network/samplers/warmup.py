@@ -52,7 +52,7 @@ class Warmup:
                 "weights": draw_uniform(self.rng, (1, *network.shape)),
                 "scalars": scalars,
                 "step_size": np.array([0.02]),
-                "scalar_metric": np.full((1, 3), 0.01),
+                "scalar_metric": np.full(scalars.shape, 0.01),
                 "squeeze": np.array([self._strength(scalars[0])]),
                 "leapfrogs": np.array([0]),
             }
@@ -137,10 +137,10 @@ class Warmup:
 
     def _with_metric(self, state: State, scalars: np.ndarray) -> State:
         """Fit the metric to recent draws of the scalars."""
-        y, noise = self.sampler.network.y, scalars[-1, 2]
-        precisions = np.array([y @ y / noise**2, y @ y / noise**2, 2 * len(y)]) + 1
+        network = self.sampler.network
+        precisions, spread = network.precisions(scalars[-1]), network.to_free(scalars).var(axis=0)
         harmless = (0.5 / state["step_size"][0]) ** 2 / precisions  # leaves the step size alone
-        metric = np.maximum(np.log(scalars).var(axis=0), np.minimum(harmless, _SCALAR_METRIC_FLOOR))
+        metric = np.maximum(spread, np.minimum(harmless, _SCALAR_METRIC_FLOOR))
         return state | {
             "scalar_metric": metric[None],
             "squeeze": np.array([self._strength(scalars[-1])]),

@@ -1,0 +1,35 @@
+"""What the estimators of labels share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from pystan_mix.estimators.base import Estimator
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """The base of the estimators whose target is a class."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the posterior probability of each class.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+
+        Returns:
+            An array of shape (rows, classes), in the order of `classes_`.
+        """
+        return self._each_row(X, None, lambda law, _: law.probabilities())
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+
+        Returns:
+            One of `classes_` for each row, of shape (rows,).
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return vars(self)["classes_"][likeliest]

@@ -1,0 +1,106 @@
+"""What the estimators of numbers share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.estimators.base import Estimator
+from pystan_mix.settings import check_choice, check_fraction
+from pystan_mix.tables.target_scale import read_target
+
+
+class Regressor(RegressorMixin, Estimator):
+    """The base of the estimators whose target is a number."""
+
+    def predict(self, X: Any, return_std: bool = False, *, exposure: Any = None) -> Any:
+        """Return the posterior mean of each row.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            return_std: Whether to return the standard deviation of a new y too, noise included.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+
+        Returns:
+            The means, of shape (rows,), or the pair (means, sds), in the units of y.
+        """
+        if not return_std:
+            return self._each_row(X, exposure, lambda law, _: law.mean())
+        return tuple(self._each_row(X, exposure, lambda law, _: np.c_[law.mean(), law.sd()]).T)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, of: str = "observation", *, exposure: Any = None
+    ) -> np.ndarray:
+        """Return an interval for each row, with equal probability in both tails.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            level: The probability inside each interval, between 0 and 1.
+            of: "observation" for a new y, noise included, or "mean" for its expected value.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+
+        Returns:
+            The lower and upper ends, of shape (rows, 2), in the units of y.
+        """
+        check_fraction("level", level)
+        check_choice("of", of, "observation", "mean")
+        return self._each_row(X, exposure, lambda law, _: law.interval(level, of))
+
+    def predict_frame(self, X: Any, level: float = 0.9, *, exposure: Any = None) -> pd.DataFrame:
+        """Return each row's prediction and interval, in one pass over the draws.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            level: The probability that a new y lies in its interval, between 0 and 1.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+
+        Returns:
+            The columns mean, sd, lower and upper, in the units of y, with the index of X.
+        """
+        check_fraction("level", level)
+        found = self._each_row(
+            X, exposure, lambda law, _: np.c_[law.mean(), law.sd(), law.interval(level)]
+        )
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(found, index, ["mean", "sd", "lower", "upper"])
+
+    def predict_quantiles(self, X: Any, quantiles: Any, *, exposure: Any = None) -> np.ndarray:
+        """Return quantiles of a new y. Those of a count are whole numbers.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            quantiles: The probabilities, each between 0 and 1.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+
+        Returns:
+            An array of shape (rows, quantiles), in the units of y.
+        """
+        wanted = np.ravel(quantiles).tolist()
+        for each in wanted or [quantiles]:
+            check_fraction("quantiles", each)
+
+        def found(law: Predictive, _: slice) -> np.ndarray:
+            return np.column_stack([law.quantile(min(p, 1 - p), p > 0.5) for p in wanted])
+
+        return self._each_row(X, exposure, found)
+
+    def predict_cdf(self, X: Any, y: Any, *, exposure: Any = None) -> np.ndarray:
+        """Return the probability that a new observation is at most y.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            y: A number, or one for each row, in the units of the target.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+
+        Returns:
+            P(Y <= y) for each row, of shape (rows,).
+        """
+        count = len(self._new_table(X)) if self._with_draws() else 0
+        endless = np.isinf(limits := np.asarray(np.full(count, y) if np.ndim(y) == 0 else y, float))
+        limits = read_target(
+            np.where(endless, np.sign(limits) * 1e300, limits), count, missing_allowed=False
+        )
+        with np.errstate(over="ignore"):
+            return self._each_row(X, exposure, lambda law, rows: law.tail(limits[rows]).clip(0, 1))

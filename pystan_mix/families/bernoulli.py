@@ -1,0 +1,28 @@
+"""Two classes."""
+
+import numpy as np
+from scipy.special import log_expit
+
+from pystan_mix.core.family import Values
+from pystan_mix.core.observations import Observations
+from pystan_mix.families.kinds import Label
+from pystan_mix.tables.target_scale import TargetScale
+
+
+class Bernoulli(Label):
+    """f is the log odds of the second class."""
+
+    name, code = "bernoulli", 6
+
+    def scaling(self, rows: Observations, name: str) -> TargetScale:
+        first, second = np.bincount(rows.y.astype(int), rows.weights, 2) + 0.5
+        return TargetScale(name, float(np.log(second / first)))
+
+    def log_probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
+        return log_expit(np.array([-f[0], f[0]]))
+
+    def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
+        return log_expit((2 * y - 1) * f[0])
+
+    def slope_bound(self, y: np.ndarray, highest: np.ndarray) -> np.ndarray:
+        return np.ones_like(highest)  # the slope is y less its probability

@@ -1,0 +1,33 @@
+"""Counts of independent events."""
+
+import numpy as np
+from scipy.special import gammainc, gammaincc, gammaln
+
+from pystan_mix.core.family import Values
+from pystan_mix.families.kinds import Count
+
+LARGEST_DRAWN_MEAN = 1e18  # NumPy draws 64-bit integers
+
+
+class Poisson(Count):
+    """y ~ Poisson(exp f)."""
+
+    name, code = "poisson", 4
+
+    def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
+        return y * f[0] - self.mean(f, given) - gammaln(y + 1)
+
+    def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
+        found = (gammainc if upper else gammaincc)(
+            np.floor(y.clip(0, 1e300)) + 1, self.mean(f, given)
+        )
+        return np.where(y < 0, float(upper), found)
+
+    def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
+        return np.sqrt(self.mean(f, given))
+
+    def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
+        return rng.poisson(np.minimum(self.mean(f, given), LARGEST_DRAWN_MEAN))
+
+    def slope_bound(self, y: np.ndarray, highest: np.ndarray) -> np.ndarray:
+        return np.maximum(y, self.mean(highest[None], {}))  # the slope is y - exp f

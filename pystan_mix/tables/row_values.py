@@ -1,0 +1,68 @@
+"""What a row may carry beside its y: a weight, an exposure, or a mark that y is only a bound."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pystan_mix.tables.frames import unmasked
+
+
+def read_weights(values: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Return the weights, or None if they are all 1. Only the `needed` rows must have one."""
+    if (weights := _numbers("sample_weight", values, needed)) is None:
+        return None
+    cure = "A weight multiplies its row's log-likelihood: use 0 to leave a row out."
+    _refuse("sample_weight", weights, weights < 0, "cannot be negative", cure)
+    if needed.any() and not weights[needed].any():
+        raise ValueError(
+            "Every sample weight is zero, so no row counts. Give some a positive weight."
+        )
+    return None if (weights == 1).all() else weights
+
+
+def read_exposure(values: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Return the factor on each row's mean."""
+    if (exposure := _numbers("exposure", values, needed)) is not None:
+        cure = "Correct that value, or drop the row: with no exposure it tells nothing."
+        _refuse("exposure", exposure, exposure <= 0, "must be above zero", cure)
+    return exposure
+
+
+def read_censored(values: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Return 1 where y is a lower bound, -1 where it is an upper one, and 0 elsewhere."""
+    if (sides := _numbers("censored", values, needed)) is None:
+        return None
+    cure = "Use 1 or true where y is a lower bound, -1 where it is an upper one, and else 0."
+    _refuse("censored", sides, ~np.isin(sides, (-1, 0, 1)), "is not one of its codes", cure)
+    return np.where(needed, sides, 0).astype(int)
+
+
+def _numbers(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
+    if values is None:
+        return None
+    given = np.asarray(unmasked(values))
+    given = given[:, 0] if given.shape == (len(needed), 1) else given
+    if given.shape not in ((), needed.shape):
+        raise ValueError(
+            f"{name} has shape {given.shape}, but X has {len(needed)} rows. Give one value for "
+            "each row."
+        )
+    try:
+        numbers = np.where(pd.isna(given), np.nan, given.astype(object)).astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold numbers: {error}. Give its values, not a name."
+        ) from None
+    numbers = np.where(needed, numbers, 1.0)
+    _refuse(
+        name, numbers, ~np.isfinite(numbers), "must be a number", "Fill it in, or drop the row."
+    )
+    return numbers
+
+
+def _refuse(name: str, values: np.ndarray, wrong: np.ndarray, why: str, cure: str) -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        shown = "missing" if np.isnan(values[row]) else f"{values[row]:g}"
+        raise ValueError(f"{name} is {shown} in row {row} (counting from 0), but {why}. {cure}")

@@ -1,0 +1,79 @@
+"""A row for each family: its SciPy reference, from latent values f and named parameters p."""
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit, softmax
+
+from pystan_mix.families.catalogue import FAMILIES
+
+
+class Classes:
+    """The part of a SciPy distribution that a table of class probabilities needs."""
+
+    def __init__(self, table):
+        self.table = np.asarray(table).T
+
+    def logpmf(self, y):
+        return stats.multinomial.logpmf(np.eye(self.table.shape[1])[y.astype(int)], 1, self.table)
+
+    def cdf(self, y):
+        return (self.table * (np.arange(self.table.shape[1]) <= y[:, None])).sum(axis=1)
+
+    def sf(self, y):
+        return 1 - self.cdf(y)
+
+    def mean(self):
+        return self.table @ np.arange(self.table.shape[1])
+
+    def rvs(self, random_state):
+        return random_state.multinomial(1, self.table).argmax(axis=1)
+
+
+def noise(f, p):
+    return p["noise"] * np.exp(f[1:].sum(axis=0))
+
+
+def ordered(f, p):
+    cuts = np.cumsum([0, p["gap_1"], p["gap_2"]])
+    below = stats.logistic.cdf((cuts - cuts.mean())[:, None], f[0])
+    return Classes(np.diff(below, axis=0, prepend=0, append=1))
+
+
+REFERENCES = {
+    "normal": lambda f, p: stats.norm(f[0], noise(f, p)),
+    "student_t": lambda f, p: stats.t(2 + p["extra_degrees"], f[0], noise(f, p)),
+    "lognormal": lambda f, p: stats.lognorm(noise(f, p), scale=np.exp(f[0])),
+    "poisson": lambda f, p: stats.poisson(np.exp(f[0])),
+    "negative_binomial": lambda f, p: stats.nbinom(p["shape"], 1 / (1 + np.exp(f[0]) / p["shape"])),
+    "bernoulli": lambda f, p: Classes([expit(-f[0]), expit(f[0])]),
+    "categorical": lambda f, p: Classes(softmax(f, axis=0)),
+    "ordinal": ordered,
+}
+CLASSES = {"bernoulli": 2, "categorical": 3, "ordinal": 4}
+CASES = {name: kind(n_classes=CLASSES.get(name, 0)) for name, kind in FAMILIES.items()}
+CASES |= {
+    f"{k}, varying": type(v)(varying=True) for k, v in CASES.items() if v.kind == "measurement"
+}
+
+
+def log_likelihood(family, y, f, p, censored=0):
+    """Return each row's, by SciPy."""
+    law = REFERENCES[family.name](f, p)
+    if family.kind != "measurement":
+        return law.logpmf(y)
+    return np.choose(censored + np.ones(len(y), int), [law.logcdf(y), law.logpdf(y), law.logsf(y)])
+
+
+def draw(family, rng, f, p):
+    return np.asarray(REFERENCES[family.name](f, p).rvs(random_state=rng), float)
+
+
+def table(family, rows, seed=0):
+    """Return X, y and the rest that `fit` takes, for a curve in one input and a line in another."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 2))
+    f = np.array([np.sin(3 * X[:, 0]) + X[:, 1], X[:, 1], 0 * X[:, 1]])[: family.outputs]
+    extras = {"exposure": rng.uniform(1, 4, rows)} if family.kind == "count" else {}
+    f = (1 + (family.kind == "label")) * f + np.log(extras.get("exposure", 1))
+    p = {"noise": 0.3, "extra_degrees": 2.0, "shape": 4.0, "gap_1": 1.0, "gap_2": 2.0}
+    return X, (y := draw(family, rng, f, p)), extras, log_likelihood(family, y, f, p)

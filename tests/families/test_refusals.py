@@ -1,0 +1,110 @@
+"""What a family cannot fit is refused before Stan starts, with the row and the cure."""
+
+import numpy as np
+import pytest
+
+from pystan_mix import (
+    NetworkClassifier,
+    NetworkRegressor,
+    TruncatedGPClassifier,
+    TruncatedGPRegressor,
+)
+from pystan_mix.engine.runner import Runner
+
+X = np.linspace(-1, 1, 6)[:, None]
+Y = np.array([1.0, 2, 4, 3, 7, 5])
+
+
+def with_row(value, others=1.0):
+    return np.where(np.arange(6) == 3, value, others)
+
+
+@pytest.fixture(autouse=True)
+def no_stan(monkeypatch):
+    monkeypatch.delattr(Runner, "launch")
+
+
+@pytest.mark.parametrize("kind", [NetworkRegressor, TruncatedGPRegressor])
+@pytest.mark.parametrize(
+    ("settings", "given", "words"),
+    [
+        (
+            {"family": "lognormal"},
+            {"y": with_row(0, Y)},
+            "y is 0 in row 3.*above zero.*censored=-1",
+        ),
+        ({"family": "lognormal"}, {"y": np.r_[np.nan, with_row(-1, Y)[1:]]}, "y is -1 in row 3"),
+        (
+            {"family": "poisson"},
+            {"y": with_row(2.5, Y)},
+            "y is 2.5 in row 3.*whole numbers.*exposure",
+        ),
+        ({"family": "counts"}, {"y": with_row(-2, Y)}, "y is -2 in row 3"),
+        ({}, {"sample_weight": with_row(-1)}, "sample_weight is -1 in row 3.*use 0"),
+        ({}, {"sample_weight": with_row(np.nan)}, "sample_weight is missing in row 3"),
+        ({}, {"sample_weight": np.zeros(6)}, "Every sample weight is zero"),
+        ({}, {"sample_weight": np.ones(5)}, "X has 6 rows"),
+        ({"family": "poisson"}, {"exposure": with_row(0)}, "exposure is 0 in row 3.*drop the row"),
+        ({"family": "poisson"}, {"exposure": "years"}, "Give its values"),
+        ({}, {"exposure": Y}, "family='counts'"),
+        ({}, {"censored": np.ones(6, bool)}, "Every row is censored.*reverse it"),
+        ({}, {"censored": with_row(2, 0)}, "censored is 2 in row 3"),
+        ({"family": "poisson"}, {"censored": with_row(1, 0)}, "cannot be censored"),
+        ({"family": "poisson", "noise": "varying"}, {}, "noise='varying' means nothing"),
+        ({"family": "bernoulli"}, {}, "Use a classifier"),
+        ({"family": "gamma"}, {}, "family='gamma' is not allowed"),
+        ({"trend": "yes"}, {}, "trend='yes' is not allowed"),
+    ],
+)
+def test_a_regressor_refuses(kind, settings, given, words):
+    with pytest.raises(ValueError, match=words):
+        kind(**settings).fit(X, **{"y": Y} | given)
+
+
+@pytest.mark.parametrize("kind", [NetworkClassifier, TruncatedGPClassifier])
+@pytest.mark.parametrize(
+    ("settings", "given", "words"),
+    [
+        ({}, {"y": ["a"] * 6}, "only one class, 'a'"),
+        ({}, {"y": Y / 3}, "continuous.*regressor"),
+        ({}, {"y": np.array([1, "a"] * 3, dtype=object)}, "mixes numbers and text"),
+        ({}, {"y": Y > 3, "sample_weight": Y > 3}, "all of one class"),
+        ({"family": "bernoulli"}, {"y": Y % 3}, "y has 3.*'categorical'"),
+        ({"family": "poisson"}, {"y": Y > 3}, "Use a regressor"),
+    ],
+)
+def test_a_classifier_refuses(kind, settings, given, words):
+    with pytest.raises(ValueError, match=words):
+        kind(**settings).fit(X, **given)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"family": "student_t", "sampler": "gibbs"},
+        {"noise": "varying", "rho": 5},
+        {"family": "poisson", "prior": "relevance", "sampler": "gibbs"},
+    ],
+)
+def test_the_coupling_is_refused_where_no_bound_holds(settings):
+    with pytest.raises(ValueError, match=r"needs the coupling.*sampler='direct'"):
+        NetworkRegressor(**settings).fit(X, Y)
+
+
+def test_new_rows_are_checked_too():
+    counts = TruncatedGPRegressor(family="poisson", method="exact").fit(X, Y)
+    with pytest.raises(ValueError, match="exposure is -1 in row 3"):
+        counts.predict(X, exposure=with_row(-1))
+    with pytest.raises(ValueError, match=r"in row 3.*whole numbers"):
+        counts.log_predictive_density(X, with_row(0.5))
+    with pytest.raises(ValueError, match="family is normal"):
+        TruncatedGPRegressor(method="exact").fit(X, Y).predict(X, exposure=2)
+    with pytest.raises(ValueError, match=r"'c' in row 1.*classes are 'a'.*'b'"):
+        TruncatedGPClassifier(method="exact").fit(X, list("ababab")).log_predictive_density(
+            X[:2], ["a", "c"]
+        )
+
+
+def test_the_order_of_plain_text_is_only_taken_with_a_warning():
+    with pytest.warns(UserWarning, match="alphabetical order: 'high', 'low'"):
+        TruncatedGPClassifier(family="ordinal", method="exact").fit(X, ["low", "mid", "high"] * 2)
