@@ -20,6 +20,7 @@ _HOMES = {
     "NetworkRegressor": "estimators.network",
     "OnlineNetworkRegressor": "estimators.online",
     "Regret": "online.regret",
+    "StackedClassifier": "estimators.stack",
     "StackedRegressor": "estimators.stack",
     "StanError": "engine.errors",
     "TruncatedGPClassifier": "estimators.gp",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from pystan_mix.estimators.network import NetworkRegressor as NetworkRegressor
     from pystan_mix.estimators.online import OnlineNetworkRegressor as OnlineNetworkRegressor
     from pystan_mix.estimators.registry import load as load
+    from pystan_mix.estimators.stack import StackedClassifier as StackedClassifier
     from pystan_mix.estimators.stack import StackedRegressor as StackedRegressor
     from pystan_mix.gp.truncation import Truncation as Truncation
     from pystan_mix.network.audit.results import Audit as Audit

@@ -81,6 +81,10 @@ def fit(
     censored: Annotated[
         str | None, _text("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
     ] = None,
+    groups: Annotated[
+        str | None, _text("COLUMN", "Hold out rows that share its value together.")
+    ] = None,
+    time: Annotated[str | None, _text("COLUMN", "Hold out later rows, never earlier ones.")] = None,
     levels: Annotated[list[str] | None, _text("A,B", "The target's classes, lowest first.")] = None,
     missing: Missing = None,
     seed: Annotated[int | None, _text("N", "The random seed; by default 0.")] = None,
@@ -89,6 +93,13 @@ def fit(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish or extend DIR's fit.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace DIR's fit.")] = False,
+    audit: Annotated[
+        bool | None,
+        typer.Option(
+            help="The full log-concavity audit, or none; by default a short one.",
+            show_default=False,
+        ),
+    ] = None,
     scheduler: Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster.")] = None,
     sep: Sep = None,
     decimal: Decimal = None,
@@ -107,6 +118,7 @@ def fit(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
     given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
+    given |= {"groups": groups, "time": time}
     roles = {role: column for role, column in given.items() if column is not None}
     request = FitRequest(
         table,
@@ -119,6 +131,7 @@ def fit(
         overwrite,
         roles,
         levels or [],
+        audit,
     )
     estimator = build_estimator(model, assignments or [], seed, family)
     with _cluster(scheduler):
@@ -153,6 +166,54 @@ def predict(
     )
     wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above)
     run_predict(model, table, options, wanted)
+
+
+@app.command()
+def effects(
+    model: Model,
+    column: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[COLUMN]", help="Without one, every column's importance.", show_default=False
+        ),
+    ] = None,
+    first: Annotated[
+        str | None, _text("A", "Compare the column at this value...", "--from")
+    ] = None,
+    second: Annotated[str | None, _text("B", "...with the column at this one.", "--to")] = None,
+    step: Annotated[float | None, _text("S", "Or add this to each row's own value.")] = None,
+    ratio: Annotated[bool, typer.Option("--ratio", help="Divide, and do not subtract.")] = False,
+    by: Annotated[
+        str | None, _text("COLUMN", "Answer for each of its levels or quartiles.")
+    ] = None,
+    level: Annotated[float, typer.Option(help="The probability inside the intervals.")] = 0.9,
+) -> None:
+    """Print CSV: what a column does to the average prediction, with intervals."""
+    from pystan_mix.commands.answers import run_effects
+
+    run_effects(model, column, (first, second), step, by, ratio, level)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    table: Table,
+    missing: Missing = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+) -> None:
+    """Print CSV: the model's scores on a table that has the target."""
+    from pystan_mix.commands.answers import run_evaluate
+    from pystan_mix.tables import TableOptions
+
+    run_evaluate(
+        model,
+        table,
+        TableOptions(sep, decimal, encoding, sheet, date_format, *_listed(None, missing)),
+    )
 
 
 @app.command()

@@ -33,7 +33,6 @@ from pystan_mix import StackedRegressor, parallel_map
 
 SPLITS = dict(zip(TABLES, (20, 20, 20, 5, 5, 5), strict=True))
 MOST_EXACT_ROWS = 2000
-MEMBERS = ("narrow network", "wide network", "truncated GP")
 # (RMSE, log-likelihood) in the order of TABLES, over 20 splits. Sources: docs/results/accuracy.md.
 PUBLISHED = {
     "MC dropout": [
@@ -78,7 +77,7 @@ def stack(split: Split, seed: int) -> Lines:
     began = time.perf_counter()
     model = StackedRegressor(random_state=seed, progress=False).fit(X, y)
     seconds = time.perf_counter() - began
-    members = zip(MEMBERS, model.estimators_, model.seconds_, model.weights_, strict=True)
+    members = zip(model.names_, model.estimators_, model.seconds_, model.weights_, strict=True)
     return [
         {"model": name, **score(each, X_test, y_test), "seconds": time_taken, "weight": weight}
         for name, each, time_taken, weight in [("stack", model, seconds, 1.0), *members]

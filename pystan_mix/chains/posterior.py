@@ -10,10 +10,12 @@ import xarray as xr
 from pystan_mix.core.findings import Diagnosis, added, interrupted
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
+from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.diagnostics import convergence
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import leave_one_out
+from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.engine.chains import Draws, Plan, Record, Sampler
 from pystan_mix.tables.rows import spread_rows
 
@@ -21,6 +23,10 @@ from pystan_mix.tables.rows import spread_rows
 CHECKED_ROWS = 1000
 _CHECKED_DRAWS = 4000
 
+_HELD_OUT = {
+    "groups": "is predicted by a fit that has seen none of its group.",
+    "time": "is predicted by a fit that has seen only earlier rows.",
+}
 _WHY_STOPPED = {
     "": "The run was interrupted. Finish it with extend(), or with --resume.",
     "stuck": "The run stopped early, as chains so far apart would not have met in the time "
@@ -117,6 +123,13 @@ class ChainedPosterior(Posterior):
 
     @cached_property
     def checked(self) -> Checked:
+        if "validation" not in self.tree.children:
+            return self.left_out()
+        rows, counts = Observations.from_tree(self.tree, "held_"), self.family.kind == "count"
+        return stored_check(self.tree, rows, _HELD_OUT[self.chosen["held_out_by"]], counts)
+
+    def left_out(self) -> Checked:
+        """Return some training rows, each forecast from all the others."""
         rows = self.observations.sample(CHECKED_ROWS)
         draws = self.draws_at(rows.inputs, self.every(_CHECKED_DRAWS)).exposed(rows.exposure)
         return leave_one_out(rows, draws, self.n_chains)

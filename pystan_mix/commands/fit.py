@@ -27,6 +27,7 @@ from pystan_mix.gp import fitting as gp
 from pystan_mix.network import fitting as network
 from pystan_mix.online import fitting as online
 from pystan_mix.stack import fitting as stack
+from pystan_mix.stack.validation import validated
 from pystan_mix.tables.target import LabelTarget
 from pystan_mix.tables.target_scale import read_target
 
@@ -47,7 +48,7 @@ def run_fit(asked: Estimator, request: FitRequest) -> None:
     began = time.perf_counter()
     with claim_folder(request.out):
         fit = _fit(asked, _saved_fit(request), request)
-        summary = write_results(fit, request.out, began)
+        summary = write_results(fit, request.out, began, audit=request.audit)
         Journal(request.checkpoint).clear()
         Path(request.checkpoint).unlink(missing_ok=True)  # last, for it marks an unfinished command
     print_summary(fit, summary, request.out)
@@ -64,28 +65,31 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
         asked = as_classifier(asked, str(y.name))
     kind, earlier = kind_of(asked), _earlier(saved, asked, request)
     if extras and not hasattr(asked, "family"):
-        raise ValueError("--weights, --exposure and --censored need --model network or gp.")
+        raise ValueError(
+            "The online model takes plain rows in order. Choose another --model for these options."
+        )
     if kind == "OnlineNetworkRegressor":
         return _fit_online(asked, earlier, request, X, y)
     fingerprint = Fingerprint.of(X.assign(**{f"--{k}": v for k, v in extras.items()}), y)
     if earlier:
         _check_same_table(earlier.fit, fingerprint, request)
-        if earlier.complete:
-            return earlier.fit
         asked.set_params(random_state=earlier.fit.job.seed)
     job, rows = task(asked, X, y, request.source(fingerprint), **extras)
-    if kind.startswith("Stacked"):
-        members = partial(stack_members.to_fit, asked, job)
-        with journal_beside(request.checkpoint):
-            return stack.fit(
-                job, rows, request.checkpoint, members, earlier.fit if earlier else None
-            )
     model: Any = network if kind.startswith("Network") else gp
-    return (
-        model.extend(earlier.fit, request.checkpoint)
-        if earlier
-        else model.fit(job, rows, request.checkpoint)
-    )
+    if earlier and earlier.complete:
+        fit = earlier.fit
+    elif kind.startswith("Stacked"):
+        members, before = (
+            partial(stack_members.to_fit, asked, job),
+            earlier.fit if earlier else None,
+        )
+        with journal_beside(request.checkpoint):
+            fit = stack.fit(job, rows, request.checkpoint, members, asked.cv, before)
+    elif earlier:
+        fit = model.extend(earlier.fit, request.checkpoint)
+    else:
+        fit = model.fit(job, rows, request.checkpoint)
+    return validated(fit, rows, partial(model.fit, job, checkpoint=None))
 
 
 def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> Posterior:

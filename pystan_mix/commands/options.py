@@ -23,7 +23,7 @@ def build_estimator(
     settings: dict[str, Any] = {"random_state": 0}
     if family and "family" not in known:
         raise ValueError(
-            f"The {model} model has only normal noise. Leave out --family, or choose another --model."
+            f"The {model} model has only normal noise. Drop --family, or choose another --model."
         )
     assignments = [*assignments, *[f"family={family}"] * bool(family)]
     for assignment in assignments:

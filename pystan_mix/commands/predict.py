@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier
 
+from pystan_mix.core.posterior import Posterior
 from pystan_mix.estimators.registry import load
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables import (
@@ -32,13 +33,25 @@ class Wanted:
     above: float | None
 
 
+def open_model(path: Path) -> Any:
+    """Load a fit, and warn if its verdict is bad."""
+    estimator = load(path / "model.nc" if path.is_dir() else path)
+    if (found := estimator.diagnose()).verdict == "bad":
+        warnings.warn(f"This model's verdict is bad. {found.findings[0]}", stacklevel=1)
+    return estimator
+
+
+def as_trained(options: TableOptions, fit: Posterior) -> TableOptions:
+    """Add what the fit remembers of how its table was read."""
+    missing = (*options.missing, *fit.job.source.get("missing", ()))
+    date_format = options.date_format or fit.job.source.get("date_format")
+    return replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
+
+
 def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted) -> None:
     check_fraction("--level", wanted.level)
-    estimator = load(model / "model.nc" if model.is_dir() else model)
-    source, trained = estimator.posterior_.job.source, estimator.posterior_.encoder
-    missing = (*options.missing, *source.get("missing", ()))
-    date_format = options.date_format or source.get("date_format")
-    options = replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
+    estimator = open_model(model)
+    options, trained = as_trained(options, estimator.posterior_), estimator.posterior_.encoder
     kept = pd.DataFrame()
     if wanted.keep != []:
         kept = spreadsheet_safe(read_text_columns(table, wanted.keep, options, trained=trained))
@@ -65,7 +78,7 @@ def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame
         quantiles = [float(text) for text in texts]
     except ValueError as error:
         raise ValueError(f"--quantiles: {error}. Write them as 0.1,0.9.") from None
-    exposure = _exposure(estimator.posterior_.job.source.get("exposure"), rows)
+    exposure = exposure_in(rows, estimator.posterior_)
     found = estimator.predict_frame(rows, wanted.level, exposure=exposure)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been given
@@ -80,8 +93,9 @@ def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame
     return found
 
 
-def _exposure(name: str | None, rows: pd.DataFrame) -> Any:
-    if name is None:
+def exposure_in(rows: pd.DataFrame, fit: Posterior) -> Any:
+    """Return the rows' exposure, from the column that the fit took it from."""
+    if (name := fit.job.source.get("exposure")) is None:
         return None
     try:
         column = find_column(rows.columns, name)

@@ -36,6 +36,7 @@ class FitRequest:
     overwrite: bool
     roles: dict[str, str] = field(default_factory=dict)  # the column for an argument of `fit`
     levels: list[str] = field(default_factory=list)  # of an ordered target
+    audit: bool | None = None
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
         """Return the inputs and the numeric target of the table, or of a block of it."""
@@ -49,7 +50,7 @@ class FitRequest:
         """
         frame = read_table(self.table, self.options, watch=self.gauge(estimator))
         extras = {
-            role: to_row_values(frame[find_column(frame.columns, name)])
+            role: _values(role, frame[find_column(frame.columns, name)])
             for role, name in self.roles.items()
         }
         if not (labels or self.levels):
@@ -66,7 +67,7 @@ class FitRequest:
 
     def _choose(self, names: list[str]) -> tuple[list[str], str]:
         features, drop = split_names(self.features, names), split_names(self.drop, names)
-        used = [find_column(names, name) for name in self.roles.values()]
+        used = [find_column(names, name) for role, name in self.roles.items() if role != "time"]
         inputs, target = choose_columns(names, self.target, features, [*drop, *used])
         if target in used:
             raise ValueError(
@@ -82,3 +83,12 @@ class FitRequest:
         """Return what a fit remembers of its table, for `--resume` and for `predict`."""
         reading = {"missing": list(self.options.missing), "date_format": self.options.date_format}
         return {"fingerprint": fingerprint, **reading, **self.roles, **more}
+
+
+def _values(role: str, column: pd.Series) -> Any:
+    if role == "time" and column.dtype.kind not in "iufMm":
+        raise ValueError(
+            f"--time {column.name} holds text, which has no order. Name a column of dates or "
+            "numbers, or give --date-format."
+        )
+    return column if role in ("groups", "time") else to_row_values(column)

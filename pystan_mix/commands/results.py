@@ -5,12 +5,15 @@ import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from pystan_mix.core.findings import HEADLINES
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.effects.overview import quick_question
 from pystan_mix.network.fitting import audited
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.report.canvas import label
@@ -18,9 +21,12 @@ from pystan_mix.report.layout import write_report
 from pystan_mix.storage.files import remove_drafts, replacing
 from pystan_mix.storage.saved import save
 from pystan_mix.tables.names import listed
+from pystan_mix.verdict.judge import judged
 from pystan_mix.words import number
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
+_AUDIT_SHARE = 0.2  # so that it never outlasts the fit that it is a footnote to
+_MOST_NAMED = 3
 
 
 @contextmanager
@@ -49,18 +55,29 @@ def claim_folder(out: Path) -> Iterator[None]:
 
 
 def write_results(
-    fit: Posterior, out: Path, began: float, extra: dict[str, Any] | None = None
+    fit: Posterior,
+    out: Path,
+    began: float,
+    extra: dict[str, Any] | None = None,
+    audit: bool | None = True,
 ) -> dict[str, Any]:
-    """Save the fit first, so that nothing later can lose it; then audit, report and summarise."""
+    """Save the fit first, so that nothing later can lose it; then audit, report and summarise.
+
+    Unless `audit` says yes or no, the audit is held to a share of the fit's work.
+    """
     save(out / MODEL, fit)
     for stale in (SUMMARY, REPORT):
         (out / stale).unlink(missing_ok=True)
     fit_seconds = time.perf_counter() - began
-    if isinstance(fit, NetworkPosterior) and fit.network.couples:
-        fit = audited(fit, fit.job.seed)
+    if isinstance(fit, NetworkPosterior) and fit.network.couples and audit is not False:
+        fit = audited(fit, fit.job.seed, share=None if audit else _AUDIT_SHARE)
         save(out / MODEL, fit)
     write_report(fit, out / REPORT)
-    diagnosis, calibration, columns = fit.diagnosis, fit.checked.calibration, fit.encoder.columns
+    diagnosis, calibration, columns = (
+        judged(fit, fit.diagnosis),
+        fit.checked.calibration,
+        fit.encoder.columns,
+    )
     summary = {
         "estimator": fit.job.estimator,
         "target": fit.target.name,
@@ -72,8 +89,11 @@ def write_results(
         "family": fit.family.name,
         **({"classes": fit.job.labels.classes} if fit.job.labels else {}),
         **fit.summary(),
+        "verdict": diagnosis.verdict,
+        "findings": [asdict(each) for each in diagnosis.findings],
+        "importance": quick_question(fit).importance().to_dict("index"),
         "converged": diagnosis.converged,
-        "convergence": str(diagnosis).splitlines()[0],
+        "convergence": diagnosis.convergence,
         "max_rhat": diagnosis.max_rhat,
         "min_ess": diagnosis.min_ess,
         "calibrated": calibration.calibrated,
@@ -109,15 +129,20 @@ def print_summary(
     ]
     if fit.family.name != "normal" or fit.job.settings.get("family", "normal") != "normal":
         lines.append(("Family", f"{fit.family.name}. {summary.get('family_reason', '')}"))
-    lines.append(("Sampler", f"{summary['sampler']}. {summary.get('sampler_reason', '')}"))
+    # The network's reason is all about ρ, which matters only to those who asked for the coupling.
+    reason = "" if isinstance(fit, NetworkPosterior) else summary["sampler_reason"]
+    lines.append(("Sampler", f"{summary['sampler']}. {reason}"))
     lines += (extra or {}).items()
     lines.append(("Convergence", summary["convergence"]))
     answer = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
     heading = "Probabilities" if fit.job.labels else "Intervals"
     lines.append((heading, f"{answer[summary['calibrated']]}: {summary['calibration']}"))
-    if "audit" in summary:
-        lines.append(("Theory", f"Log-concavity: {summary['audit']}."))
-    lines += [("Problem", problem) for problem in summary["problems"]]
+    if "audit" in summary and fit.job.settings["sampler"] in ("gibbs", "mala"):
+        lines.append(("Theory", f"Log-concavity: {summary['audit']}. {summary['audit_caution']}"))
+    if top := [f"{name} ({number(size['mean'])})" for name, size in summary["importance"].items()]:
+        lines.append(("Matters most", ", ".join(top[:_MOST_NAMED])))
+    lines.append(("Verdict", f"{summary['verdict'].upper()}. {HEADLINES[summary['verdict']]}"))
+    lines += [("Problem", f"{each['cause']} {each['cure']}") for each in summary["findings"]]
     lines += [("Note", note) for note in summary["notes"]]
     lines.append(
         ("Time", f"{number(summary['seconds'])} s ({number(summary['fit_seconds'])} s to fit)")

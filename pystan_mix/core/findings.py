@@ -7,6 +7,11 @@ from typing import Literal
 from pystan_mix.words import format_ess, format_rhat
 
 Level = Literal["good", "care", "bad"]
+HEADLINES = {
+    "good": "This fit passed its checks, for new rows like those it was given.",
+    "care": "Use this fit with care.",
+    "bad": "Do not rely on this fit as it stands.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Whether a fit's draws can be taken for the posterior. Print it for a summary.
+    """Whether a fit can be used, and whether its draws are the posterior. Print it for both.
 
     Attributes:
         converged: Whether the sampler passed all its checks.
         max_rhat: The worst R-hat of the monitored quantities, or None where there is none.
         min_ess: Their least effective sample size, in draws, or None where there is none.
-        problems: The cause and cure of each finding, as text.
+        problems: A sentence with cause and cure for each trouble of the sampler or the settings.
         notes: Sentences that are merely worth knowing.
-        findings: A `Finding` for each thing to act on.
+        findings: A `Finding` for each thing to act on, held-out checks included, the gravest
+            first. The worst level among them is the `verdict`.
     """
 
     converged: bool
@@ -51,15 +57,28 @@ class Diagnosis:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
 
-    def __str__(self) -> str:
+    @property
+    def verdict(self) -> Level:
+        """Whether the predictions can be used: "good", "care" or "bad"."""
+        levels = {finding.level for finding in self.findings}
+        return "bad" if "bad" in levels else "care" if "care" in levels else "good"
+
+    @property
+    def convergence(self) -> str:
+        """One line on whether the draws are the posterior."""
         figures = []
         if self.max_rhat is not None:
             figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")
         if self.min_ess is not None:
             figures.append(f"least ESS {format_ess(self.min_ess)}")
-        verdict = "Converged" if self.converged else "NOT converged"
-        headline = f"{verdict}: {', '.join(figures)}." if figures else f"{verdict}."
-        return "\n".join([headline, *(f"- {problem}" for problem in self.problems)])
+        answer = "Converged" if self.converged else "NOT converged"
+        return f"{answer}: {', '.join(figures)}." if figures else f"{answer}."
+
+    def __str__(self) -> str:
+        said = [f"- {each}" for each in self.findings or self.problems]
+        return "\n".join(
+            [self.convergence, f"Verdict: {self.verdict}. {HEADLINES[self.verdict]}", *said]
+        )
 
 
 def added(to: Diagnosis, findings: Iterable[Finding], notes: Iterable[str] = ()) -> Diagnosis:

@@ -10,7 +10,7 @@ import xarray as xr
 from pystan_mix.core.parameters import arrays
 from pystan_mix.tables import without_summaries
 from pystan_mix.tables.repeats import hash_rows
-from pystan_mix.tables.row_values import read_censored, read_exposure, read_weights
+from pystan_mix.tables.row_values import read_censored, read_exposure, read_keys, read_weights
 from pystan_mix.tables.target_scale import read_target
 
 
@@ -26,6 +26,9 @@ class Observations:
     weights: np.ndarray | None = None
     exposure: np.ndarray | None = None
     censored: np.ndarray | None = None
+    # These say only which rows to hold out together, and no model sees them.
+    groups: np.ndarray | None = None
+    time: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -37,6 +40,8 @@ class Observations:
         sample_weight: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> Self:
         """Return training rows. With `scale`, a DataFrame loses any rows that sum up others."""
         y = read_target(y, len(table), missing_allowed=scale)
@@ -44,6 +49,9 @@ class Observations:
         needed = ~np.isnan(y) if weights is None else ~np.isnan(y) & (weights > 0)
         rows = cls(
             table, y, weights, read_exposure(exposure, needed), read_censored(censored, needed)
+        )
+        rows = replace(
+            rows, groups=read_keys("groups", groups, needed), time=read_keys("time", time, needed)
         )
         if rows.censored is not None and needed.any() and rows.censored[needed].all():
             raise ValueError(
@@ -58,9 +66,11 @@ class Observations:
         return replace(rows.take(places.index.to_numpy()), inputs=kept)
 
     @classmethod
-    def from_tree(cls, tree: xr.DataTree) -> Self:
-        """Undo `groups`."""
-        return cls(**arrays(tree, "constant_data"), **arrays(tree, "observed_data"))
+    def from_tree(cls, tree: xr.DataTree, prefix: str = "") -> Self:
+        """Undo `datasets`."""
+        return cls(
+            **arrays(tree, f"{prefix}constant_data"), **arrays(tree, f"{prefix}observed_data")
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -68,8 +78,8 @@ class Observations:
     @property
     def extras(self) -> dict[str, np.ndarray]:
         """Whichever of the weights, the exposure and the censoring there are."""
-        named = vars(self).items()
-        return {k: v for k, v in named if k not in ("inputs", "y") and v is not None}
+        named = {name: getattr(self, name) for name in ("weights", "exposure", "censored")}
+        return {name: values for name, values in named.items() if values is not None}
 
     @property
     def without_target(self) -> int:
@@ -78,7 +88,8 @@ class Observations:
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows at some positions, or where a mask is true."""
         table = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
-        return type(self)(table[rows], self.y[rows], **{k: v[rows] for k, v in self.extras.items()})
+        others = {k: v[rows] for k, v in vars(self).items() if k != "inputs" and v is not None}
+        return type(self)(table[rows], **others)
 
     def labelled(self) -> Self:
         """Return the rows that have a y, and any weight."""
@@ -113,11 +124,13 @@ class Observations:
         places = np.searchsorted(np.cumsum(shares[order]), (np.arange(size) + 0.5) / size)
         return self.take(np.sort(order[places]))
 
-    def groups(self, input_names: tuple[str, ...]) -> dict[str, xr.Dataset]:
+    def datasets(self, input_names: tuple[str, ...], prefix: str = "") -> dict[str, xr.Dataset]:
         """Return encoded rows as groups of a DataTree."""
         given: Any = {name: ("row", values) for name, values in self.extras.items()}
         given["inputs"] = ("row", "feature"), self.inputs
         return {
-            "constant_data": xr.Dataset(given, {"feature": np.array(input_names, dtype=object)}),
-            "observed_data": xr.Dataset({"y": ("row", self.y)}),
+            f"{prefix}constant_data": xr.Dataset(
+                given, {"feature": np.array(input_names, dtype=object)}
+            ),
+            f"{prefix}observed_data": xr.Dataset({"y": ("row", self.y)}),
         }

@@ -49,6 +49,12 @@ class Posterior:
         raise NotImplementedError
 
     @property
+    def family_words(self) -> str:
+        """What its nickname says of its family."""
+        family = self.family
+        return f", {family.name}" * (family.name != "normal") + ", varying noise" * family.varying
+
+    @property
     def parameters(self) -> Parameters:
         raise NotImplementedError
 
@@ -127,6 +133,12 @@ class Posterior:
         if self.family.n_classes > 2:
             return np.moveaxis(self.family.probabilities(*self._in_units(inputs, every)), 0, -1)
         return self.family.mean(*self._in_units(inputs, every))
+
+    def log_likelihood_draws(self, rows: Observations, every: int = 1) -> np.ndarray:
+        """Return each row's unweighted log-likelihood at those draws, (chain, draw, row)."""
+        f, given = self._in_units(rows.inputs, every)
+        f = f if rows.exposure is None else f + np.log(rows.exposure)
+        return self.family.log_likelihood(rows.y, rows.censored, f, given)
 
     def new_draws(
         self, inputs: np.ndarray, exposure: Any, rng: np.random.Generator, every: int = 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -68,7 +69,10 @@ class Predictive:
             return np.concatenate(whole, axis=-2)
 
         given = {name: joined(lambda p, n=name: p.given[n]) for name in parts[0].given}  # type: ignore[misc]
-        return cls.of(parts[0].family, joined(lambda p: p.f), given, joined(lambda p: p.weights))
+        doubt = None if parts[0].doubt is None else joined(lambda p: np.asarray(p.doubt))
+        return cls.of(
+            parts[0].family, joined(lambda p: p.f), given, joined(lambda p: p.weights), doubt
+        )
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the mixtures of some rows."""
@@ -77,6 +81,37 @@ class Predictive:
             return values if values.shape[-2] == 1 and len(self) > 1 else values[..., rows, :]
 
         return type(self)(tuple(part.with_arrays(taken) for part in self.parts))
+
+    def resampled(self, count: int) -> Self:
+        """Return a one-part mixture with `count` even components, chosen by their weights."""
+        part, points = self.parts[0], (np.arange(count) + 0.5) / count
+        ends = np.cumsum(np.broadcast_to(part.weights, part.f.shape[1:]), axis=1)
+        picks = np.array([np.searchsorted(each[:-1], points) for each in ends]).reshape(
+            len(ends), count
+        )
+
+        def picked(values: np.ndarray) -> np.ndarray:
+            whole = np.broadcast_to(values, (*values.shape[:-2], *part.f.shape[1:]))
+            return np.take_along_axis(
+                whole, picks.reshape(*[1] * (whole.ndim - 2), *picks.shape), -1
+            )
+
+        found = part.with_arrays(picked)
+        return self.of(part.family, found.f, found.given, doubt=found.doubt)
+
+    def draw(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
+        """Return a new y for each of `points` in (0, 1), which pick components: (row, point)."""
+        weights = np.hstack([part.weights[0] for part in self.parts])
+        picks, first = np.searchsorted(np.cumsum(weights)[:-1], points), 0
+        found = np.empty((len(self), len(points)), int if self.discrete else float)
+        for part in self.parts:
+            own = (first <= picks) & (picks < first + part.f.shape[-1])
+            some = part.with_arrays(partial(_components, picks[own] - first))
+            found[:, own], first = (
+                part.family.draw(rng, some.f, some.given),
+                first + part.f.shape[-1],
+            )
+        return found
 
     def reweighted(self, weights: np.ndarray) -> Self:
         """Return a one-part mixture with other weights, (row, component)."""
@@ -227,6 +262,10 @@ class Predictive:
 
     def _average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
         return np.sum([np.einsum("rc,rc->r", values(p), p.weights) for p in self.parts], axis=0)
+
+
+def _components(picks: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values[..., np.minimum(picks, values.shape[-1] - 1)]  # one may stand for them all
 
 
 def _without_noise(part: Part) -> Part:

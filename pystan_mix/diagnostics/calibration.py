@@ -20,22 +20,23 @@ _PIT_SLACK = 0.06
 
 def check_forecasts(rows: Observations, forecasts: Predictive, how: str) -> Checked:
     """Set left-out rows beside their forecasts."""
-    y, censored, labels = rows.y, rows.censored, forecasts.parts[0].family.kind == "label"
-    pit, density = forecasts.pit(y, censored), forecasts.log_density(y, censored)
-    if labels:
-        each = forecasts.probabilities()
-        verdict = judge_probabilities(y, each, "left-out rows")
-        return Checked(
-            y, forecasts.mean(), np.empty((0, 2)), pit, density, how, verdict, None, each
-        )
-    interval, verdict = (
-        forecasts.take(drawn_rows(len(y))).interval(LEVEL),
-        judge_pit(pit, "left-out rows"),
-    )
-    if forecasts.discrete:
-        whole = " That splits a count at an interval's end; whole counts cover more."
-        verdict = replace(verdict, summary=verdict.summary + whole)
-    return Checked(y, forecasts.mean(), interval, pit, density, how, verdict, censored=censored)
+    y, labels = rows.y, forecasts.parts[0].family.kind == "label"
+    pit, density = forecasts.pit(y, rows.censored), forecasts.log_density(y, rows.censored)
+    each = forecasts.probabilities() if labels else None
+    interval = np.empty((0, 2)) if labels else forecasts.take(drawn_rows(len(y))).interval(LEVEL)
+    verdict = judged(y, pit, each, "left-out rows", forecasts.discrete)
+    return Checked(rows, forecasts.mean(), interval, pit, density, how, verdict, probabilities=each)
+
+
+def judged(
+    y: np.ndarray, pit: np.ndarray, probabilities: np.ndarray | None, rows: str, counts: bool
+) -> Calibration:
+    """Judge labels by their probabilities, and numbers by their PIT."""
+    if probabilities is not None:
+        return judge_probabilities(y, probabilities, rows)
+    verdict = judge_pit(pit, rows)
+    whole = " That splits a count at an interval's end; whole counts cover more."
+    return replace(verdict, summary=verdict.summary + whole * counts)
 
 
 def inside(pit: np.ndarray) -> np.ndarray:

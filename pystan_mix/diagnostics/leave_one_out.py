@@ -109,7 +109,11 @@ def leave_one_out(rows: Observations, draws: Predictive, chains: int) -> Checked
 
 def fold_forecasts(fit: Posterior, folds: Folds, *, counted_once: bool) -> Predictive | None:
     """Return the scored rows' forecasts in place of the folds', if Pareto's k allows it."""
-    if folds.grouped and not counted_once:  # it leaves out one row that the likelihood counts
+    # It leaves out one of the rows that the likelihood counts, and no more.
+    if not (
+        folds.by == "rows"
+        or (folds.by == "copies" and counted_once and folds.has_twin.mean() > 0.5)
+    ):
         return None
     for rows in (folds.scored[:: -(-len(folds.scored) // _SCREENED_ROWS)], folds.scored):
         scored = fit.observations.take(rows)
@@ -118,7 +122,7 @@ def fold_forecasts(fit: Posterior, folds: Folds, *, counted_once: bool) -> Predi
         if isinstance(found, str) or found[1].unreliable > _MOST_UNRELIABLE_FOR_FOLDS * len(rows):
             return None
         weights = np.maximum(found[0], 1e-300)
-    if counted_once and not folds.grouped:
+    if counted_once and folds.by == "rows":
         weights[folds.has_twin[rows]] = 1  # without the row, its twin would stand in
     # The fit predicts with its chains in equal shares, whether or not they agree.
     weights /= fit.n_chains * weights.sum(axis=2, keepdims=True)

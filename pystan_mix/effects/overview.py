@@ -1,67 +1,60 @@
-"""The ranking of the columns, and a curve for each that matters."""
+"""What a report says of the inputs: their ranking, their curves, and the strongest interaction."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from pystan_mix.core.posterior import Posterior
-from pystan_mix.tables.rows import spread_rows
+from pystan_mix.effects.answers import Question
+from pystan_mix.effects.columns import Input
+from pystan_mix.tables import Column
 
 # These bound the report's time and size, whatever the number of rows and draws.
-_DRAWS, _SHUFFLED_ROWS, _BACKGROUND_ROWS, _MOST_CURVES = 200, 200, 50, 11
+_ROWS, _DRAWS, _MOST_CURVES, _MOST_PAIRED = 200, 200, 11, 4
 _IMPORTANT = 0.2  # of the largest importance
-
-
-@dataclass(frozen=True)
-class Importance:
-    """How far shuffling one column moves the prediction: its median, and 5% and 95% points."""
-
-    name: str
-    median: float
-    lower: float
-    upper: float
 
 
 @dataclass(frozen=True)
 class Effect:
     """The average prediction as one column is set to each of `values`, with a 90% band."""
 
-    name: str
-    kind: str
+    column: Column
     values: np.ndarray
     mean: np.ndarray  # (value, class), with one column unless there are over two classes
     band: np.ndarray  # (2, value, class)
-    logarithmic: bool = False
+    seen: np.ndarray  # the column's values in some training rows
 
 
-def overview(fit: Posterior) -> tuple[list[Importance], list[Effect]]:
-    """Return the ranking, most important first, and the curves."""
-    inputs, spread = fit.observations.inputs, np.abs(fit.observations.y).max() or 1.0
+@dataclass(frozen=True)
+class Overview:
+    importance: pd.DataFrame
+    effects: list[Effect]
+    interaction: tuple[str, str, dict[str, float]] | None  # None unless one is clearly there
 
-    def draws_with(rows: np.ndarray, outputs: Sequence[int], values: np.ndarray) -> np.ndarray:
-        changed = rows.copy()
-        changed[:, list(outputs)] = values
-        return np.atleast_3d(np.concatenate(fit.mean_draws(changed, fit.every(_DRAWS))))
 
-    used = {column.name: column for column in fit.encoder.columns if column.outputs}
-    rows = inputs[spread_rows(len(inputs), _SHUFFLED_ROWS)]
-    shuffled = rows[np.random.default_rng(0).permutation(len(rows))]
-    unchanged, ranking = draws_with(rows, [], rows[:, :0]), []
-    for name, column in used.items():
-        change = draws_with(rows, column.outputs, shuffled[:, list(column.outputs)]) - unchanged
-        # Halved, so that a purely additive effect scores its own standard deviation.
-        sizes = spread * np.sqrt(np.square(change / spread).mean(axis=(1, 2)) / 2)
-        ranking.append(Importance(name, *np.quantile(sizes, [0.5, 0.05, 0.95])))
-    ranking.sort(key=lambda each: -each.median)
+def quick_question(fit: Posterior) -> Question:
+    return Question(fit, most_rows=_ROWS, most_draws=_DRAWS)
 
-    background, curves = inputs[spread_rows(len(inputs), _BACKGROUND_ROWS)], []
-    for each in ranking[:_MOST_CURVES]:
-        if each.median >= _IMPORTANT * ranking[0].median:
-            column, (values, encoded) = used[each.name], fit.encoder.sweep(each.name)
-            grid = np.tile(background, (len(values), 1))
-            f = draws_with(grid, column.outputs, encoded.repeat(len(background), axis=0))
-            curve = f.reshape(len(f), len(values), len(background), -1).mean(axis=2)
-            mean, band = curve.mean(axis=0), np.quantile(curve, [0.05, 0.95], axis=0)
-            curves.append(Effect(each.name, column.kind, values, mean, band, column.logarithmic))
-    return ranking, curves
+
+def overview(fit: Posterior) -> Overview:
+    question, effects = quick_question(fit), []
+    ranking = question.importance()
+    names = list(ranking.index[ranking["mean"] >= _IMPORTANT * ranking["mean"].max()])
+    for name in names[:_MOST_CURVES]:
+        column = Input.named(fit.encoder, name)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the band shows where rows are few
+            table = Question(fit, most_rows=2 * _ROWS, most_draws=_DRAWS).effect(name)
+        classes = table["class"].nunique() if "class" in table else 1
+        mean, *band = table[["mean", "lower", "upper"]].to_numpy().T.reshape(3, -1, classes)
+        values, seen = table["value"].to_numpy()[::classes], column.values(question.inputs)
+        effects.append(Effect(column.column, values, mean, np.array(band), seen))
+    pairs = [
+        (*pair, question.interaction(*pair))
+        for pair in combinations(ranking.index[:_MOST_PAIRED], 2)
+    ]
+    clear = [each for each in pairs if each[2]["lower"] > 0.02 * ranking["mean"].max()]
+    return Overview(ranking, effects, max(clear, key=lambda each: each[2]["mean"], default=None))

@@ -17,17 +17,19 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.estimators import jobs
+from pystan_mix.estimators.answers import Answers
 from pystan_mix.settings import check_choice, check_size, stream
 from pystan_mix.storage import saved
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.target_scale import read_target
+from pystan_mix.verdict.judge import judged
 
 FilePath = str | os.PathLike[str]
 MAX_PREDICTED_DRAWS = 5e8  # 4 GB
 _NEW_ROWS_STREAM = 2**31 + 3
 
 
-class Estimator(BaseEstimator):
+class Estimator(Answers, BaseEstimator):
     """An estimator checks arguments, fits, and holds the result in the internal `posterior_`."""
 
     scale: bool
@@ -38,12 +40,13 @@ class Estimator(BaseEstimator):
             jobs.CLASSES[cls.__name__] = cls
 
     def diagnose(self) -> Diagnosis:
-        """Say whether the draws can be taken for the posterior, and if not, what to try.
+        """Say whether the predictions can be used, whether the chains converged, and what to try.
 
         Returns:
-            A `Diagnosis`. Print it, or read `converged` and `findings`.
+            A `Diagnosis`. Print it, or read `verdict`, `findings` and `converged`.
         """
-        return replace(self._current()).diagnosis  # anew, in case `datatree_` was edited
+        fit = self._current()
+        return judged(fit, replace(fit).diagnosis)  # anew, in case `datatree_` was edited
 
     def log_predictive_density(
         self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None
@@ -127,8 +130,9 @@ class Estimator(BaseEstimator):
     def _hold(self, fit: Posterior) -> Self:
         """Take a finished fit. Until then the earlier one stays, whatever goes wrong."""
         jobs.hold(self, fit)
-        if not fit.diagnosis.converged:
-            warnings.warn(str(fit.diagnosis), ConvergenceWarning, stacklevel=3)
+        if not (found := fit.diagnosis).converged:
+            said = "\n- ".join([found.convergence, *found.problems])
+            warnings.warn(said, ConvergenceWarning, stacklevel=3)
         return self
 
     def _current(self) -> Any:

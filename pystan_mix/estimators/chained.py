@@ -1,11 +1,13 @@
 """Fitting and extending, for the network and the Gaussian process."""
 
+from functools import partial
 from typing import Any, Self
 
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.base import Estimator, FilePath
 from pystan_mix.estimators.classifier import Classifier
 from pystan_mix.estimators.regressor import Regressor
+from pystan_mix.stack.validation import validated
 from pystan_mix.storage.saved import checkpoint_at
 
 
@@ -28,6 +30,11 @@ class Chained(Estimator):
         """
         return self._hold(self._fitting.extend(self._current(), checkpoint_at(checkpoint)))
 
+    def _fitted(self, X: Any, y: Any, checkpoint: FilePath | None, **extras: Any) -> Any:
+        job, rows = jobs.task(self, X, y, **extras)
+        found = self._fitting.fit(job, rows, checkpoint_at(checkpoint))
+        return validated(found, rows, partial(self._fitting.fit, job, checkpoint=None))
+
 
 class ChainedRegressor(Chained, Regressor):
     """One whose target is a measurement or a count."""
@@ -40,6 +47,7 @@ class ChainedRegressor(Chained, Regressor):
         sample_weight: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
         """Find the posterior.
@@ -50,22 +58,37 @@ class ChainedRegressor(Chained, Regressor):
             sample_weight: The factor on each row's log-likelihood, (rows,).
             exposure: For counts, the factor on each row's mean, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
+            groups: A value for each row. Rows that share one are held out together, in checks
+                that refit five folds.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        task = jobs.task(
-            self, X, y, sample_weight=sample_weight, exposure=exposure, censored=censored
+        return self._hold(
+            self._fitted(
+                X,
+                y,
+                checkpoint,
+                groups=groups,
+                sample_weight=sample_weight,
+                exposure=exposure,
+                censored=censored,
+            )
         )
-        return self._hold(self._fitting.fit(*task, checkpoint_at(checkpoint)))
 
 
 class ChainedClassifier(Chained, Classifier):
     """One whose target is a class."""
 
     def fit(
-        self, X: Any, y: Any, *, sample_weight: Any = None, checkpoint: FilePath | None = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Find the posterior.
 
@@ -73,10 +96,13 @@ class ChainedClassifier(Chained, Classifier):
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The class of each row. With `scale=True`, rows that lack one are dropped.
             sample_weight: The factor on each row's log-likelihood, (rows,).
+            groups: A value for each row. Rows that share one are held out together, in checks
+                that refit five folds.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        task = jobs.task(self, X, y, sample_weight=sample_weight)
-        return self._hold(self._fitting.fit(*task, checkpoint_at(checkpoint)))
+        return self._hold(
+            self._fitted(X, y, checkpoint, groups=groups, sample_weight=sample_weight)
+        )

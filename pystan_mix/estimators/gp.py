@@ -29,7 +29,8 @@ class TruncatedGPRegressor(ChainedRegressor):
         family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
             chooses a measurement's by left-out score, and "counts" a count's.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
-            rough; or "mixed", the first plus the last, each with its own length scales.
+            rough; or "mixed", the first plus the last, each with its own length scales; "auto",
+            by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`. If not, numbers are used as given.
@@ -107,7 +108,8 @@ class TruncatedGPClassifier(ChainedClassifier):
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
-            rough; or "mixed", the first plus the last, each with its own length scales.
+            rough; or "mixed", the first plus the last, each with its own length scales; "auto",
+            by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
         scale: Whether to encode and scale the inputs. If not, numbers are used as given.
         random_state: A seed or a generator. None follows `np.random.seed`.

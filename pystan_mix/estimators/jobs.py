@@ -101,6 +101,8 @@ def _read(saved: Any) -> Any:
         else [saved["estimator"]]
     ):
         raise UnknownSetting(", ".join(unknown))
+    if isinstance(settings.get("cv"), str):  # a splitter was saved only as its description
+        settings["cv"] = None
     if isinstance(settings.get("estimators"), list):
         settings["estimators"] = list(map(_read, settings["estimators"]))
     return CLASSES[saved["estimator"]](**settings)

@@ -7,7 +7,7 @@ from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.estimators.jobs import rebuilt
 from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
-from pystan_mix.estimators.stack import StackedRegressor
+from pystan_mix.estimators.stack import StackedClassifier, StackedRegressor
 from pystan_mix.storage import files, saved
 
 MODELS: dict[str, Any] = {
@@ -17,6 +17,7 @@ MODELS: dict[str, Any] = {
     "stack": StackedRegressor,
 }
 CLASSIFIERS: dict[type, Any] = {
+    StackedRegressor: StackedClassifier,
     NetworkRegressor: NetworkClassifier,
     TruncatedGPRegressor: TruncatedGPClassifier,
 }

@@ -1,71 +1,18 @@
-"""A mixture of networks and the Gaussian process, weighted by how they predict unseen rows."""
+"""Mixtures of several models, weighted by how they predict unseen rows."""
 
 from functools import partial
 from typing import Any, Self
 
 from pystan_mix.estimators import jobs, stack_members
 from pystan_mix.estimators.base import Estimator
+from pystan_mix.estimators.classifier import Classifier
 from pystan_mix.estimators.regressor import Regressor
 from pystan_mix.stack import fitting
 
 
-class StackedRegressor(Regressor):
-    """A weighted mixture of its members' predictive distributions.
-
-    Args:
-        estimators: "auto", or a list of networks' widths, "gp" and pystan-mix estimators, each
-            alone or in a (name, member) pair. Widths take the settings below.
-        spread: The factor on the mixture's spread about its mean, or "auto".
-        chains: How many Markov chains to run.
-        warmup: Warm-up steps for each chain, or "auto".
-        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
-        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        effort: A factor on the networks' budgets.
-        scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given.
-        random_state: A seed or a generator. None follows `np.random.seed`.
-        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
-        progress: Whether to show progress bars on stderr.
-
-    Attributes:
-        estimators_: The fitted members, with their `names_` and `weights_`.
-        spread_: The factor that was used.
-        seconds_: How long each member took, without its folds.
-        datatree_: Its "validation" group has the held-out forecasts.
-    """
-
+class _Stack(Estimator):
     estimators: Any
-
-    def __init__(
-        self,
-        estimators: Any = "auto",
-        *,
-        spread: float | str = "auto",
-        scale: bool = True,
-        chains: int = 4,
-        warmup: int | str = "auto",
-        draws: int | str = "auto",
-        max_time: float | str = "auto",
-        effort: float = 1.0,
-        random_state: Any = None,
-        n_jobs: int | None = -1,
-        progress: bool = True,
-    ) -> None:
-        self._keep(locals())
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
-
-        Args:
-            X: A data frame, or an array of shape (rows, columns), without an intercept.
-            y: The target of each row. With `scale=True`, rows that lack one are dropped.
-
-        Returns:
-            The estimator. A `ConvergenceWarning` says if it has not converged.
-        """
-        stack_members.check_members(self.estimators)
-        job, rows = jobs.task(self, X, y)
-        return self._hold(fitting.fit(job, rows, None, partial(stack_members.to_fit, self, job)))
+    cv: Any
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the arguments.
@@ -102,3 +49,141 @@ class StackedRegressor(Regressor):
         # A member may have been lengthened or audited since.
         fit, own = super()._current(), vars(self)
         return fit.with_members([*map(jobs.current_fit, own["estimators_"])], own["spread_"])
+
+    def _fitted(self, X: Any, y: Any, **extras: Any) -> Any:
+        stack_members.check_members(self.estimators)
+        job, rows = jobs.task(self, X, y, **extras)
+        return fitting.fit(job, rows, None, partial(stack_members.to_fit, self, job), self.cv)
+
+
+class StackedRegressor(_Stack, Regressor):
+    """A weighted mixture of its members' predictive distributions.
+
+    Args:
+        estimators: "auto", or a list of networks' widths, "gp", "linear" and pystan-mix
+            estimators, each alone or in a (name, member) pair.
+        family: That of the members which are not estimators: a regressor's, or "auto" or "counts".
+        cv: A scikit-learn splitter for the held-out rows, or None for 5 random folds.
+        spread: The factor on the mixture's spread about its mean, or "auto".
+        chains: How many Markov chains to run.
+        warmup: Warm-up steps for each chain, or "auto".
+        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
+        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        effort: A factor on the networks' budgets.
+        scale: Whether to encode and scale the inputs and standardise y, which is then the scale
+            of settings such as `noise`. If not, numbers are used as given.
+        random_state: A seed or a generator. None follows `np.random.seed`.
+        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
+        progress: Whether to show progress bars on stderr.
+
+    Attributes:
+        estimators_: The fitted members, with their `names_` and `weights_`.
+        family_: That of the heaviest member, and `family_reason_` why.
+        spread_: The factor that was used.
+        seconds_: How long each member took, without its folds.
+        datatree_: Its "validation" group has the held-out forecasts.
+    """
+
+    def __init__(
+        self,
+        estimators: Any = "auto",
+        *,
+        family: str = "auto",
+        cv: Any = None,
+        spread: float | str = "auto",
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        effort: float = 1.0,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        censored: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
+
+        Args:
+            X: A data frame, or an array of shape (rows, columns), without an intercept.
+            y: The target of each row. With `scale=True`, rows that lack one are dropped.
+            sample_weight: The factor on each row's log-likelihood, (rows,).
+            exposure: For counts, the factor on each row's mean, (rows,).
+            censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
+            groups: A value for each row. Rows that share one are held out together.
+
+        Returns:
+            The estimator. A `ConvergenceWarning` says if it has not converged.
+        """
+        extras = {"sample_weight": sample_weight, "exposure": exposure, "censored": censored}
+        return self._hold(self._fitted(X, y, groups=groups, **extras))
+
+
+class StackedClassifier(_Stack, Classifier):
+    """A weighted mixture of its members' probabilities of each class.
+
+    Args:
+        estimators: "auto", or a list of networks' widths, "gp", "linear" and pystan-mix
+            estimators, each alone or in a (name, member) pair.
+        family: That of the members which are not estimators: a classifier's, or "auto".
+        cv: A scikit-learn splitter for the held-out rows, or None for 5 random folds.
+        chains: How many Markov chains to run.
+        warmup: Warm-up steps for each chain, or "auto".
+        draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
+        max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
+        effort: A factor on the networks' budgets.
+        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+        random_state: A seed or a generator. None follows `np.random.seed`.
+        n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
+        progress: Whether to show progress bars on stderr.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`.
+        estimators_: The fitted members, with their `names_` and `weights_`.
+        family_: That of the heaviest member, and `family_reason_` why.
+        seconds_: How long each member took, without its folds.
+        datatree_: Its "validation" group has the held-out forecasts.
+    """
+
+    def __init__(
+        self,
+        estimators: Any = "auto",
+        *,
+        family: str = "auto",
+        cv: Any = None,
+        scale: bool = True,
+        chains: int = 4,
+        warmup: int | str = "auto",
+        draws: int | str = "auto",
+        max_time: float | str = "auto",
+        effort: float = 1.0,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+        progress: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
+
+        Args:
+            X: A data frame, or an array of shape (rows, columns), without an intercept.
+            y: The class of each row. With `scale=True`, rows that lack one are dropped.
+            sample_weight: The factor on each row's log-likelihood, (rows,).
+            groups: A value for each row. Rows that share one are held out together.
+
+        Returns:
+            The estimator. A `ConvergenceWarning` says if it has not converged.
+        """
+        return self._hold(self._fitted(X, y, sample_weight=sample_weight, groups=groups))

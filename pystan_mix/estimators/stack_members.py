@@ -1,38 +1,41 @@
 """What a stack's `estimators` argument means."""
 
-import warnings
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import clone, is_classifier
 
-from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.job import Job
 from pystan_mix.core.observations import Observations
-from pystan_mix.core.posterior import Posterior
-from pystan_mix.estimators.gp import TruncatedGPRegressor
-from pystan_mix.estimators.jobs import arguments
-from pystan_mix.estimators.network import NetworkRegressor
+from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
+from pystan_mix.estimators.jobs import arguments, new_job
+from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.families.catalogue import names_of
 from pystan_mix.gp import fitting as gp
-from pystan_mix.gp.settings import MAX_INPUTS, Model
-from pystan_mix.network import settings as network
+from pystan_mix.gp.settings import Model
+from pystan_mix.latent.choice import choose_family
+from pystan_mix.network import fitting as network
 from pystan_mix.network.limits import check_network_size
-from pystan_mix.online import plan as online
+from pystan_mix.online import fitting as online
 from pystan_mix.settings import stream
-from pystan_mix.stack.fitting import EFFORT, ROWS_PER_EFFORT, Member
+from pystan_mix.stack.fitting import Member
+from pystan_mix.stack.recipe import Spec, automatic, spec_of
+from pystan_mix.stack.weights import Score
 
 MAX_MEMBERS = 50  # each is fitted, held out and saved whole
-_GP_DRAWS = 500  # they only serve predict_draws, and are most of the file
-_CHECKS = {
-    NetworkRegressor: network.check_settings,
-    TruncatedGPRegressor: gp.check_settings,
-    OnlineNetworkRegressor: online.check_settings,
+_KINDS = {
+    "network": (NetworkRegressor, NetworkClassifier),
+    "gp": (TruncatedGPRegressor, TruncatedGPClassifier),
 }
+_MODELS = (
+    dict.fromkeys(_KINDS["network"], network)
+    | dict.fromkeys(_KINDS["gp"], gp)
+    | {OnlineNetworkRegressor: online}
+)
 
 
 def check_members(estimators: Any) -> None:
@@ -40,8 +43,8 @@ def check_members(estimators: Any) -> None:
     if isinstance(estimators, str) and estimators == "auto":
         return
     cure = (
-        "use 'auto', or a list of networks' widths, 'gp' and pystan-mix estimators other than "
-        "stacks, each alone or in a (name, member) pair"
+        "use 'auto', or a list of networks' widths, 'gp', 'linear' and pystan-mix estimators "
+        "other than stacks, each alone or in a (name, member) pair"
     )
     if not isinstance(estimators, list | tuple) or not estimators:
         raise ValueError(f"estimators={estimators!r} is not allowed: {cure}.")
@@ -50,7 +53,7 @@ def check_members(estimators: Any) -> None:
     pairs = [_pair(entry) for entry in estimators]
     for _, member in pairs:
         width = isinstance(member, Integral) and not isinstance(member, bool) and int(member) > 0
-        if not (width or isinstance(member, (*_CHECKS,)) or repr(member) == "'gp'"):
+        if not (width or isinstance(member, (*_MODELS,)) or repr(member) in ("'gp'", "'linear'")):
             raise ValueError(f"estimators holds {member!r}, which is not allowed: {cure}.")
     names = [name for name, _ in pairs if name]
     if repeated := {name for name in names if names.count(name) > 1}:
@@ -61,68 +64,82 @@ def check_members(estimators: Any) -> None:
 
 def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
     """Refuse a table that is too large for an estimator, or for a member of it."""
-    if hasattr(estimator, "estimators"):
-        check_members(estimator.estimators)
-        for _, member in _members(estimator.estimators, arguments(estimator), 0, n_rows, n_inputs):
-            check_size(member, n_rows, n_inputs)
-    elif isinstance(estimator, TruncatedGPRegressor):
+    if isinstance(estimator, TruncatedGPRegressor | TruncatedGPClassifier):
         Model.of(estimator.get_params()).check_table(n_rows, n_inputs)
-    else:
+    elif not isinstance(getattr(estimator, "estimators", None), list | tuple):
         check_network_size(n_rows, 1, n_inputs + 1)
-
-
-def to_fit(stack: Any, job: Job, n_rows: int, n_inputs: int) -> list[Member]:
-    """Return the members of a stack, for a table of this size."""
-    pairs = _members(stack.estimators, job.settings, job.seed, n_rows, n_inputs)
-    return [Member(name, arguments(each), partial(_fit, each, job)) for name, each in pairs]
-
-
-def _fit(member: Any, job: Job, rows: Observations) -> Posterior:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the stack gives its own
-        return clone(member).fit(rows.inputs, pd.Series(rows.y, name=job.target_name)).posterior_
-
-
-def _members(
-    estimators: Any, settings: Settings, seed: int, n_rows: int, n_inputs: int
-) -> list[tuple[str | None, Any]]:
-    """Return unfitted members, with any names that they were given.
-
-    Those given as a width or as "gp" take the stack's `settings`. An estimator keeps its own,
-    but for the cores, the progress bars and a seed that it lacks.
-    """
-    if automatic := isinstance(estimators, str):
-        width = network.auto_width(n_rows)
-        estimators = [width // 2, 2 * width, *["gp"] * (n_inputs <= MAX_INPUTS)]
-    shared = {name: settings[name] for name in ("scale", "chains", "warmup", "draws", "max_time")}
-    networks = sum(isinstance(_pair(entry)[1], Integral) for entry in estimators)
-    if settings["max_time"] != "auto":  # the rest is for the folds and the Gaussian process
-        shared["max_time"] = 0.5 * settings["max_time"] / max(networks, 1)
-    effort = settings["effort"] * float(np.clip(n_rows / ROWS_PER_EFFORT, *EFFORT))
-    members = []
-    for index, (name, entry) in enumerate(map(_pair, estimators)):
-        member: Any
-        if isinstance(entry, Integral):
-            member = NetworkRegressor(int(entry), sampler="direct", effort=effort, **shared)
-            if automatic and index == 0:
-                # Repeats may recur in new rows, and a narrow network can afford to heed them.
-                member.set_params(repeats="keep")
-        elif isinstance(entry, str):
-            member = TruncatedGPRegressor(method="exact", scale=shared["scale"], draws=_GP_DRAWS)
-        else:
-            member = clone(entry)
-        if getattr(member, "family", "normal") not in ("auto", *names_of("measurement")):
-            raise ValueError(
-                f"A stack is for measurements, and cannot hold family={member.family!r}."
+    for member in by_parameter_name(getattr(estimator, "estimators", None)).values():
+        if repr(member) != "'linear'":
+            check_size(
+                TruncatedGPRegressor() if repr(member) == "'gp'" else member, n_rows, n_inputs
             )
-        check = next(check for kind, check in _CHECKS.items() if isinstance(member, kind))
-        check(arguments(member))  # now, rather than after the members before it are fitted
-        if member.random_state is None:
-            member.random_state = int(stream(seed, index).integers(2**31))
-        members.append(
-            (name, member.set_params(n_jobs=settings["n_jobs"], progress=settings["progress"]))
+
+
+def to_fit(
+    stack: Any, job: Job, table: Observations, n_inputs: int, scores: list[Score]
+) -> tuple[Any, str]:
+    """Return the members of a stack, and why they have their family.
+
+    An estimator keeps its own settings, but for the cores, the progress bars and a seed that it
+    lacks. Only the others take the stack's family.
+    """
+    check_members(stack.estimators)
+    pairs, n_rows = (
+        [] if isinstance(stack.estimators, str) else [*map(_pair, stack.estimators)],
+        len(table.labelled()),
+    )
+    for _, entry in pairs:  # now, rather than after the members before it are fitted
+        if isinstance(entry, (*_MODELS,)):
+            _check_estimator(entry, job, table)
+    if pairs and all(isinstance(entry, (*_MODELS,)) for _, entry in pairs):
+        family, why = None, "Each member has its own."
+    else:
+        family, why = choose_family(job, table)
+
+    def members() -> Iterator[Member]:
+        if family and not pairs:
+            for index, spec in enumerate(automatic(job.settings, family, n_rows, n_inputs, scores)):
+                yield _member(None, spec, job, table, index, 1)
+        widths = sum(isinstance(entry, Integral) for _, entry in pairs)
+        for index, (name, entry) in enumerate(pairs):
+            if family and not isinstance(entry, (*_MODELS,)):
+                entry = spec_of(entry, job.settings, family.name, n_rows, widths)
+            yield _member(name, entry, job, table, index, len(pairs) - index - 1)
+
+    return members(), why
+
+
+def _model_of(estimator: Any) -> Any:
+    return next(model for kind, model in _MODELS.items() if isinstance(estimator, kind))
+
+
+def _check_estimator(member: Any, job: Job, table: Observations) -> None:
+    """Refuse a member that is wrong in itself, or whose laws cannot be pooled with the others."""
+    _model_of(member).check_settings(arguments(member))
+    counted = {*names_of("count"), "counts", *["auto"] * (table.exposure is not None)}
+    counts, own = job.settings["family"] in counted, getattr(member, "family", "normal") in counted
+    plain = isinstance(member, OnlineNetworkRegressor) and table.extras
+    if is_classifier(member) != bool(job.labels) or (not job.labels and counts != own) or plain:
+        kind = "labels" if job.labels else "counts" if counts else "measurements"
+        raise ValueError(
+            f"estimators holds {member!r}, which cannot fit this stack's {kind}. Give the stack "
+            "and its members families of one kind."
         )
-    return members
+
+
+def _member(
+    name: str | None, entry: Any, job: Job, table: Observations, index: int, more: int
+) -> Member:
+    made = (
+        _KINDS[entry.model][bool(job.labels)](**entry.settings)
+        if isinstance(entry, Spec)
+        else clone(entry)
+    )
+    if made.random_state is None:
+        made.random_state = int(stream(job.seed, index).integers(2**31))
+    made.set_params(n_jobs=job.settings["n_jobs"], progress=job.settings["progress"])
+    own = replace(new_job(made, table.inputs, job.target_name), labels=job.labels)
+    return Member(name, own.settings, partial(_model_of(made).fit, own, checkpoint=None), more)
 
 
 def by_parameter_name(estimators: Any) -> dict[str, Any]:

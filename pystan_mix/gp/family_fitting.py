@@ -13,19 +13,15 @@ from pystan_mix.core.posterior import learn_scaling
 from pystan_mix.engine.build import kernel_program
 from pystan_mix.engine.chains import Record
 from pystan_mix.families.normal import NORMAL
+from pystan_mix.gp.family_plan import wanted_for
 from pystan_mix.gp.family_posterior import FamilyGPPosterior, mode_dataset
 from pystan_mix.gp.family_sampler import remainders
-from pystan_mix.gp.settings import EXACT_DRAWS, MAX_TERMS, Model, check_magnitudes
+from pystan_mix.gp.settings import EXACT_DRAWS, Model, check_magnitudes
 from pystan_mix.latent.choice import counted_once
-from pystan_mix.latent.learning import Wanted, learn
-from pystan_mix.settings import check_size, stream
-from pystan_mix.theory.gp_rates import gp_rescaling
+from pystan_mix.latent.forecasts import NEIGHBOURS
+from pystan_mix.latent.learning import learn
+from pystan_mix.settings import stream
 
-# Rows × coefficients. Stan reads them as text at each launch, and every gradient visits them all.
-MAX_CELLS = {"exact": 1e8, "stan": 2e7}
-# n_terms="auto" keeps within so many cells, and these bounds on the terms of all the functions.
-_AUTO_CELLS = {"exact": 1e7, "stan": 1.5e6}
-_AUTO_TERMS = {"exact": (200, 1500), "stan": (100, 500)}
 _EXACT_STREAM = 2**31
 
 
@@ -51,22 +47,13 @@ def fit(
         and settings["covariance"] == "squared_exponential"
     )
     trend = not usual if settings["trend"] == "auto" else settings["trend"]
-    lengths = model.given_lengths(encoder)
-    if model.smoothness is not None:
-        rate = gp_rescaling(len(rows), model.smoothness, n_inputs=max(encoder.width, 1))
-        lengths = np.full(encoder.width, 1 / (np.sqrt(2) * rate))
-    most = _most_terms(model, len(counted), family, (1 + encoder.width) * trend)
-    wanted = Wanted(
-        settings["covariance"],
-        trend,
-        model.scale,
-        lengths,
-        model.amplitude,
-        model.noise,
-        most,
-        model.n_terms != "auto",
-    )
-    features, laplace = learn(likelihood, counted.inputs, wanted)
+    if settings["covariance"] == "linear" and not trend:
+        raise ValueError(
+            "covariance='linear' is the trend alone, so trend=False leaves nothing. Leave it out."
+        )
+    wanted = wanted_for(settings, family, encoder, len(counted), trend)
+    process = learn(likelihood, counted.inputs, wanted)
+    features, laplace = process.features, process.fit
 
     logged = np.log(counted.y) - np.log(likelihood.y) if family.of_logarithm else 0
     units = np.sum(
@@ -80,11 +67,12 @@ def fit(
     }
     chosen |= {
         "covariance": features.covariance,
+        "neighbours": NEIGHBOURS * process.local,
         "log_evidence": laplace.log_evidence() - float(units),
     }
-    groups = rows.groups(encoder.output_names) | {
+    groups = rows.datasets(encoder.output_names) | {
         "features": features.dataset(),
-        "mode": mode_dataset(features, laplace),
+        "mode": mode_dataset(process),
     }
     if model.method == "stan":
         job = job.compiled(kernel_program("gp_family"))
@@ -105,24 +93,3 @@ def fit(
     return found.with_groups(
         found.draw_groups(draws), Record(job.seed, 0, count, count, stopped="draws")
     )
-
-
-def _most_terms(model: Model, n_rows: int, family: Family, line: int) -> int:
-    """Return how many terms each function may have, or refuse a fit that is too large."""
-    functions, most = 1 if family.varying else family.outputs, model.n_terms
-    if most == "auto":
-        most = int(np.clip(_AUTO_CELLS[model.method] / n_rows, *_AUTO_TERMS[model.method]))
-        most = max(int(most / np.sqrt(functions)), 30)
-    width = min(most, n_rows) + line
-    cure = "Lower n_terms, fit a sample of the rows, or use the network."
-    check_size(
-        f"{n_rows:,} distinct rows of {width:,} terms",
-        n_rows * width,
-        MAX_CELLS[model.method],
-        cure,
-    )
-    what = f"The covariance of {family.outputs * width:,} coefficients"
-    check_size(
-        what, (family.outputs * width) ** 2, MAX_TERMS**2, "Lower n_terms, or use the network."
-    )
-    return most

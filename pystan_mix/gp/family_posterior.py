@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import CHECKED_ROWS, ChainedPosterior
-from pystan_mix.core.findings import Diagnosis, added
+from pystan_mix.core.findings import Diagnosis, Finding, added
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Settings
 from pystan_mix.core.likelihood import Likelihood, Scalars
@@ -21,12 +21,14 @@ from pystan_mix.diagnostics.leave_one_out import LEFT_OUT
 from pystan_mix.engine.chains import Draws, Record
 from pystan_mix.families.catalogue import family_named
 from pystan_mix.gp import groups
+from pystan_mix.gp.family_plan import wanted_for
 from pystan_mix.gp.family_sampler import FamilyNuts
 from pystan_mix.gp.settings import Model
 from pystan_mix.gp.truncation import Truncation, remarks
-from pystan_mix.latent import forecasts
 from pystan_mix.latent.features import Features
+from pystan_mix.latent.forecasts import Process
 from pystan_mix.latent.laplace import Laplace
+from pystan_mix.latent.learning import is_gaussian, relearned
 from pystan_mix.tables.repeats import notes_on_repeats
 from pystan_mix.words import counted
 
@@ -39,7 +41,6 @@ class FamilyGPPosterior(ChainedPosterior):
     """Its tree keeps every row, the "features", and the "mode" with the scalars' priors."""
 
     title = "Truncated Gaussian process"
-    nickname = "Gaussian process"
     monitored_rows = 32
 
     @cached_property
@@ -61,14 +62,21 @@ class FamilyGPPosterior(ChainedPosterior):
         return self.observations.merged(once=self.chosen["repeats"] == "once")
 
     @cached_property
-    def laplace(self) -> Laplace:
+    def process(self) -> Process:
         """The approximation, which also guides the chains. It is too large to save."""
-        return self._laplace_on(self.counted_rows)
+        rows, mode = self.counted_rows, arrays(self.tree, "mode")
+        likelihood, blocks = (
+            Likelihood.of(self.family, self.target, rows),
+            self.features.blocks(rows.inputs, self.family),
+        )
+        fit = Laplace(likelihood, blocks, self.scalars, mode["values"], mode["coefficients"])
+        return Process(self.features, fit, rows.inputs, self.chosen["neighbours"] > 0)
 
-    def _laplace_on(self, rows: Observations) -> Laplace:
-        mode, blocks = arrays(self.tree, "mode"), self.features.blocks(rows.inputs, self.family)
-        likelihood = Likelihood.of(self.family, self.target, rows)
-        return Laplace(likelihood, blocks, self.scalars, mode["values"], mode["coefficients"])
+    @property
+    def nickname(self) -> str:
+        name = self.chosen["covariance"]
+        kind = {"linear": "linear model", "squared_exponential": "Gaussian process"}
+        return kind.get(name, f"{name} Gaussian process") + self.family_words
 
     @property
     def has_chains(self) -> bool:
@@ -79,7 +87,7 @@ class FamilyGPPosterior(ChainedPosterior):
         return 128 if self.has_chains else 512
 
     def sampler(self) -> FamilyNuts:
-        return FamilyNuts(self.laplace, self.encoder.width)
+        return FamilyNuts(self.process.fit, self.encoder.width)
 
     def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
         own = {
@@ -99,9 +107,9 @@ class FamilyGPPosterior(ChainedPosterior):
     @cached_property
     def estimates(self) -> dict[str, float]:
         """The scalars' point estimates."""
-        return dict(
-            zip(self.scalars.names, self.tree["mode"]["values"].to_numpy().tolist(), strict=True)
-        )
+        values = self.tree["mode"]["values"].to_numpy().tolist()
+        found = dict(zip(self.scalars.names, values, strict=True))
+        return found | (self.process.given if self.chosen["neighbours"] else {})
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -115,27 +123,30 @@ class FamilyGPPosterior(ChainedPosterior):
         self, inputs: np.ndarray, drawn: Parameters, waves: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return f, (output, chain, draw, row), and the sd of the first one's omitted terms."""
-        features, blocks = self.features, self.features.blocks(inputs, self.family)
-        ends = np.cumsum([block.terms.shape[1] for block in blocks])[:-1]
-        parts = np.split(drawn["coefficients"], ends, axis=-1)
-        f = np.array([part @ block.terms.T for part, block in zip(parts, blocks, strict=True)])
-        x, lost = (
-            features.standardised(inputs) / features.length_scales[0],
-            np.sqrt(features.omitted(blocks[0])),
+        blocks, offset, omitted = self.process.terms(inputs)
+        f = np.array(
+            [
+                drawn["coefficients"][..., span] @ block.terms.T
+                for span, block in zip(self.process.fit.spans, blocks, strict=True)
+            ]
         )
+        f[0] += offset
+        x = self.features.standardised(inputs) / self.features.length_scales[-1]
         for j in range(waves * (1 if self.family.varying else len(f))):
             wave = drawn["remainder"][:, :, j]
-            angles = wave[..., 2:] @ x.T
-            height = drawn[self.scalars.names[j]][..., None] * lost
+            angles, height = (
+                wave[..., 2:] @ x.T,
+                drawn[self.scalars.names[j]][..., None] * np.sqrt(omitted),
+            )
             f[j] += height * (wave[..., :1] * np.cos(angles) + wave[..., 1:2] * np.sin(angles))
-        return f, drawn["amplitude"][..., None] * lost
+        return f, drawn["amplitude"][..., None] * np.sqrt(omitted)
 
     def latent(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
         return self._latent(inputs, self.parameters.thinned(every), waves=True)[0]
 
     def predictor(self) -> Predictor:
         if not self.has_chains:
-            return partial(forecasts.new_rows, self.features, self.laplace, self.target)
+            return partial(self.process.new_rows, self.target)
         drawn, exact = (
             self.parameters.thinned(self.every(_PREDICTION_DRAWS)),
             self.family.absorbs_variance,
@@ -149,34 +160,27 @@ class FamilyGPPosterior(ChainedPosterior):
 
         return predictor
 
-    @cached_property
-    def checked(self) -> Checked:
+    def left_out(self) -> Checked:
         rows = self.observations.sample(CHECKED_ROWS)
-        return check_forecasts(
-            rows, forecasts.left_out(self.features, self.laplace, self.target, rows), LEFT_OUT
-        )
+        return check_forecasts(rows, self.process.left_out(self.target, rows), LEFT_OUT)
 
     def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str]:
         parts = []
         for fold, held in enumerate(map(rows.take, folds.held)):
-            rest = rows.take(folds.fold_of != fold).merged(once=self.chosen["repeats"] == "once")
-            fit = self._laplace_on(rest)
-            fit = fit.at_mode(spent=fit.leverages[0] if self.family.varying else None)
-            parts.append(
-                forecasts.new_rows(self.features, fit, self.target, held.inputs).exposed(
-                    held.exposure
-                )
+            rest = rows.take(folds.training(fold)).merged(once=self.chosen["repeats"] == "once")
+            wanted = wanted_for(
+                self.job.settings, self.family, self.encoder, len(rest), self.chosen["trend"]
             )
-        return folds.gather(parts, "at the fitted scales")
+            found = relearned(
+                self.process, Likelihood.of(self.family, self.target, rest), rest.inputs, wanted
+            )
+            parts.append(found.new_rows(self.target, held.inputs).exposed(held.exposure))
+        return folds.gather(parts, "each with its own scales")
 
     @property
     def is_exact(self) -> bool:
         """Whether the posterior, given the point estimates, is normal."""
-        return (
-            self.family.absorbs_variance
-            and not self.family.varying
-            and self.observations.censored is None
-        )
+        return is_gaussian(Likelihood.of(self.family, self.target, self.observations))
 
     @property
     def truncation(self) -> Truncation:
@@ -201,7 +205,7 @@ class FamilyGPPosterior(ChainedPosterior):
         )
         notes = (
             []
-            if self.has_chains or self.is_exact
+            if self.has_chains
             else [f"{self.method_in_words()} method='stan' samples the posterior itself."]
         )
         repeated = (len(rows) - len(self.counted_rows)) * (self.chosen["repeats"] == "once")
@@ -209,16 +213,24 @@ class FamilyGPPosterior(ChainedPosterior):
         notes += notes_on_repeats(
             rows.inputs, rows.y, repeated, learns_noise=learned and not rows.extras
         )
-        return added(added(found, *remarks(self.truncation, self.model)), [], notes)
+        return added(added(found, *self.remarks()), [], notes)
+
+    def remarks(self) -> tuple[list[Finding], list[str]]:
+        """Return the findings and the notes that the truncation deserves."""
+        if not (count := self.chosen["neighbours"]):
+            return remarks(self.truncation, self.model)
+        lost = f"{self.truncation} Each prediction recovers it from its {count} nearest rows"
+        return [], [f"{lost}; what only further rows would tell of it is lost."]
 
     def method_in_words(self) -> str:
         terms = counted(self.features.n_terms, "term") + " and a line" * self.chosen["trend"]
+        terms = terms if self.features.n_terms else "a line"
         if self.has_chains:
             return f"NUTS on the coefficients of {terms}, and on any scalars that are learned."
         how = (
             "The closed form"
             if self.is_exact
-            else "There is no closed form, so this is a Laplace approximation"
+            else "For want of a closed form, a Laplace approximation"
         )
         return f"{how} on {terms}, at point estimates of whatever is learned."
 
@@ -256,13 +268,15 @@ class FamilyGPPosterior(ChainedPosterior):
         return super().header() | {"model": "family process"}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "laplace"}
+        return {name: value for name, value in vars(self).items() if name != "process"}
 
 
-def mode_dataset(features: Features, fit: Laplace) -> xr.Dataset:
+def mode_dataset(process: Process) -> xr.Dataset:
     """Return the group "mode". What the terms omit is measured here, while the rows are at hand."""
-    scalars, omitted = fit.scalars, features.omitted(fit.blocks[0])
-    signal = fit.values[0] ** 2 * fit.derivatives[1][0, 0] / fit.likelihood.weights.sum()
+    fit = process.fit
+    scalars, omitted = fit.scalars, process.features.omitted(fit.blocks[0])
+    sharper = (fit.given["noise"] / process.given["noise"]) ** 2 if process.local else 1
+    signal = sharper * fit.values[0] ** 2 * fit.derivatives[1][0, 0] / fit.likelihood.weights.sum()
     own = {
         "values": fit.values,
         "centre": scalars.centre,

@@ -37,7 +37,7 @@ _EXACT_STREAM = 2**31
 def check_settings(settings: Settings) -> None:
     """Refuse the bad arguments that can be told without the table."""
     check_family(settings, labels="noise" not in settings)
-    check_choice("covariance", settings["covariance"], *PARTS)
+    check_choice("covariance", settings["covariance"], *PARTS, "auto", "linear")
     check_trend(settings["trend"])
     check_choice("repeats", settings.get("repeats", "auto"), "auto", "once", "keep")
     _check_run(Model.of(settings), settings)
@@ -81,7 +81,7 @@ def fit_surveyed(
     basis, length_rows = choose_basis(
         shuffled.inputs, target.apply(shuffled.y), n_rows, model, model.given_lengths(encoder)
     )
-    kept = rows.take(spread_rows(len(rows), KEPT_ROWS)).groups(encoder.output_names)
+    kept = rows.take(spread_rows(len(rows), KEPT_ROWS)).datasets(encoder.output_names)
     chosen = {"repeats": repeats, "family": "normal", "family_reason": why, "trend": False}
     unread = GPPosterior(
         *(job, NORMAL, encoder, target, survey.rows_without_target, chosen),

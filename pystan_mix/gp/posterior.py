@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import ChainedPosterior
-from pystan_mix.core.findings import Calibration, Diagnosis, added, interrupted
+from pystan_mix.core.findings import Calibration, Diagnosis, Finding, added, interrupted
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
@@ -35,6 +35,7 @@ READ_ON = "Repeat the command with --resume, or fit again."
 # else the terms over this many draws of everything.
 _SCALAR_COMPONENTS = 200
 _SAMPLED_COMPONENTS = 2000
+_MOST_LEFT_OUT = 3000  # at once, which costs their cube
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ class GPPosterior(ChainedPosterior):
         units = spectrum.rows * np.log(self.target.spread)
         chosen = {**self.chosen, **dict(zip(SCALARS, scalars.tolist(), strict=True))}
         chosen["log_evidence"] = float(log_evidence(spectrum, np.log(scalars))[0] - units)
-        tree = groups.model_tree(self.basis, spectrum, kept.groups(self.encoder.output_names))
+        tree = groups.model_tree(self.basis, spectrum, kept.datasets(self.encoder.output_names))
         record = Record(self.job.seed, 0, 0)
         return replace(self, chosen=chosen, tree=tree, record=record, rows_unread=rows_unread)
 
@@ -160,16 +161,18 @@ class GPPosterior(ChainedPosterior):
         given = Conditionals(self.spectrum, self.point[None])
         forecast = given.left_out_together if together else given.left_out
         mean, sd = forecast(self.basis.terms(rows.inputs), self.target.apply(rows.y))
-        return self.mixture(mean[None, :, None], {"noise": sd[:, None]})
+        doubt = np.maximum(sd**2 - self.point[1] ** 2, 0)[:, None]
+        return self.mixture(mean[None, :, None], {"noise": self.point[1]}, variance=doubt)
 
-    @cached_property
-    def checked(self) -> Checked:
+    def left_out(self) -> Checked:
         rows = self.observations
         found = check_forecasts(rows, self._left_out(rows, together=False), LEFT_OUT)
         unread = Calibration(None, "The intervals cannot be checked until all rows are read.")
         return replace(found, calibration=unread) if self.rows_unread else found
 
-    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str]:
+    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str] | None:
+        if folds.trains is not None or max(map(len, folds.held)) > _MOST_LEFT_OUT:
+            return None
         parts = []
         for held in map(rows.take, folds.held):
             # What the likelihood counted once can be left out only once.
@@ -204,7 +207,13 @@ class GPPosterior(ChainedPosterior):
         found = self.of_chains if self.has_chains else Diagnosis(True, None, None)
         rows, learned = self.observations, self.model.noise == "learn"
         repeats = notes_on_repeats(rows.inputs, rows.y, self.rows_repeated, learns_noise=learned)
-        return added(added(found, *remarks(self.truncation, self.model)), [], repeats)
+        estimated = not self.has_chains and "learn" in (self.model.noise, self.model.amplitude)
+        point = [f"{self.method_in_words()} method='stan' samples the scalars."] * estimated
+        return added(added(found, *self.remarks()), [], [*point, *repeats])
+
+    def remarks(self) -> tuple[list[Finding], list[str]]:
+        """Return the findings and the notes that the truncation deserves."""
+        return remarks(self.truncation, self.model)
 
     def method_in_words(self) -> str:
         learned, terms = " and the ".join(self.identified()), counted(self.basis.n_terms, "term")

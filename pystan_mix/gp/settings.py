@@ -36,6 +36,7 @@ class Model:
     design_precision: float
     method: str
     scale: bool
+    covariance: str = "squared_exponential"
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -107,7 +108,7 @@ class Model:
         check_size(what, n_draws * self.most_terms, MAX_DRAWN, "Lower draws, chains or n_terms.")
 
     def check_table(self, n_rows: int, n_inputs: int) -> None:
-        if n_inputs > MAX_INPUTS:
+        if n_inputs > MAX_INPUTS and self.covariance != "linear":
             raise ValueError(
                 f"Encoding makes {n_inputs:,} inputs, and the Gaussian process takes at most "
                 f"{MAX_INPUTS}. Choose some columns with --features, or use the network."

@@ -10,7 +10,6 @@ from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import learn_scaling
 from pystan_mix.families.catalogue import candidates
-from pystan_mix.latent.forecasts import left_out
 from pystan_mix.latent.learning import Wanted, learn
 from pystan_mix.tables.repeats import resolve_repeats
 
@@ -28,9 +27,9 @@ def choose_family(job: Job, table: Observations) -> tuple[Family, str]:
     for family in families:
         _, target, rows = learn_scaling(quick, table.labelled(), "box", family)
         rows = rows.merged(once=counted_once(job, family, rows)).take(slice(_ROWS))
-        wanted = _QUICK if rows.inputs.shape[1] <= _MOST_INPUTS else Wanted(None)
-        features, fit = learn(Likelihood.of(family, target, rows), rows.inputs, wanted)
-        scores.append(left_out(features, fit, target, rows).log_density(rows.y, rows.censored))
+        wanted = _QUICK if rows.inputs.shape[1] <= _MOST_INPUTS else Wanted("linear")
+        process = learn(Likelihood.of(family, target, rows), rows.inputs, wanted)
+        scores.append(process.left_out(target, rows).log_density(rows.y, rows.censored))
     means = np.average(scores, axis=1, weights=rows.weights)
     best = int(np.nanargmax(means))
     gaps = scores[best] - scores[0]

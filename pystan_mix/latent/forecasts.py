@@ -1,12 +1,14 @@
 """From the normal law of each row's latent values to the law of its y."""
 
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from pystan_mix.core.family import Family, Values
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import mixture
@@ -15,70 +17,122 @@ from pystan_mix.latent.features import Features
 from pystan_mix.latent.laplace import Block, Laplace
 from pystan_mix.tables.target_scale import TargetScale
 
-_NODES = 128  # quantiles of f; twice as many for several functions
+_NODES, _NOISE_NODES = 128, 32  # quantiles of f, and of a log noise that varies
+NEIGHBOURS = 30  # what the leading terms omit is short-ranged, so further rows add little
 
 
 @cache
-def _nodes(outputs: int) -> np.ndarray:
+def _nodes(outputs: int, count: int = _NODES) -> np.ndarray:
     """Return evenly spread standard normal points, (output, node), with exact first two moments."""
     if outputs == 1:
-        points = ndtri((np.arange(_NODES) + 0.5) / _NODES)[None]
+        points = ndtri((np.arange(count) + 0.5) / count)[None]
     else:
-        half = ndtri(qmc.Sobol(outputs, rng=0).random(_NODES)).T
+        half = ndtri(qmc.Sobol(outputs, rng=0).random(count)).T
         points = np.hstack([half, -half])
     return np.linalg.solve(np.linalg.cholesky(points @ points.T / points.shape[1]), points)
 
 
-def forecast(
-    family: Family, target: TargetScale, given: Values, means: np.ndarray, variances: np.ndarray
-) -> Predictive:
-    """Take f's mean (output, row) and covariance (output, output, row), on the model's scale."""
-    if family.absorbs_variance:  # exactly; the noise's own function is independent of the mean
-        f = means[..., None]
-        if family.varying:
-            f = (
-                f
-                + np.sqrt(variances[1, 1])[:, None]
-                * np.array([[0], [1]])[..., None]
-                * _nodes(1)[:, 2::4][0]
-                / _nodes(1)[:, 2::4].std()
+class Terms(NamedTuple):
+    """At some rows, f is offset + terms · coefficients, and an omitted part."""
+
+    blocks: list[Block]
+    offset: np.ndarray  # of the first function
+    omitted: np.ndarray  # its share of the prior's variance
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A fitted latent Gaussian model.
+
+    If it is `local`, the fit has counted the omitted terms as noise, and a prediction recovers
+    them from its nearest rows: the full-scale approximation of Sang & Huang (2012), with
+    neighbours in place of their taper.
+    """
+
+    features: Features
+    fit: Laplace
+    inputs: np.ndarray  # of the rows that were fitted
+    local: bool = False
+
+    @cached_property
+    def given(self) -> dict[str, float]:
+        """The family's parameters, with the noise free of any omitted terms."""
+        given = self.fit.given
+        if not self.local:
+            return given
+        omitted = self.fit.values[0] ** 2 * self.features.omitted(self.fit.blocks[0]).mean()
+        return {"noise": float(np.sqrt(max(given["noise"] ** 2 - omitted, 1e-4 * omitted)))}
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.features.standardised(self.inputs) / self.features.length_scales[-1])
+
+    def terms(self, inputs: np.ndarray, own: Likelihood | None = None) -> Terms:
+        """Return those of some encoded rows. Training rows, with their `own` y, skip themselves."""
+        features, rows = self.features, self.fit.likelihood
+        blocks = features.blocks(inputs, rows.family)
+        offset, omitted = np.zeros(len(inputs)), features.omitted(blocks[0])
+        if not self.local:
+            return Terms(blocks, offset, omitted)
+        x, fitted, (terms, k) = features.standardised(inputs), self.fit.blocks[0].terms, blocks[0]
+        nuggets = np.square(self.given["noise"] / self.fit.values[0]) / rows.weights
+        nearest = self._tree.query(
+            x / features.length_scales[-1], min(NEIGHBOURS + 1, len(fitted))
+        )[1]
+        for row, near in enumerate(nearest):
+            if own is not None:
+                near = near[
+                    (rows.y[near] != own.y[row]) | (self.inputs[near] != inputs[row]).any(axis=1)
+                ]
+            points = np.vstack([x[row], features.standardised(self.inputs[near])])
+            kept = np.vstack([terms[row, :k], (theirs := fitted[near])[:, :k]])
+            rest = features.kernel(points, points) - kept @ kept.T
+            shares = np.linalg.solve(rest[1:, 1:] + np.diag(nuggets[near] + 1e-10), rest[0, 1:])
+            terms[row] -= shares @ theirs
+            offset[row], omitted[row] = (
+                shares @ self._measured[near],
+                max(rest[0, 0] - shares @ rest[0, 1:], 0),
             )
-        return mixture(family, target, f, given, variance=variances[0, 0][:, None])
-    values, axes = np.linalg.eigh(variances.T)
-    roots = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.mT
-    return mixture(
-        family, target, means[..., None] + (roots @ _nodes(len(means))).swapaxes(0, 1), given
-    )
+        return Terms(blocks, offset, omitted)
 
+    @cached_property
+    def _measured(self) -> np.ndarray:
+        rows = self.fit.likelihood
+        return np.log(rows.y) if rows.family.of_logarithm else rows.y
 
-def with_omitted(
-    features: Features, fit: Laplace, blocks: list[Block], variances: np.ndarray
-) -> np.ndarray:
-    """Add the prior variance of the terms that were left out."""
-    family, omitted = fit.likelihood.family, features.omitted(blocks[0])
-    for j in range(1 if family.varying else family.outputs):
-        variances[j, j] += fit.values[j] ** 2 * omitted
-    return variances
+    def new_rows(self, target: TargetScale, inputs: np.ndarray) -> Predictive:
+        """Return the law of y at some encoded rows, for an exposure of 1."""
+        terms = self.terms(inputs)
+        return self._law(
+            target, terms, self.fit.means(terms.blocks), self.fit.variances(terms.blocks)
+        )
 
+    def left_out(self, target: TargetScale, rows: Observations) -> Predictive:
+        """Return the law of some training rows, each with up to one unit of its weight left out."""
+        own = Likelihood.of(self.fit.likelihood.family, target, rows)
+        terms = self.terms(rows.inputs, own)
+        if self.local:  # the neighbours' terms all but cancel the row's own pull on the fit
+            moments = self.fit.means(terms.blocks), self.fit.variances(terms.blocks)
+        else:
+            moments = self.fit.left_out(
+                terms.blocks, replace(own, weights=np.minimum(own.weights, 1))
+            )
+        return self._law(target, terms, *moments).exposed(rows.exposure)
 
-def new_rows(
-    features: Features, fit: Laplace, target: TargetScale, inputs: np.ndarray
-) -> Predictive:
-    """Return the law of y at some encoded rows, for an exposure of 1."""
-    blocks = features.blocks(inputs, family := fit.likelihood.family)
-    variances = with_omitted(features, fit, blocks, fit.variances(blocks))
-    return forecast(family, target, fit.given, fit.means(blocks), variances)
-
-
-def left_out(
-    features: Features, fit: Laplace, target: TargetScale, rows: Observations
-) -> Predictive:
-    """Return the law of each of some training rows, with up to one unit of its weight left out."""
-    blocks = features.blocks(rows.inputs, family := fit.likelihood.family)
-    own = Likelihood.of(family, target, rows)
-    own = Likelihood(family, own.y, np.minimum(own.weights, 1), own.censored, own.shift)
-    means, variances = fit.left_out(blocks, own)
-    found = forecast(
-        family, target, fit.given, means, with_omitted(features, fit, blocks, variances)
-    )
-    return found.exposed(rows.exposure)
+    def _law(
+        self, target: TargetScale, terms: Terms, means: np.ndarray, variances: np.ndarray
+    ) -> Predictive:
+        """Take f's mean (output, row) and covariance (output, output, row), of the terms alone."""
+        family = self.fit.likelihood.family
+        means[0] += terms.offset
+        for j in range(1 if family.varying else family.outputs):
+            variances[j, j] += self.fit.values[j] ** 2 * terms.omitted
+        if not family.absorbs_variance:
+            values, axes = np.linalg.eigh(variances.T)
+            roots = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.mT
+            f = means[..., None] + (roots @ _nodes(len(means))).swapaxes(0, 1)
+            return mixture(family, target, f, self.given)
+        f = means[..., None].repeat(_NOISE_NODES if family.varying else 1, axis=-1)
+        if family.varying:  # the noise's own function is independent of the mean
+            f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _NOISE_NODES)
+        return mixture(family, target, f, self.given, variance=variances[0, 0][:, None])

@@ -1,11 +1,6 @@
-"""Learn a latent Gaussian model: its length scales, its terms, its scalars and its mode.
-
-The length scales maximise the evidence of the working response f + slope / information, which is
-how Laplace's approximation sees the rows (Breslow & Clayton 1993). Under normal noise that is y.
-"""
+"""Learn a latent Gaussian model: its length scales, its terms, its scalars and its mode."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,24 +8,22 @@ from scipy import linalg
 
 from pystan_mix.core.family import Family
 from pystan_mix.core.likelihood import Likelihood, Scalars
-from pystan_mix.latent.climbing import climb
-from pystan_mix.latent.covariance import PARTS, Covariance, log_evidence
 from pystan_mix.latent.features import Features
+from pystan_mix.latent.forecasts import Process
 from pystan_mix.latent.laplace import Laplace
+from pystan_mix.latent.search import LEARNING_ROWS, Search
 from pystan_mix.latent.tuning import tuned
 
-LEARNING_ROWS = 1200  # a gradient costs their cube
-_SCOUT_ROWS = 250  # on which several starts are climbed
-_LENGTH_LOG_SD = 1.5  # about the root of the number of inputs
-_LEVEL = 0.05  # nats: the working response is only a guide
-_NEGLIGIBLE = 0.002  # omitted variance times a row's information
+# Omitted variance, beside the noise's, at which the terms stop, and at which neighbours help.
+_NEGLIGIBLE, _NOTABLE = 0.002, 0.05
+AUTOMATIC = ("squared_exponential", "matern32", "mixed")  # what covariance="auto" compares
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The model to learn. No covariance means the line alone."""
+    """The model to learn. The covariance "linear" means the line alone."""
 
-    covariance: str | None = "squared_exponential"
+    covariance: str = "squared_exponential"
     trend: bool = True
     scale: bool = True
     length_scales: np.ndarray | None = None
@@ -38,10 +31,96 @@ class Wanted:
     noise: Any = "learn"
     most_terms: int = 500
     all_terms: bool = False  # take `most_terms`, however little the last ones carry
+    neighbours: bool = False  # whether they may recover what the terms omit
     learning_rows: int = LEARNING_ROWS
 
 
-def scalars_of(family: Family, wanted: Wanted, size: float) -> Scalars:
+def is_gaussian(rows: Likelihood) -> bool:
+    """Tell whether the posterior is normal, given the scalars."""
+    return rows.family.absorbs_variance and not (rows.family.varying or rows.censored.any())
+
+
+def learn(rows: Likelihood, inputs: np.ndarray, wanted: Wanted) -> Process:
+    """Take rows in an order that has nothing to do with their values."""
+    family, size = rows.family, _size(rows)
+    if wanted.covariance == "auto":
+        some = slice(wanted.learning_rows)
+        tries = [
+            learn(rows.take(some), inputs[some], replace(wanted, covariance=c)) for c in AUTOMATIC
+        ]
+        # Each length scale that is learned gains about half a nat by chance.
+        best = max(
+            tries, key=lambda each: each.fit.log_evidence() - each.features.length_scales.size / 2
+        )
+        return (
+            best
+            if len(inputs) <= wanted.learning_rows
+            else learn(rows, inputs, replace(wanted, covariance=best.features.covariance))
+        )
+    scalars = _scalars(family, wanted, size)
+    features = Features.of_line(inputs, family, size, wanted.scale, wanted.trend)
+    if wanted.covariance == "linear":
+        features = replace(features, covariance="linear", bumps=features.bumps[:0])
+    unexplained = scalars.learned & (np.array(scalars.names) == "noise")
+    values = np.where(unexplained, size, scalars.centre)
+    found = Process(
+        features,
+        tuned(Laplace.start(rows, features.blocks(inputs, family), scalars, values)),
+        inputs,
+    )
+    rounds = 1 if is_gaussian(rows) else 2 + bool(family.varying or rows.censored.any())
+    for _ in range(rounds * (wanted.covariance != "linear")):
+        found = _improved(found, wanted)
+    return found
+
+
+def relearned(process: Process, rows: Likelihood, inputs: np.ndarray, wanted: Wanted) -> Process:
+    """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
+    features, earlier = process.features, process.fit
+    fit = replace(earlier, likelihood=rows, blocks=features.blocks(inputs, rows.family))
+    if features.covariance == "linear":
+        return Process(features, tuned(fit), inputs)
+    if process.local:
+        fit = replace(fit, values=np.r_[fit.values[0], process.given["noise"]])
+    fit = fit if is_gaussian(rows) else fit.at_mode(3, fit.leverages[0])
+    return _improved(
+        Process(features, fit, inputs), replace(wanted, covariance=features.covariance)
+    )
+
+
+def _improved(process: Process, wanted: Wanted) -> Process:
+    """Choose the length scales as the present fit sees the rows, and fit their terms."""
+    earlier, features, rows = process.fit, process.features, process.fit.likelihood
+    x, information = features.standardised(process.inputs), earlier.derivatives[1]
+    search = Search(
+        wanted.covariance, earlier, features, x, wanted.length_scales, wanted.learning_rows
+    )
+    kernel, values = search.best(features.kernel if features.n_terms else None)
+    sharper = (
+        earlier.given.get("noise", 1) / replace(earlier, values=values).given.get("noise", 1)
+    ) ** 2
+    signal = values[0] ** 2 * information[0, 0].mean() * sharper + 1e-300
+    features = features.with_terms(
+        kernel, x, wanted.most_terms, _NEGLIGIBLE / signal * (not wanted.all_terms)
+    )
+    fit = Laplace.start(rows, features.blocks(process.inputs, rows.family), earlier.scalars, values)
+    omitted = features.omitted(fit.blocks[0]).mean()
+    if is_gaussian(rows):
+        if wanted.neighbours and fit.scalars.learned[1] and omitted * signal > _NOTABLE:
+            values = np.array([values[0], np.hypot(values[1], values[0] * np.sqrt(omitted))])
+            return Process(
+                features, replace(fit, values=values).at_mode(), process.inputs, local=True
+            )
+        # The search has found the scalars, unless it saw only some rows or all the terms.
+        whole = len(x) <= wanted.learning_rows and omitted * signal <= _NOTABLE
+        return Process(features, fit.at_mode() if whole else tuned(fit), process.inputs)
+    pairs = zip(fit.blocks, np.einsum("jkn,kn->jn", information, earlier.f), strict=True)
+    pulls = np.concatenate([pull @ block.terms for block, pull in pairs])
+    start = linalg.cho_solve((fit.factor_for(information), True), pulls, check_finite=False)
+    return Process(features, tuned(replace(fit, coefficients=start)), process.inputs)
+
+
+def _scalars(family: Family, wanted: Wanted, size: float) -> Scalars:
     """Return the priors of each function's amplitude, and then the family's."""
     names = ["amplitude", *(f"amplitude_{j}" for j in range(1, family.outputs))]
     priors = dict.fromkeys(names, (size, 1.5)) | family.priors()
@@ -53,104 +132,11 @@ def scalars_of(family: Family, wanted: Wanted, size: float) -> Scalars:
     return Scalars.of(priors, fixed)
 
 
-def size_of(likelihood: Likelihood) -> float:
+def _size(rows: Likelihood) -> float:
     """Return a measurement's root mean square on the latent scale: near 1, unless scale=False."""
-    if likelihood.family.kind != "measurement":
+    if rows.family.kind != "measurement":
         return 1.0
-    y = np.log(likelihood.y) if likelihood.family.of_logarithm else likelihood.y
-    return float(np.sqrt(np.mean(np.minimum(y**2, 25 * np.quantile(y**2, 0.9) or np.inf)))) or 1.0
-
-
-def learn(likelihood: Likelihood, inputs: np.ndarray, wanted: Wanted) -> tuple[Features, Laplace]:
-    """Take rows in an order that has nothing to do with their values."""
-    family, size = likelihood.family, size_of(likelihood)
-    scalars = scalars_of(family, wanted, size)
-    features = Features.of_line(inputs, family, size, wanted.scale, wanted.trend)
-    if wanted.covariance is None:
-        features = replace(features, bumps=features.bumps[:0])
-    values = np.where(np.array(scalars.names) == "noise", size, scalars.centre)
-    values = np.where(scalars.learned, values, scalars.centre)
-    fit = tuned(Laplace.start(likelihood, features.blocks(inputs, family), scalars, values))
-    if wanted.covariance is None:
-        return features, fit
-    x, point = features.standardised(inputs), None
-    censored = bool(likelihood.censored.any())
-    gaussian = family.absorbs_variance and not (family.varying or censored)
-    for _ in range(1 if gaussian else 2 + (family.varying or censored)):
-        point, values = _search(fit, features, x, wanted, point)
-        parts = np.exp(point[:-1].reshape(len(PARTS[wanted.covariance]), -1))
-        kernel = Covariance(wanted.covariance, parts[:, :-1], parts[:, -1] ** 2 / values[0] ** 2)
-        information = fit.derivatives[1][0, 0].mean() * np.exp(-2 * point[-1])
-        negligible = (
-            0 if wanted.all_terms else _NEGLIGIBLE / (values[0] ** 2 * information + 1e-300)
-        )
-        features = features.with_terms(kernel, x, wanted.most_terms, negligible)
-        fit = _moved(
-            fit, Laplace.start(likelihood, features.blocks(inputs, family), scalars, values)
-        )
-    return features, fit
-
-
-def _moved(earlier: Laplace, fresh: Laplace) -> Laplace:
-    """Return the new model at its mode, having started from the earlier one's latent values."""
-    information = earlier.derivatives[1]
-    pairs = zip(fresh.blocks, np.einsum("jkn,kn->jn", information, earlier.f), strict=True)
-    pulls = np.concatenate([pull @ block.terms for block, pull in pairs])
-    start = linalg.cho_solve((fresh.factor_for(information), True), pulls, check_finite=False)
-    return tuned(replace(fresh, coefficients=start))
-
-
-def _search(
-    fit: Laplace, features: Features, x: np.ndarray, wanted: Wanted, start: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best point for `log_evidence`, and the scalars that go with it."""
-    family, scalars, d, name = (
-        fit.likelihood.family,
-        fit.scalars,
-        x.shape[1],
-        str(wanted.covariance),
+    squares = np.square(np.log(rows.y) if rows.family.of_logarithm else rows.y)
+    return (
+        float(np.sqrt(np.minimum(squares, 25 * np.quantile(squares, 0.9) or np.inf).mean())) or 1.0
     )
-    outputs, count = range(1 if family.varying else family.outputs), len(PARTS[name])
-    slopes, information = fit.derivatives[0], np.einsum("jjn->jn", fit.derivatives[1])
-    information = np.maximum(information, 1e-4 * information.mean(axis=1, keepdims=True) + 1e-300)
-    spreads = np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
-    lengths = np.sqrt(max(d, 1)) * spreads if wanted.length_scales is None else wanted.length_scales
-    noise = scalars.names.index("noise") if "noise" in scalars.names else None
-    medians = np.log([*[*lengths, scalars.centre[0] / np.sqrt(count)] * count, 1.0])
-    sds = np.array([*[*[_LENGTH_LOG_SD] * d, scalars.log_sd[0]] * count, 3.0])
-    own = [*[wanted.length_scales is None] * d, scalars.learned[0]]
-    # A bound's working response varies less than its variance says, and would drive the noise to 0.
-    rescaled = noise is not None and scalars.learned[noise] and not fit.likelihood.censored.any()
-    free = np.array([*own * count, rescaled])
-    bounds = medians[:, None] + np.outer(free, [-7, 7])
-
-    def loss_on(size: int) -> Any:
-        rows = slice(size)
-        targets = [
-            ((fit.f[j] + slopes[j] / information[j])[rows], 1 / information[j, rows])
-            for j in outputs
-        ]
-        line = features.line_terms(x[rows], 0)
-        evidence = partial(log_evidence, name, x[rows], line @ line.T, targets)
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            (value, gradient), z = evidence(point), (point - medians) / sds
-            return float(z @ z) / 2 - value, z / sds - gradient
-
-        return loss
-
-    whole, point = loss_on(int(wanted.learning_rows / len(outputs) ** (1 / 3))), medians
-    if free.any() and start is None:
-        # The evidence has maxima at long and at short scales; the latter need rows close together.
-        is_length = np.array([*[*[True] * d, False] * count, False])
-        factors = (1.0, 0.3, 0.08)[: 3 if d <= 2 else 2]
-        starts = [medians + free * np.r_[is_length[:-1] * np.log(f), np.log(0.5)] for f in factors]
-        ends = [climb(loss_on(_SCOUT_ROWS), each, bounds, 60, _LEVEL) for each in starts]
-        point = climb(whole, min(ends, key=lambda end: whole(end)[0]), bounds, 60, _LEVEL)
-    elif free.any() and start is not None:
-        point = climb(whole, np.r_[start[:-1], 0], bounds, 15, _LEVEL)
-    values = fit.values.copy()
-    values[outputs] = np.linalg.norm(np.exp(point[:-1].reshape(count, -1)[:, -1]))
-    if noise is not None:
-        values[noise] *= np.exp(point[-1])
-    return point, values

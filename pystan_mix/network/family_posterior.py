@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.core.findings import Finding
-from pystan_mix.core.held_out import Folds
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import Parameters, arrays
 from pystan_mix.core.posterior import Predictor
 from pystan_mix.core.predictive import Predictive
-from pystan_mix.diagnostics.leave_one_out import fold_forecasts
 from pystan_mix.engine.chains import Draws
 from pystan_mix.latent.line import line_sds
 from pystan_mix.network.family import FamilyNetwork
@@ -126,10 +124,6 @@ class FamilyNetworkPosterior(NetworkPosterior):
             return self.mixture(np.ascontiguousarray(f.mT), self.network.given(scalars))
 
         return predictor
-
-    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str] | None:
-        found = fold_forecasts(self, folds, counted_once=self.chosen["repeats"] == "once")
-        return (found, "PSIS-LOO") if found else None
 
     def _reach_findings(self) -> list[Finding]:
         return []  # a trend, or a link, takes f where the network alone cannot

@@ -48,7 +48,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
     width = settings["replicate"] * (encoder.width + 1)
     check_network_size(len(rows), family.outputs * chosen["n_neurons"], width, n_draws)
-    tree, dropped = xr.DataTree.from_dict(rows.groups(encoder.output_names)), table.without_target
+    tree, dropped = xr.DataTree.from_dict(rows.datasets(encoder.output_names)), table.without_target
     kind = NetworkPosterior if plain else FamilyNetworkPosterior
     found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))
     samplers = found.sampler("gibbs"), found.sampler("direct")  # which checks the model's numbers
@@ -71,8 +71,16 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
 
 
 def audited(
-    fit: NetworkPosterior, seed: int, points: int = 4, draws: Any = "auto", max_time: Any = "auto"
+    fit: NetworkPosterior,
+    seed: int,
+    points: int = 4,
+    draws: Any = "auto",
+    max_time: Any = "auto",
+    share: float | None = None,
 ) -> NetworkPosterior:
-    """Return the fit with an audit."""
+    """Return the fit with an audit. That may be held to a `share` of the fit's own work."""
+    work = share and share * fit.record.work
     with fit.job.runner() as runner:
-        return replace(fit, audit=run_audit(runner, fit.for_audit(), points, draws, max_time, seed))
+        return replace(
+            fit, audit=run_audit(runner, fit.for_audit(), points, draws, max_time, seed, work)
+        )

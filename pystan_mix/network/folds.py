@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from pystan_mix.core.family import Values
 from pystan_mix.core.held_out import FOLD_STREAM, MOST_SCORED
 from pystan_mix.core.job import Job
-from pystan_mix.core.predictive import Predictive
+from pystan_mix.engine.chains import join
 from pystan_mix.engine.runner import Runner
-from pystan_mix.families.normal import normals
-from pystan_mix.network.model import Network, evaluate
+from pystan_mix.network.model import Network
 from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.settings import stream
-from pystan_mix.tables.target_scale import TargetScale
 
 # A fold's chains start from the prior. Going on from the fit's own would be cheaper, but chains
 # that do not mix remember the rows that led them to their mode.
@@ -25,13 +24,12 @@ _CHAINS, _LONG_CHAINS = 4, 2
 
 
 def short_chains(
-    job: Job,
-    sampler: Direct,
-    target: TargetScale,
-    folds: list[tuple[Network, np.ndarray]],
-    n_rows: int,
-) -> list[Predictive]:
-    """Take each fold's model, which lacks its rows, and their design. Return their forecasts."""
+    job: Job, sampler: Direct, folds: list[tuple[Network, np.ndarray]], n_rows: int
+) -> list[tuple[np.ndarray, Values]]:
+    """Take each fold's model, which lacks its rows, and their design.
+
+    Return f, as (output, row, component), and the family's parameters, on the model's scale.
+    """
     warmup = job.current["warmup"]
     steps = sampler.auto_warmup(np.inf) if warmup == "auto" else warmup
     sampler = replace(sampler, warmup_work=_WARMUP * sampler.warmup_work, progress=False)
@@ -42,19 +40,28 @@ def short_chains(
         for chain in range(chains)
     ]
     with job.runner() as runner, runner.bar("Holding out folds", len(tasks)):
-        moments = runner.map(partial(_short_chain, steps), tasks, len(tasks))
-    by_fold = (np.stack(moments[at : at + chains], axis=-1) for at in range(0, len(tasks), chains))
-    return [normals(target.restore(means), target.spread * sds) for means, sds in by_fold]
+        found = runner.map(partial(_short_chain, steps), tasks, len(tasks))
+    joined = [join(found[at : at + chains], axis=-1) for at in range(0, len(tasks), chains)]
+    return [(each.pop("f"), each) for each in joined]
 
 
 def _short_chain(
     warmup: int, runner: Runner, task: tuple[Direct, np.random.Generator, np.ndarray]
-) -> np.ndarray:
-    """Return the mean and sd of y at some rows. So few draws are better smoothed to a normal."""
+) -> dict[str, np.ndarray]:
+    """Return "f" and the parameters. So few draws of a measurement are better smoothed into one."""
     sampler, rng, design = task
     state = sampler.warm_up(runner, rng, 1, warmup).state
     draws = sampler.advance(runner, rng, state, _DRAWS)[1]
-    variation, gain, noise = draws["scalars"][0].T
-    f = evaluate(sampler.network.activation, design, draws["weights"][0], variation, gain)
     runner.advance(1)
-    return np.array([f.mean(axis=0), np.sqrt(f.var(axis=0, ddof=1) + np.mean(noise**2))])
+    scalars = draws["scalars"][0]
+    f, given = (
+        sampler.network.latent(design, draws["weights"][0], scalars).mT,
+        sampler.network.given(scalars),
+    )
+    if "noise" not in given:
+        return {"f": f, **given}
+    squares = np.square(given["noise"] * np.exp(f[1:].sum(axis=0))).mean(axis=1) + f[0].var(
+        axis=1, ddof=1
+    )
+    smoothed = {name: np.median(values)[None] for name, values in given.items()}
+    return smoothed | {"f": f[:1].mean(axis=2, keepdims=True), "noise": np.sqrt(squares)[:, None]}

@@ -166,6 +166,14 @@ class Network:
         """One over the ceiling of a learned gain, or 0 if there is none."""
         return 1 / self.gain_ceiling if self.gain_ceiling and self.learned[1] else 0.0
 
+    def given(self, scalars: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the family's own parameters."""
+        return {"noise": scalars[..., 2]}
+
+    def latent(self, X: np.ndarray, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """Return f, (output, ..., row), for weights (..., neuron, d)."""
+        return evaluate(self.activation, X, weights, scalars[..., 0], scalars[..., 1])[None]
+
     def moved(self, scalars: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Return the scalars after a step on the scale where their prior is normal."""
         return scalars * np.exp(step)

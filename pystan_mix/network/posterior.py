@@ -49,7 +49,7 @@ class NetworkPosterior(ChainedPosterior):
 
     @property
     def nickname(self) -> str:
-        return f"network of {self.chosen['n_neurons']}"
+        return f"network of {self.chosen['n_neurons']}{self.family_words}"
 
     @cached_property
     def network(self) -> Network:
@@ -156,10 +156,13 @@ class NetworkPosterior(ChainedPosterior):
         if self.chosen["sampler"] != "direct":
             return None
         tasks = [
-            (self.network_on(rows.take(folds.fold_of != fold)), self.design(rows.inputs[held]))
+            (self.network_on(rows.take(folds.training(fold))), self.design(rows.inputs[held]))
             for fold, held in enumerate(folds.held)
         ]
-        parts = short_chains(self.job, self.sampler(), self.target, tasks, len(rows))
+        drawn = zip(
+            short_chains(self.job, self.sampler(), tasks, len(rows)), folds.held, strict=True
+        )
+        parts = [self.mixture(*each).exposed(rows.take(held).exposure) for each, held in drawn]
         return folds.gather(parts, "with short chains")
 
     def cures(self) -> Cures:
@@ -216,7 +219,9 @@ class NetworkPosterior(ChainedPosterior):
     def summary(self) -> dict[str, Any]:
         names = ("family", "family_reason", "sampler", "sampler_reason", "n_neurons", "rho")
         found = {name: self.chosen[name] for name in names} | {"draws": self.record.draws}
-        return found | ({"audit": self.audit.verdict} if self.audit else {})
+        return found | (
+            {"audit": self.audit.verdict, "audit_caution": self.audit.caution} if self.audit else {}
+        )
 
     def attributes(self) -> dict[str, Any]:
         return super().attributes() | ({"audit": self.audit} if self.audit else {})

@@ -22,6 +22,7 @@ from pystan_mix.tables.target_scale import TargetScale
 
 _FEWEST_IN_BLOCK = 64  # rows between checkpoints; fewer would leave the cores waiting
 _DRAWS_STREAM = 2**31
+check_settings = plan.check_settings
 
 
 def fit(
@@ -76,7 +77,7 @@ def _run(
     def so_far() -> OnlinePosterior:
         cloud = sequence.cloud(state, forecasts.variation_shares(history), settings["average"])
         dims: Any = {"log_evidence": ("step", "variation"), "standard_error": ("step",)}
-        groups = intake.rows.groups(intake.encoder.output_names) | {
+        groups = intake.rows.datasets(intake.encoder.output_names) | {
             "posterior": _equal_draws(job, sizes, intake, cloud),
             "forecasts": xr.Dataset({k: (dims.get(k, ("row",)), v) for k, v in history.items()}),
             "sampler_state": state_dataset(state, "variation"),

@@ -145,8 +145,8 @@ class OnlinePosterior(Posterior):
         verdict = Calibration(None, "Every row lies in the scaling window.", (finding,))
         if len(pit):
             verdict = judge_pit(pit, "rows, each forecast before it was seen")
-        y, density = self.observations.y[later], shown["forecast_log_densities"][later]
-        return Checked(y, mean, interval[drawn_rows(len(y))], pit, density, how, verdict)
+        rows, density = self.observations.take(later), shown["forecast_log_densities"][later]
+        return Checked(rows, mean, interval[drawn_rows(len(rows))], pit, density, how, verdict)
 
     def attributes(self) -> dict[str, Any]:
         history, noise, unit = self.history, self.job.settings["noise"], np.log(self.target.spread)

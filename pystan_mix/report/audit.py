@@ -47,18 +47,17 @@ def audit_section(audit: Audit) -> Section:
         Bullets("Only observed", audit.observed),
         Bullets("Not known", audit.unknown),
     ]
-    problems = []
     if audit.verdict == "violated":
-        problems.append(
+        blocks.append(
             "The audit found a violation of log-concavity, so the paper's guarantee of quick "
             "mixing fails here. Go by R-hat and ESS alone. To look for a setting where it holds, "
             "keep rho='certified' and try more neurons or a smaller gain."
         )
-    return Section("The log-concavity audit", blocks, _verdict(audit), problems)
+    return Section("The log-concavity audit", blocks, _verdict(audit))
 
 
 def _verdict(audit: Audit) -> Verdict:
-    rest = "The other two checks do not depend on it."
+    rest = "The verdict on the predictions does not depend on it."
     if audit.verdict == "proved":
         detail = "Both halves of the coupling are log-concave."
         return Verdict(_QUESTION, "good", "Yes, proved", detail, decisive=False)
@@ -71,6 +70,7 @@ def _verdict(audit: Audit) -> Verdict:
         if tried
         else "Nothing was measured."
     )
+    detail = f"{audit.caution} {detail}".strip()
     return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
 
 

@@ -19,6 +19,7 @@ WIDTH = 4.2  # inches; small, so that the text can be read on a phone
 
 _STYLE: Any = {
     "axes.edgecolor": GREY,
+    "axes.formatter.limits": (-3, 5),  # longer labels would run into each other
     "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#8a5fb0", RED, GREY]),
     "axes.spines.right": False,
     "axes.spines.top": False,

@@ -62,7 +62,7 @@ def convergence_section(fit: ChainedPosterior, diagnosis: Diagnosis, introductio
         f"The worst R-hat is {format_rhat(diagnosis.max_rhat)}, and the least effective sample "
         f"size is {format_ess(diagnosis.min_ess)}.",
     )
-    return Section("Convergence", blocks, verdict, diagnosis.problems)
+    return Section("Convergence", blocks, verdict)
 
 
 def _scalar_panels(monitored: xr.DataTree, names: list[str]) -> xr.Dataset:

@@ -9,7 +9,7 @@ from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import Checked
 from pystan_mix.gp.family_posterior import FamilyGPPosterior
 from pystan_mix.gp.posterior import GPPosterior
-from pystan_mix.gp.truncation import NEGLIGIBLE, assumptions_of, remarks
+from pystan_mix.gp.truncation import NEGLIGIBLE, assumptions_of
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
 from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, status_of
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
@@ -28,9 +28,7 @@ def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
         "other scalars stay at estimates that have seen it, which flatters a fit of few rows."
     )
     blocks: list[Block] = [text, Gallery([calibration_picture(checked, classes)])]
-    return Section(
-        "Calibration", blocks, calibration_verdict(calibration, classes), calibration.problems
-    )
+    return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
 def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
@@ -45,13 +43,13 @@ def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -
         f"{method} The draws are independent. Doubt about those estimates is not in the intervals: "
         "method='stan' includes it for all but the length scales."
     )
-    return Section("Convergence", [text], verdict, diagnosis.problems)
+    return Section("Convergence", [text], verdict)
 
 
 def truncation_section(fit: GPPosterior | FamilyGPPosterior) -> Section:
     """Show the prior's share that is omitted after each term, and each input's scale and degree."""
     truncation, omitted = fit.truncation, fit.omitted_by_term()
-    problems, notes = remarks(truncation, fit.model)
+    problems, notes = fit.remarks()
     if isinstance(fit, GPPosterior):
         noise_share, lengths = (fit.point[1] / fit.point[0]) ** 2, fit.basis.length_scales
         more, assumptions = (
@@ -93,4 +91,4 @@ def truncation_section(fit: GPPosterior | FamilyGPPosterior) -> Section:
     answer = "Yes" if problems else "No" if truncation.beside_noise <= NEGLIGIBLE else "A little"
     question = "Did the truncation lose anything?"
     verdict = Verdict(question, status_of(not problems), answer, str(truncation), decisive=False)
-    return Section("The truncation", blocks, verdict, [*map(str, problems)])
+    return Section("The truncation", blocks, verdict)

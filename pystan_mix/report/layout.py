@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
@@ -18,6 +17,7 @@ from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.online.regret import last_scalars, regret_against_line, risk_bounds
 from pystan_mix.report import gp, online, stack
 from pystan_mix.report.audit import audit_section
+from pystan_mix.report.brief import brief_section
 from pystan_mix.report.chains import convergence_section
 from pystan_mix.report.inputs import columns_section, effects_section
 from pystan_mix.report.labels import class_section
@@ -25,6 +25,7 @@ from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
 from pystan_mix.stack.posterior import StackPosterior
 from pystan_mix.storage.files import replacing
+from pystan_mix.verdict.judge import evidence, judged
 from pystan_mix.words import counted, number
 
 Rows = list[tuple[str, str]]
@@ -37,12 +38,18 @@ def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
         f"{fit.title}, fitted to {counted(fit.rows_used, 'row')} and {counted(used, 'input')}"
     )
     with replacing(path) as draft:
-        draft.write_text(render(f"Predicting {fit.target.name}", subtitle, sections(fit)), "utf-8")
+        draft.write_text(
+            render(
+                f"Predicting {fit.target.name}", subtitle, judged(fit, fit.diagnosis), sections(fit)
+            ),
+            "utf-8",
+        )
 
 
 def sections(fit: Posterior) -> list[Section]:
-    """Return them all. Each model has its own before and after the effects."""
-    before, after, chosen = _own(fit)
+    """Return them all. Each model has its own checks, and its own appendix on chains and theory."""
+    (before, after, chosen), found = _own(fit), overview(fit)
+    others = evidence(fit).yardsticks if fit.finished else {}
     job, encoder = fit.job, fit.encoder
     family = (
         [("Family", f"{fit.family.name}. {fit.chosen['family_reason']}")]
@@ -59,9 +66,10 @@ def sections(fit: Posterior) -> list[Section]:
     ]
     text = "The same table, settings and versions give the same fit on the same kind of processor."
     return [
-        columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
+        brief_section(_predicted(fit), fit.checked, others, found),
+        effects_section(_predicted(fit), found, _classes(fit)),
         *before,
-        effects_section(_predicted(fit), *overview(fit), _classes(fit)),
+        columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
         *after,
         Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)]),
     ]
@@ -107,10 +115,8 @@ def _gp(fit: GPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
     chosen.append(("Log evidence", f"{fit.chosen['log_evidence']:,.1f}, at the point estimates"))
     if fit.has_chains:
         convergence = convergence_section(fit, fit.of_chains, method)
-    else:  # the problems of one that has converged are the truncation's
-        convergence = gp.closed_form_section(
-            replace(found, problems=()) if found.converged else found, method
-        )
+    else:
+        convergence = gp.closed_form_section(found, method)
     before = [] if fit.rows_unread else [_predictions(fit), gp.left_out_section(fit.checked, ())]
     return before, [gp.truncation_section(fit), convergence], chosen
 
@@ -130,11 +136,13 @@ def _family_gp(fit: FamilyGPPosterior) -> tuple[Sequence[Section], Sequence[Sect
     if fit.has_chains:
         convergence = convergence_section(fit, fit.of_chains, method)
     else:
-        convergence = gp.closed_form_section(
-            replace(fit.diagnosis, problems=()), method, fit.is_exact
-        )
+        convergence = gp.closed_form_section(fit.diagnosis, method, fit.is_exact)
     before = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
-    return before, [gp.truncation_section(fit), convergence], chosen
+    return (
+        before,
+        [gp.truncation_section(fit), convergence] if fit.features.n_terms else [convergence],
+        chosen,
+    )
 
 
 @_own.register
@@ -162,9 +170,9 @@ def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], R
     *members, whole = fit.scores()
     named = list(zip(fit.chosen["names"], fit.members, strict=True))
     before = [
-        stack.members_section(members, whole, len(fit.observations)),
+        stack.members_section(members, whole, len(fit.observations), bool(fit.job.labels)),
         _predictions(fit),
-        stack.held_out_section(fit.checked, fit.chosen["spread"]),
+        stack.held_out_section(fit.checked, fit.chosen["spread"], _classes(fit)),
     ]
     each = [(name, member.diagnosis) for name, member in named]
     after = [stack.convergence_section(each, fit.weights, fit.diagnosis)]

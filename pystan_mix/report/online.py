@@ -63,7 +63,7 @@ def forecast_calibration_section(checked: Checked, first: int) -> Section:
         caption = f"Coverage of the {LEVEL:.0%} intervals over the last {width:,} rows."
         blocks.append(Gallery([pit_picture(pit, "Forecast PIT"), picture(draw, caption)]))
     verdict = calibration_verdict(calibration)
-    return Section("Calibration of the forecasts", blocks, verdict, calibration.problems)
+    return Section("Calibration of the forecasts", blocks, verdict)
 
 
 def regret_section(regret: Regret, risks: Mapping[str, Bound]) -> Section:
@@ -220,4 +220,4 @@ def particle_section(fit: OnlinePosterior) -> Section:
     verdict = converged_verdict(
         "Do the results stand for the posterior?", diagnosis.converged, detail
     )
-    return Section("The sequence of posteriors", [detail, *blocks], verdict, diagnosis.problems)
+    return Section("The sequence of posteriors", [detail, *blocks], verdict)

@@ -1,10 +1,12 @@
 """The pieces that a report is made of, and the page that they make."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import jinja2
+
+from pystan_mix.core.findings import HEADLINES, Diagnosis
 
 Status = Literal["good", "bad", "unknown"]
 
@@ -17,7 +19,7 @@ class Verdict:
     status: Status
     answer: str
     detail: str
-    decisive: bool = True  # whether the predictions' trustworthiness hangs on it
+    decisive: bool = True  # if not, the predictions do not hang on it, and it stays in its section
 
 
 @dataclass(frozen=True)
@@ -48,12 +50,11 @@ Block = str | Bullets | Table | Gallery  # a string is a paragraph
 
 @dataclass(frozen=True)
 class Section:
-    """Evidence under a title. Its verdict and its problems are shown at the top of the page."""
+    """Evidence under a title. Its verdict is shown at the top of the page."""
 
     title: str
     blocks: Sequence[Block]
     verdict: Verdict | None = None
-    problems: Sequence[str] = ()
 
 
 def status_of(passed: bool | None) -> Status:
@@ -65,17 +66,7 @@ def converged_verdict(question: str, converged: bool, detail: str) -> Verdict:
     return Verdict(question, status_of(converged), answer, detail)
 
 
-def headline(verdicts: Sequence[Verdict]) -> tuple[Status, str]:
-    """Return the one sentence that a reader in a hurry takes away."""
-    statuses = {verdict.status for verdict in verdicts if verdict.decisive}
-    if "bad" in statuses:
-        return "bad", "Do not rely on this fit as it stands."
-    if "unknown" in statuses:
-        return "unknown", "Use this fit with care: not everything could be checked."
-    return "good", "This fit passed its checks, for new rows like those it was given."
-
-
-def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+def render(title: str, subtitle: str, diagnosis: Diagnosis, sections: Sequence[Section]) -> str:
     """Return the page. Every string is escaped, so users' text stays text."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pystan_mix.report", "."),
@@ -85,15 +76,14 @@ def render(title: str, subtitle: str, sections: Sequence[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    verdicts = sorted(
-        (section.verdict for section in sections if section.verdict),
-        key=lambda verdict: not verdict.decisive,
-    )
+    verdicts = [each.verdict for each in sections if each.verdict and each.verdict.decisive]
+    if diagnosis.verdict != "bad":  # chains that disagree are then no bar to using the fit
+        verdicts = [replace(v, status="unknown") if v.status == "bad" else v for v in verdicts]
     return environment.get_template("page.html").render(
         title=title,
         subtitle=subtitle,
-        headline=headline(verdicts),
+        headline=(diagnosis.verdict, HEADLINES[diagnosis.verdict]),
         verdicts=verdicts,
-        problems=[problem for section in sections for problem in section.problems],
+        problems=[*map(str, diagnosis.findings)],
         sections=sections,
     )

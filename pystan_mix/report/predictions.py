@@ -80,8 +80,10 @@ def pit_picture(pit: np.ndarray, name: str) -> Picture:
     return picture(draw, caption)
 
 
-def calibration_picture(checked: Checked, classes: Sequence[object]) -> Picture:
-    return reliability_picture(classes, checked) if classes else pit_picture(checked.pit, "LOO-PIT")
+def calibration_picture(
+    checked: Checked, classes: Sequence[object], name: str = "LOO-PIT"
+) -> Picture:
+    return reliability_picture(classes, checked) if classes else pit_picture(checked.pit, name)
 
 
 def calibration_section(checked: Checked, classes: Sequence[object]) -> Section:
@@ -97,9 +99,9 @@ def calibration_section(checked: Checked, classes: Sequence[object]) -> Section:
         ]
         pictures = [calibration_picture(checked, classes), _pareto_picture(loo)]
         blocks += [Gallery(pictures), Table(("Measure", "Value"), rows)]
-    return Section(
-        "Calibration", blocks, calibration_verdict(calibration, classes), calibration.problems
-    )
+    elif calibration.calibrated is not None:
+        blocks.append(Gallery([calibration_picture(checked, classes, "Held-out PIT")]))
+    return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
 def _pareto_picture(loo: Smoothing) -> Picture:

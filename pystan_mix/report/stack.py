@@ -9,12 +9,12 @@ from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.report.canvas import BLUE, GREY, label, picture
 from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, converged_verdict
-from pystan_mix.report.predictions import calibration_verdict, pit_picture
+from pystan_mix.report.predictions import calibration_picture, calibration_verdict
 from pystan_mix.stack.posterior import Score
 from pystan_mix.words import counted, format_ess, format_rhat, number
 
 
-def members_section(members: Sequence[Score], stack: Score, n_rows: int) -> Section:
+def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels: bool) -> Section:
     """Compare the members with each other and with their mixture."""
     gaps = [each.log_density - stack.log_density for each in members]
     names, places = [label(each.name, 20) for each in members], range(len(members))
@@ -36,13 +36,18 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int) -> Sect
             label(each.name, 200),
             f"{each.weight:.0%}",
             f"{each.log_density:.3f}",
-            number(each.rmse),
-            f"{each.coverage:.0%}",
+            *([] if labels else [number(each.rmse), f"{each.coverage:.0%}"]),
             each.validation,
         )
         for each in (*members, stack)
     ]
-    header = ("Member", "Weight", "Log density", "RMSE", f"{LEVEL:.0%} coverage", "Held out by")
+    header = (
+        "Member",
+        "Weight",
+        "Log density",
+        *([] if labels else ["RMSE", f"{LEVEL:.0%} coverage"]),
+        "Held out by",
+    )
     text = (
         f"The weights make the mixture that best forecasts {counted(n_rows, 'held-out row')}. Log "
         "density is per row, and higher is better. A member that is poor alone can still earn "
@@ -55,19 +60,21 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int) -> Sect
     return Section("The members", [text, Table(header, rows), Gallery(pictures)])
 
 
-def held_out_section(checked: Checked, spread: float) -> Section:
+def held_out_section(checked: Checked, spread: float, classes: Sequence[object]) -> Section:
     """Show the PIT values of the mixture's held-out forecasts."""
     stretched = f" The mixture's spread about its mean is multiplied by {spread:.2f}." * (
         spread != 1
     )
     caveat = (
-        "The weights, the spread and a Gaussian process's scales were chosen on these rows, which "
-        "flatters a fit of few rows. But a fold's fit has fewer rows and shorter chains than the "
-        "member itself, so its errors are larger."
+        "Each fold is pooled with the weights and the spread that the other folds chose. A fold's "
+        "fit has fewer rows and shorter chains than the member itself, so its errors are larger."
     )
-    pictures, calibration = Gallery([pit_picture(checked.pit, "Held-out PIT")]), checked.calibration
+    pictures, calibration = (
+        Gallery([calibration_picture(checked, classes, "Held-out PIT")]),
+        checked.calibration,
+    )
     blocks: list[Block] = [calibration.summary + stretched, caveat, pictures]
-    return Section("Calibration", blocks, calibration_verdict(calibration), calibration.problems)
+    return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
 def convergence_section(
@@ -99,4 +106,4 @@ def convergence_section(
         *[text] * (not stack.converged),
         Bullets("Notes", stack.notes),
     ]
-    return Section("Convergence", blocks, verdict, stack.problems)
+    return Section("Convergence", blocks, verdict)

@@ -1,31 +1,33 @@
 """Fit a stack's members, forecast rows that each has not seen, and weigh them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pystan_mix.chains import run
 from pystan_mix.chains.posterior import plan_of
-from pystan_mix.core.held_out import LEVEL, Folds
+from pystan_mix.core.held_out import Folds
 from pystan_mix.core.job import Checkpoint, Job, Settings
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import draws_dataset
 from pystan_mix.core.posterior import Posterior, learn_scaling
 from pystan_mix.core.predictive import Predictive
-from pystan_mix.families.normal import NORMAL, normals
+from pystan_mix.diagnostics.stored import forecast_arrays, validation_dataset
+from pystan_mix.families.catalogue import candidates, check_family
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.settings import check_positive, stream
 from pystan_mix.stack.posterior import ORDER_STREAM, StackPosterior
-from pystan_mix.stack.weights import best_spread, stacking_weights
+from pystan_mix.stack.recipe import EFFORT
+from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
+from pystan_mix.stack.weights import Pooling, Score
 from pystan_mix.tables import JointEncoder
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
-# A network starts with an effort in proportion to the rows, within these bounds. One whose budget
-# ends just short of a pass gets more. `workflows/accuracy.py` is the evidence.
-EFFORT, ROWS_PER_EFFORT = (0.13, 0.45), 3200
+# A network whose budget ends just short of a pass gets more.
 _NEAR_RHAT, _FINISHING_EFFORT = 1.04, 0.5
 
 
@@ -35,47 +37,63 @@ class Member:
 
     name: str | None
     settings: Settings
-    fit: Callable[[Observations], Posterior]
+    fit: Refit
+    more: int  # how many are known to follow, or 1 if some may
+
+
+# From the table, the number of its encoded inputs, and a list that gains each member's held-out
+# scores; to the members, and why they have their family.
+Members = Callable[[Observations, int, list[Score]], tuple[Iterable[Member], str]]
 
 
 def fit(
     job: Job,
     table: Observations,
     checkpoint: Checkpoint | None,
-    members_for: Callable[[int, int], list[Member]],
+    members_for: Members,
+    cv: Any = None,
     earlier: StackPosterior | None = None,
 ) -> StackPosterior:
     """Fit, saving after each member. The members of an `earlier` fit to these rows are kept."""
-    check_positive("spread", job.settings["spread"], "auto")
+    check_positive("spread", job.settings.get("spread", "auto"), "auto")
+    check_family(job.settings, labels=bool(job.labels))
     plan_of(job.settings)
-    rows = table.labelled()
-    _, target, boxed = learn_scaling(job, rows, "box", NORMAL)
-    folds = Folds.draw(job.seed, boxed.inputs, rows.y)
+    rows, simplest = table.labelled(), candidates(job, table)[0][0]
+    _, target, boxed = learn_scaling(job, rows, "box", simplest)
+    folds = Folds.of(job.seed, boxed, cv, copies=simplest.kind == "measurement")
     if len(folds.scored) < 2:
         raise ValueError(
             "A stack weighs its members on rows that are held out, and 1 sample leaves none to "
             "fit. Give at least two different rows."
         )
-    wanted, lengthen = members_for(*boxed.inputs.shape), bool(earlier and earlier.finished)
+    scored, lengthen = rows.take(folds.scored), bool(earlier and earlier.finished)
     members: list[Posterior] = []
     forecasts: list[tuple[Predictive, str]] = []
+    scores: list[Score] = []
+    names: list[str | None] = []
     seconds: list[float] = []
+    wanted, why = members_for(table, boxed.inputs.shape[1], scores)
 
-    def so_far() -> StackPosterior:
+    def so_far(left: int) -> StackPosterior:
         encoder = JointEncoder([member.encoder for member in members])
-        scored = rows.take(folds.scored)
-        scored = replace(scored, inputs=encoder.transform(scored.inputs, warn=False))
-        spread, groups = _weigh(job, forecasts, scored.y)
-        tree = xr.DataTree.from_dict(scored.groups(encoder.output_names) | groups)
+        pooling, groups = _weigh(job, forecasts, scored, folds.fold_of[folds.scored], bool(left))
+        encoded = replace(scored, inputs=encoder.transform(scored.inputs, warn=False))
+        tree = xr.DataTree.from_dict(encoded.datasets(encoder.output_names) | groups)
         versions = dict(job.versions)
         for index, member in enumerate(members):
             tree[f"member_{index}"] = member.tree
             versions |= member.job.versions
-        chosen = {"names": _names(wanted, members), "seconds": [*seconds], "spread": spread}
-        made, dropped = replace(job, versions=versions), len(table) - len(rows)
-        counts = len(wanted) - len(members), len(rows)
+        family = members[int(pooling.weights.argmax())].family
+        chosen = {
+            "names": _distinct(names, members),
+            "seconds": [*seconds],
+            "held_out_by": folds.by,
+        }
+        chosen |= {"spread": pooling.spread, "tails": pooling.tails, "family": family.name}
+        chosen["family_reason"] = f"{why} The heaviest member is {family.name}."
+        made, counts = replace(job, versions=versions), (left, len(rows))
         return StackPosterior(
-            made, NORMAL, encoder, target, dropped, chosen, tree, (*members,), *counts
+            made, family, encoder, target, table.without_target, chosen, tree, (*members,), *counts
         )
 
     for index, asked in enumerate(wanted):
@@ -88,56 +106,54 @@ def fit(
             if job.settings["estimators"] == "auto":
                 member = _finished_if_near(member, job.settings["effort"])
         seconds.append(time.perf_counter() - began)
+        law, how = forecast_unseen(member, asked.fit, rows, folds)
+        forecasts.append(
+            (law.resampled(COMPONENTS) if law.parts[0].f.shape[-1] > 2 * COMPONENTS else law, how)
+        )
+        scores.append(Score.of(law, scored))
         members.append(member)
-        forecasts.append(forecast_unseen(member, asked.fit, rows, folds))
+        names.append(asked.name)
         # Half lengthened, a stack would pass for one whose later members were never fitted.
-        if checkpoint and len(members) < len(wanted) and not lengthen:
-            checkpoint.save(so_far(), with_all_launches=True)
-    found = so_far()
+        if checkpoint and asked.more and not lengthen:
+            checkpoint.save(so_far(asked.more), with_all_launches=True)
+    found = so_far(0)
     if checkpoint:
         checkpoint.save(found, with_all_launches=True)
     return found
 
 
-def forecast_unseen(
-    member: Posterior, refit: Callable[[Observations], Posterior], rows: Observations, folds: Folds
-) -> tuple[Predictive, str]:
-    """Forecast the scored rows by the cheapest way that can be trusted, and name that way."""
-    encoded = replace(rows, inputs=member.encoder.transform(rows.inputs, warn=False))
-    if found := member.held_out(encoded, folds):
-        return found
-    parts = []
-    for fold, held in enumerate(folds.held):
-        rest = refit(rows.take(folds.fold_of != fold))
-        inputs = rest.encoder.transform(rows.take(held).inputs, warn=False)
-        moments = rest.by_blocks(inputs, lambda law, _: np.column_stack([law.mean(), law.sd()]))
-        parts.append(normals(moments[:, :1], moments[:, 1:]))
-    return folds.gather(parts, "fitted anew")
-
-
 def _weigh(
-    job: Job, forecasts: list[tuple[Predictive, str]], y: np.ndarray
-) -> tuple[float, dict[str, xr.Dataset]]:
-    """Return the spread, and the groups that hold the weights and the held-out forecasts."""
-    found, methods = map(list, zip(*forecasts, strict=True))
-    weights = stacking_weights(np.array([each.log_density(y) for each in found]))
-    pool = Predictive.pool(found, weights)
-    spread, draws = job.settings["spread"], job.settings["draws"]
-    spread = best_spread(pool, y) if spread == "auto" else float(spread)
-    found.append(pool.stretched(spread))
-    by_row = ("model", "row")  # the members, and then the stack
-    validation = {
-        "weight": ("model", np.r_[weights, 1.0]),
-        "method": ("model", np.array([*methods, ""], dtype=object)),
-        "log_density": (by_row, [each.log_density(y) for each in found]),
-        "mean": (by_row, [each.mean() for each in found]),
-        "pit": (by_row, [each.tail(y) for each in found]),
-        "interval": (("row", "end"), found[-1].interval(LEVEL)),
-    }
+    job: Job,
+    forecasts: list[tuple[Predictive, str]],
+    rows: Observations,
+    fold_of: np.ndarray,
+    hurried: bool,
+) -> tuple[Pooling, dict[str, xr.Dataset]]:
+    """Return the pooling, and the groups that hold it and the held-out forecasts.
+
+    Each fold's own forecasts are pooled as the other folds would have it, so that the stack's
+    scores come from rows that tuned nothing. A checkpoint is `hurried`, and tunes only weights.
+    """
+    laws, methods = map(list, zip(*forecasts, strict=True))
+    spread, draws = job.settings.get("spread", 1), job.settings["draws"]
+
+    def learned(some: np.ndarray) -> Pooling:
+        given = (1, False) if hurried else (spread, spread == "auto")
+        return Pooling.learned([law.take(some) for law in laws], rows.take(some), *given)
+
+    pooling, parts = learned(np.arange(len(rows))), []
+    for fold in np.unique(fold_of):
+        own, others = np.flatnonzero(fold_of == fold), np.flatnonzero(fold_of != fold)
+        theirs = learned(others) if len(others) else pooling
+        parts.append(forecast_arrays(rows.take(own), theirs([law.take(own) for law in laws])))
+    order = np.argsort(np.argsort(fold_of, kind="stable"))
+    whole = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    each = [*(forecast_arrays(rows, law, whole=False) for law in laws), whole]
     draws = _AUTO_DRAWS if draws == "auto" else draws
-    sources = np.searchsorted(np.cumsum(weights), (np.arange(draws) + 0.5) / draws)
+    sources = np.searchsorted(np.cumsum(pooling.weights), (np.arange(draws) + 0.5) / draws)
     posterior = {"member": ((), stream(job.seed, ORDER_STREAM).permutation(sources)[None])}
-    return spread, {"posterior": draws_dataset(posterior), "validation": xr.Dataset(validation)}
+    validation = validation_dataset(each, np.r_[pooling.weights, 1.0], [*methods, ""])
+    return pooling, {"posterior": draws_dataset(posterior), "validation": validation}
 
 
 def _finished_if_near(member: Posterior, effort: float) -> Posterior:
@@ -147,9 +163,8 @@ def _finished_if_near(member: Posterior, effort: float) -> Posterior:
     small = settings["max_time"] == "auto" and settings["effort"] < EFFORT[1] * effort
     if not (small and not found.converged and (found.max_rhat or np.inf) < _NEAR_RHAT):
         return member
-    return run.extend(
-        member.with_job(current={**settings, "effort": _FINISHING_EFFORT * effort}), None
-    )
+    further = {**settings, "effort": _FINISHING_EFFORT * effort}
+    return run.extend(member.with_job(current=further), None)
 
 
 def _carried(earlier: Posterior, asked: Settings, lengthen: bool) -> Posterior:
@@ -161,13 +176,13 @@ def _carried(earlier: Posterior, asked: Settings, lengthen: bool) -> Posterior:
     return earlier.with_job(current=current)
 
 
-def _names(wanted: Sequence[Member], members: Sequence[Posterior]) -> list[str]:
+def _distinct(given: Sequence[str | None], members: Sequence[Posterior]) -> list[str]:
     """Return a distinct name for each fitted member."""
     names: list[str] = []
-    for asked, member in zip(wanted, members, strict=False):
-        name = stem = asked.name or member.nickname
+    for own, member in zip(given, members, strict=True):
+        name = stem = own or member.nickname
         copy = 1
-        while not asked.name and name in [*names, *(other.name for other in wanted)]:
+        while not own and name in [*names, *given]:
             copy += 1
             name = f"{stem} ({copy})"
         names.append(name)

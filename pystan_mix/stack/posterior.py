@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.core.findings import Diagnosis, Finding, added, interrupted
-from pystan_mix.core.held_out import Checked, drawn_rows
+from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
+from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import arrays
 from pystan_mix.core.posterior import Posterior, Predictor
-from pystan_mix.core.predictive import Predictive
-from pystan_mix.diagnostics.calibration import inside, judge_pit
+from pystan_mix.diagnostics.calibration import inside
+from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.families.catalogue import family_named
 from pystan_mix.settings import stream
+from pystan_mix.stack.weights import Pooling
 from pystan_mix.tables import JointEncoder
 from pystan_mix.words import counted
 
@@ -70,42 +72,52 @@ class StackPosterior(Posterior):
 
     def predictor(self) -> Predictor:
         pairs = list(zip([m.predictor() for m in self.members], self.encoder.parts, strict=True))
-        weights = self.weights
-
-        def predictor(inputs: np.ndarray) -> Predictive:
-            parts = [predict(inputs[:, columns]) for predict, columns in pairs]
-            return Predictive.pool(parts, weights).stretched(self.chosen["spread"])
-
-        return predictor
+        pooling = Pooling(self.weights, self.chosen["spread"], self.chosen["tails"])
+        return lambda inputs: pooling([predict(inputs[:, columns]) for predict, columns in pairs])
 
     def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
-        return self._drawn(inputs, every, lambda member, own, step: member.mean_draws(own, step))
+        f = self._drawn(every, lambda member, own, step: member.mean_draws(inputs[:, own], step))
+        if (spread := self.chosen["spread"]) == 1:
+            return f
+        logged = all(member.family.of_logarithm for member in self.members)
+        f = np.log(f) if logged else f
+        centre = (f / f.shape[1]).sum(axis=1)
+        return np.exp(centre + spread * (f - centre)) if logged else centre + spread * (f - centre)
+
+    def log_likelihood_draws(self, rows: Observations, every: int = 1) -> np.ndarray:
+        def of(member: Posterior, own: slice, step: int) -> np.ndarray:
+            return member.log_likelihood_draws(replace(rows, inputs=rows.inputs[:, own]), step)
+
+        return self._drawn(every, of)
 
     def new_draws(
         self, inputs: np.ndarray, exposure: Any, rng: np.random.Generator, every: int = 1
     ) -> np.ndarray:
-        return self._drawn(
-            inputs, every, lambda member, own, step: member.new_draws(own, exposure, rng, step)
+        points, predictor = rng.random(self.n_draws)[::every], self.predictor()
+        blocks = [
+            slice(top, top + self.block_rows)
+            for top in range(0, max(len(inputs), 1), self.block_rows)
+        ]
+        laws = (
+            predictor(inputs[each]).exposed(None if exposure is None else exposure[each])
+            for each in blocks
         )
+        return np.concatenate([law.draw(rng, points) for law in laws]).T[None]
 
     def _drawn(
-        self, inputs: np.ndarray, every: int, draws_of: Callable[..., np.ndarray]
+        self, every: int, draws_of: Callable[[Posterior, slice, int], np.ndarray]
     ) -> np.ndarray:
         """Return one chain, in which each member has its share of the draws."""
-        sources = self.tree["posterior"]["member"].to_numpy()[0, ::every]
-        f = np.empty((len(sources), len(inputs)))
+        sources, parts = self.tree["posterior"]["member"].to_numpy()[0, ::every], []
         for index, member in enumerate(self.members):
             if count := int((sources == index).sum()):
-                columns, step = self.encoder.parts[index], max(1, member.n_draws // count)
-                own = np.concatenate(draws_of(member, inputs[:, columns], step))
+                own = np.concatenate(
+                    draws_of(member, self.encoder.parts[index], max(1, member.n_draws // count))
+                )
                 # Shuffled alike for all inputs, so that a member's chains do not show as a drift.
                 order = stream(self.job.seed, ORDER_STREAM, index).permutation(count)
-                f[sources == index] = own[order * len(own) // count]
-        logged = all(member.family.of_logarithm for member in self.members)
-        f = np.log(f) if logged else f
-        centre = (f / len(f)).sum(axis=0)
-        f = centre + self.chosen["spread"] * (f - centre)
-        return (np.exp(f) if logged else f)[None]
+                parts.append(own[order * len(own) // count])
+        return np.concatenate(parts)[np.argsort(np.argsort(sources, kind="stable"))][None]
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -130,25 +142,16 @@ class StackPosterior(Posterior):
 
     @cached_property
     def checked(self) -> Checked:
-        found = arrays(self.tree, "validation")
-        mean, pit, density = (found[name][-1] for name in ("mean", "pit", "log_density"))
-        how, verdict = (
-            "is predicted by members from which it was held out.",
-            judge_pit(pit, "held-out rows"),
-        )
-        return Checked(
-            self.observations.y,
-            mean,
-            found["interval"][drawn_rows(len(pit))],
-            pit,
-            density,
-            how,
-            verdict,
-        )
+        how = "is predicted by members from which it was held out."
+        return stored_check(self.tree, self.observations, how, self.family.kind == "count")
 
     def scores(self) -> list[Score]:
         """Return how each member, and last the stack, forecast the held-out rows."""
-        y, size, found = self.observations.y, self.target.spread, arrays(self.tree, "validation")
+        y, size, found = (
+            self.observations.y,
+            np.abs(self.observations.y).max() or 1.0,
+            arrays(self.tree, "validation"),
+        )
         densities = found["log_density"]
         return [
             Score(
@@ -168,6 +171,7 @@ class StackPosterior(Posterior):
         shares = ", ".join(f"{each.name} ({each.weight:.0%})" for each in members)
         rows = counted(len(self.observations), "held-out row")
         return {
+            **{name: self.chosen[name] for name in ("family", "family_reason", "tails")},
             "sampler": "stack",
             "sampler_reason": f"Weighted on {rows}: {shares}.",
             "weights": {each.name: each.weight for each in members},

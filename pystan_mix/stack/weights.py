@@ -1,61 +1,171 @@
 """Weigh models by their forecasts of rows that they did not see (Yao et al. 2018)."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy import optimize
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from pystan_mix.core.held_out import LEVEL
-from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.observations import Observations
+from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.diagnostics.calibration import inside
+from pystan_mix.families.normal import NORMAL
+from pystan_mix.families.student_t import StudentT
 
 # Each member is credited with this many rows, so one that lost narrowly keeps a share of the tails.
 _PRIOR_ROWS = 0.5
 _SPREAD_RANGE = (0.5, 2.0)  # a stack that needs more is miscalibrated, and should say so
-_SPREAD_EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
+_EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
+_TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
 
 
-def stacking_weights(log_densities: np.ndarray) -> np.ndarray:
+class Score(NamedTuple):
+    """How a member forecast the held-out rows."""
+
+    log_density: np.ndarray
+    errors: np.ndarray  # of the mean; zero for labels and censored rows, which have none
+
+    @classmethod
+    def of(cls, law: Predictive, rows: Observations) -> Self:
+        errors = np.zeros(len(rows))
+        if not law.parts[0].family.n_classes:
+            errors = np.where(0 if rows.censored is None else rows.censored, 0, law.mean() - rows.y)
+        return cls(law.log_density(rows.y, rows.censored), errors)
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """How the members' laws become the stack's."""
+
+    weights: np.ndarray
+    spread: float = 1.0
+    tails: float | None = None  # the degrees of freedom that a closed form's normal law is given
+
+    @classmethod
+    def learned(
+        cls, laws: Sequence[Predictive], rows: Observations, spread: float | str, tails: bool
+    ) -> Self:
+        """Take each member's forecasts of `rows`. The spread is learned if it is "auto"."""
+        tries, unit, plain = [], _unit_weights(rows), [Score.of(law, rows) for law in laws]
+        closed = [_is_closed_form(law.parts[0]) for law in laws]
+        for degrees in (None, *_TAILS * (tails and any(closed))):
+            scores = [
+                Score.of(_with_tails(law, degrees), rows) if degrees and shaped else score
+                for law, shaped, score in zip(laws, closed, plain, strict=True)
+            ]
+            weights, merit = balanced_weights(scores, unit)
+            tries.append((merit - _EVIDENCE * bool(degrees), cls(weights, 1.0, degrees)))
+        best = max(tries, key=lambda each: each[0])[1]
+        if laws[0].discrete:  # stretching would leave the support
+            return best
+        return replace(
+            best, spread=best_spread(best(laws), rows) if spread == "auto" else float(spread)
+        )
+
+    def __call__(self, laws: Sequence[Predictive]) -> Predictive:
+        shaped = [_with_tails(law, self.tails) for law in laws]
+        return Predictive.pool(shaped, self.weights).stretched(self.spread)
+
+
+def _unit_weights(rows: Observations) -> np.ndarray:
+    return np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+
+
+def _is_closed_form(part: Part) -> bool:
+    return part.family == NORMAL and part.doubt is not None and part.f.shape[-1] == 1
+
+
+def _with_tails(law: Predictive, degrees: float | None) -> Predictive:
+    """Give a closed form's normal law a t shape, with the same variance."""
+    if degrees is None or not _is_closed_form(part := law.parts[0]):
+        return law
+    given = {
+        "noise": part.given["noise"] * np.sqrt(1 - 2 / degrees),
+        "extra_degrees": np.full((1, 1), degrees - 2),
+    }
+    return Predictive((replace(part, family=StudentT(), given=given),))
+
+
+def balanced_weights(
+    scores: Sequence[Score], row_weights: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, float]:
+    """Return the weights that serve both the density and the mean, and their merit in nats.
+
+    By log score alone, a member that calls the hard rows noise wins, and spoils the mean there.
+    So the mean is scored too, as a normal law with the best constant noise would score it.
+    """
+    log_densities, errors = (np.array(each) for each in zip(*scores, strict=True))
+    unit = np.broadcast_to(row_weights, errors.shape[1:])
+    densities = softmax(np.maximum(log_densities, -1e300), axis=0)
+    errors = np.nan_to_num(errors) / (np.abs(np.nan_to_num(errors)).max() or 1.0)
+    products = (errors * unit) @ errors.T + 1e-300
+
+    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = softmax(free)
+        mixed, squares = weights @ densities, weights @ products @ weights
+        merit = unit @ np.log(mixed) + _PRIOR_ROWS * np.log(weights).sum()
+        slope = densities @ (unit / mixed) + _PRIOR_ROWS / weights
+        slope -= unit.sum() * products @ weights / squares
+        return unit.sum() / 2 * np.log(squares) - merit, weights * (weights @ slope - slope)
+
+    start = np.log(stacking_weights(log_densities, unit))
+    best = optimize.minimize(loss, start, jac=True, bounds=[(-30, 30)] * len(start))
+    return softmax(best.x), float(unit @ logsumexp(log_densities, axis=0) - best.fun)
+
+
+def stacking_weights(
+    log_densities: np.ndarray, row_weights: np.ndarray | float = 1.0
+) -> np.ndarray:
     """Return the mixture of the (member, row) forecasts that scores best, by EM."""
     count, rows = log_densities.shape
-    weights = np.full(count, 1 / count)
+    weights, densities = (
+        np.full(count, 1 / count),
+        softmax(np.maximum(log_densities, -1e300), axis=0),
+    )
     for _ in range(5000):
-        credit = softmax(np.log(weights)[:, None] + log_densities, axis=0).sum(axis=1)
+        credit = weights * (densities @ (row_weights / (weights @ densities)))
         before, weights = weights, (credit + _PRIOR_ROWS) / (rows + count * _PRIOR_ROWS)
         if np.abs(weights - before).max() < 1e-8:
             break
     return weights
 
 
-def best_spread(pool: Predictive, y: np.ndarray) -> float:
+def best_spread(pool: Predictive, rows: Observations) -> float:
     """Return the stretch that scores best, moved as far as its intervals' coverage asks.
 
     A mixture of calibrated forecasts that differ is too wide (arXiv 1106.1638).
     """
-    return _covering_spread(pool, y, _densest_spread(pool, y))
+    return _covering_spread(pool, rows, _densest_spread(pool, rows))
 
 
-def _densest_spread(pool: Predictive, y: np.ndarray) -> float:
+def _densest_spread(pool: Predictive, rows: Observations) -> float:
     """Return the stretch with the best log density, or 1 unless it is clearly better."""
 
     def loss(factor: float) -> float:
-        return -float(pool.stretched(factor).log_density(y).sum())
+        return -float(
+            _unit_weights(rows) @ pool.stretched(factor).log_density(rows.y, rows.censored)
+        )
 
     best = optimize.minimize_scalar(loss, bounds=_SPREAD_RANGE, options={"xatol": 0.005})
-    return float(best.x) if loss(1.0) - best.fun > _SPREAD_EVIDENCE else 1.0
+    return float(best.x) if loss(1.0) - best.fun > _EVIDENCE else 1.0
 
 
-def _covering_spread(pool: Predictive, y: np.ndarray, factor: float) -> float:
+def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> float:
     """Remove the part of the miss in coverage that chance does not explain.
 
     With heavy-tailed errors, the log density is best at a spread that covers too many.
     """
 
     def coverage(factor: float) -> float:
-        return float(inside(pool.stretched(factor).tail(y)).mean())
+        covered = inside(pool.stretched(factor).pit(rows.y, rows.censored))
+        return float(np.average(covered, weights=rows.weights))
 
-    miss, variance = coverage(factor) - LEVEL, LEVEL * (1 - LEVEL) / len(y)
+    miss, variance = coverage(factor) - LEVEL, LEVEL * (1 - LEVEL) / len(rows)
     # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
-    if miss**2 / variance <= (2 * _SPREAD_EVIDENCE if factor == 1 else 1):
+    if miss**2 / variance <= (2 * _EVIDENCE if factor == 1 else 1):
         return factor
     goal = LEVEL + variance / miss  # empirical Bayes: a share 1 / z² of the miss is chance
 

@@ -77,6 +77,16 @@ def _from_3(tree: xr.DataTree, header: dict[str, Any]) -> None:
         header["provenance"]["settings"] |= as_then
         why = "Set by the family argument."
         header["attributes"] |= {"family_": "normal", "family_reason_": why, "trend_": False}
+    if "members" in header:
+        for settings in (header["settings"], header["provenance"]["settings"]):
+            settings |= {"family": "auto", "cv": None}
+        why = "It was the only family of the release that made this fit."
+        header["attributes"] |= {
+            "family_": "normal",
+            "family_reason_": why,
+            "tails_": None,
+            "held_out_by_": "rows",
+        }
     for index, member in enumerate(header.get("members", ())):
         _from_3(tree.children[f"member_{index}"], member)
 

@@ -53,14 +53,13 @@ class JointEncoder(Encoder):
             [first.transform(X, warn=warn), *(each.transform(X, warn=False) for each in rest)]
         )
 
-    def sweep(self, name: str, points: int = 25) -> tuple[np.ndarray, np.ndarray]:
+    def encode_column(self, name: str, values: np.ndarray) -> np.ndarray:
         users = [
             encoder
             for encoder in self._encoders
             if any(column.name == name and column.outputs for column in encoder.columns)
         ]
-        values, _ = users[0].sweep(name, points)
-        return values, np.hstack([encoder.encode_column(name, values) for encoder in users])
+        return np.hstack([encoder.encode_column(name, values) for encoder in users])
 
     def to_json(self) -> str:
         """Return the first encoder's. The whole is rebuilt from its parts."""

@@ -6,11 +6,18 @@ then memorises the table, with a vanishing noise.
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.neighbors import NearestNeighbors
 
 from pystan_mix.words import counted
 
 # Of the disagreement that two unrelated rows would show.
 _MOST_DISAGREEMENT = 0.1
+# A near copy is within this share of the distance to that neighbour. Rows along a curve have one by
+# chance 30% of the time, and rows in a plane 2%.
+_NEAR, _NEIGHBOUR = 0.06, 6
+_MOST_SEARCHED = 20_000  # distinct rows, as the search may take their square
 
 
 def label_rows(*columns: np.ndarray) -> np.ndarray:
@@ -65,3 +72,34 @@ def notes_on_repeats(
             "counted. If they are copies, the intervals for new rows may be too narrow."
         ]
     return []
+
+
+def label_copies(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Number the rows so that copies share a number, even if they were rounded or jittered.
+
+    A near copy is far closer to its row, in inputs and y, than that row's other neighbours.
+    """
+    labels = label_rows(inputs, y)
+    firsts = np.unique(labels, return_index=True)[1]
+    if not 2 * _NEIGHBOUR <= len(firsts) <= _MOST_SEARCHED or not inputs.shape[1]:
+        return labels
+    points = np.column_stack([inputs, y / (np.abs(y).max() or 1)])[firsts]
+    points = (points - points.mean(axis=0)) / np.where(
+        points.std(axis=0) > 0, points.std(axis=0), 1
+    )
+    distances, nearest = NearestNeighbors(n_neighbors=_NEIGHBOUR).fit(points).kneighbors()
+    rows, places = np.nonzero(distances < _NEAR * distances[:, -1:])
+    links = sparse.coo_array(
+        (np.ones(len(rows)), (rows, nearest[rows, places])), (len(points),) * 2
+    )
+    return pd.factorize(connected_components(links, directed=False)[1][labels])[0]
+
+
+def mostly_copies(inputs: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Return `label_copies` if most rows have a copy. A minority is part of the source."""
+    labels, exact = label_copies(inputs, y), label_rows(inputs, y)
+    if np.mean(np.bincount(labels)[labels] > 1) <= 0.5:
+        return None
+    # Inputs that recur by design, with a y that differs, are replicates.
+    designed = np.mean(np.bincount(same := label_rows(inputs))[same] > 1) > 0.5
+    return labels if not designed or (has_copies(inputs, y) and exact.max() < len(y) - 1) else None

@@ -38,6 +38,30 @@ def read_censored(values: Any, needed: np.ndarray) -> np.ndarray | None:
     return np.where(needed, sides, 0).astype(int)
 
 
+def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Number each row's group or time from 0, in sorted order."""
+    if values is None:
+        return None
+    if np.shape(values) != needed.shape:
+        raise ValueError(
+            f"{name} has shape {np.shape(values)}, but X has {len(needed)} rows. Give one value "
+            "for each row."
+        )
+    codes = pd.factorize(pd.Series(np.asarray(values)), sort=True)[0]
+    _refuse(
+        name,
+        np.where(codes < 0, np.nan, 0),
+        needed & (codes < 0),
+        "must be known",
+        "Fill it in, or drop the row.",
+    )
+    if len(np.unique(codes[needed])) < 2:
+        raise ValueError(
+            f"{name} is the same in every row, so none can be held out by it. Leave it out."
+        )
+    return codes
+
+
 def _numbers(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     if values is None:
         return None

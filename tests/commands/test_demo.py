@@ -11,6 +11,7 @@ from pystan_mix import NetworkRegressor, load
 from tests.support import LIMIT, run_cli, standard_errors, z_scores
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Some predictions go beyond")
 def test_the_demo_converges_agrees_with_direct_and_predicts_like_bayesian_ridge(tmp_path):
     result = run_cli("demo", "--out", tmp_path)

@@ -7,13 +7,14 @@ from pystan_mix import (
     NetworkClassifier,
     NetworkRegressor,
     OnlineNetworkRegressor,
+    StackedClassifier,
     StackedRegressor,
     TruncatedGPClassifier,
     TruncatedGPRegressor,
 )
 
 NAMES = ("network", "gp", "online", "stack")
-CLASSIFIERS = ("network-classifier", "gp-classifier")
+CLASSIFIERS = ("network-classifier", "gp-classifier", "stack-classifier")
 
 
 def quick(name, **changes):
@@ -29,8 +30,9 @@ def quick(name, **changes):
         ),
     }
     members = [model["network"], ("smooth", model["gp"])]
-    model = (model | {"stack": StackedRegressor(members, draws=20)})[name]
-    return model.set_params(random_state=0, progress=False, **changes)
+    model["stack"] = StackedRegressor(members, draws=20)
+    model["stack-classifier"] = StackedClassifier(["linear", model["gp-classifier"]], draws=20)
+    return model[name].set_params(random_state=0, progress=False, **changes)
 
 
 def mixed_table():
@@ -46,3 +48,23 @@ def mixed_table():
         }
     )
     return X, pd.Series(10 * np.sin(row) + 4 * (row % 3) + 3 * np.cos(row**2), name="y/kg")
+
+
+SAVED_FAMILIES = (*CLASSIFIERS, "network-counts", "gp-censored")
+
+
+def family_fit(name):
+    X, y = mixed_table()
+    if name == "network-counts":
+        model = quick("network", family="negative_binomial", prior="relevance")
+        return model.fit(X, y.abs().round(), exposure=1 + X.index % 3)
+    if name == "gp-censored":
+        model = quick("gp", family="lognormal", noise="varying", covariance="mixed")
+        return model.fit(X, np.exp(y.clip(upper=12) / 10), censored=y > 12)
+    return quick(name).fit(X, np.where(y > 8, "high", np.where(y > 0, "fair", "low")))
+
+
+def forecasts(model):
+    X = mixed_table()[0]
+    labels = hasattr(model, "classes_")
+    return pd.DataFrame(model.predict_proba(X)) if labels else model.predict_frame(X)

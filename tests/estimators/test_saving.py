@@ -15,7 +15,7 @@ import xarray as xr
 from pystan_mix import load
 from pystan_mix.storage import files as storage
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, mixed_table, quick
+from tests.estimators.quick import NAMES, SAVED_FAMILIES, forecasts, mixed_table, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -189,3 +189,11 @@ def test_a_stack_from_before_it_had_a_spread_opens_whole(tmp_path):
     assert (model.spread_, model.weights_.sum()) == (1, pytest.approx(1))
     model.report(tmp_path / "report.html")
     assert "smooth" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("version", range(4, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", SAVED_FAMILIES)
+def test_the_saved_families_open_and_predict(name, version):
+    found = forecasts(load(SAVED / f"{name}-{version}.nc"))
+    expected = pd.read_csv(SAVED / f"{name}-{version}.csv")
+    assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-5)

@@ -12,8 +12,13 @@ from tests.estimators.quick import CLASSIFIERS, NAMES, mixed_table, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
+SLOWER = [name for name in (*NAMES, *CLASSIFIERS) if not name.startswith("gp")]
 
-@pytest.mark.parametrize("name", [*NAMES, *CLASSIFIERS])
+
+@pytest.mark.parametrize(
+    "name",
+    ["gp", "gp-classifier", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOWER)],
+)
 def test_check_estimator_passes(name):
     copies = {"check_sample_weight_equivalence_on_dense_data": "Repeated measurements count once."}
     known = {} if name in CLASSIFIERS else copies

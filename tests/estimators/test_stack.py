@@ -19,8 +19,10 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.diagnostics import leave_one_out
 from pystan_mix.engine.runner import Runner
 from pystan_mix.families.normal import normals
+from pystan_mix.gp import fitting as gp_fitting
+from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
-from pystan_mix.stack.fitting import forecast_unseen
+from pystan_mix.stack.validation import forecast_unseen
 from pystan_mix.stack.weights import best_spread, stacking_weights
 from pystan_mix.tables import TableOptions
 from tests.estimators.quick import mixed_table, quick
@@ -40,6 +42,10 @@ def wave(rows, seed):
 X, Y = wave(120, 0)
 X_NEW, Y_NEW = wave(500, 1)
 QUIET = {"random_state": 0, "progress": False}
+
+
+def rows_of(y):
+    return Observations(np.zeros((len(y), 1)), y)
 
 
 def network(*arguments, **settings):
@@ -98,7 +104,7 @@ def test_predictions_are_those_of_the_weighted_mixture(stack):
 @pytest.mark.parametrize(("true_sd", "expected"), [(1.0, 1.0), (0.7, 0.7), (1.4, 1.4)])
 def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
     y = np.random.default_rng(0).normal(5, true_sd, 1000)
-    found = best_spread(normals(np.full((1000, 1), 5.0), np.ones((1000, 1))), y)
+    found = best_spread(normals(np.full((1000, 1), 5.0), np.ones((1000, 1))), rows_of(y))
     assert found == pytest.approx(expected, abs=0 if true_sd == 1 else LIMIT * true_sd / 2000**0.5)
 
 
@@ -106,7 +112,7 @@ def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
 def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors):
     rows = 1500
     y = errors.rvs(rows, random_state=0)
-    found = best_spread(normals(np.zeros((rows, 1)), np.ones((rows, 1))), y)
+    found = best_spread(normals(np.zeros((rows, 1)), np.ones((rows, 1))), rows_of(y))
     covered = 1 - 2 * errors.sf(found * stats.norm.ppf(0.95))
     assert covered == pytest.approx(0.9, abs=LIMIT * np.sqrt(0.09 / rows))
 
@@ -114,7 +120,7 @@ def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors)
 @pytest.mark.parametrize(("true_sd", "expected"), [(0.01, 0.5), (100, 2)])
 def test_the_spread_keeps_to_its_range(true_sd, expected):
     y = np.random.default_rng(0).normal(0, true_sd, 200)
-    assert best_spread(normals(np.zeros((200, 1)), np.ones((200, 1))), y) == expected
+    assert best_spread(normals(np.zeros((200, 1)), np.ones((200, 1))), rows_of(y)) == expected
 
 
 def test_the_spread_stretches_every_prediction_about_its_mean(stack):
@@ -139,7 +145,7 @@ def test_the_draws_are_one_chain_from_the_mixture(stack):
 
 
 def forecasts(member, X=X, y=Y):
-    folds = Folds.draw(0, X, y)
+    folds = Folds.of(0, Observations(X, y))
     return folds, *forecast_unseen(member.fit(X, y).posterior_, None, Observations(X, y), folds)
 
 
@@ -194,7 +200,7 @@ def test_a_member_that_memorises_noise_is_sent_to_folds_and_found_out():
 @pytest.mark.parametrize(("repeated", "grouped"), [(10, False), (100, True)])
 def test_copies_share_a_fold_when_they_are_most_of_the_table(repeated, grouped):
     rows = np.r_[np.arange(120), np.arange(repeated)]
-    folds = Folds.draw(0, X[rows], Y[rows])
+    folds = Folds.of(0, Observations(X[rows], Y[rows]))
     assert len(folds.scored) == (120 if grouped else 130)
     assert np.array_equal(folds.fold_of[:repeated], folds.fold_of[120:]) == grouped
 
@@ -236,7 +242,8 @@ def test_the_seed_and_not_the_number_of_jobs_decides_the_fit():
         StackedRegressor(warmup=20, draws=20, chains=2, n_jobs=jobs, **QUIET).fit(X, Y)
         for jobs in (1, 2)
     )
-    assert one.names_ == ["network of 8", "network of 32", "Gaussian process"]
+    assert one.names_[:2] == ["linear model", "mixed Gaussian process"]
+    assert any("network" in name for name in one.names_)
     assert np.array_equal(one.predict_draws(X), two.predict_draws(X))
 
 
@@ -295,11 +302,11 @@ def test_an_interrupted_stack_keeps_its_finished_members(table, tmp_path, monkey
 
     whole = fit("whole")
     with monkeypatch.context() as patched:
-        patched.setattr(TruncatedGPRegressor, "fit", interrupt)
+        patched.setattr(gp_fitting, "fit", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit("parts")
     assert "1 member still to fit" in load(tmp_path / "parts/checkpoint.nc").diagnose().problems[0]
-    monkeypatch.setattr(NetworkRegressor, "fit", None)
+    monkeypatch.setattr(network_fitting, "fit", None)
     assert np.array_equal(fit("parts", resume=True).predict_draws(X), whole.predict_draws(X))
     longer = fit("parts", resume=True, draws=30).estimators_[0].predict_draws(X)
     assert np.array_equal(longer[:, :20], whole.estimators_[0].predict_draws(X))

@@ -78,7 +78,9 @@ def fit(name, n_neurons, sampler, draws, **settings):
 
 
 @each_family
-@pytest.mark.parametrize("sampler", ["direct", "gibbs", "mala"])
+@pytest.mark.parametrize(
+    "sampler", ["direct", "gibbs", pytest.param("mala", marks=pytest.mark.slow)]
+)
 def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
     nodes, shares = diamond_grid()
     f = network_values(DESIGN, nodes[:, None], "tanh", 1.0, 1.2)
@@ -91,6 +93,7 @@ def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
     assert np.abs(z_scores(drawn, 0)).max() > LIMIT, "the prior's mean must be told apart"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sampler", "scalar"),
     [("bernoulli", "gibbs", "learn"), ("poisson", "gibbs", 1.0), ("bernoulli", "mala", 1.0)],

@@ -150,7 +150,7 @@ def test_the_networks_program_is_the_model(family, kernel, activation, trend, re
 def test_the_processes_program_is_the_model(family, kernel):
     rng, rows = likelihood(family, 37)
     wanted = Wanted(length_scales=np.ones(2), most_terms=6, all_terms=True)
-    guide = learn(rows, rng.normal(size=(37, 2)), wanted)[1]
+    guide = learn(rows, rng.normal(size=(37, 2)), wanted).fit
     sampler, count = FamilyNuts(guide, 2, kernel), len(guide.values)
     program = kernel_program("gp_family", "stan" if kernel == "stan" else "auto")
 

@@ -29,6 +29,7 @@ from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 SHAPES = [(1, 1, 1), (3, 2, 2), (4, 3, 4), (8, 5, 16), (9, 1, 17), (256, 4, 34), (517, 37, 70)]
 CASES = [(*s, a) for s in SHAPES for a in ACTIVATIONS if a == "tanh" or s[2] % 2 == 0]
 PRECISION = {"stan": 1e-11, "double": 1e-11, "single": 2e-5}
+STOCK = pytest.param("stan", marks=pytest.mark.slow)  # it has programs of its own to compile
 
 
 def random_network(n, d, K, activation, scalars=("learn", "learn", "learn")):
@@ -92,7 +93,7 @@ def complex_network(network, weights, variation, gain):
     return variation / network.n_neurons * neurons @ network.signs
 
 
-@pytest.mark.parametrize("kernel", PRECISION)
+@pytest.mark.parametrize("kernel", [STOCK, "double", "single"])
 @pytest.mark.parametrize(("n", "d", "K", "activation"), CASES)
 def test_the_direct_program_equals_numpy(kernel, n, d, K, activation):
     check_direct(kernel, n, d, K, activation)
@@ -105,12 +106,12 @@ def test_only_a_whole_column_of_ones_is_taken_for_an_intercept(kernel, n, d, K, 
     check_direct(kernel, n, d, K, activation, ones=n - 1)
 
 
-@pytest.mark.parametrize("kernel", PRECISION)
+@pytest.mark.parametrize("kernel", [STOCK, "double", "single"])
 def test_the_squeeze_may_have_no_directions(kernel):
     check_direct(kernel, *CASES[4], directions=0)
 
 
-@pytest.mark.parametrize("kernel", PRECISION)
+@pytest.mark.parametrize("kernel", [STOCK, "double", "single"])
 @pytest.mark.parametrize(("n", "d", "K", "activation"), CASES[1:8])
 def test_the_conditional_program_equals_numpy_on_the_whole_of_xi(kernel, n, d, K, activation):
     rng, network = random_network(n, d, K, activation)
@@ -192,7 +193,7 @@ def test_an_unknown_instruction_set_is_named(monkeypatch):
         check_direct("single", *CASES[0])
 
 
-@pytest.mark.parametrize("kernel", ["stan", "double"])
+@pytest.mark.parametrize("kernel", [STOCK, "double"])
 @pytest.mark.parametrize("learned", list(product([False, True], repeat=3)))
 def test_any_of_the_scalars_may_be_fixed(kernel, learned):
     scalars = np.array([2.0, 1.3, 0.6])

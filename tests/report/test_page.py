@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 
 from pystan_mix import NetworkRegressor
-from pystan_mix.report.page import Verdict, headline
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -115,15 +114,6 @@ def test_the_file_stays_small_with_many_rows_and_columns(tmp_path):
     model.report(tmp_path / "r.html")
     assert (tmp_path / "r.html").stat().st_size < 3e6
     assert "a random 1,000 of the 20,000 rows" in Page(tmp_path / "r.html").text
-
-
-def test_only_decisive_verdicts_make_the_headline():
-    good, unknown, aside = (
-        Verdict("", status, "", "", decisive)
-        for status, decisive in (("good", True), ("unknown", True), ("bad", False))
-    )
-    assert headline([good, aside])[0] == "good"
-    assert headline([good, unknown])[0] == "unknown"
 
 
 FRAME = """<iframe src="report.html" width="{width}" height="900"></iframe><pre></pre><script>

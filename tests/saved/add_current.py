@@ -6,7 +6,7 @@ Run `python -m tests.saved.add_current` from the root. Existing files are never 
 from pathlib import Path
 
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, mixed_table, quick
+from tests.estimators.quick import NAMES, SAVED_FAMILIES, family_fit, forecasts, mixed_table, quick
 
 X, y = mixed_table()
 for name in NAMES:
@@ -17,3 +17,9 @@ for name in NAMES:
             model.audit(points=1, draws=50)
         model.save(path)
         model.predict_frame(X).to_csv(path.with_suffix(".csv"), index=False)
+for name in SAVED_FAMILIES:
+    path = Path(__file__).with_name(f"{name}-{FORMAT_VERSION}.nc")
+    if not path.exists():
+        model = family_fit(name)
+        model.save(path)
+        forecasts(model).to_csv(path.with_suffix(".csv"), index=False)

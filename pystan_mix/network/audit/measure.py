@@ -62,9 +62,15 @@ def certify(fit: AuditedFit) -> theory.Certificates:
 
 
 def run_audit(
-    runner: Runner, fit: AuditedFit, points: int, draws: Any, max_time: Any, seed: int
+    runner: Runner,
+    fit: AuditedFit,
+    points: int,
+    draws: Any,
+    max_time: Any,
+    seed: int,
+    work: float | None = None,
 ) -> Audit:
-    """Visit up to `points` values of xi, for as long as the budget lasts."""
+    """Visit up to `points` values of xi, for `max_time` or, if that is "auto", for `work`."""
     if not (network := fit.network).couples:
         return not_applicable()
     for program in ("conditional", "direct"):
@@ -74,7 +80,7 @@ def run_audit(
     chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
 
     curvatures, checks, posterior = [], [], None
-    left = _AUTO_WORK if max_time == "auto" else float(max_time)
+    left = (work or _AUTO_WORK) if max_time == "auto" else float(max_time)
     iteration_cost = _iteration_work(network, 2**INNER_DEPTH)  # the worst case, until measured
     with runner.bar("Auditing", points):
         for point, index in enumerate(chosen):

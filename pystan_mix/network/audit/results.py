@@ -7,6 +7,8 @@ from pystan_mix.network.coupling.curvature import Curvature
 from pystan_mix.network.coupling.spectrum import Bounds
 from pystan_mix.theory import Certificates
 
+_UNMIXED = 1.1  # R-hat, of the worst of many raw weights in short chains
+
 
 @dataclass(frozen=True)
 class RawMixing:
@@ -75,8 +77,18 @@ class Audit:
     observed: tuple[str, ...]
     unknown: tuple[str, ...]
 
+    @property
+    def caution(self) -> str:
+        """Why "no violation found" tells little, or nothing if it does tell something."""
+        if self.verdict != "no violation found" or not self.inner:
+            return ""
+        if any((check.mixing.rhat or 2) > _UNMIXED for check in self.inner):
+            return "The inner chains did not mix, so the audit could not have found a violation."
+        undecided = all(each.verdict == "undecided" for each in self.curvatures)
+        return "Every point was undecided, so this is no evidence of log-concavity." * undecided
+
     def __str__(self) -> str:
-        lines = [f"Log-concavity: {self.verdict}."]
+        lines = [f"Log-concavity: {self.verdict}. {self.caution}".strip()]
         groups = {"Proved": self.proved, "Observed": self.observed, "Not known": self.unknown}
         for heading, sentences in groups.items():
             lines += [f"{heading}:", *(f"- {sentence}" for sentence in sentences)]

@@ -1,0 +1,63 @@
+"""`pystan-mix effects` and `pystan-mix evaluate`: a saved fit's answers, as CSV."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.base import is_classifier
+
+from pystan_mix.commands.predict import as_trained, exposure_in, open_model
+from pystan_mix.effects.columns import Input
+from pystan_mix.tables import TableOptions, find_column, read_table, split_target, spreadsheet_safe
+from pystan_mix.tables.target import to_labels, to_row_values
+
+
+def run_effects(
+    model: Path,
+    column: str | None,
+    values: tuple[str | None, str | None],
+    step: float | None,
+    by: str | None,
+    ratio: bool,
+    level: float,
+) -> None:
+    estimator, compared = open_model(model), values != (None, None) or step is not None
+    if column is None and (compared or by or ratio):
+        raise ValueError(
+            "--from, --to, --step, --ratio and --by are about a column. Name it after MODEL."
+        )
+    if column is None:
+        table = estimator.importance(level=level).reset_index()
+    elif compared or ratio:
+        is_number = Input.named(estimator.posterior_.encoder, column).column.kind == "number"
+        ends = [_as_typed(value) if is_number else value for value in values]
+        table = estimator.contrast(column, *ends, by=by, level=level, step=step, ratio=ratio)
+    else:
+        table = estimator.effect(column, by=by, level=level)
+    spreadsheet_safe(table).to_csv(sys.stdout, index=False)
+
+
+def _as_typed(text: str | None) -> Any:
+    """A plain number has a decimal point here, whatever the training file had."""
+    try:
+        return text and float(text)
+    except ValueError:
+        return text
+
+
+def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
+    estimator = open_model(model)
+    fit = estimator.posterior_
+    rows = read_table(table, as_trained(options, fit), trained=fit.encoder)
+    name = find_column(rows.columns, fit.target.name)
+    y = (
+        to_labels(rows[name], [])
+        if is_classifier(estimator)
+        else split_target(rows[[name]], name)[1]
+    )
+    rows, y = rows[y.notna()], y.dropna()
+    bounds = fit.job.source.get("censored")
+    censored = to_row_values(rows[find_column(rows.columns, bounds)]) if bounds else None
+    found = estimator.evaluate(rows, y, exposure=exposure_in(rows, fit), censored=censored)
+    pd.DataFrame([found]).to_csv(sys.stdout, index=False)

@@ -1,0 +1,72 @@
+"""How well any posterior predicts some rows, in our own figures and as ArviZ takes it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from pystan_mix.core.held_out import LEVEL
+from pystan_mix.core.observations import Observations
+from pystan_mix.core.parameters import draws_dataset
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.settings import check_size, stream
+
+_CRPS_DRAWS = 1000  # for each row; over 100 rows the Monte Carlo error is a quarter of a per cent
+_MOST_POINTWISE = 1e8  # rows x draws, in each of two arrays
+_STREAM = 2**31 + 5
+
+
+def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
+    """Average each row's scores. Only the log score can use a censored row."""
+
+    def scores(law: Predictive, block: slice) -> np.ndarray:
+        some = rows.take(block)
+        law, y = law.exposed(some.exposure), some.y
+        log_score = law.log_density(y, some.censored)
+        if fit.job.labels:
+            each = law.probabilities()
+            squares = np.square(each - np.eye(each.shape[1])[y.astype(int)]).sum(axis=1)
+            return np.c_[log_score, each.argmax(axis=1) == y, squares / (1 + (each.shape[1] == 2))]
+        points = (np.arange(_CRPS_DRAWS) + 0.5) / _CRPS_DRAWS
+        errors = np.sort(law.draw(stream(0, _STREAM, block.start), points), axis=1) - y[:, None]
+        # E|Y - y| - E|Y - Y'| / 2, by the ranks (Gneiting & Raftery 2007, (21)).
+        crps = np.abs(errors).mean(axis=1) - errors @ (2 * points - 1) / (_CRPS_DRAWS - 1)
+        low, high = law.interval(LEVEL).T
+        return np.c_[log_score, law.mean() - y, crps, (low <= y) & (y <= high)]
+
+    table = fit.by_blocks(rows.inputs, scores)
+    if fit.job.labels:
+        return pd.Series(table.mean(axis=0), ["log_score", "accuracy", "brier"])
+    exact = pd.DataFrame(table if rows.censored is None else table[rows.censored == 0])
+    size = exact[1].abs().max() or 1.0
+    rmse = size * np.sqrt(np.square(exact[1] / size).mean())
+    found = [table[:, 0].mean(), rmse, exact[2].mean(), exact[3].mean()]
+    return pd.Series(found, ["log_score", "rmse", "crps", "coverage"])
+
+
+def for_arviz(fit: Posterior) -> Any:
+    """Return the draws and the kept rows, as a DataTree or, for ArviZ 0.x, an InferenceData."""
+    import arviz
+
+    rows, cure = (
+        fit.observations,
+        "Fit fewer rows or draws; the report checks a sample of the rows.",
+    )
+    check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
+    each = fit.log_likelihood_draws(rows) * (1 if rows.weights is None else rows.weights)
+    new = fit.new_draws(rows.inputs, rows.exposure, stream(fit.job.seed, _STREAM))
+    names = [name for name in ("posterior", "sample_stats") if name in fit.tree.children]
+    groups: dict[str, Any] = {name: fit.tree.children[name].to_dataset() for name in names} | {
+        "log_likelihood": draws_dataset({"y": (("row",), each)}),
+        "posterior_predictive": draws_dataset({"y": (("row",), new)}),
+        "observed_data": xr.Dataset({"y": ("row", rows.y.astype(new.dtype))}),
+    }
+    places = np.arange(len(rows))
+    groups = {k: v.assign_coords(row=places) if "row" in v.dims else v for k, v in groups.items()}
+    return (
+        arviz.InferenceData(**groups)
+        if arviz.__version__.startswith("0.")
+        else xr.DataTree.from_dict(groups)
+    )

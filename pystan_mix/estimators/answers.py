@@ -1,0 +1,114 @@
+"""The questions that every estimator answers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pystan_mix.core.new_rows import scored_rows
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.effects import scores
+from pystan_mix.effects.answers import Question, warn_if_unconverged
+
+_IMPORTANCE_ROWS, _IMPORTANCE_DRAWS = 500, 400  # each column costs their product
+
+
+class Answers:
+    """Averages are taken within each posterior draw. For counts they are for an exposure of 1."""
+
+    def effect(
+        self, column: Any, values: Any = None, X: Any = None, by: Any = None, level: float = 0.9
+    ) -> pd.DataFrame:
+        """Return the average prediction with one column set to each of some values.
+
+        Args:
+            column: Its name, or its position in an array.
+            values: As they stand in the table; by default its levels, or a grid over its range.
+            X: The rows to average over; by default the training rows.
+            by: A column, for an answer within each of its levels or quartiles.
+            level: The probability inside each interval, between 0 and 1.
+
+        Returns:
+            The columns value, mean, lower and upper, in the units of y. For labels they are the
+            probability of `classes_[1]` or, with more than two, of each `class`.
+        """
+        return self._question(X, level).effect(column, values, by)
+
+    def contrast(
+        self,
+        column: Any,
+        first: Any = None,
+        second: Any = None,
+        X: Any = None,
+        by: Any = None,
+        level: float = 0.9,
+        *,
+        step: Any = None,
+        ratio: bool = False,
+    ) -> pd.DataFrame:
+        """Compare the average prediction at two values of one column.
+
+        Args:
+            column: Its name, or its position in an array.
+            first: The value to start from, as it stands in the table.
+            second: The value to go to.
+            X: The rows to average over; by default the training rows.
+            by: A column, for an answer within each of its levels or quartiles.
+            level: The probability inside each interval, between 0 and 1.
+            step: In place of two values, what to add to each row's own; for a date, in days.
+            ratio: Whether to divide the second average by the first, and not subtract.
+
+        Returns:
+            The columns mean, lower and upper, as for `effect`, and the probability that the
+            second average is the larger.
+        """
+        return self._question(X, level).contrast(column, first, second, step, ratio, by)
+
+    def importance(self, X: Any = None, level: float = 0.9) -> pd.DataFrame:
+        """Return how far shuffling each column moves the prediction.
+
+        Args:
+            X: The rows to shuffle; by default the training rows.
+            level: The probability inside each interval, between 0 and 1.
+
+        Returns:
+            The columns mean, lower and upper, in the units of y, with a row for each column that
+            is used, most important first. An additive effect scores its own standard deviation.
+        """
+        return self._question(X, level, _IMPORTANCE_ROWS, _IMPORTANCE_DRAWS).importance()
+
+    def evaluate(self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None) -> pd.Series:
+        """Score the fit on rows that it has not seen.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            y: The observed target of each row.
+            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
+
+        Returns:
+            log_score, per row; then rmse and crps in the units of y and the coverage of 90%
+            intervals, over the uncensored rows; or, for labels, accuracy and brier.
+        """
+        fit, inputs = self._encoded(X)
+        return scores.evaluate(fit, scored_rows(fit, inputs, y, exposure, censored))
+
+    def to_arviz(self) -> Any:
+        """Return the fit as the installed ArviZ takes it, for `summary`, `loo` or `compare`.
+
+        Returns:
+            A DataTree, or an InferenceData for ArviZ 0.x, with the groups log_likelihood,
+            posterior_predictive and observed_data of the rows that the fit keeps.
+        """
+        return scores.for_arviz(self._with_draws())
+
+    def _question(self, X: Any, level: float, *limits: int) -> Question:
+        fit, inputs = (self._with_draws(), None) if X is None else self._encoded(X)
+        warn_if_unconverged(fit)
+        return Question(fit, inputs, level, *limits)
+
+    def _with_draws(self) -> Any:
+        raise NotImplementedError
+
+    def _encoded(self, X: Any) -> tuple[Posterior, np.ndarray]:
+        raise NotImplementedError

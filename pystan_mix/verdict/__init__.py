@@ -1,0 +1,1 @@
+"""Can these predictions be used? One answer in three levels, for any posterior."""

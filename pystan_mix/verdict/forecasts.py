@@ -1,0 +1,149 @@
+"""What held-out forecasts show of the model: uneven noise, the wrong family, or a poor fit."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import stats
+from scipy.special import ndtri
+
+from pystan_mix.core.family import Family
+from pystan_mix.core.findings import Finding, Level
+from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.diagnostics.calibration import inside
+from pystan_mix.verdict.yardstick import Yardstick
+
+FEWEST_ROWS = 20  # as for calibration
+_SIGNIFICANCE = 0.01  # of each kind of check, over all the inputs
+_FEWEST_IN_PART = 10
+# A third whose errors are this much larger than the rest is covered 80% of the time or less.
+_UNEVEN, _BADLY_COVERED = 1.6, 0.75
+_OUTSIDE = 0.05  # of the intervals, reaching where no y can be
+_WILD = 3.0  # normal scores beyond this come once in 370 rows
+_BEHIND = 0.02  # nats a row, which is 2% of an interval's width
+
+
+def scores_of(pit: np.ndarray) -> np.ndarray:
+    """Return the errors as standard normal scores, if the forecasts are right."""
+    return ndtri(np.clip(pit, 1e-9, 1 - 1e-9))
+
+
+def uneven_noise(checked: Checked, names: tuple[str, ...], family: Family) -> Iterator[Finding]:
+    """Compare the errors' sizes between the thirds of each input, and of the prediction."""
+    sizes, tried = np.abs(scores_of(checked.pit)), []
+    ranks = stats.rankdata(sizes)
+    for name, values in [
+        *zip(map(repr, names), checked.rows.inputs.T, strict=True),
+        ("the prediction", checked.mean),
+    ]:
+        thirds = (3 * (stats.rankdata(values) - 0.5) / len(values)).astype(int)
+        parts = {k: own for k in range(3) if (own := thirds == k).sum() >= _FEWEST_IN_PART}
+        if len(parts) > 1:  # Kruskal & Wallis's statistic
+            gaps = sum(
+                own.sum() * (ranks[own].mean() - ranks.mean()) ** 2 for own in parts.values()
+            )
+            tried.append((stats.chi2.sf(gaps / (ranks.var() or 1), len(parts) - 1), name, parts))
+    if not tried:
+        return
+    chance, name, parts = min(tried, key=lambda each: each[0])
+    quiet, *_, noisy = sorted(parts, key=lambda k: sizes[parts[k]].mean())
+    if (
+        chance * len(tried) > _SIGNIFICANCE
+        or sizes[parts[noisy]].mean() < _UNEVEN * sizes[parts[quiet]].mean()
+    ):
+        return
+    low, high = (float(inside(checked.pit[parts[k]]).mean()) for k in (noisy, quiet))
+    words = ("low", "middling", "high")
+    cause = (
+        f"{LEVEL:.0%} intervals cover {low:.0%} of the rows where {name} is {words[noisy]}, and "
+        f"{high:.0%} where it is {words[quiet]}."
+    )
+    cure = "Use noise='varying' (--set noise=varying), in the network or the GP."
+    if family.varying or family.kind == "count":
+        cure = "Try the stack (--model stack), or fit those rows apart from the others."
+    level: Level = "bad" if low < _BADLY_COVERED else "care"
+    yield Finding(
+        "uneven_noise", level, cause, cure, {"least_coverage": low, "most_coverage": high}
+    )
+
+
+def wrong_family(checked: Checked, family: Family) -> Iterator[Finding]:
+    """Notice a target that the family does not know to be labels, counts or positive."""
+    y, distinct = checked.observed, len(np.unique(checked.observed))
+    whole, negative = bool((y % 1 == 0).all()), float(np.mean(checked.interval[:, 0] < 0))
+    if family.kind == "measurement" and distinct == 2:
+        cause = "The target takes only two values, so intervals about it mean little."
+        yield Finding("wrong_family", "bad", cause, "Use a classifier (--family bernoulli).")
+    elif (
+        family.kind == "measurement"
+        and y.min() >= 0
+        and negative > _OUTSIDE
+        and (whole or y.min() > 0)
+    ):
+        counts = whole and y.min() < 5
+        kind, name = ("a count", "counts") if counts else ("always positive", "lognormal")
+        cause = f"The target is {kind}, but {negative:.0%} of the intervals reach below zero."
+        yield Finding(
+            "wrong_family", "bad" if negative > 2 * _OUTSIDE else "care", cause, _use(name)
+        )
+    elif family.kind == "measurement" and whole and distinct <= min(10, len(y) / 10):
+        cause = f"The target takes only {distinct} whole values, which a density describes poorly."
+        yield Finding("wrong_family", "care", cause, "Use a classifier (--family ordinal).")
+    elif (
+        family.name == "poisson"
+        and checked.calibration.calibrated is False
+        and inside(checked.pit).mean() < LEVEL
+    ):
+        cause = f"The counts vary more than Poisson's would. {checked.calibration.summary}"
+        yield Finding("wrong_family", "bad", cause, _use("negative_binomial"))
+
+
+def heavy_tails(checked: Checked, family: Family) -> Iterator[Finding]:
+    """Notice errors far beyond what normal noise gives, which also make the intervals too wide."""
+    scores = scores_of(checked.pit)
+    typical = np.median(np.abs(scores)) / ndtri(0.75)  # the wild ones have inflated the noise
+    wild = int((np.abs(scores) > _WILD * np.sqrt(typical)).sum())
+    tails = (
+        stats.kurtosistest(scores).statistic > -ndtri(_SIGNIFICANCE / 5)
+        and stats.kurtosis(scores) > 1.5
+    )
+    if family.name == "normal" and tails and wild:
+        cause = (
+            f"The errors have heavier tails than normal noise: {wild} of {len(scores):,} rows lie "
+            "far out."
+        )
+        yield Finding(
+            "wrong_family",
+            "bad" if checked.calibration.calibrated is False else "care",
+            cause,
+            _use("student_t"),
+        )
+
+
+def underfit(checked: Checked, others: dict[str, Yardstick]) -> Iterator[Finding]:
+    """Notice that the linear model, or the constant, is clearly the better forecaster."""
+    gains = {
+        name: np.clip(each.log_density - checked.log_density, -1e6, 1e6)
+        for name, each in others.items()
+    }
+    for name, gain in sorted(gains.items(), key=lambda each: -each[1].mean())[:1]:
+        clear = stats.ttest_1samp(gain, 0, alternative="greater").pvalue < _SIGNIFICANCE
+        if gain.mean() > _BEHIND and clear:
+            cause = (
+                f"The {name} predicts left-out rows better, by {gain.mean():.2f} ± "
+                f"{stats.sem(gain):.2f} in log score for each."
+            )
+            cure = (
+                "Let what is fixed be learned, and add trend=True (--set trend=true); or use the "
+                "stack."
+            )
+            yield Finding(
+                "underfit",
+                "bad" if gain.mean() > 5 * _BEHIND else "care",
+                cause,
+                cure,
+                {"gain": float(gain.mean())},
+            )
+
+
+def _use(name: str) -> str:
+    return f"Use family={name!r} (--family {name})."

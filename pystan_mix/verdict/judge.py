@@ -1,0 +1,154 @@
+"""Gather the findings, each said once.
+
+Two questions are kept apart. Whether the draws are the posterior is `converged`. Whether the
+predictions can be used is answered by held-out rows, and by how far another seed would move them.
+"""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pystan_mix.core.findings import Diagnosis, Finding
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.online.posterior import OnlinePosterior
+from pystan_mix.stack.posterior import StackPosterior
+from pystan_mix.verdict import forecasts, rows
+from pystan_mix.verdict.yardstick import Yardstick, yardsticks
+
+_UNSTABLE = 0.2  # of the predictive sd, which costs 0.02 nats a row
+_STABILITY_ROWS, _STABILITY_DRAWS = 64, 400
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What held-out rows say of a fit."""
+
+    findings: tuple[Finding, ...]
+    yardsticks: dict[str, Yardstick]
+
+
+_KNOWN: WeakKeyDictionary[Posterior, Evidence] = WeakKeyDictionary()
+
+
+def evidence(fit: Posterior) -> Evidence:
+    """Return it, working it out only once for each posterior."""
+    if fit not in _KNOWN:
+        _KNOWN[fit] = _gather(fit)
+    return _KNOWN[fit]
+
+
+def _gather(fit: Posterior) -> Evidence:
+    checked, family, by = fit.checked, fit.family, fit.chosen.get("held_out_by", "rows")
+    if len(checked.rows) < forecasts.FEWEST_ROWS:
+        return Evidence(checked.calibration.findings, {})
+    # Leaving single rows out would flatter a yardstick beside groups or forecasts in order.
+    alike = by in ("rows", "copies") and not isinstance(fit, OnlinePosterior)
+    others, labels = yardsticks(fit, checked) if alike else {}, family.kind == "label"
+    found = [*rows.leaked_target(checked.rows, fit.encoder.columns, labels)]
+    if family.kind == "measurement" and by in ("rows", "copies"):
+        members = fit.members if isinstance(fit, StackPosterior) else (fit,)
+        # Copies that were held out together still teach a member that there is no noise.
+        heaviest = members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
+        once = heaviest.chosen.get("repeats") == "once"
+        found += rows.copied_rows(heaviest.observations, once)
+    if not (found or labels):  # those explain whatever else is wrong with the intervals
+        found += forecasts.wrong_family(checked, family)
+        found += [] if found else forecasts.uneven_noise(checked, fit.encoder.output_names, family)
+        found += [] if found else forecasts.heavy_tails(checked, family)
+    explained = bool(found)
+    if checked.calibration.calibrated is False and explained:
+        found[0] = replace(found[0], level="bad")
+    found += [
+        each
+        for each in checked.calibration.findings
+        if not (explained and each.code == "miscalibrated")
+    ]
+    if alike and not (labels or explained):
+        found += rows.serial_errors(checked)
+    if not any(each.code in ("leaked_target", "dependent_rows") for each in found):
+        found += forecasts.underfit(checked, others)
+    return Evidence(tuple(found), others)
+
+
+def seed_share(fit: Posterior) -> float | None:
+    """Return how far another seed would move a typical prediction, over its predictive sd.
+
+    That is the sd of the chains' means over the root of their number. None if it cannot be told.
+    """
+    inputs = fit.observations.sample(_STABILITY_ROWS).inputs
+    members = [(fit, slice(None), 1.0)]
+    if isinstance(fit, StackPosterior):
+        members = list(zip(fit.members, fit.encoder.parts, fit.weights, strict=True))
+    law, variances = fit.predictor()(inputs), []
+    if fit.job.labels:
+        each = law.probabilities()
+        sds = np.sqrt(each * (1 - each) + 1e-12)[:, fit.family.n_classes == 2 :]
+    else:
+        sds = law.sd()[:, None]
+    for member, columns, weight in members:
+        if not member.diagnosis.converged:
+            if member.n_chains < 2:
+                return None
+            means = member.mean_draws(inputs[:, columns], member.every(_STABILITY_DRAWS)).mean(
+                axis=1
+            )
+            variances.append((weight * np.atleast_3d(means) / sds).var(axis=0, ddof=1) / len(means))
+    return float(np.median(np.sqrt(np.sum(variances, axis=0)))) if variances else 0.0
+
+
+def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
+    """Return the sampler's diagnosis with every finding, the gravest first."""
+    if not fit.n_draws or any(each.code == "interrupted" for each in sampling.findings):
+        return sampling
+    held_out, notes = evidence(fit).findings, sampling.notes
+    chains = [each for each in sampling.findings if each.code == "chains_disagree"]
+    others = [each for each in sampling.findings if each.code != "chains_disagree"]
+    found = [
+        *held_out,
+        *(each for each in others if each.code not in {own.code for own in held_out}),
+    ]
+    if chains:
+        share = seed_share(fit)
+        stable, cause = (
+            share is not None and share <= _UNSTABLE,
+            " ".join(each.cause for each in chains),
+        )
+        if share is not None and not stable:
+            moved = (
+                f"Another seed would move a typical prediction by {share:.0%} of its standard "
+                "deviation."
+            )
+            cure = (
+                f"Use chains={4 * int(np.ceil((share / _UNSTABLE) ** 2) + 1)} (--set chains=...), "
+                "or more draws."
+            )
+            found.append(Finding("unstable", "bad", moved, cure, {"share": share}))
+        usable = stable and bool(fit.checked.calibration.calibrated)
+        if usable:
+            cause += (
+                f" The predictions can be used: they are calibrated on held-out rows, and another "
+                f"seed would move them by {share:.0%} of their sd. Effects are less sure."
+            )
+        if usable and isinstance(fit, StackPosterior):
+            names = [
+                repr(n)
+                for n, m in zip(fit.chosen["names"], fit.members, strict=True)
+                if not m.diagnosis.converged
+            ]
+            notes = (
+                f"These members are ensembles, and not posteriors: {', '.join(names)}. {cause}",
+                *notes,
+            )
+        else:
+            found.append(
+                Finding(
+                    "chains_disagree",
+                    "care" if usable else "bad",
+                    cause,
+                    chains[0].cure,
+                    chains[0].figures,
+                )
+            )
+    found.sort(key=lambda each: each.level != "bad")
+    return replace(sampling, findings=tuple(found), notes=notes)

@@ -1,0 +1,100 @@
+"""The stack's own choices, and the rows that it holds out together."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from sklearn.model_selection import TimeSeriesSplit
+
+from pystan_mix import StackedClassifier, StackedRegressor, TruncatedGPRegressor, load
+from pystan_mix.core.held_out import Folds
+from pystan_mix.core.observations import Observations
+from pystan_mix.stack.weights import Score, balanced_weights, stacking_weights
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Some predictions go beyond"
+)
+QUIET = {"random_state": 0, "progress": False}
+X = np.random.default_rng(0).uniform(-1, 1, (150, 2))
+
+
+def test_no_network_is_paid_for_where_a_line_will_do():
+    y = X @ [2, -1] + np.random.default_rng(1).normal(0, 0.5, 150)
+    model = StackedRegressor(**QUIET).fit(X, y)
+    assert not any("network" in name for name in model.names_)
+    assert (model.diagnose().verdict, model.diagnose().converged) == ("good", True)
+
+
+def test_labels_are_pooled_as_probabilities_and_saved(tmp_path):
+    truth = expit(3 * np.sin(3 * X[:, 0]))
+    y = np.where(np.random.default_rng(1).random(150) < truth, "yes", "no")
+    model = StackedClassifier(["linear", "gp", 4], warmup=60, draws=60, **QUIET).fit(X, y)
+    each = np.array([member.predict_proba(X) for member in model.estimators_])
+    assert model.predict_proba(X) == pytest.approx(np.tensordot(model.weights_, each, 1), abs=1e-3)
+    assert np.abs(model.predict_proba(X)[:, 1] - truth).mean() < 0.1
+    model.save(tmp_path / "model.nc")
+    assert np.array_equal(load(tmp_path / "model.nc").predict(X), model.predict(X))
+    model.report(tmp_path / "report.html")
+    assert "could not draw" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_pooled_counts_stay_counts():
+    exposure = np.random.default_rng(1).uniform(1, 3, 150)
+    y = np.random.default_rng(2).poisson(exposure * np.exp(X[:, 0]))
+    model = StackedRegressor(["linear", "gp"], **QUIET).fit(X, y, exposure=exposure)
+    ends = model.predict_interval(X)
+    assert model.family_ in ("poisson", "negative_binomial")
+    assert ends.min() == 0
+    assert np.array_equal(ends, ends.round())
+
+
+def test_groups_are_held_out_together_and_expose_a_flattering_fit():
+    rng = np.random.default_rng(1)
+    groups = np.arange(150) // 5
+    inputs = X[groups] + rng.normal(0, 0.01, X.shape)
+    y = rng.normal(size=30)[groups] + rng.normal(0, 0.3, 150)
+
+    def error(**given):
+        model = StackedRegressor(["gp"], family="normal", **QUIET).fit(inputs, y, **given)
+        return model.posterior_.checked.errors()[0]
+
+    assert error(groups=groups) > 0.8 * y.std()
+    folds = Folds.of(0, Observations(inputs, y, groups=groups))
+    assert (pd.Series(folds.fold_of).groupby(groups).nunique() == 1).all()
+
+
+def test_near_copies_share_a_fold():
+    y = np.random.default_rng(1).normal(size=150)
+    folds = Folds.of(0, Observations(np.r_[X, X.round(3)], np.r_[y, y.round(3)]))
+    assert folds.by == "copies"
+    assert np.array_equal(folds.fold_of[:150], folds.fold_of[150:])
+
+
+@pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)])
+def test_in_time_order_a_row_is_forecast_only_from_earlier_ones(cv):
+    folds = Folds.of(0, Observations(X, X[:, 0], time=np.arange(150.0)), cv)
+    assert len(folds.held) == (3 if cv else 5)
+    assert all(folds.training(k).max() < held.min() for k, held in enumerate(folds.held))
+
+
+@pytest.mark.parametrize("covariance", ["matern52", "matern32", "matern12", "mixed", "auto"])
+def test_each_covariance_predicts_a_kinked_curve_with_calibrated_intervals(covariance):
+    rng = np.random.default_rng(1)
+    new = rng.uniform(-0.95, 0.95, (1000, 2))
+    y, y_new = (np.abs(each[:, 0]) + rng.normal(0, 0.1, len(each)) for each in (X, new))
+    model = TruncatedGPRegressor(covariance=covariance, method="exact", **QUIET).fit(X, y)
+    found = model.evaluate(new, y_new)
+    assert found["rmse"] < 0.12
+    assert 0.83 < found["coverage"] < 0.96
+
+
+def test_a_member_that_calls_the_hard_rows_noise_does_not_spoil_the_mean():
+    rng = np.random.default_rng(0)
+    hard = np.arange(400) < 40
+    errors = rng.normal(0, np.where(hard, 0.3, 0.05)), rng.normal(0, np.where(hard, 5, 0.03))
+    sds = 0.1, np.where(hard, 5, 0.03)
+    scores = [Score(stats.norm.logpdf(e, 0, sd), e) for e, sd in zip(errors, sds, strict=True)]
+    assert stacking_weights(np.array([each.log_density for each in scores]))[1] > 0.5
+    weights = balanced_weights(scores)[0]
+    assert np.std(weights @ errors) < 1.2 * errors[0].std()
