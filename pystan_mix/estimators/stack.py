@@ -7,7 +7,7 @@ from pystan_mix.estimators import jobs, stack_members
 from pystan_mix.estimators.base import Estimator
 from pystan_mix.estimators.classifier import Classifier
 from pystan_mix.estimators.regressor import Regressor
-from pystan_mix.stack import fitting
+from pystan_mix.stack import entries, fitting
 
 
 class _Stack(Estimator):
@@ -24,7 +24,7 @@ class _Stack(Estimator):
             Their values, by name.
         """
         params = super().get_params(deep=False)
-        for name, member in stack_members.by_parameter_name(deep and self.estimators).items():
+        for name, member in entries.by_parameter_name(deep and self.estimators).items():
             own = member.get_params() if isinstance(member, Estimator) else {}
             params = {name: member} | {f"{name}__{k}": value for k, value in own.items()} | params
         return params
@@ -40,9 +40,9 @@ class _Stack(Estimator):
         """
         self.estimators = params.pop("estimators", self.estimators)
         own = super().get_params(deep=False)
-        for name in stack_members.by_parameter_name(self.estimators):
+        for name in entries.by_parameter_name(self.estimators):
             if name in params and name not in own:
-                self.estimators = stack_members.replaced(self.estimators, name, params.pop(name))
+                self.estimators = entries.replaced(self.estimators, name, params.pop(name))
         return super().set_params(**params)
 
     def _current(self) -> Any:

@@ -22,6 +22,7 @@ from pystan_mix.network import fitting as network
 from pystan_mix.network.limits import check_network_size
 from pystan_mix.online import fitting as online
 from pystan_mix.settings import stream
+from pystan_mix.stack.entries import as_pair, by_parameter_name, check_names
 from pystan_mix.stack.fitting import Member
 from pystan_mix.stack.recipe import Spec, automatic, spec_of
 from pystan_mix.stack.weights import Score
@@ -50,16 +51,12 @@ def check_members(estimators: Any) -> None:
         raise ValueError(f"estimators={estimators!r} is not allowed: {cure}.")
     if len(estimators) > MAX_MEMBERS:
         raise ValueError(f"{len(estimators):,} estimators are past the limit of {MAX_MEMBERS}.")
-    pairs = [_pair(entry) for entry in estimators]
+    pairs = [as_pair(entry) for entry in estimators]
     for _, member in pairs:
         width = isinstance(member, Integral) and not isinstance(member, bool) and int(member) > 0
         if not (width or isinstance(member, (*_MODELS,)) or repr(member) in ("'gp'", "'linear'")):
             raise ValueError(f"estimators holds {member!r}, which is not allowed: {cure}.")
-    names = [name for name, _ in pairs if name]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise ValueError(
-            f"estimators names {min(repeated)!r} twice. Give each member its own name."
-        )
+    check_names(pairs)
 
 
 def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
@@ -84,10 +81,8 @@ def to_fit(
     lacks. Only the others take the stack's family.
     """
     check_members(stack.estimators)
-    pairs, n_rows = (
-        [] if isinstance(stack.estimators, str) else [*map(_pair, stack.estimators)],
-        len(table.labelled()),
-    )
+    pairs = [] if isinstance(stack.estimators, str) else [*map(as_pair, stack.estimators)]
+    n_rows = len(table.labelled())
     for _, entry in pairs:  # now, rather than after the members before it are fitted
         if isinstance(entry, (*_MODELS,)):
             _check_estimator(entry, job, table)
@@ -130,32 +125,11 @@ def _check_estimator(member: Any, job: Job, table: Observations) -> None:
 def _member(
     name: str | None, entry: Any, job: Job, table: Observations, index: int, more: int
 ) -> Member:
-    made = (
-        _KINDS[entry.model][bool(job.labels)](**entry.settings)
-        if isinstance(entry, Spec)
-        else clone(entry)
-    )
+    if isinstance(entry, Spec):
+        entry = _KINDS[entry.model][bool(job.labels)](**entry.settings)
+    made = clone(entry)
     if made.random_state is None:
         made.random_state = int(stream(job.seed, index).integers(2**31))
     made.set_params(n_jobs=job.settings["n_jobs"], progress=job.settings["progress"])
     own = replace(new_job(made, table.inputs, job.target_name), labels=job.labels)
     return Member(name, own.settings, partial(_model_of(made).fit, own, checkpoint=None), more)
-
-
-def by_parameter_name(estimators: Any) -> dict[str, Any]:
-    """Return the members under the names that `set_params` knows: theirs, or member0 and so on."""
-    pairs = map(_pair, estimators) if isinstance(estimators, list | tuple) else ()
-    return {name or f"member{index}": member for index, (name, member) in enumerate(pairs)}
-
-
-def replaced(estimators: Any, name: str, member: Any) -> list[Any]:
-    """Return the argument with another member under a name from `by_parameter_name`."""
-    entries = list(estimators)
-    index = list(by_parameter_name(entries)).index(name)
-    entries[index] = (name, member) if _pair(entries[index])[0] else member
-    return entries
-
-
-def _pair(entry: Any) -> tuple[str | None, Any]:
-    named = isinstance(entry, list | tuple) and len(entry) == 2 and isinstance(entry[0], str)
-    return (entry[0], entry[1]) if named else (None, entry)

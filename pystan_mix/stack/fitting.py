@@ -179,8 +179,9 @@ def _carried(earlier: Posterior, asked: Settings, lengthen: bool) -> Posterior:
 def _distinct(given: Sequence[str | None], members: Sequence[Posterior]) -> list[str]:
     """Return a distinct name for each fitted member."""
     names: list[str] = []
+    alike = len({member.family for member in members}) == 1  # the family then tells none apart
     for own, member in zip(given, members, strict=True):
-        name = stem = own or member.nickname
+        name = stem = own or (member.nickname.split(",")[0] if alike else member.nickname)
         copy = 1
         while not own and name in [*names, *given]:
             copy += 1

@@ -164,7 +164,7 @@ def test_a_command_stopped_after_its_last_draw_is_finished_and_not_extended(
     name, tmp_path, monkeypatch
 ):
     pd.DataFrame({"a": X[:, 0], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
-    monkeypatch.setattr(results, "audited", lambda fit, _: fit)
+    monkeypatch.setattr(results, "audited", lambda fit, _, share: fit)
 
     def run(out, report, resume=False):
         monkeypatch.setattr(results, "write_report", report)

@@ -239,7 +239,9 @@ def test_the_stack_has_converged_only_if_every_member_has():
 
 def test_the_seed_and_not_the_number_of_jobs_decides_the_fit():
     one, two = (
-        StackedRegressor(warmup=20, draws=20, chains=2, n_jobs=jobs, **QUIET).fit(X, Y)
+        StackedRegressor(family="normal", warmup=20, draws=20, chains=2, n_jobs=jobs, **QUIET).fit(
+            X[:60], Y[:60]
+        )
         for jobs in (1, 2)
     )
     assert one.names_[:2] == ["linear model", "mixed Gaussian process"]
@@ -306,7 +308,7 @@ def test_an_interrupted_stack_keeps_its_finished_members(table, tmp_path, monkey
         with pytest.raises(KeyboardInterrupt):
             fit("parts")
     assert "1 member still to fit" in load(tmp_path / "parts/checkpoint.nc").diagnose().problems[0]
-    monkeypatch.setattr(network_fitting, "fit", None)
+    monkeypatch.setattr(network_fitting, "fit", interrupt)
     assert np.array_equal(fit("parts", resume=True).predict_draws(X), whole.predict_draws(X))
     longer = fit("parts", resume=True, draws=30).estimators_[0].predict_draws(X)
     assert np.array_equal(longer[:, :20], whole.estimators_[0].predict_draws(X))

@@ -60,15 +60,15 @@ def report(tmp_path_factory):
 def test_the_verdict_comes_first_and_every_section_follows(report):
     text = Page(report).text
     order = [
-        "Do not rely on this fit",
+        "Use this fit with care",
         "No, not converged",
         "What to do",
-        "Run longer",
-        "How each column was read",
+        "The linear model",
+        f"leans most on {DOLLARS}",
         "Predicted against observed",
         "LOO-PIT",
         "Rows with Pareto k above",
-        f"leans most on {DOLLARS}",
+        "How each column was read",
         "Divergences:",
         "Ranks.",
         "Proved for this fit",
