@@ -32,11 +32,8 @@ _KINDS = {
     "network": (NetworkRegressor, NetworkClassifier),
     "gp": (TruncatedGPRegressor, TruncatedGPClassifier),
 }
-_MODELS = (
-    dict.fromkeys(_KINDS["network"], network)
-    | dict.fromkeys(_KINDS["gp"], gp)
-    | {OnlineNetworkRegressor: online}
-)
+_MODELS: dict[type, Any] = dict.fromkeys(_KINDS["network"], network)
+_MODELS |= dict.fromkeys(_KINDS["gp"], gp) | {OnlineNetworkRegressor: online}
 
 
 def check_members(estimators: Any) -> None:

@@ -87,7 +87,8 @@ def label_copies(inputs: np.ndarray, y: np.ndarray) -> np.ndarray:
     points = (points - points.mean(axis=0)) / np.where(
         points.std(axis=0) > 0, points.std(axis=0), 1
     )
-    distances, nearest = NearestNeighbors(n_neighbors=_NEIGHBOUR).fit(points).kneighbors()
+    search = NearestNeighbors(n_neighbors=_NEIGHBOUR, algorithm="brute")  # trees crawl if wide
+    distances, nearest = search.fit(points).kneighbors()
     rows, places = np.nonzero(distances < _NEAR * distances[:, -1:])
     links = sparse.coo_array(
         (np.ones(len(rows)), (rows, nearest[rows, places])), (len(points),) * 2

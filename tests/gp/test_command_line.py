@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 from pystan_mix import load
-from pystan_mix.commands import fit as fit_command
 from pystan_mix.commands import results, stream
 from pystan_mix.commands.fit import run_fit
 from pystan_mix.commands.request import FitRequest
@@ -32,7 +31,7 @@ def streaming(monkeypatch):
     """Make 4,000 rows a large table, and leave the report out."""
     monkeypatch.setattr(gp_blocks, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(gp_blocks, "PARTITION_ROWS", 100)
-    monkeypatch.setattr(fit_command, "read_table", None)
+    monkeypatch.setattr("pystan_mix.commands.request.read_table", None)
     monkeypatch.setattr(results, "write_report", lambda *_: None)
 
 
