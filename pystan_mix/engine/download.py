@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +64,9 @@ async def install(package: str, prefix: Path, downloads: Path) -> None:
 
 def run_until_interrupted(work: Coroutine[Any, Any, None]) -> None:
     """Run it in a thread, since a notebook's own already has an event loop. Ctrl-C cancels it."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    with ThreadPoolExecutor(1) as pool:
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
+        task = loop.create_task(work)
         try:
             pool.submit(loop.run_until_complete, task).result()
         finally:
             loop.call_soon_threadsafe(task.cancel)
-    loop.close()

@@ -17,7 +17,7 @@ from pystan_mix.words import number
 def calibration_verdict(calibration: Calibration, labels: object = False) -> Verdict:
     answers = {True: "Yes, calibrated", False: "No, miscalibrated", None: "Cannot tell"}
     return Verdict(
-        "Are the probabilities right?" if labels else "Are the intervals the right width?",
+        "Are the probabilities right?" if labels else "Are the intervals right overall?",
         status_of(calibration.calibrated),
         answers[calibration.calibrated],
         calibration.summary,

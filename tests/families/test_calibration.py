@@ -16,7 +16,7 @@ from tests.families.cases import CASES
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
-@pytest.mark.parametrize("model", ["network", "gp"])
+@pytest.mark.parametrize("model", [pytest.param("network", marks=pytest.mark.slow), "gp"])
 @pytest.mark.parametrize(("power", "right"), [(1, True), (9, False)])
 def test_over_all_the_families_the_truth_ranks_uniformly_unless_the_likelihood_is_wrong(
     model, power, right

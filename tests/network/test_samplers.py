@@ -83,7 +83,9 @@ def test_a_flat_likelihood_leaves_the_weights_uniform_on_the_ball(sampler, d):
     assert np.abs(z_scores(squares, 2 / ((2 * d + 1) * (2 * d + 2)))).min() > LIMIT
 
 
-@pytest.mark.parametrize("sampler", LENGTHS)
+@pytest.mark.parametrize(
+    "sampler", [pytest.param(name, marks=[pytest.mark.slow] * (name == "mala")) for name in LENGTHS]
+)
 @pytest.mark.parametrize(
     ("activation", "gain", "noise"), [("tanh", 1.2, 0.8), ("squared_relu", 0.8, 1.0)]
 )
