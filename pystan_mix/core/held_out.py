@@ -1,5 +1,6 @@
 """Rows that are set aside, and how a fit forecast them."""
 
+import reprlib
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -108,7 +109,8 @@ def _by_time(rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
 def _by_splitter(cv: Any, rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
     if isinstance(cv, str) or not (isinstance(cv, Integral) or hasattr(cv, "split")):
         raise ValueError(
-            f"cv={cv!r} is not allowed: use None, a number of folds, or a scikit-learn splitter."
+            f"cv={reprlib.repr(cv)} is not allowed: use None, a number of folds, or a "
+            "scikit-learn splitter."
         )
     if isinstance(cv, Integral):
         cv = (KFold if rows.groups is None else GroupKFold)(cv)

@@ -7,10 +7,11 @@ import hashlib
 import io
 import json
 import os
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,10 @@ def write(path: str | os.PathLike[str], tree: xr.DataTree, header: dict[str, Any
         _HEADER_KEY: json.dumps(as_json(header)),
     }
     # In memory, since HDF5 crashes if a write fails.
-    data = _out_of_reach_of_signals(stamped.to_netcdf)
+    # With a Dask client open, xarray would ask its scheduler for a lock on the buffer, and fail.
+    dask = sys.modules.get("dask")
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
+        data = _out_of_reach_of_signals(stamped.to_netcdf)
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(data)
         file.write(_checksum_line(data))

@@ -22,6 +22,8 @@ SLOWER = [name for name in (*NAMES, *CLASSIFIERS) if not name.startswith("gp")]
 def test_check_estimator_passes(name):
     copies = {"check_sample_weight_equivalence_on_dense_data": "Repeated measurements count once."}
     known = {} if name in CLASSIFIERS else copies
+    if name == "stack-classifier":
+        known = dict.fromkeys(copies, "It sets cv to a list of row numbers, and we take splitters.")
     results = check_estimator(quick(name), expected_failed_checks=known, on_fail=None)
     failed = {
         each["check_name"]: each["exception"] for each in results if each["status"] == "failed"
