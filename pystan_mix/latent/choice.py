@@ -33,9 +33,9 @@ def choose_family(job: Job, table: Observations) -> tuple[Family, str]:
     means = np.average(scores, axis=1, weights=rows.weights)
     best = int(np.nanargmax(means))
     gaps = scores[best] - scores[0]
-    clear = not means[best] - means[0] <= 2 * gaps.std() / np.sqrt(len(gaps))
+    clear = not means[best] - means[0] <= gaps.std() / np.sqrt(len(gaps))
     listed = ", ".join(f"{f.name} {mean:.3f}" for f, mean in zip(families, means, strict=True))
-    outcome = "is best" if clear or not best else "is the simplest, and within two standard errors"
+    outcome = "is best" if clear or not best else "is the simplest, and within a standard error"
     chosen = families[best if clear else 0]
     return (
         chosen,
