@@ -107,3 +107,17 @@ def test_the_lowest_versions_that_we_declare_pass_the_table_and_estimator_tests(
     tests = ("tests/tables", "tests/estimators", "tests/commands/test_commands.py")
     run(python, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider", *tests, cwd=ROOT)
     shutil.rmtree(tmp_path)
+
+
+def test_a_fit_goes_to_arviz_1(tmp_path):
+    uv, python = (sys.executable, "-m", "uv"), tmp_path / "newest/bin/python"
+    environment = os.environ | {"UV_CACHE_DIR": str(tmp_path / "cache"), "UV_NATIVE_TLS": "1"}
+    # ArviZ 1 needs Python 3.12, which uv finds or fetches. pyenv hides it unless it is named.
+    wanted = sys.executable if sys.version_info >= (3, 12) else "3.12"
+    named = environment | {"PYENV_VERSION": "3.12"}
+    run(*uv, "venv", "--python", wanted, tmp_path / "newest", env=named)
+    add = (*uv, "pip", "install", "--python", python, "--only-binary", ":all:")
+    run(*add, "-r", ROOT / "pyproject.toml", "arviz>=1", "pytest", "hypothesis", env=environment)
+    test = "tests/estimators/test_arviz.py"
+    run(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", test, cwd=ROOT)
+    shutil.rmtree(tmp_path)

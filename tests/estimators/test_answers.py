@@ -1,6 +1,5 @@
 """Effects, contrasts, importance and scores, against a truth that is known."""
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,15 +122,12 @@ def test_a_bad_question_is_refused(model, arguments, options, message):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
-def test_every_estimator_answers_and_goes_to_arviz(name):
+def test_every_estimator_answers(name):
     table, y = mixed_table()
     fit = quick(name).fit(table, y)
     assert np.isfinite(fit.importance().to_numpy()).all()
     assert len(fit.effect(table.columns[0])) > 1
     assert np.isfinite(fit.evaluate(table, y)).all()
-    data = fit.to_arviz()
-    assert len(az.summary(data))
-    assert az.loo(data, pointwise=True).pareto_k.size == len(y)
 
 
 def test_an_answer_from_unconverged_chains_says_so():
