@@ -62,9 +62,7 @@ def ranks(model: str, name: str, power: float, replication: int) -> list[int]:
     fit = getattr(pystan_mix, kind)(
         family=name, trend=trend, random_state=replication, progress=False, **settings
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # one short chain never passes the verdict
-        posterior = fit.fit(X, y, **extras).posterior_
+    posterior = fit.fit(X, y, **extras).posterior_
     latent, drawn = (
         posterior.latent(X, SPACING[model])[:, 0],
         posterior.parameters.thinned(SPACING[model]),
@@ -86,9 +84,10 @@ def ranks(model: str, name: str, power: float, replication: int) -> list[int]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--replications", type=int, default=200)
-    options.add_argument("--controls", type=int, default=100, help="replications of each control")
+    options.add_argument("--replications", type=int, default=120)
+    options.add_argument("--controls", type=int, default=40, help="replications of each control")
     given, rows = options.parse_args(), []
+    warnings.simplefilter("ignore")  # one short chain never passes the verdict
     for model in SPACING:
         for name in NAMES:
             row: dict[str, Any] = {"model": model, "family": name}

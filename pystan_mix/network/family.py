@@ -9,11 +9,11 @@ import numpy as np
 from pystan_mix import theory
 from pystan_mix.core.likelihood import Likelihood, Scalars
 from pystan_mix.network.guide import Guide, guide_for
-from pystan_mix.network.model import Network, evaluate
+from pystan_mix.network.model import Network, evaluate, root_of
+from pystan_mix.network.relevance import relevance_prior, screened
 
 # The log noise varies less than y does, and is shrunk: it has no other guard against overfitting.
 _NOISE_NETWORK = {"variation_1": (1.0, 1.0), "gain_1": (3.0, 1.0)}
-_RELEVANCE_LOG_SD = 1.5  # inputs that matter can then stand 100 times above those that do not
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +52,21 @@ class FamilyNetwork(Network):
     @cached_property
     def scalars(self) -> Scalars:
         family, priors, fixed = self.likelihood.family, {}, {"noise": self.noise}
+        each = relevance_prior(self.n_relevances)
         for suffix in ["", *(f"_{j}" for j in range(1, self.outputs))]:
             for name, median in zip(("variation", "gain"), self.prior_medians, strict=False):
-                priors[name + suffix] = median, self.prior_log_sd
+                # A gain makes up for small relevances, but for the intercept's, which stays 1.
+                priors[name + suffix] = (
+                    median / (each[0] if name == "gain" else 1),
+                    self.prior_log_sd,
+                )
                 fixed[name + suffix] = "learn" if suffix and family.varying else getattr(self, name)
         priors |= (_NOISE_NETWORK if family.varying else {}) | family.priors()
         if self.has_noise:
             priors["noise"] = self.prior_medians[2], self.prior_log_sd
         if family.varying and len(self.line_sds):  # the second trend's intercept does its work
             fixed["noise"] = self.prior_medians[2]
-        priors |= {f"relevance_{i}": (1.0, _RELEVANCE_LOG_SD) for i in range(self.n_relevances)}
+        priors |= {f"relevance_{i}": each for i in range(self.n_relevances)}
         return Scalars.of(priors, fixed)
 
     @cached_property
@@ -107,11 +112,23 @@ class FamilyNetwork(Network):
         )
 
     @cached_property
+    def likely_relevance(self) -> np.ndarray:
+        """Where each input's starts, the intercept first. It tunes the sampler, and nothing else."""
+        if not self.n_relevances:
+            return np.ones(self.X.shape[1])
+        return np.r_[1, screened(self.likelihood, self.X[:, 1:])]
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        return root_of(self.X * self.likely_relevance)
+
+    @cached_property
     def guide(self) -> Guide:
         # A dense map would cost more than the networks on a wide table; relevance would undo it.
         n, d = self.X.shape
         dense = not self.relevance and 8 * d <= n * self.n_neurons
-        return guide_for(self.likelihood, self.X, self.line_sds, self.scalars, dense)
+        X = self.X * self.likely_relevance
+        return guide_for(self.likelihood, X, self.line_sds, self.scalars, dense)
 
     def _noise(self, scalars: np.ndarray) -> Any:
         """Return a typical row's noise, or 1 if the family has none."""
@@ -166,15 +183,18 @@ class FamilyNetwork(Network):
     def precisions(self, scalars: np.ndarray) -> np.ndarray:
         rows, signal = self.likelihood.weights.sum(), len(self.y) * self._information(scalars)
         found, line = np.full(len(self.scalars.names), 2 * rows), np.ones(self.line_sds.T.shape)
-        found[: 2 * self.outputs] = found[len(found) - self.n_relevances :] = max(signal, rows / 4)
+        found[: 2 * self.outputs] = max(signal, rows / 4)
         line[0] = np.square(self.guide.noise / self._noise(scalars))
+        if self.n_relevances:  # a small one hardly touches the likelihood
+            own = slice(len(found) - self.n_relevances, len(found))
+            found[own] = found[0] * np.square(scalars[own] / scalars[own].max())
         return np.r_[found + 1, line.ravel()]
 
     def draw_scalars(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        spread = np.where([name.startswith("relevance") for name in self.scalars.names], 0.1, 0.5)
-        positive = self.scalars.centre * np.exp(
-            spread * rng.normal(size=(count, len(spread))) * self.scalars.learned
-        )
+        typical = self.scalars.centre.copy()
+        typical[len(typical) - self.n_relevances :] = self.likely_relevance[1:][: self.n_relevances]
+        scatter = 0.5 * rng.normal(size=(count, len(typical))) * self.scalars.learned
+        positive = typical * np.exp(scatter)
         if self.has_noise and self.scalars.learned[at := self.scalars.names.index("noise")]:
             positive[:, at] = np.maximum(positive[:, at], self.guide.noise)
         line = self.guide.line.ravel() + self._line_of(

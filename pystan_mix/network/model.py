@@ -58,6 +58,14 @@ def evaluate(
     return np.asarray(variation)[..., None] * values.reshape(*leading, len(X))
 
 
+def root_of(X: np.ndarray) -> np.ndarray:
+    """Return orthogonal rows A with A'A = X'X, the longest first."""
+    _, singular, right = np.linalg.svd(X, full_matrices=False)
+    rank = max(1, int((singular > 1e-10 * singular[0]).sum()))
+    root = singular[:rank, None] * right[:rank]
+    return root * np.where(root[:, :1] < 0, -1, 1)
+
+
 def _check_size(name: str, value: Any, *words: str) -> None:
     check_positive(name, value, *words)
     if value not in words and not 1e-30 <= value <= 1e30:
@@ -151,10 +159,7 @@ class Network:
         The reduced state U'xi_k is Normal(A w_k, 1 / rho), and X'xi_k = A'(U'xi_k). The rest of
         xi is noise that the weights never see. The first row is the leading direction.
         """
-        _, singular, right = np.linalg.svd(self.X, full_matrices=False)
-        rank = max(1, int((singular > 1e-10 * singular[0]).sum()))
-        root = singular[:rank, None] * right[:rank]
-        return root * np.where(root[:, :1] < 0, -1, 1)
+        return root_of(self.X)
 
     @cached_property
     def gram_max(self) -> float:

@@ -140,7 +140,8 @@ class Warmup:
         network = self.sampler.network
         precisions, spread = network.precisions(scalars[-1]), network.to_free(scalars).var(axis=0)
         harmless = (0.5 / state["step_size"][0]) ** 2 / precisions  # leaves the step size alone
-        metric = np.maximum(spread, np.minimum(harmless, _SCALAR_METRIC_FLOOR))
+        floor = np.maximum(_SCALAR_METRIC_FLOOR, 1 / precisions)
+        metric = np.maximum(spread, np.minimum(harmless, floor))
         return state | {
             "scalar_metric": metric[None],
             "squeeze": np.array([self._strength(scalars[-1])]),
