@@ -54,9 +54,36 @@ def near_copies(rng: np.random.Generator) -> Table:
     return pd.concat([X, X.round(3)], ignore_index=True), np.r_[y, y.round(3)]
 
 
+def copies(rng: np.random.Generator) -> Table:
+    X, y = sound(rng)
+    return pd.concat([X, X], ignore_index=True), np.r_[y, y]
+
+
 def groups(rng: np.random.Generator) -> Table:
     X, y = sound(rng)
     return X, y + rng.normal(0, 0.5, ROWS // 10).repeat(10)
+
+
+def _subjects(rng: np.random.Generator, effect: float) -> Table:
+    """Five rows for each setting of a and c, in no order."""
+    X, _ = _inputs(rng)
+    subject = rng.permutation(ROWS) // 5
+    X[["a", "c"]] = X[["a", "c"]].to_numpy()[subject]
+    f = (np.sin(2.5 * X["a"]) + X["b"]).to_numpy()
+    return X, f + rng.normal(0, effect, ROWS)[subject] + rng.normal(0, 0.3, ROWS)
+
+
+def shuffled_groups(rng: np.random.Generator) -> Table:
+    return _subjects(rng, 0.5)
+
+
+def sound_replicates(rng: np.random.Generator) -> Table:
+    return _subjects(rng, 0)
+
+
+def sound_factorial(rng: np.random.Generator) -> Table:
+    X = pd.DataFrame(rng.choice([-1, -0.5, 0, 0.5, 1], (ROWS, 3)), columns=list("abc"))
+    return X, (np.sin(2.5 * X["a"]) + X["b"]).to_numpy() + rng.normal(0, 0.3, ROWS)
 
 
 def drift(rng: np.random.Generator) -> Table:
@@ -73,14 +100,19 @@ def leak(rng: np.random.Generator) -> Table:
 CASES: dict[str, tuple[Callable[[np.random.Generator], Table], str | None, dict]] = {
     "sound": (sound, None, {}),
     "sound and noisy": (sound_and_noisy, None, {}),
+    "sound replicates": (sound_replicates, None, {}),
+    "sound factorial": (sound_factorial, None, {}),
     "uneven noise": (uneven, "uneven_noise", {}),
     "outliers": (outliers, "wrong_family", {}),
     "counts": (counts, "wrong_family", {}),
     "prices": (prices, "wrong_family", {}),
     "yes or no": (yes_or_no, "wrong_family", {}),
     "near copies": (near_copies, "dependent_rows", {}),
+    "counted copies": (copies, "dependent_rows", {"repeats": "keep"}),
     "groups": (groups, "dependent_rows", {}),
+    "shuffled groups": (shuffled_groups, "dependent_rows", {}),
     "drift": (drift, "dependent_rows", {}),
     "leak": (leak, "leaked_target", {}),
     "too stiff": (sound, "underfit", {"amplitude": 0.02}),
+    "too little noise": (sound, "miscalibrated", {"noise": 0.15, "n_terms": 32}),
 }

@@ -9,7 +9,9 @@ from scipy.special import ndtri
 from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.calibration import inside
+from pystan_mix.verdict.cures import more_flexible, use
 from pystan_mix.verdict.yardstick import Yardstick
 
 FEWEST_ROWS = 20  # as for calibration
@@ -27,7 +29,9 @@ def scores_of(pit: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(pit, 1e-9, 1 - 1e-9))
 
 
-def uneven_noise(checked: Checked, names: tuple[str, ...], family: Family) -> Iterator[Finding]:
+def uneven_noise(
+    checked: Checked, names: tuple[str, ...], family: Family, settings: Settings
+) -> Iterator[Finding]:
     """Compare the errors' sizes between the thirds of each input, and of the prediction."""
     sizes, tried = np.abs(scores_of(checked.pit)), []
     ranks = stats.rankdata(sizes)
@@ -57,22 +61,23 @@ def uneven_noise(checked: Checked, names: tuple[str, ...], family: Family) -> It
         f"{LEVEL:.0%} intervals cover {low:.0%} of the rows where {name} is {words[noisy]}, and "
         f"{high:.0%} where it is {words[quiet]}."
     )
-    cure = "Use noise='varying' (--set noise=varying), in the network or the GP."
+    cure = use(settings, noise="varying")
     if family.varying or family.kind == "count":
-        cure = "Try the stack (--model stack), or fit those rows apart from the others."
+        cure = "Fit those rows apart from the others."
+        cure += " Or try the stack (--model stack)." * ("estimators" not in settings)
     level: Level = "bad" if low < _BADLY_COVERED else "care"
     yield Finding(
         "uneven_noise", level, cause, cure, {"least_coverage": low, "most_coverage": high}
     )
 
 
-def wrong_family(checked: Checked, family: Family) -> Iterator[Finding]:
+def wrong_family(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
     """Notice a target that the family does not know to be labels, counts or positive."""
     y, distinct = checked.observed, len(np.unique(checked.observed))
     whole, negative = bool((y % 1 == 0).all()), float(np.mean(checked.interval[:, 0] < 0))
     if family.kind == "measurement" and distinct == 2:
         cause = "The target takes only two values, so intervals about it mean little."
-        yield Finding("wrong_family", "bad", cause, "Use a classifier (--family bernoulli).")
+        yield Finding("wrong_family", "bad", cause, _classify(settings, "bernoulli"))
     elif (
         family.kind == "measurement"
         and y.min() >= 0
@@ -83,21 +88,24 @@ def wrong_family(checked: Checked, family: Family) -> Iterator[Finding]:
         kind, name = ("a count", "counts") if counts else ("always positive", "lognormal")
         cause = f"The target is {kind}, but {negative:.0%} of the intervals reach below zero."
         yield Finding(
-            "wrong_family", "bad" if negative > 2 * _OUTSIDE else "care", cause, _use(name)
+            "wrong_family",
+            "bad" if negative > 2 * _OUTSIDE else "care",
+            cause,
+            use(settings, family=name),
         )
     elif family.kind == "measurement" and whole and distinct <= min(10, len(y) / 10):
         cause = f"The target takes only {distinct} whole values, which a density describes poorly."
-        yield Finding("wrong_family", "care", cause, "Use a classifier (--family ordinal).")
+        yield Finding("wrong_family", "care", cause, _classify(settings, "ordinal"))
     elif (
         family.name == "poisson"
         and checked.calibration.calibrated is False
         and inside(checked.pit).mean() < LEVEL
     ):
         cause = f"The counts vary more than Poisson's would. {checked.calibration.summary}"
-        yield Finding("wrong_family", "bad", cause, _use("negative_binomial"))
+        yield Finding("wrong_family", "bad", cause, use(settings, family="negative_binomial"))
 
 
-def heavy_tails(checked: Checked, family: Family) -> Iterator[Finding]:
+def heavy_tails(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
     """Notice errors far beyond what normal noise gives, which also make the intervals too wide."""
     scores = scores_of(checked.pit)
     typical = np.median(np.abs(scores)) / ndtri(0.75)  # the wild ones have inflated the noise
@@ -115,11 +123,13 @@ def heavy_tails(checked: Checked, family: Family) -> Iterator[Finding]:
             "wrong_family",
             "bad" if checked.calibration.calibrated is False else "care",
             cause,
-            _use("student_t"),
+            use(settings, family="student_t"),
         )
 
 
-def underfit(checked: Checked, others: dict[str, Yardstick]) -> Iterator[Finding]:
+def underfit(
+    checked: Checked, others: dict[str, Yardstick], settings: Settings
+) -> Iterator[Finding]:
     """Notice that the linear model, or the constant, is clearly the better forecaster."""
     gains = {
         name: np.clip(each.log_density - checked.log_density, -1e6, 1e6)
@@ -132,18 +142,15 @@ def underfit(checked: Checked, others: dict[str, Yardstick]) -> Iterator[Finding
                 f"The {name} predicts left-out rows better, by {gain.mean():.2f} ± "
                 f"{stats.sem(gain):.2f} in log score for each."
             )
-            cure = (
-                "Let what is fixed be learned, and add trend=True (--set trend=true); or use the "
-                "stack."
-            )
             yield Finding(
                 "underfit",
                 "bad" if gain.mean() > 5 * _BEHIND else "care",
                 cause,
-                cure,
+                more_flexible(settings),
                 {"gain": float(gain.mean())},
             )
 
 
-def _use(name: str) -> str:
-    return f"Use family={name!r} (--family {name})."
+def _classify(settings: Settings, name: str) -> str:
+    model = "--model gp " * ("family" not in settings)
+    return f"Use a classifier with family={name!r} ({model}--family {name})."

@@ -13,11 +13,18 @@ from pystan_mix.core.findings import Diagnosis, Finding
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.stack.posterior import StackPosterior
-from pystan_mix.verdict import forecasts, rows
+from pystan_mix.verdict import cures, forecasts, groups, rows
 from pystan_mix.verdict.yardstick import Yardstick, yardsticks
 
 _UNSTABLE = 0.2  # of the predictive sd, which costs 0.02 nats a row
 _STABILITY_ROWS, _STABILITY_DRAWS = 64, 400
+# Coverage that is right on average is no comfort beside these. Are the intervals calibrated?
+NOT_CALIBRATED = {
+    "uneven_noise": "Not in every range",
+    "wrong_family": "Not for this kind of target",
+    "dependent_rows": "Not known for new rows",
+    "leaked_target": "Not if the target has leaked",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Evidence:
 
     findings: tuple[Finding, ...]
     yardsticks: dict[str, Yardstick]
+    notes: tuple[str, ...] = ()
 
 
 _KNOWN: WeakKeyDictionary[Posterior, Evidence] = WeakKeyDictionary()
@@ -42,6 +50,7 @@ def _gather(fit: Posterior) -> Evidence:
     checked, family, by = fit.checked, fit.family, fit.chosen.get("held_out_by", "rows")
     if len(checked.rows) < forecasts.FEWEST_ROWS:
         return Evidence(checked.calibration.findings, {})
+    settings = fit.job.settings
     # Leaving single rows out would flatter a yardstick beside groups or forecasts in order.
     alike = by in ("rows", "copies") and not isinstance(fit, OnlinePosterior)
     others, labels = yardsticks(fit, checked) if alike else {}, family.kind == "label"
@@ -51,24 +60,35 @@ def _gather(fit: Posterior) -> Evidence:
         # Copies that were held out together still teach a member that there is no noise.
         heaviest = members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
         once = heaviest.chosen.get("repeats") == "once"
-        found += rows.copied_rows(heaviest.observations, once)
+        found += rows.copied_rows(heaviest.observations, once, settings)
     if not (found or labels):  # those explain whatever else is wrong with the intervals
-        found += forecasts.wrong_family(checked, family)
-        found += [] if found else forecasts.uneven_noise(checked, fit.encoder.output_names, family)
-        found += [] if found else forecasts.heavy_tails(checked, family)
+        found += forecasts.wrong_family(checked, family, settings)
+        found += (
+            []
+            if found
+            else forecasts.uneven_noise(checked, fit.encoder.output_names, family, settings)
+        )
+        found += [] if found else forecasts.heavy_tails(checked, family, settings)
     explained = bool(found)
     if checked.calibration.calibrated is False and explained:
         found[0] = replace(found[0], level="bad")
-    found += [
-        each
-        for each in checked.calibration.findings
-        if not (explained and each.code == "miscalibrated")
-    ]
-    if alike and not (labels or explained):
-        found += rows.serial_errors(checked)
+    for each in checked.calibration.findings:
+        if each.code != "miscalibrated":
+            found.append(each)
+        elif not explained and "noise" in cures.fixed(settings):
+            found.append(replace(each, cure=cures.more_flexible(settings)))
+        elif not explained:
+            found.append(each)
+    notes: list[str] = []
+    if alike and not explained:
+        dependent = [] if labels else [*rows.serial_errors(checked)]
+        dependent, notes = (dependent, []) if dependent else groups.shared_effects(fit)
+        found += dependent
     if not any(each.code in ("leaked_target", "dependent_rows") for each in found):
-        found += forecasts.underfit(checked, others)
-    return Evidence(tuple(found), others)
+        # What another finding's cure would mend is not said again.
+        behind = forecasts.underfit(checked, others, settings)
+        found += [each for each in behind if each.cure not in {own.cure for own in found}]
+    return Evidence(tuple(found), others, tuple(notes))
 
 
 def seed_share(fit: Posterior) -> float | None:
@@ -101,7 +121,7 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
     """Return the sampler's diagnosis with every finding, the gravest first."""
     if not fit.n_draws or any(each.code == "interrupted" for each in sampling.findings):
         return sampling
-    held_out, notes = evidence(fit).findings, sampling.notes
+    held_out, notes = evidence(fit).findings, (*evidence(fit).notes, *sampling.notes)
     chains = [each for each in sampling.findings if each.code == "chains_disagree"]
     others = [each for each in sampling.findings if each.code != "chains_disagree"]
     found = [
@@ -119,17 +139,17 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
                 f"Another seed would move a typical prediction by {share:.0%} of its standard "
                 "deviation."
             )
-            cure = (
-                f"Use chains={4 * int(np.ceil((share / _UNSTABLE) ** 2) + 1)} (--set chains=...), "
-                "or more draws."
-            )
+            # Twice what would just do, since the share is itself an estimate from few chains.
+            most = max(each.n_chains for each in getattr(fit, "members", [fit]))
+            cure = cures.use(fit.job.settings, chains=int(2 * most * (share / _UNSTABLE) ** 2) + 1)
             found.append(Finding("unstable", "bad", moved, cure, {"share": share}))
         usable = stable and bool(fit.checked.calibration.calibrated)
         if usable:
-            cause += (
-                f" The predictions can be used: they are calibrated on held-out rows, and another "
+            comfort = (
+                "The predictions can be used: they are calibrated on held-out rows, and another "
                 f"seed would move them by {share:.0%} of their sd. Effects are less sure."
             )
+            cause = f"{comfort} {cause}"
         if usable and isinstance(fit, StackPosterior):
             names = [
                 repr(n)
@@ -137,7 +157,7 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
                 if not m.diagnosis.converged
             ]
             notes = (
-                f"These members are ensembles, and not posteriors: {', '.join(names)}. {cause}",
+                f"These members are ensembles, and not posteriors: {', '.join(names)}. {comfort}",
                 *notes,
             )
         else:

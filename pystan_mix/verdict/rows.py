@@ -1,5 +1,6 @@
 """What makes held-out rows look easier than new ones: copies, order, or a leak of the target."""
 
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +8,11 @@ from scipy import stats
 
 from pystan_mix.core.findings import Finding
 from pystan_mix.core.held_out import Checked
+from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
 from pystan_mix.tables import Column
 from pystan_mix.tables.repeats import first_of_each, mostly_copies
+from pystan_mix.verdict.cures import use
 from pystan_mix.verdict.forecasts import FEWEST_ROWS, scores_of
 
 _SERIAL, _SERIAL_Z = 0.25, 3.1  # a correlation that matters, and one chance in a thousand
@@ -18,7 +21,7 @@ _LEAKED = (
 )
 
 
-def copied_rows(rows: Observations, counted_once: bool) -> Iterator[Finding]:
+def copied_rows(rows: Observations, counted_once: bool, settings: Settings) -> Iterator[Finding]:
     """Notice that most rows have a copy that the likelihood counts too."""
     rows = rows.take(first_of_each(rows.inputs, rows.y)) if counted_once else rows
     if (labels := mostly_copies(rows.inputs, rows.y)) is not None:
@@ -27,7 +30,10 @@ def copied_rows(rows: Observations, counted_once: bool) -> Iterator[Finding]:
             f"{labels.max() + 1:,}. "
             "Each is then forecast from its copy, and the intervals are too narrow for new rows."
         )
-        yield Finding("dependent_rows", "bad", cause, "Keep one row of each, and fit again.")
+        cure = "Keep one row of each, and fit again."
+        if "repeats" in settings and len(first_of_each(rows.inputs, rows.y)) == labels.max() + 1:
+            cure = use(settings, repeats="once")
+        yield Finding("dependent_rows", "bad", cause, cure)
 
 
 def serial_errors(checked: Checked) -> Iterator[Finding]:
@@ -39,9 +45,8 @@ def serial_errors(checked: Checked) -> Iterator[Finding]:
     if serial > max(_SERIAL, _SERIAL_Z / np.sqrt(len(y))):
         cause = (
             f"The errors of neighbouring rows are alike (correlation {serial:.2f}), so the rows "
-            "come "
-            "in groups or in time order, and a left-out row is easier than a new group or a later "
-            "time."
+            "come in groups or in time order, and a left-out row is easier than a new group or a "
+            "later time."
         )
         cure = "Give groups= (--groups COLUMN), or --time COLUMN, to see how the fit does on those."
         yield Finding("dependent_rows", "care", cause, cure, {"correlation": serial})
@@ -74,6 +79,9 @@ def leaked_target(
             cause = (
                 f"Column {column.name!r} all but determines the target, so it may be made from it."
             )
-            cure = "Unless it will be known before the target is, leave it out (--drop)."
+            cure = (
+                "Unless it will be known before the target is, leave it out "
+                f"(--drop {shlex.quote(column.name)})."
+            )
             yield Finding("leaked_target", "bad", cause, cure)
             return

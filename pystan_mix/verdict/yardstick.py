@@ -18,6 +18,7 @@ class Yardstick(NamedTuple):
 
     log_density: np.ndarray
     mean: np.ndarray
+    probabilities: np.ndarray | None  # (row, class), for labels
 
 
 def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
@@ -39,5 +40,6 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
             Likelihood.of(family, target, known), known.inputs[:, columns], Wanted("linear")
         )
         law = process.left_out(target, Observations(rows.inputs[:, columns], rows.y, **rows.extras))
-        found[name] = Yardstick(law.log_density(rows.y, rows.censored), law.mean())
+        each = law.probabilities() if family.kind == "label" else None
+        found[name] = Yardstick(law.log_density(rows.y, rows.censored), law.mean(), each)
     return found

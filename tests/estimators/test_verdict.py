@@ -1,23 +1,41 @@
 """Each fault gets its finding, and the cure that the finding gives removes it."""
 
-import ast
+import json
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import optimize
+from typer.testing import CliRunner
 
-from pystan_mix import TruncatedGPRegressor
+from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor
+from pystan_mix.cli import app
+from pystan_mix.verdict import groups
 from tests.support import run_cli
 
 CASES = runpy.run_path(str(Path(__file__).parents[2] / "workflows/verdict_cases.py"))["CASES"]
+EXACT = {"method": "exact", "random_state": 0, "progress": False}
+
+
+def table(case):
+    return CASES[case][0](np.random.default_rng(0))
 
 
 def fitted(case, **cure):
-    make, _, settings = CASES[case]
-    model = TruncatedGPRegressor(method="exact", random_state=0, progress=False, **settings | cure)
-    return model.fit(*make(np.random.default_rng(0)))
+    return TruncatedGPRegressor(**EXACT | CASES[case][2] | cure).fit(*table(case))
+
+
+def codes(model):
+    return [each.code for each in model.diagnose().findings]
+
+
+def pasted(cure, **names):
+    """Return the arguments in a cure, as Python reads them."""
+    arguments = re.search(r"(\w+=.*?) \(", cure)[1]
+    return eval(f"dict({arguments})", names)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -29,22 +47,104 @@ def test_each_case_gets_its_finding_once(case):
     assert found.converged
 
 
-@pytest.mark.parametrize("case", ["uneven noise", "outliers", "counts", "prices"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "uneven noise",
+        "outliers",
+        "counts",
+        "prices",
+        "counted copies",
+        "too stiff",
+        "too little noise",
+    ],
+)
 def test_the_cure_can_be_pasted_and_works(case):
-    name, value = re.search(r"(\w+)=('\w+')", fitted(case).diagnose().findings[0].cure).groups()
-    assert fitted(case, **{name: ast.literal_eval(value)}).diagnose().verdict == "good"
+    cure = fitted(case).diagnose().findings[0].cure
+    assert fitted(case, **pasted(cure)).diagnose().verdict == "good"
+
+
+@pytest.mark.parametrize(
+    ("case", "model"),
+    [
+        ("leak", ["--model", "gp", "--set", "method=exact"]),
+        ("yes or no", ["--model", "gp", "--set", "method=exact"]),
+        (
+            "uneven noise",
+            ["--model", "stack", "--set", "estimators=['linear','gp']", "--family", "normal"],
+        ),
+    ],
+)
+def test_the_cures_flags_can_be_pasted_and_work(case, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("pystan_mix.commands.results.write_report", lambda *_: None)
+    X, y = table(case)
+    X.assign(y=y).rename(columns={"total": "the total"}).to_csv(tmp_path / "t.csv", index=False)
+
+    def summary(*flags):
+        words = ["fit", tmp_path / "t.csv", "--target", "y", "--out", tmp_path / "out", *flags]
+        CliRunner().invoke(app, [*map(str, words), "--overwrite"], catch_exceptions=False)
+        return json.loads((tmp_path / "out/summary.json").read_text())
+
+    finding = summary(*model)["findings"][0]
+    assert finding["code"] == CASES[case][1]
+    flags = shlex.split(re.search(r"\((--.*)\)", finding["cure"])[1])
+    assert summary("--model", "gp", "--set", "method=exact", *flags)["verdict"] == "good"
+
+
+def test_a_stack_is_not_told_to_set_what_it_lacks():
+    model = StackedRegressor(["linear", "gp"], family="normal", random_state=0, progress=False)
+    cure = model.fit(*table("uneven noise")).diagnose().findings[0].cure
+    assert "TruncatedGPRegressor(noise='varying') (--model gp" in cure
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_more_chains_cure_an_unstable_fit():
+    X, y = table("sound")
+    brief = {"sampler": "direct", "chains": 2, "warmup": 5, "draws": 4, "max_depth": 2}
+    model = NetworkRegressor(2, noise=0.3, random_state=0, progress=False, **brief).fit(
+        X[:40], y[:40]
+    )
+    (cure,) = (each.cure for each in model.diagnose().findings if each.code == "unstable")
+    assert "unstable" not in codes(model.set_params(**pasted(cure)).fit(X[:40], y[:40]))
 
 
 def test_with_groups_given_they_are_no_longer_a_finding():
-    X, y = CASES["groups"][0](np.random.default_rng(0))
-    model = TruncatedGPRegressor(method="exact", random_state=0, progress=False)
-    found = model.fit(X, y, groups=np.arange(len(y)) // 10).diagnose()
-    assert "dependent_rows" not in [each.code for each in found.findings]
+    X, y = table("groups")
+    model = TruncatedGPRegressor(**EXACT).fit(X, y, groups=np.arange(len(y)) // 10)
+    assert "dependent_rows" not in codes(model)
+
+
+def test_the_cure_for_shuffled_groups_shows_the_error_on_new_ones():
+    (X, y), before = table("shuffled groups"), fitted("shuffled groups")
+    (finding,) = before.diagnose().findings
+    after = TruncatedGPRegressor(**EXACT).fit(X, y, **pasted(finding.cure, X=X))
+    assert "the same 'a', 'c' form" in finding.cause
+    assert "dependent_rows" not in codes(after)
+    floor = np.hypot(0.5, 0.3)  # no model can know a new subject's effect
+    assert before.posterior_.checked.errors()[0] < floor < after.posterior_.checked.errors()[0]
+
+
+def test_groups_are_only_a_note_if_many_rows_alone_are_covered():
+    rng = np.random.default_rng(0)
+    subject = rng.permutation(np.r_[np.arange(200) // 4, 50:200])
+    X = np.c_[rng.uniform(-1, 1, (200, 2))[subject], rng.uniform(-1, 1, 350)]
+    y = X[:, 0] + X[:, 2] + rng.normal(0, 0.3, 200)[subject] + rng.normal(0, 0.3, 350)
+    found = TruncatedGPRegressor(covariance="linear", **EXACT).fit(X, y).diagnose()
+    assert found.verdict == "good"
+    assert "the 150 rows that are alone" in found.notes[0]
+
+
+def test_the_gradient_of_the_groups_evidence_is_right():
+    rng, labels = np.random.default_rng(0), np.arange(20) // 2
+    given = rng.normal(size=(20, 2)), rng.normal(size=20), labels[:, None] == labels
+    logs = rng.normal(size=5)
+    slope = optimize.approx_fprime(logs, lambda each: groups._surprise(each, *given)[0])
+    assert groups._surprise(logs, *given)[1] == pytest.approx(slope, abs=1e-4)
 
 
 def test_predict_warns_of_a_bad_verdict(tmp_path):
     fitted("leak").save(tmp_path / "model.nc")
-    CASES["leak"][0](np.random.default_rng(0))[0].to_csv(tmp_path / "t.csv", index=False)
+    table("leak")[0].to_csv(tmp_path / "t.csv", index=False)
     result = run_cli("predict", tmp_path / "model.nc", tmp_path / "t.csv")
     assert result.returncode == 0
     assert "'total' all but determines the target" in " ".join(result.stderr.split())
