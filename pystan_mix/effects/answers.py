@@ -1,6 +1,5 @@
 """Effects, contrasts and importance of any posterior, in the units of y."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,15 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
 from pystan_mix.settings import check_flag, check_fraction, stream
-from pystan_mix.words import counted
 
-_FEW_ROWS = 10  # a level's own rows then fix its mean no better than to a third of the noise
 _BLOCK_ROWS = 500
 
 
@@ -66,7 +63,7 @@ class Question:
         if not len(values := [values] if np.ndim(values) == 0 else list(values)):
             raise ValueError("values is empty. Give some, or leave it out.")
         outputs = column.encoded(values)
-        self._warn_of_rare(column, values, outputs)
+        warn_of_rare(self.fit, column, values, outputs)
         fewer = replace(
             self, most_rows=max(self.most_rows // 10, 2 * self.most_rows // max(len(values), 2))
         )
@@ -93,15 +90,16 @@ class Question:
             )
         if step is None:
             outputs = column.encoded([first, second])
-            self._warn_of_rare(column, [first, second], outputs)
+            warn_of_rare(self.fit, column, [first, second], outputs)
 
         def answer(inputs: np.ndarray) -> list[dict[str, Any]]:
-            pair = (
-                (inputs, column.stepped(inputs, step))
+            both = (
+                [inputs, column.stepped(inputs, step)]
                 if step is not None
-                else (column.set_to(inputs, row) for row in outputs)
+                else [column.set_to(inputs, row) for row in outputs]
             )
-            before, after = map(self.average, pair)
+            warn_of_strange(self.fit, column, np.concatenate(both))
+            before, after = map(self.average, both)
             if ratio and min(before.min(), after.min()) <= 0:
                 raise ValueError(
                     "The average prediction may be zero or below, so a ratio means nothing. Leave "
@@ -173,37 +171,15 @@ class Question:
             key: replace(self, given=whole[rows]).inputs
             for key, rows in column.parts(whole).items()
         }
+        if column.column.kind == "category":
+            known = [key for key in parts if not pd.isna(key)]
+            firsts = [parts[key][0, list(column.column.outputs)] for key in known]
+            warn_of_rare(self.fit, column, known, np.array(firsts))
         found = [(key, row) for key, inputs in parts.items() for row in answer(inputs)]
         table = pd.DataFrame([row for _, row in found])
         name = column.column.name + " (by)" * (column.column.name in table)
         table.insert(0, name, [key for key, _ in found])
         return table
-
-    def _warn_of_rare(self, column: Input, values: list[Any], outputs: np.ndarray) -> None:
-        rows = self.fit.observations
-        own, each = rows.inputs[:, list(column.column.outputs)], self.fit.rows_used / len(rows)
-        counts = [round(each * (own == row).all(axis=1).sum()) for row in outputs]
-        rare = [
-            f"{value!r} has {counted(n, 'row')}"
-            for value, n in zip(values, counts, strict=True)
-            if n < _FEW_ROWS
-        ]
-        if rare and column.column.kind == "category":
-            message = (
-                f"In {column.column.name!r}, {', '.join(rare[:5])}, so the answer leans on the "
-                "prior."
-            )
-            warnings.warn(message, stacklevel=4)
-
-
-def warn_if_unconverged(fit: Posterior) -> None:
-    """A claim about f itself needs the posterior, however well the chains predict when pooled."""
-    if not fit.diagnosis.converged:
-        message = (
-            "This answer rests on chains that have not converged, so its interval is an "
-            "ensemble's and not the posterior's. See diagnose()."
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def _along_the_mean(changes: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pystan_mix.core.new_rows import scored_rows
 from pystan_mix.core.posterior import Posterior
-from pystan_mix.effects import scores
-from pystan_mix.effects.answers import Question, warn_if_unconverged
+from pystan_mix.effects import cautions, scores
+from pystan_mix.effects.answers import Question
 
 _IMPORTANCE_ROWS, _IMPORTANCE_DRAWS = 500, 400  # each column costs their product
 
@@ -104,7 +104,7 @@ class Answers:
 
     def _question(self, X: Any, level: float, *limits: int) -> Question:
         fit, inputs = (self._with_draws(), None) if X is None else self._encoded(X)
-        warn_if_unconverged(fit)
+        cautions.warn_if_unconverged(fit)
         return Question(fit, inputs, level, *limits)
 
     def _with_draws(self) -> Any:

@@ -65,12 +65,7 @@ def _verdict(audit: Audit) -> Verdict:
         detail = f"Log-concavity was seen to fail. {rest}"
         return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
     tried = len(audit.curvatures)
-    detail = (
-        f"No violation found at {counted(tried, 'value')} of ξ."
-        if tried
-        else "Nothing was measured."
-    )
-    detail = f"{audit.caution} {detail}".strip()
+    detail = f"No violation found at {counted(tried, 'value')} of ξ. " * bool(tried) + audit.caution
     return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
 
 

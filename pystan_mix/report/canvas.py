@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,14 +14,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pystan_mix.report.page import Picture
+from pystan_mix.report.ticks import tidy
 
 BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9822b", "#2e8b57", "#b3261e", "#7b8794"
 WIDTH = 4.2  # inches; small, so that the text can be read on a phone
 
+_COLOURS = [BLUE, ORANGE, GREEN, "#8a5fb0", RED, GREY]
 _STYLE: Any = {
     "axes.edgecolor": GREY,
-    "axes.formatter.limits": (-3, 5),  # longer labels would run into each other
-    "axes.prop_cycle": cycler(color=[BLUE, ORANGE, GREEN, "#8a5fb0", RED, GREY]),
+    "axes.prop_cycle": cycler(color=_COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 11,
@@ -56,7 +58,8 @@ def picture(draw: Callable[[Axes], object], caption: str, height: float = 3.1) -
     """Return what `draw` puts on one pair of axes."""
     with styled():
         figure = Figure((WIDTH, height), layout="constrained")
-        draw(figure.subplots())
+        draw(axes := figure.subplots())
+        tidy(axes)
         return embed(figure, caption)
 
 
@@ -64,3 +67,26 @@ def label(text: object, longest: int = 32) -> str:
     """Return a user's text as one short line, without the characters that XML forbids."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def wrapped(text: object, width: int) -> str:
+    """Return it on two lines at most. A cut spares the end, where like names tend to differ."""
+    line = label(text, 1000).strip()
+    if len(lines := textwrap.wrap(line, width)) > 2:
+        lines = [lines[0], "…" + textwrap.wrap(line[::-1], width - 1)[0][::-1]]
+    return "\n".join(lines)
+
+
+def legend_above(axes: Axes, title: str = "") -> None:
+    """Name the curves where no data can lie beneath, unless colours have had to repeat."""
+    handles, names = axes.get_legend_handles_labels()
+    if len(names) <= len(_COLOURS):
+        axes.figure.legend(
+            handles,
+            [wrapped(name, 14) for name in names],
+            title=wrapped(title, 44) or None,
+            loc="outside upper center",
+            ncols=2 if len(names) == 4 else 3,
+            columnspacing=0.8,
+            handlelength=1,
+        )

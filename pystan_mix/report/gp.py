@@ -33,9 +33,10 @@ def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
 
 def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
     """Stand in for the section on chains."""
-    answer, detail = "Yes, in closed form", "There are no chains to converge."
+    points = "Any scales that it learned are point estimates."
+    answer, detail = "Yes, in closed form", f"There are no chains. {points}"
     if not exact:
-        answer, detail = "Approximately", "This is a Laplace approximation, which has no chains."
+        answer, detail = "Approximately", f"By Laplace's method, with no chains. {points}"
     if not diagnosis.converged:
         answer, detail = "No, interrupted", "Only some of the rows have been read."
     verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)

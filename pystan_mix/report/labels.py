@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from pystan_mix.core.held_out import Checked
 from pystan_mix.diagnostics.reliability import confusion, reliability
-from pystan_mix.report.canvas import GREY, label, picture
+from pystan_mix.report.canvas import GREY, label, legend_above, picture
 from pystan_mix.report.page import Picture, Section, Table
 
 _MOST_CURVES = 6  # the style has six colours
@@ -17,11 +16,10 @@ def class_section(classes: Sequence[object], checked: Checked, which: str) -> Se
     """Set the likeliest classes beside the true ones. `which` names the rows."""
     counts = confusion(checked.observed, checked.probabilities)
     shares = counts.sum(axis=1) / counts.sum()
-    right, score = counts.trace() / counts.sum(), checked.log_density.mean()
+    right = counts.trace() / counts.sum()
     text = (
         f"{which} {checked.how} The likeliest class is right in {right:.1%} of them, against "
-        f"{shares.max():.1%} for always naming the commonest. The log score is {score:.3f} a row, "
-        f"against {shares @ np.log(shares + 1e-300):.3f} for the classes' overall shares."
+        f"{shares.max():.1%} for always naming the commonest."
     )
     names = [label(name, 40) for name in classes]
     rows = [
@@ -42,12 +40,12 @@ def reliability_picture(classes: Sequence[object], checked: Checked) -> Picture:
                 "fmt": "o-",
                 "markersize": 3,
                 "linewidth": 1,
-                "label": f" {label(classes[code], 14)}",
+                "label": f" {classes[code]}",
             }
             axes.errorbar(curve.forecast, curve.observed, 2 * curve.error, **style)  # type: ignore[arg-type]
         axes.set(xlabel="forecast probability", ylabel="share that came true", ylim=(-0.03, 1.03))
-        axes.legend()
+        legend_above(axes)
 
     return picture(
-        draw, "Reliability. A calibrated fit's bars reach the diagonal 19 times out of 20."
+        draw, "Reliability. A calibrated fit's bars reach the diagonal 19 times out of 20.", 3.6
     )

@@ -19,7 +19,8 @@ from pystan_mix.report import gp, online, stack
 from pystan_mix.report.audit import audit_section
 from pystan_mix.report.brief import brief_section
 from pystan_mix.report.chains import convergence_section
-from pystan_mix.report.inputs import columns_section, effects_section
+from pystan_mix.report.effects import effects_section
+from pystan_mix.report.inputs import columns_section
 from pystan_mix.report.labels import class_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
@@ -35,19 +36,23 @@ def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
     """Write the page, atomically."""
     used = sum(column.kind != "dropped" for column in fit.encoder.columns)
     subtitle = (
-        f"{fit.title}, fitted to {counted(fit.rows_used, 'row')} and {counted(used, 'input')}"
+        f"{fit.title}{fit.family_words}, fitted to {counted(fit.rows_used, 'row')} and "
+        f"{counted(used, 'input')}"
     )
     with replacing(path) as draft:
         draft.write_text(
             render(
-                f"Predicting {fit.target.name}", subtitle, judged(fit, fit.diagnosis), sections(fit)
+                f"Predicting {fit.target.name}",
+                subtitle,
+                judged(fit, fit.diagnosis),
+                *sections(fit),
             ),
             "utf-8",
         )
 
 
-def sections(fit: Posterior) -> list[Section]:
-    """Return them all. Each model has its own checks, and its own appendix on chains and theory."""
+def sections(fit: Posterior) -> tuple[list[Section], list[Section]]:
+    """Return the body and the appendix. Each model has its own checks, chains and theory."""
     (before, after, chosen), found = _own(fit), overview(fit)
     others = evidence(fit).yardsticks if fit.finished else {}
     job, encoder = fit.job, fit.encoder
@@ -65,14 +70,13 @@ def sections(fit: Posterior) -> list[Section]:
         ("Versions", versions),
     ]
     text = "The same table, settings and versions give the same fit on the same kind of processor."
-    return [
+    body = [
         brief_section(_predicted(fit), fit.checked, others, found),
-        effects_section(_predicted(fit), found, _classes(fit)),
+        effects_section(_predicted(fit), found),
         *before,
         columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
-        *after,
-        Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)]),
     ]
+    return body, [*after, Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)])]
 
 
 @singledispatch
@@ -99,7 +103,9 @@ def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section
     after = [convergence_section(fit, fit.diagnosis, introduction)]
     if fit.network.couples:
         after.append(audit_section(fit.audit or unmeasured_audit(fit.for_audit())))
-    return [_predictions(fit), calibration_section(fit.checked, _classes(fit))], after, chosen
+    before = [_predictions(fit), calibration_section(fit.checked, _classes(fit))]
+    # In a coupled fit the chains and the theory are the point, and no appendix.
+    return ([*before, *after], [], chosen) if sampler != "direct" else (before, after, chosen)
 
 
 @_own.register

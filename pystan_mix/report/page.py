@@ -1,7 +1,7 @@
 """The pieces that a report is made of, and the page that they make."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import jinja2
@@ -20,6 +20,7 @@ class Verdict:
     answer: str
     detail: str
     decisive: bool = True  # if not, the predictions do not hang on it, and it stays in its section
+    overruled: Mapping[str, str] = field(default_factory=dict)  # the answer beside a finding's code
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Bullets:
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Tables that share a line, if the screen is wide enough."""
+
+    tables: Sequence[Table]
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class Gallery:
     pictures: Sequence[Picture]
 
 
-Block = str | Bullets | Table | Gallery  # a string is a paragraph
+Block = str | Bullets | Table | Beside | Gallery  # a string is a paragraph
 
 
 @dataclass(frozen=True)
@@ -66,7 +75,24 @@ def converged_verdict(question: str, converged: bool, detail: str) -> Verdict:
     return Verdict(question, status_of(converged), answer, detail)
 
 
-def render(title: str, subtitle: str, diagnosis: Diagnosis, sections: Sequence[Section]) -> str:
+def _agreeing(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
+    """Return the card so that it is neither kinder nor harsher than the findings."""
+    for finding in diagnosis.findings:
+        if answer := verdict.overruled.get(finding.code):
+            status: Status = "bad" if finding.level == "bad" else "unknown"
+            return replace(verdict, status=status, answer=answer)
+    if verdict.status == "bad" and diagnosis.verdict != "bad":  # as when only the chains disagree
+        return replace(verdict, status="unknown")
+    return verdict
+
+
+def render(
+    title: str,
+    subtitle: str,
+    diagnosis: Diagnosis,
+    sections: Sequence[Section],
+    appendix: Sequence[Section],
+) -> str:
     """Return the page. Every string is escaped, so users' text stays text."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pystan_mix.report", "."),
@@ -76,14 +102,13 @@ def render(title: str, subtitle: str, diagnosis: Diagnosis, sections: Sequence[S
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    verdicts = [each.verdict for each in sections if each.verdict and each.verdict.decisive]
-    if diagnosis.verdict != "bad":  # chains that disagree are then no bar to using the fit
-        verdicts = [replace(v, status="unknown") if v.status == "bad" else v for v in verdicts]
+    cards = [each.verdict for each in (*sections, *appendix) if each.verdict]
     return environment.get_template("page.html").render(
         title=title,
         subtitle=subtitle,
         headline=(diagnosis.verdict, HEADLINES[diagnosis.verdict]),
-        verdicts=verdicts,
+        verdicts=[_agreeing(card, diagnosis) for card in cards if card.decisive],
         problems=[*map(str, diagnosis.findings)],
         sections=sections,
+        appendix=appendix,
     )

@@ -8,33 +8,31 @@ from scipy import stats
 
 from pystan_mix.core.findings import Calibration
 from pystan_mix.core.held_out import LEVEL, Checked, Smoothing, drawn_rows
-from pystan_mix.report.canvas import BLUE, GREY, ORANGE, RED, label, picture
+from pystan_mix.report.canvas import BLUE, GREY, ORANGE, RED, picture, wrapped
 from pystan_mix.report.labels import reliability_picture
 from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verdict, status_of
+from pystan_mix.verdict.judge import NOT_CALIBRATED
 from pystan_mix.words import number
 
 
 def calibration_verdict(calibration: Calibration, labels: object = False) -> Verdict:
     answers = {True: "Yes, calibrated", False: "No, miscalibrated", None: "Cannot tell"}
     return Verdict(
-        "Are the probabilities right?" if labels else "Are the intervals right overall?",
+        "Are the probabilities right?" if labels else "Are the intervals right?",
         status_of(calibration.calibrated),
         answers[calibration.calibrated],
         calibration.summary,
+        overruled=NOT_CALIBRATED,
     )
 
 
 def prediction_section(target: str, checked: Checked, which: str) -> Section:
     """Set predictions beside the observations. `which` names the rows, as in "Each row"."""
     observed, mean, interval = checked.observed, checked.mean, checked.interval
-    rmse, baseline = map(number, checked.errors())
-    text = (
-        f"{which} {checked.how} The typical error (RMSE) is {rmse}, against {baseline} for always "
-        "predicting the average."
-    )
+    text = f"{which} {checked.how} The typical error (RMSE) is {number(checked.errors()[0])}."
     shown = drawn_rows(len(observed))
     if checked.censored is not None:
-        text += " Both leave out the censored rows, as do the plots, so the errors look lopsided."
+        text += " That leaves out the censored rows, as do the plots, so the errors look lopsided."
         exact = checked.censored[shown] == 0
         shown, interval = (shown[exact], interval[exact]) if exact.any() else (shown, interval)
     y, centre, (lower, upper) = observed[shown], mean[shown], interval.T
@@ -45,7 +43,7 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
         axes.scatter(centre, y, s=9, c=colours, linewidths=0)
         ends = [min(y.min(), centre.min()), max(y.max(), centre.max())]
         axes.plot(ends, ends, color=GREY, linewidth=1)
-        axes.set(xlabel="predicted", ylabel=f"observed {label(target, 24)}")
+        axes.set(xlabel="predicted", ylabel=wrapped(f"observed {target}", 30))
 
     def errors(axes: Axes) -> None:
         axes.axhline(0, color=GREY, linewidth=1)
@@ -57,7 +55,10 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
             against_observed,
             f"{len(y):,} rows with their {LEVEL:.0%} intervals. Orange rows fall outside theirs.",
         ),
-        picture(errors, "A curve or a funnel here means that the model misses something."),
+        picture(
+            errors,
+            "A curve here, or orange rows at one end, means that the model misses something.",
+        ),
     ]
     return Section("Predicted against observed", [text, Gallery(pictures)])
 

@@ -100,9 +100,23 @@ def test_the_effects_on_classes_are_probabilities():
 def test_thin_evidence_is_warned_of(model):
     with pytest.warns(ExtrapolationWarning, match="'area'"):
         model.contrast("area", 100, 900)
-    few = X[["area"]].assign(kind=["rare"] * 4 + ["usual"] * 296)
+    few = X[["area"]].assign(kind=["rare"] * 4 + ["usual"] * 296, flag=(X.index > 294) * 1)
+    fit = TruncatedGPRegressor(**EXACT).fit(few, Y)
     with pytest.warns(UserWarning, match="'rare' has 4 rows"):
-        TruncatedGPRegressor(**EXACT).fit(few, Y).contrast("kind", "usual", "rare")
+        fit.contrast("kind", "usual", "rare")
+    with pytest.warns(UserWarning, match="'rare' has 4 rows"):
+        fit.contrast("area", 100, 200, by="kind")
+    with pytest.warns(UserWarning, match="'flag', 1 has 5 rows"):
+        fit.contrast("flag", 0, 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_contrast_warns_only_if_it_makes_rows_that_never_occur(model):
+    assert len(model.contrast("area", X["area"].min(), X["area"].max(), by="agent")) == 8
+    tied = X[["area"]].assign(rooms=(X["area"] / 30).round())
+    fit = TruncatedGPRegressor(**EXACT).fit(tied, Y)
+    with pytest.warns(ExtrapolationWarning, match="'area' is tied to other columns"):
+        fit.contrast("area", 100, 200)
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def test_an_interrupted_pass_resumes_where_it_stopped(streaming, monkeypatch, tm
     assert not partial.diagnose().converged
     assert "rows unread" in partial.diagnose().problems[0]
     assert "No, interrupted" in [
-        part.verdict.answer for part in sections(partial.posterior_) if part.verdict
+        part.verdict.answer for part in sections(partial.posterior_)[1] if part.verdict
     ]
     with pytest.raises(ValueError, match="rows to read"):
         partial.extend()

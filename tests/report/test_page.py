@@ -69,6 +69,7 @@ def test_the_verdict_comes_first_and_every_section_follows(report):
         "LOO-PIT",
         "Rows with Pareto k above",
         "How each column was read",
+        "Appendix",
         "Divergences:",
         "Ranks.",
         "Proved for this fit",
@@ -125,6 +126,7 @@ onload = () => {{
     broken: images.filter(image => !image.naturalWidth).length,
     narrowest: Math.min(...images.map(image => image.width)),
     verdict: page.querySelector(".headline").getBoundingClientRect().bottom,
+    brief: page.querySelector(".beside").getBoundingClientRect().bottom,
   }});
 }};</script>"""
 
@@ -149,3 +151,4 @@ def test_the_page_fits_a_phone_and_a_desktop_in_chromium(report, tmp_path, width
     assert found["images"] >= 12
     assert found["narrowest"] >= 280
     assert found["verdict"] < 400
+    assert found["brief"] < 900 or width < 1000, "a desktop's first screen has the whole summary"
