@@ -11,7 +11,8 @@ from sklearn.linear_model import BayesianRidge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
-from pystan_mix.commands.results import MODEL, claim_folder, print_summary, write_results
+from pystan_mix.commands.results import MODEL, claim_folder, write_results
+from pystan_mix.commands.terminal import print_summary
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.registry import load
 from pystan_mix.tables import ExtrapolationWarning

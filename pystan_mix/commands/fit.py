@@ -14,8 +14,9 @@ from sklearn.base import is_classifier
 from pystan_mix.commands.fingerprint import Fingerprint
 from pystan_mix.commands.options import as_classifier
 from pystan_mix.commands.request import CHECKPOINT, FitRequest
-from pystan_mix.commands.results import MODEL, SUMMARY, claim_folder, print_summary, write_results
+from pystan_mix.commands.results import MODEL, SUMMARY, claim_folder, write_results
 from pystan_mix.commands.stream import Streamed
+from pystan_mix.commands.terminal import print_summary
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.engine.journal import Journal, journal_beside

@@ -1,7 +1,6 @@
-"""The folder that `fit` and `demo` write, and the summary that they print."""
+"""The folder that `fit` and `demo` write."""
 
 import json
-import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,22 +10,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from pystan_mix.core.findings import HEADLINES
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.overview import quick_question
 from pystan_mix.network.fitting import audited
 from pystan_mix.network.posterior import NetworkPosterior
-from pystan_mix.report.canvas import label
 from pystan_mix.report.layout import write_report
 from pystan_mix.storage.files import remove_drafts, replacing
 from pystan_mix.storage.saved import save
-from pystan_mix.tables.names import listed
 from pystan_mix.verdict.judge import judged
-from pystan_mix.words import number
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
 _AUDIT_SHARE = 0.2  # so that it never outlasts the fit that it is a footnote to
-_MOST_NAMED = 3
+_UNAUDITED = {"audit": "not run", "audit_caution": ""}
 
 
 @contextmanager
@@ -88,6 +83,7 @@ def write_results(
         "seed": fit.job.seed,
         "family": fit.family.name,
         **({"classes": fit.job.labels.classes} if fit.job.labels else {}),
+        **(_UNAUDITED if isinstance(fit, NetworkPosterior) else {}),
         **fit.summary(),
         "verdict": diagnosis.verdict,
         "findings": [asdict(each) for each in diagnosis.findings],
@@ -107,47 +103,3 @@ def write_results(
     with replacing(out / SUMMARY) as draft:
         draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
     return summary
-
-
-def print_summary(
-    fit: Posterior, summary: dict[str, Any], out: Path, extra: dict[str, str] | None = None
-) -> None:
-    rows = f"{summary['rows_used']:,} used"
-    if summary["rows_without_target"]:
-        rows += f"; {summary['rows_without_target']:,} without a target left out"
-    lines = [("Model", f"{fit.title} for {summary['target']}"), ("Rows", rows)]
-    for kind, heading in (("number", "Numbers"), ("category", "Categories"), ("date", "Dates")):
-        if names := [name for name, read in summary["columns"].items() if read == kind]:
-            more = f", and {len(names) - 20:,} more" if len(names) > 20 else ""
-            lines.append((heading, ", ".join(names[:20]) + more))
-    if logged := [column.name for column in fit.encoder.columns if column.logarithmic]:
-        lines.append(("Log scale", f"{listed(logged, 20)}, for spanning many powers of ten"))
-    lines += [
-        ("Dropped", f"{name}: {summary['column_notes'][name]}")
-        for name, read in summary["columns"].items()
-        if read == "dropped"
-    ]
-    if fit.family.name != "normal" or fit.job.settings.get("family", "normal") != "normal":
-        lines.append(("Family", f"{fit.family.name}. {summary.get('family_reason', '')}"))
-    # The network's reason is all about ρ, which matters only to those who asked for the coupling.
-    reason = "" if isinstance(fit, NetworkPosterior) else summary["sampler_reason"]
-    lines.append(("Sampler", f"{summary['sampler']}. {reason}"))
-    lines += (extra or {}).items()
-    lines.append(("Convergence", summary["convergence"]))
-    answer = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
-    heading = "Probabilities" if fit.job.labels else "Intervals"
-    lines.append((heading, f"{answer[summary['calibrated']]}: {summary['calibration']}"))
-    if "audit" in summary and fit.job.settings["sampler"] in ("gibbs", "mala"):
-        lines.append(("Theory", f"Log-concavity: {summary['audit']}. {summary['audit_caution']}"))
-    if top := [f"{name} ({number(size['mean'])})" for name, size in summary["importance"].items()]:
-        lines.append(("Matters most", ", ".join(top[:_MOST_NAMED])))
-    lines.append(("Verdict", f"{summary['verdict'].upper()}. {HEADLINES[summary['verdict']]}"))
-    lines += [("Problem", f"{each['cause']} {each['cure']}") for each in summary["findings"]]
-    lines += [("Note", note) for note in summary["notes"]]
-    lines.append(
-        ("Time", f"{number(summary['seconds'])} s ({number(summary['fit_seconds'])} s to fit)")
-    )
-    for heading, text in lines:
-        # `label` keeps a column's name from sending control codes to the terminal.
-        print(f"{heading:<14}" + f"\n{'':<14}".join(textwrap.wrap(label(text, 2000), 85)))
-    print(f"{'Report':<14}{out / REPORT}, beside {MODEL} and {SUMMARY}")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,9 +59,20 @@ def test_a_spent_budget_says_what_is_undecided(tmp_path):
     audit = model.audit(max_time=0.001)
     assert audit.curvatures == ()
     assert "left 4 of 4 values of ξ untried" in " ".join(audit.unknown)
+    assert "Nothing was measured" in str(audit).splitlines()[0]
     full = model.audit(points=1, draws=50)
     model.save(tmp_path / "model.nc")
     assert load(tmp_path / "model.nc").audit_ == full
+
+
+def test_an_audit_that_could_find_nothing_says_so_in_its_first_line():
+    audit = fit(**WEAK).audit(points=1, draws=200)
+    (check,), (curvature,) = audit.inner, audit.curvatures
+    unmixed = replace(audit, inner=(replace(check, mixing=replace(check.mixing, rhat=1.5)),))
+    undecided = replace(audit, curvatures=(replace(curvature, upper=2.0, verdict="undecided"),))
+    assert not audit.caution
+    assert "did not mix" in str(unmixed).splitlines()[0]
+    assert "undecided" in str(undecided).splitlines()[0]
 
 
 def test_a_run_shorter_than_its_relaxation_time_does_not_claim_to_measure_it():

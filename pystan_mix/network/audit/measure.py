@@ -73,15 +73,17 @@ def run_audit(
     """Visit up to `points` values of xi, for `max_time` or, if that is "auto", for `work`."""
     if not (network := fit.network).couples:
         return not_applicable()
-    for program in ("conditional", "direct"):
-        program_of(network, program).executable()
     weights = fit.draws["weights"].reshape(-1, *network.shape)
     scalars = np.concatenate(fit.draws["scalars"])
     chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
 
     curvatures, checks, posterior = [], [], None
-    left = (work or _AUTO_WORK) if max_time == "auto" else float(max_time)
+    left = (_AUTO_WORK if work is None else work) if max_time == "auto" else float(max_time)
     iteration_cost = _iteration_work(network, 2**INNER_DEPTH)  # the worst case, until measured
+    if (_WARMUP + (_DRAWS[0] if draws == "auto" else draws)) * iteration_cost > left:
+        return _concluded(fit, (), (), None, points)  # without compiling, which takes a minute
+    for program in ("conditional", "direct"):
+        program_of(network, program).executable()
     with runner.bar("Auditing", points):
         for point, index in enumerate(chosen):
             length = draws

@@ -80,8 +80,10 @@ class Audit:
     @property
     def caution(self) -> str:
         """Why "no violation found" tells little, or nothing if it does tell something."""
-        if self.verdict != "no violation found" or not self.inner:
+        if self.verdict != "no violation found":
             return ""
+        if not self.inner:
+            return "Nothing was measured: use audit(), or --audit."
         if any((check.mixing.rhat or 2) > _UNMIXED for check in self.inner):
             return "The inner chains did not mix, so the audit could not have found a violation."
         undecided = all(each.verdict == "undecided" for each in self.curvatures)
