@@ -56,7 +56,12 @@ def uneven_noise(
     ):
         return
     low, high = (float(inside(checked.pit[parts[k]]).mean()) for k in (noisy, quiet))
-    words = ("low", "middling", "high")
+    if low >= LEVEL:  # then they are too wide everywhere, which is another finding
+        return
+    # A column of two values may have its commoner one in the middle third.
+    words = dict(
+        zip(parts, ("low", "middling", "high") if len(parts) == 3 else ("low", "high"), strict=True)
+    )
     cause = (
         f"{LEVEL:.0%} intervals cover {low:.0%} of the rows where {name} is {words[noisy]}, and "
         f"{high:.0%} where it is {words[quiet]}."

@@ -91,6 +91,11 @@ def test_the_cures_flags_can_be_pasted_and_work(case, model, tmp_path, monkeypat
     assert summary("--model", "gp", "--set", "method=exact", *flags)["verdict"] == "good"
 
 
+def test_intervals_that_are_too_wide_everywhere_are_not_blamed_on_one_range():
+    model = TruncatedGPRegressor(noise=5.0, **EXACT).fit(*table("uneven noise"))
+    assert codes(model) == ["miscalibrated"]
+
+
 def test_a_stack_is_not_told_to_set_what_it_lacks():
     model = StackedRegressor(["linear", "gp"], family="normal", random_state=0, progress=False)
     cure = model.fit(*table("uneven noise")).diagnose().findings[0].cure
