@@ -2,6 +2,7 @@
 
 import reprlib
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Integral
 from typing import Any, Self
 
@@ -81,6 +82,11 @@ class Folds:
     def training(self, fold: int) -> np.ndarray:
         """Return the rows from which a fold may be forecast."""
         return np.flatnonzero(self.fold_of != fold) if self.trains is None else self.trains[fold]
+
+    @property
+    def spare(self) -> np.ndarray:
+        """The rows from which every fold may be forecast."""
+        return reduce(np.intersect1d, map(self.training, range(len(self.held))))
 
     @property
     def held(self) -> list[np.ndarray]:

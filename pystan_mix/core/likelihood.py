@@ -65,6 +65,11 @@ class Likelihood:
         share = np.minimum(observed / information[0, 0], self.weights) if self.censored.any() else 0
         return slopes, information * np.where(self.censored, share, self.weights)
 
+    def information(self, f: np.ndarray, given: Values) -> np.ndarray:
+        """Return the second of `derivatives`, without the differences if there is a formula."""
+        found = None if self.censored.any() else self.family.information(f + self.shift, given)
+        return self.derivatives(f, given)[1] if found is None else found * self.weights
+
     def data(self) -> Data:
         """Return what both programs for families take."""
         family = self.family

@@ -28,7 +28,7 @@ from pystan_mix.gp.truncation import Truncation, remarks
 from pystan_mix.latent.features import Features
 from pystan_mix.latent.forecasts import Process
 from pystan_mix.latent.laplace import Laplace
-from pystan_mix.latent.learning import is_gaussian, relearned
+from pystan_mix.latent.learning import is_gaussian, refitted, relearned
 from pystan_mix.tables.repeats import notes_on_repeats
 from pystan_mix.words import counted
 
@@ -76,7 +76,7 @@ class FamilyGPPosterior(ChainedPosterior):
     def nickname(self) -> str:
         name = self.chosen["covariance"]
         kind = {"linear": "linear model", "squared_exponential": "Gaussian process"}
-        return kind.get(name, f"{name} Gaussian process") + self.family_words
+        return kind.get(name, f"{name} Gaussian process")
 
     @property
     def has_chains(self) -> bool:
@@ -165,17 +165,27 @@ class FamilyGPPosterior(ChainedPosterior):
         return check_forecasts(rows, self.process.left_out(self.target, rows), LEFT_OUT)
 
     def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str]:
-        parts = []
-        for fold, held in enumerate(map(rows.take, folds.held)):
-            rest = rows.take(folds.training(fold)).merged(once=self.chosen["repeats"] == "once")
+        size = len(self.counted_rows)
+
+        def model_of(some: np.ndarray, tuned: Process | None) -> Process:
+            rest = rows.take(some).merged(once=self.chosen["repeats"] == "once")
+            likelihood = Likelihood.of(self.family, self.target, rest)
+            if tuned:
+                return refitted(tuned, likelihood, rest.inputs)
             wanted = wanted_for(
-                self.job.settings, self.family, self.encoder, len(rest), self.chosen["trend"]
+                self.job.settings, self.family, self.encoder, size, self.chosen["trend"]
             )
-            found = relearned(
-                self.process, Likelihood.of(self.family, self.target, rest), rest.inputs, wanted
-            )
-            parts.append(found.new_rows(self.target, held.inputs).exposed(held.exposure))
-        return folds.gather(parts, "each with its own scales")
+            return relearned(self.process, likelihood, rest.inputs, wanted)
+
+        shared = model_of(folds.spare, None) if 2 * len(folds.spare) >= len(rows) else None
+        parts = [
+            model_of(folds.training(fold), shared)
+            .new_rows(self.target, held.inputs)
+            .exposed(held.exposure)
+            for fold, held in enumerate(map(rows.take, folds.held))
+        ]
+        how = "with scales from the rows in no fold" if shared else "each with its own scales"
+        return folds.gather(parts, how)
 
     @property
     def is_exact(self) -> bool:

@@ -17,6 +17,8 @@ from pystan_mix.latent.line import line_sds
 # The log noise is a sum of smooth curves, one for each input: rows tell far less about it than
 # about the mean. Each curve has so many bumps, at the input's quantiles.
 _BUMPS = 5
+_CHEAP_ROTATION = 300
+_MOST_OMITTED = 0.1  # of the variance: what is negligible in a row can be plain over them all
 _SMALLEST_PIVOT = 1e-10  # a smaller one would magnify rounding error into the terms
 
 
@@ -111,12 +113,20 @@ class Features:
         kept = np.square(block.terms[:, : block.scaled]).sum(axis=1)
         return np.maximum(1 - kept, 0) * bool(len(self.anchors))
 
-    def with_terms(self, kernel: Covariance, x: np.ndarray, most: int, negligible: float) -> Self:
-        """Take up to `most` terms: as few as omit a `negligible` share at these shuffled rows."""
+    def with_terms(
+        self, kernel: Covariance, x: np.ndarray, most: int, negligible: float, *, fewest: bool
+    ) -> Self:
+        """Take up to `most` terms, which omit a `negligible` share at these shuffled rows.
+
+        Eigenfunctions are the `fewest` that do. A closed form can afford more, and then takes the
+        span of the most informative rows as it is, since to rotate it costs more than it saves.
+        """
         # Nyström's method on a few times as many rows finds the leading eigenfunctions of them all.
         candidates = x[: max(most, min(3 * most, 3000))]
-        tolerance = float(np.clip(negligible, _SMALLEST_PIVOT, 0.5))
+        tolerance = float(np.clip(negligible, _SMALLEST_PIVOT, _MOST_OMITTED))
         _, order, rank, _ = lapack.dpstrf(kernel(candidates, candidates).T, tolerance, 1, 1)
+        unrotated = not fewest and rank > _CHEAP_ROTATION
+        rank = min(rank, most) if unrotated else rank
         anchors, none = candidates[order[:rank] - 1], np.zeros((0, rank))
         found = replace(
             self,
@@ -126,7 +136,7 @@ class Features:
             anchors=anchors,
             rotation=none,
         )
-        if rank <= most and rank > 1000:  # the rotation would cost more than it saves
+        if unrotated:
             return found
         terms = found.eigenfunctions(x[:10_000])
         values, vectors = linalg.eigh(terms.T @ terms / len(terms), driver="evd")

@@ -17,7 +17,8 @@ from pystan_mix.latent.features import Features
 from pystan_mix.latent.laplace import Block, Laplace
 from pystan_mix.tables.target_scale import TargetScale
 
-_NODES, _NOISE_NODES = 128, 32  # quantiles of f, and of a log noise that varies
+_NODES, _FEW_NODES = 128, 32  # the second serves a measurement, whose nodes overlap
+_SMOOTHED = 0.06  # the share of f's variance that widens each node
 NEIGHBOURS = 30  # what the leading terms omit is short-ranged, so further rows add little
 
 
@@ -128,11 +129,16 @@ class Process:
         for j in range(1 if family.varying else family.outputs):
             variances[j, j] += self.fit.values[j] ** 2 * terms.omitted
         if not family.absorbs_variance:
+            # Where the noise is far less than the doubt about f, bare nodes would make a comb.
+            smoothed, count = None, _NODES
+            if family.kind == "measurement":
+                smoothed, count = _SMOOTHED * variances[0, 0][:, None], _FEW_NODES
+                variances[0, 0] *= 1 - _SMOOTHED
             values, axes = np.linalg.eigh(variances.T)
             roots = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.mT
-            f = means[..., None] + (roots @ _nodes(len(means))).swapaxes(0, 1)
-            return mixture(family, target, f, self.given)
-        f = means[..., None].repeat(_NOISE_NODES if family.varying else 1, axis=-1)
+            f = means[..., None] + (roots @ _nodes(len(means), count)).swapaxes(0, 1)
+            return mixture(family, target, f, self.given, variance=smoothed)
+        f = means[..., None].repeat(_FEW_NODES if family.varying else 1, axis=-1)
         if family.varying:  # the noise's own function is independent of the mean
-            f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _NOISE_NODES)
+            f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _FEW_NODES)
         return mixture(family, target, f, self.given, variance=variances[0, 0][:, None])

@@ -16,7 +16,8 @@ from scipy.linalg import lapack
 
 from pystan_mix.core.likelihood import Likelihood, Scalars
 
-_MOST_STEPS = 60  # from any start, a handful usually do
+_MOST_STEPS = 120  # from any start, a dozen usually do
+_STEPS_PER_FACTOR = 4
 _FLAT = 1e-6  # nats that a Newton step must promise
 
 
@@ -141,8 +142,10 @@ class Laplace:
             "jjn,jjn->jn", self.derivatives[1], self.variances(self.blocks, jointly=False)
         )
 
-    def at_mode(self, steps: int = _MOST_STEPS, spent: np.ndarray | None = None) -> Self:
-        """Climb by Newton's method.
+    def at_mode(
+        self, steps: int = _MOST_STEPS, spent: np.ndarray | None = None, *, refresh: bool = True
+    ) -> Self:
+        """Climb by Newton's method. A factor costs many steps, so each serves several, or all.
 
         The mean follows each row by its leverage, `spent`, so a noise that varies is charged that
         much less for the row. Otherwise it would vanish wherever the mean interpolates.
@@ -154,12 +157,15 @@ class Laplace:
         def height(at: Laplace) -> float:
             return at.log_joint() + float(np.vdot(credit, at.f))
 
-        for _ in range(steps):
+        factor = self.factor
+        for taken in range(steps):
+            if refresh and taken % _STEPS_PER_FACTOR == _STEPS_PER_FACTOR - 1:
+                factor = self.factor
             pairs = zip(self.blocks, self.derivatives[0] + credit, strict=True)
             slope = np.concatenate([pull @ block.terms for block, pull in pairs])
             slope -= self.prior_precision * self.coefficients
             step, before = (
-                linalg.cho_solve((self.factor, True), slope, check_finite=False),
+                linalg.cho_solve((factor, True), slope, check_finite=False),
                 height(self),
             )
             if (promised := slope @ step) < _FLAT:

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from pystan_mix.core.family import Family
 from pystan_mix.core.likelihood import Likelihood, Scalars
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.latent.features import Features
 from pystan_mix.latent.forecasts import Process
 from pystan_mix.latent.laplace import Laplace
@@ -16,6 +17,7 @@ from pystan_mix.latent.tuning import tuned
 
 # Omitted variance, beside the noise's, at which the terms stop, and at which neighbours help.
 _NEGLIGIBLE, _NOTABLE = 0.002, 0.05
+_REFIT_STEPS = 11
 AUTOMATIC = ("squared_exponential", "matern32", "mixed")  # what covariance="auto" compares
 
 
@@ -40,6 +42,8 @@ def is_gaussian(rows: Likelihood) -> bool:
     return rows.family.absorbs_variance and not (rows.family.varying or rows.censored.any())
 
 
+# NumPy and SciPy each have a BLAS, and their threads spin against each other.
+@one_blas_thread()
 def learn(rows: Likelihood, inputs: np.ndarray, wanted: Wanted) -> Process:
     """Take rows in an order that has nothing to do with their values."""
     family, size = rows.family, _size(rows)
@@ -69,11 +73,12 @@ def learn(rows: Likelihood, inputs: np.ndarray, wanted: Wanted) -> Process:
         inputs,
     )
     rounds = 1 if is_gaussian(rows) else 2 + bool(family.varying or rows.censored.any())
-    for _ in range(rounds * (wanted.covariance != "linear")):
-        found = _improved(found, wanted)
+    for left in reversed(range(rounds * (wanted.covariance != "linear"))):
+        found = _improved(found, wanted, roughly=bool(left))
     return found
 
 
+@one_blas_thread()
 def relearned(process: Process, rows: Likelihood, inputs: np.ndarray, wanted: Wanted) -> Process:
     """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
     features, earlier = process.features, process.fit
@@ -82,13 +87,20 @@ def relearned(process: Process, rows: Likelihood, inputs: np.ndarray, wanted: Wa
         return Process(features, tuned(fit), inputs)
     if process.local:
         fit = replace(fit, values=np.r_[fit.values[0], process.given["noise"]])
-    fit = fit if is_gaussian(rows) else fit.at_mode(3, fit.leverages[0])
-    return _improved(
-        Process(features, fit, inputs), replace(wanted, covariance=features.covariance)
-    )
+    fit = fit if is_gaussian(rows) else fit.at_mode(_REFIT_STEPS, fit.leverages[0])
+    wanted = replace(wanted, covariance=features.covariance)
+    return _improved(Process(features, fit, inputs), wanted, roughly=True)
 
 
-def _improved(process: Process, wanted: Wanted) -> Process:
+@one_blas_thread()
+def refitted(process: Process, rows: Likelihood, inputs: np.ndarray) -> Process:
+    """Return the model of other rows, with the same terms and scalars."""
+    fit = replace(process.fit, likelihood=rows, blocks=process.features.blocks(inputs, rows.family))
+    spent = fit.leverages[0] if rows.family.varying else None
+    return replace(process, fit=fit.at_mode(_REFIT_STEPS, spent), inputs=inputs)
+
+
+def _improved(process: Process, wanted: Wanted, *, roughly: bool) -> Process:
     """Choose the length scales as the present fit sees the rows, and fit their terms."""
     earlier, features, rows = process.fit, process.features, process.fit.likelihood
     x, information = features.standardised(process.inputs), earlier.derivatives[1]
@@ -100,8 +112,9 @@ def _improved(process: Process, wanted: Wanted) -> Process:
         earlier.given.get("noise", 1) / replace(earlier, values=values).given.get("noise", 1)
     ) ** 2
     signal = values[0] ** 2 * information[0, 0].mean() * sharper + 1e-300
+    negligible = _NEGLIGIBLE / signal * (not wanted.all_terms)
     features = features.with_terms(
-        kernel, x, wanted.most_terms, _NEGLIGIBLE / signal * (not wanted.all_terms)
+        kernel, x, wanted.most_terms, negligible, fewest=not wanted.neighbours
     )
     fit = Laplace.start(rows, features.blocks(process.inputs, rows.family), earlier.scalars, values)
     omitted = features.omitted(fit.blocks[0]).mean()
@@ -113,11 +126,15 @@ def _improved(process: Process, wanted: Wanted) -> Process:
             )
         # The search has found the scalars, unless it saw only some rows or all the terms.
         whole = len(x) <= wanted.learning_rows and omitted * signal <= _NOTABLE
-        return Process(features, fit.at_mode() if whole else tuned(fit), process.inputs)
+        return Process(
+            features, fit.at_mode() if whole else tuned(fit, roughly=roughly), process.inputs
+        )
     pairs = zip(fit.blocks, np.einsum("jkn,kn->jn", information, earlier.f), strict=True)
     pulls = np.concatenate([pull @ block.terms for block, pull in pairs])
     start = linalg.cho_solve((fit.factor_for(information), True), pulls, check_finite=False)
-    return Process(features, tuned(replace(fit, coefficients=start)), process.inputs)
+    return Process(
+        features, tuned(replace(fit, coefficients=start), roughly=roughly), process.inputs
+    )
 
 
 def _scalars(family: Family, wanted: Wanted, size: float) -> Scalars:

@@ -221,3 +221,23 @@ def test_labels_keep_their_names_and_any_order(y, family, classes, tmp_path):
     model = load(tmp_path / "model.nc")
     assert (model.family_, model.classes_.tolist()) == (family, classes)
     assert set(model.predict(X)) <= set(classes)
+
+
+def test_relevance_finds_a_curve_without_a_slope_among_many_useless_inputs():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (700, 30))
+    f = np.cos(3 * X[:, 7])
+    model = NetworkRegressor(
+        8, prior="relevance", chains=2, warmup=100, draws=50, max_depth=6, **QUIET
+    ).fit(X[:200], rng.normal(f[:200], 0.2))
+    assert np.sqrt(np.mean(np.square(model.predict(X[200:]) - f[200:]))) < 0.25 * f.std()
+
+
+def test_a_heavy_tailed_forecast_is_smooth_where_the_noise_is_far_less_than_the_doubt():
+    X = np.linspace(-1, 1, 12)[:, None]
+    model = TruncatedGPRegressor(
+        length_scale=0.3, noise=1e-4, method="exact", family="student_t", covariance="matern12"
+    ).fit(X, np.sin(3 * X[:, 0]))
+    middle = np.zeros((201, 1))
+    grid = np.linspace(*model.predict_interval(middle[:1], 0.8)[0], 201)
+    assert np.ptp(model.log_predictive_density(middle, grid)) < 1.1  # a normal's is 0.82
