@@ -50,7 +50,7 @@ class Posterior:
 
     @property
     def family_words(self) -> str:
-        """What its nickname says of its family."""
+        """What follows its nickname or its title, to say its family."""
         family = self.family
         return f", {family.name}" * (family.name != "normal") + ", varying noise" * family.varying
 
@@ -233,7 +233,7 @@ def mixture(
     weights: np.ndarray | None = None,
     variance: np.ndarray | None = None,
 ) -> Predictive:
-    """Take f as (output, row, component). A family that absorbs it may have f[0]'s `variance`."""
+    """Take f as (output, row, component). A measurement's noise may absorb a `variance` of f[0]."""
     (f, given), doubt = family.in_units(f, given, target), None
     if variance is not None:
         doubt = target.spread * np.sqrt(np.maximum(variance, 0))

@@ -124,11 +124,14 @@ class Predictive:
         shift = np.log(exposure)[:, None]
         return replace(self, parts=tuple(replace(part, f=part.f + shift) for part in self.parts))
 
-    def stretched(self, factor: float) -> Self:
-        """Return the law of mean + factor * (y - mean); for a positive y, the same of log y."""
-        if factor == 1:
+    def stretched(self, factor: Any) -> Self:
+        """Return the law of mean + factor * (y - mean); for a positive y, the same of log y.
+
+        The factor is a number, or one for each row.
+        """
+        if np.isscalar(factor) and factor == 1:
             return self
-        mean = self.mean()[:, None]
+        mean, factor = self.mean()[:, None], np.reshape(factor, (-1, 1))
 
         def stretch(part: Part) -> Part:
             centre = mean

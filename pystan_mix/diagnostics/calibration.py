@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import stats
 
-from pystan_mix.core.findings import Calibration, Finding
+from pystan_mix.core.findings import Calibration, Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
@@ -55,6 +55,7 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
         return Calibration(None, summary, (finding,))
     miss, chance = covered / count - LEVEL, stats.binomtest(covered, count, LEVEL).pvalue
     shape = stats.kstest(pit, "uniform")
+    level: Level = "bad"
     if abs(miss) > _COVERAGE_SLACK and chance < _SIGNIFICANCE:
         cause = f"The intervals are too {'wide' if miss > 0 else 'narrow'}: {summary}"
         cure = (
@@ -68,6 +69,7 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
         )
         cure = "Look for outliers, skew or a target with few values, and try family='auto'."
         summary += " Other levels are off."
+        level = "bad" if shape.statistic > 2 * _PIT_SLACK else "care"  # the usual ones hold
     else:
         return Calibration(True, summary)
-    return Calibration(False, summary, (Finding("miscalibrated", "bad", cause, cure, figures),))
+    return Calibration(False, summary, (Finding("miscalibrated", level, cause, cure, figures),))

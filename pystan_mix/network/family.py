@@ -113,7 +113,7 @@ class FamilyNetwork(Network):
 
     @cached_property
     def likely_relevance(self) -> np.ndarray:
-        """Where each input's starts, the intercept first. It tunes the sampler, and nothing else."""
+        """Where each input's starts, the intercept first. It only tunes the sampler."""
         if not self.n_relevances:
             return np.ones(self.X.shape[1])
         return np.r_[1, screened(self.likelihood, self.X[:, 1:])]

@@ -49,7 +49,7 @@ class NetworkPosterior(ChainedPosterior):
 
     @property
     def nickname(self) -> str:
-        return f"network of {self.chosen['n_neurons']}{self.family_words}"
+        return f"network of {self.chosen['n_neurons']}"
 
     @cached_property
     def network(self) -> Network:

@@ -178,7 +178,9 @@ def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], R
     before = [
         stack.members_section(members, whole, len(fit.observations), bool(fit.job.labels)),
         _predictions(fit),
-        stack.held_out_section(fit.checked, fit.chosen["spread"], _classes(fit)),
+        stack.held_out_section(
+            fit.checked, fit.pooling.spread, bool(fit.pooling.profile), _classes(fit)
+        ),
     ]
     each = [(name, member.diagnosis) for name, member in named]
     after = [stack.convergence_section(each, fit.weights, fit.diagnosis)]

@@ -60,11 +60,13 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels:
     return Section("The members", [text, Table(header, rows), Gallery(pictures)])
 
 
-def held_out_section(checked: Checked, spread: float, classes: Sequence[object]) -> Section:
+def held_out_section(
+    checked: Checked, spread: float, varies: bool, classes: Sequence[object]
+) -> Section:
     """Show the PIT values of the mixture's held-out forecasts."""
-    stretched = f" The mixture's spread about its mean is multiplied by {spread:.2f}." * (
-        spread != 1
-    )
+    what = "log odds are divided" if len(classes) else "spread about its mean is multiplied"
+    stretched = f" The mixture's {what} by {spread:.2f}." * (spread != 1)
+    stretched += " Its intervals also widen and narrow with the prediction." * varies
     caveat = (
         "Each fold is pooled with the weights and the spread that the other folds chose. A fold's "
         "fit has fewer rows and shorter chains than the member itself, so its errors are larger."

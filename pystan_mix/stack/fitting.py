@@ -17,18 +17,16 @@ from pystan_mix.core.parameters import draws_dataset
 from pystan_mix.core.posterior import Posterior, learn_scaling
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.stored import forecast_arrays, validation_dataset
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.families.catalogue import candidates, check_family
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.settings import check_positive, stream
 from pystan_mix.stack.posterior import ORDER_STREAM, StackPosterior
-from pystan_mix.stack.recipe import EFFORT
 from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
 from pystan_mix.stack.weights import Pooling, Score
 from pystan_mix.tables import JointEncoder
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
-# A network whose budget ends just short of a pass gets more.
-_NEAR_RHAT, _FINISHING_EFFORT = 1.04, 0.5
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,7 @@ class Member:
 Members = Callable[[Observations, int, list[Score]], tuple[Iterable[Member], str]]
 
 
+@one_blas_thread()
 def fit(
     job: Job,
     table: Observations,
@@ -90,6 +89,7 @@ def fit(
             "held_out_by": folds.by,
         }
         chosen |= {"spread": pooling.spread, "tails": pooling.tails, "family": family.name}
+        chosen["spread_profile"] = pooling.profile and [*pooling.profile]
         chosen["family_reason"] = f"{why} The heaviest member is {family.name}."
         made, counts = replace(job, versions=versions), (left, len(rows))
         return StackPosterior(
@@ -103,8 +103,6 @@ def fit(
             began -= earlier.chosen["seconds"][index]
         else:
             member = asked.fit(rows)
-            if job.settings["estimators"] == "auto":
-                member = _finished_if_near(member, job.settings["effort"])
         seconds.append(time.perf_counter() - began)
         law, how = forecast_unseen(member, asked.fit, rows, folds)
         forecasts.append(
@@ -135,7 +133,7 @@ def _weigh(
     scores come from rows that tuned nothing. A checkpoint is `hurried`, and tunes only weights.
     """
     laws, methods = map(list, zip(*forecasts, strict=True))
-    spread, draws = job.settings.get("spread", 1), job.settings["draws"]
+    spread, draws = job.settings.get("spread", "auto"), job.settings["draws"]
 
     def learned(some: np.ndarray) -> Pooling:
         given = (1, False) if hurried else (spread, spread == "auto")
@@ -156,17 +154,6 @@ def _weigh(
     return pooling, {"posterior": draws_dataset(posterior), "validation": validation}
 
 
-def _finished_if_near(member: Posterior, effort: float) -> Posterior:
-    if not isinstance(member, NetworkPosterior) or member.record.stopped != "max_time":
-        return member
-    settings, found = member.job.current, member.diagnosis
-    small = settings["max_time"] == "auto" and settings["effort"] < EFFORT[1] * effort
-    if not (small and not found.converged and (found.max_rhat or np.inf) < _NEAR_RHAT):
-        return member
-    further = {**settings, "effort": _FINISHING_EFFORT * effort}
-    return run.extend(member.with_job(current=further), None)
-
-
 def _carried(earlier: Posterior, asked: Settings, lengthen: bool) -> Posterior:
     """Return a member of an earlier fit. If that was finished, a network's chains go further."""
     current = {**earlier.job.current, "n_jobs": asked["n_jobs"], "progress": asked["progress"]}
@@ -181,7 +168,7 @@ def _distinct(given: Sequence[str | None], members: Sequence[Posterior]) -> list
     names: list[str] = []
     alike = len({member.family for member in members}) == 1  # the family then tells none apart
     for own, member in zip(given, members, strict=True):
-        name = stem = own or (member.nickname.split(",")[0] if alike else member.nickname)
+        name = stem = own or member.nickname + ("" if alike else member.family_words)
         copy = 1
         while not own and name in [*names, *given]:
             copy += 1

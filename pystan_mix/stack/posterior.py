@@ -18,6 +18,7 @@ from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.families.catalogue import family_named
 from pystan_mix.settings import stream
+from pystan_mix.stack.spread import Profile, stretched_probabilities
 from pystan_mix.stack.weights import Pooling
 from pystan_mix.tables import JointEncoder
 from pystan_mix.words import counted
@@ -70,15 +71,23 @@ class StackPosterior(Posterior):
             tree[f"member_{index}"] = member.tree
         return replace(self, members=tuple(members), tree=tree, chosen=chosen)
 
+    @property
+    def pooling(self) -> Pooling:
+        spread, tails, profile = (self.chosen[k] for k in ("spread", "tails", "spread_profile"))
+        return Pooling(self.weights, spread, tails, profile and Profile(*profile))
+
     def predictor(self) -> Predictor:
         pairs = list(zip([m.predictor() for m in self.members], self.encoder.parts, strict=True))
-        pooling = Pooling(self.weights, self.chosen["spread"], self.chosen["tails"])
+        pooling = self.pooling
         return lambda inputs: pooling([predict(inputs[:, columns]) for predict, columns in pairs])
 
     def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
         f = self._drawn(every, lambda member, own, step: member.mean_draws(inputs[:, own], step))
-        if (spread := self.chosen["spread"]) == 1:
+        spread = self.pooling.stretch((f / f.shape[1]).sum(axis=1))
+        if np.isscalar(spread) and spread == 1:
             return f
+        if self.family.n_classes:
+            return stretched_probabilities(f, float(spread))
         logged = all(member.family.of_logarithm for member in self.members)
         f = np.log(f) if logged else f
         centre = (f / f.shape[1]).sum(axis=1)
@@ -175,7 +184,7 @@ class StackPosterior(Posterior):
             "sampler": "stack",
             "sampler_reason": f"Weighted on {rows}: {shares}.",
             "weights": {each.name: each.weight for each in members},
-            "spread": self.chosen["spread"],
+            **{name: self.chosen[name] for name in ("spread", "spread_profile")},
             "held_out_log_density": whole.log_density,
             "members": [
                 asdict(each) | {"converged": member.diagnosis.converged} | member.summary()

@@ -4,18 +4,23 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pystan_mix.core.family import Family
+from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
 from pystan_mix.gp.settings import MAX_INPUTS
 from pystan_mix.network.settings import auto_width
-from pystan_mix.stack.weights import Score, balanced_weights, stacking_weights
+from pystan_mix.stack.weights import Score
 
 # A network starts with an effort in proportion to the rows, within these bounds.
-EFFORT, _ROWS_PER_EFFORT = (0.13, 0.45), 3200
+_EFFORT, _ROWS_PER_EFFORT = (0.13, 0.45), 3200
 _DRAWS = 500  # of a closed form: they only serve predict_draws, and are most of the file
-_USEFUL = 0.1  # the weight from which the wide network earns a narrow one
+# Gains over the line. Below the first, no network has been seen to beat the Gaussian process.
+_CURVED, _SHARP = 0.15, 1.5
+_OUT_OF_REACH = 0.2  # nats per row from varying noise, which a network without it cannot make up
+_SHORT = 500  # rows on which an uneven noise is quicker to fit than to detect
+_LONG, _LONG_WIDTH = 2500, 64  # a wider network would have too few gradients
+_CLASS_TERMS = 150  # for each class
 
 
 class Spec(NamedTuple):
@@ -38,7 +43,7 @@ def spec_of(
     settings |= {name: stack[name] for name in ("chains", "warmup", "draws", "max_time")}
     if stack["max_time"] != "auto":  # the rest is for the folds and the Gaussian processes
         settings["max_time"] = 0.5 * stack["max_time"] / networks
-    effort = stack["effort"] * float(np.clip(n_rows / _ROWS_PER_EFFORT, *EFFORT))
+    effort = stack["effort"] * float(np.clip(n_rows / _ROWS_PER_EFFORT, *_EFFORT))
     return Spec(
         "network", settings | {"n_neurons": int(entry), "sampler": "direct", "effort": effort} | own
     )
@@ -50,25 +55,39 @@ def automatic(
     """Give the members in turn. `scores` gains each one's score as it is fitted."""
 
     def member(entry: int | str, name: str = family.name, **own: Any) -> Spec:
-        return spec_of(entry, stack, name, n_rows, 2, **own)
+        return spec_of(entry, stack, name, n_rows, 1, **own)
 
-    # A closed form gets its heavy tails from the stack, and the wide network is quicker without.
+    # A closed form gets its heavy tails from the stack, and a network is quicker without.
     plain = "normal" if family.name == "student_t" else family.name
     yield member("linear")
     if n_inputs <= MAX_INPUTS:
         yield member("gp", plain, covariance="mixed")
-        if family.kind == "measurement":  # without heavy tails, one surprise ruins a quiet region
-            robust = "student_t" if family.name == "normal" else family.name
-            yield member("gp", robust, covariance="matern52", noise="varying")
+        gain = _gain(scores[0], scores[1])
+        if family.kind == "measurement" and (n_rows <= _SHORT or _uneven(scores[1].errors)):
+            # A rough term needs every row's own, and on a sharp table it hides the noise's shape.
+            rough = n_rows <= MOST_SCORED and gain < _SHARP
+            shape = {"covariance": "mixed"} if rough else {"covariance": "matern52", "n_terms": 250}
+            yield member("gp", noise="varying", **shape)
+            if rough and np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH:
+                return
         elif family.name == "ordinal" and family.n_classes > 2:
-            yield member("gp", "categorical", covariance="matern32")
-        each = np.array([score.log_density for score in scores])
-        gains = logsumexp(each, 0, stacking_weights(each)[:, None]) - each[0]
-        if gains.mean() < gains.std() / np.sqrt(len(gains)):  # nothing beats the line
+            yield member("gp", "categorical", covariance="matern32", n_terms=_CLASS_TERMS)
+        if gain < _CURVED:
             return
     # No network gets varying noise: on a sharp table it calls the hard rows noise, and stays there.
-    yield member(2 * auto_width(n_rows), plain)
-    if balanced_weights(scores)[0][-1] > _USEFUL:
-        # Repeats may recur in new rows, and a narrow network can afford to heed them.
-        own = {"repeats": "keep"} if family.kind == "measurement" else {}
-        yield member(auto_width(n_rows) // 2, family.name, **own)
+    yield member(2 * auto_width(n_rows) if n_rows < _LONG else _LONG_WIDTH, plain)
+
+
+def _gain(line: Score, curve: Score) -> float:
+    """Return the nats per row by which the second has the better mean, whatever its spread."""
+    if not (curve.errors.any() and line.errors.any()):
+        return float(np.mean(curve.log_density - line.log_density))
+    size = np.abs(line.errors).max()
+    return float(np.log(np.linalg.norm(line.errors / size) / np.linalg.norm(curve.errors / size)))
+
+
+def _uneven(errors: np.ndarray) -> bool:
+    """Tell whether errors have the high kurtosis that an uneven noise, or outliers, would give."""
+    squares = np.square(errors / (np.abs(errors).max() or 1))
+    limit = 3 + 2 * np.sqrt(24 / len(errors))
+    return bool(np.square(squares).mean() > limit * squares.mean() ** 2)

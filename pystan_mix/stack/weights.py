@@ -8,17 +8,21 @@ import numpy as np
 from scipy import optimize
 from scipy.special import logsumexp, softmax
 
-from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Part, Predictive
-from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.families.student_t import StudentT
+from pystan_mix.stack.spread import (
+    EVIDENCE,
+    Profile,
+    best_profile,
+    best_spread,
+    stretched,
+    unit_weights,
+)
 
 # Each member is credited with this many rows, so one that lost narrowly keeps a share of the tails.
 _PRIOR_ROWS = 0.5
-_SPREAD_RANGE = (0.5, 2.0)  # a stack that needs more is miscalibrated, and should say so
-_EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
 _TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
 
 
@@ -43,13 +47,14 @@ class Pooling:
     weights: np.ndarray
     spread: float = 1.0
     tails: float | None = None  # the degrees of freedom that a closed form's normal law is given
+    profile: Profile | None = None
 
     @classmethod
     def learned(
         cls, laws: Sequence[Predictive], rows: Observations, spread: float | str, tails: bool
     ) -> Self:
         """Take each member's forecasts of `rows`. The spread is learned if it is "auto"."""
-        tries, unit, plain = [], _unit_weights(rows), [Score.of(law, rows) for law in laws]
+        tries, unit, plain = [], unit_weights(rows), [Score.of(law, rows) for law in laws]
         closed = [_is_closed_form(law.parts[0]) for law in laws]
         for degrees in (None, *_TAILS * (tails and any(closed))):
             scores = [
@@ -57,21 +62,22 @@ class Pooling:
                 for law, shaped, score in zip(laws, closed, plain, strict=True)
             ]
             weights, merit = balanced_weights(scores, unit)
-            tries.append((merit - _EVIDENCE * bool(degrees), cls(weights, 1.0, degrees)))
+            tries.append((merit - EVIDENCE * bool(degrees), cls(weights, 1.0, degrees)))
         best = max(tries, key=lambda each: each[0])[1]
-        if laws[0].discrete:  # stretching would leave the support
+        if laws[0].parts[0].family.kind == "count":  # stretching would leave the support
             return best
-        return replace(
-            best, spread=best_spread(best(laws), rows) if spread == "auto" else float(spread)
-        )
+        if spread != "auto":
+            return replace(best, spread=float(spread))
+        best = replace(best, profile=best_profile(best(laws), rows))
+        return replace(best, spread=best_spread(best(laws), rows))
 
     def __call__(self, laws: Sequence[Predictive]) -> Predictive:
-        shaped = [_with_tails(law, self.tails) for law in laws]
-        return Predictive.pool(shaped, self.weights).stretched(self.spread)
+        pool = Predictive.pool([_with_tails(law, self.tails) for law in laws], self.weights)
+        return stretched(pool, self.stretch(pool.mean()) if self.profile else self.spread)
 
-
-def _unit_weights(rows: Observations) -> np.ndarray:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+    def stretch(self, means: np.ndarray) -> np.ndarray | float:
+        """Return the factor on the mixture's spread where it predicts these."""
+        return self.spread * self.profile(means) if self.profile else self.spread
 
 
 def _is_closed_form(part: Part) -> bool:
@@ -131,48 +137,3 @@ def stacking_weights(
         if np.abs(weights - before).max() < 1e-8:
             break
     return weights
-
-
-def best_spread(pool: Predictive, rows: Observations) -> float:
-    """Return the stretch that scores best, moved as far as its intervals' coverage asks.
-
-    A mixture of calibrated forecasts that differ is too wide (arXiv 1106.1638).
-    """
-    return _covering_spread(pool, rows, _densest_spread(pool, rows))
-
-
-def _densest_spread(pool: Predictive, rows: Observations) -> float:
-    """Return the stretch with the best log density, or 1 unless it is clearly better."""
-
-    def loss(factor: float) -> float:
-        return -float(
-            _unit_weights(rows) @ pool.stretched(factor).log_density(rows.y, rows.censored)
-        )
-
-    best = optimize.minimize_scalar(loss, bounds=_SPREAD_RANGE, options={"xatol": 0.005})
-    return float(best.x) if loss(1.0) - best.fun > _EVIDENCE else 1.0
-
-
-def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> float:
-    """Remove the part of the miss in coverage that chance does not explain.
-
-    With heavy-tailed errors, the log density is best at a spread that covers too many.
-    """
-
-    def coverage(factor: float) -> float:
-        covered = inside(pool.stretched(factor).pit(rows.y, rows.censored))
-        return float(np.average(covered, weights=rows.weights))
-
-    miss, variance = coverage(factor) - LEVEL, LEVEL * (1 - LEVEL) / len(rows)
-    # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
-    if miss**2 / variance <= (2 * _EVIDENCE if factor == 1 else 1):
-        return factor
-    goal = LEVEL + variance / miss  # empirical Bayes: a share 1 / z² of the miss is chance
-
-    def remaining(factor: float) -> float:
-        return (coverage(factor) - goal) / miss
-
-    limit = _SPREAD_RANGE[miss < 0]
-    if remaining(limit) >= 0:
-        return limit
-    return float(optimize.bisect(remaining, factor, limit, xtol=0.002))

@@ -91,4 +91,10 @@ def _from_3(tree: xr.DataTree, header: dict[str, Any]) -> None:
         _from_3(tree.children[f"member_{index}"], member)
 
 
-STEPS = (_from_1, _from_2, _from_3)  # the first takes format 1 to 2, and so on
+def _from_4(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 4 a stack's spread was the same for every prediction."""
+    if "members" in header:
+        header["attributes"]["spread_profile_"] = None
+
+
+STEPS = (_from_1, _from_2, _from_3, _from_4)  # the first takes format 1 to 2, and so on

@@ -70,7 +70,7 @@ def _gather(fit: Posterior) -> Evidence:
         )
         found += [] if found else forecasts.heavy_tails(checked, family, settings)
     explained = bool(found)
-    if checked.calibration.calibrated is False and explained:
+    if explained and any(each.level == "bad" for each in checked.calibration.findings):
         found[0] = replace(found[0], level="bad")
     for each in checked.calibration.findings:
         if each.code != "miscalibrated":
@@ -143,10 +143,12 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
             most = max(each.n_chains for each in getattr(fit, "members", [fit]))
             cure = cures.use(fit.job.settings, chains=int(2 * most * (share / _UNSTABLE) ** 2) + 1)
             found.append(Finding("unstable", "bad", moved, cure, {"share": share}))
-        usable = stable and bool(fit.checked.calibration.calibrated)
+        calibration = fit.checked.calibration
+        usable = stable and calibration.calibrated is not None
+        usable &= all(each.level != "bad" for each in calibration.findings)
         if usable:
             comfort = (
-                "The predictions can be used: they are calibrated on held-out rows, and another "
+                "The predictions can be used: they hold up on held-out rows, and another "
                 f"seed would move them by {share:.0%} of their sd. Effects are less sure."
             )
             cause = f"{comfort} {cause}"

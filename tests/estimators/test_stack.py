@@ -22,8 +22,9 @@ from pystan_mix.families.normal import normals
 from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
+from pystan_mix.stack.spread import best_profile, best_spread
 from pystan_mix.stack.validation import forecast_unseen
-from pystan_mix.stack.weights import best_spread, stacking_weights
+from pystan_mix.stack.weights import stacking_weights
 from pystan_mix.tables import TableOptions
 from tests.estimators.quick import mixed_table, quick
 from tests.support import LIMIT, run_cli
@@ -313,3 +314,16 @@ def test_an_interrupted_stack_keeps_its_finished_members(table, tmp_path, monkey
     longer = fit("parts", resume=True, draws=30).estimators_[0].predict_draws(X)
     assert np.array_equal(longer[:, :20], whole.estimators_[0].predict_draws(X))
     assert longer.shape[1] == 30
+
+
+@pytest.mark.parametrize("growth", [0.0, 1.0])
+def test_the_spread_follows_the_prediction_only_on_evidence(growth):
+    rng = np.random.default_rng(0)
+    means = rng.uniform(-1, 1, 1500)
+    y = rng.normal(means, np.exp(growth * means))
+    profile = best_profile(normals(means[:, None], np.ones((1500, 1))), rows_of(y))
+    if not growth:
+        assert profile is None
+    else:  # each knot has about 300 rows
+        places = np.array([-0.8, 0, 0.8])
+        assert np.log(profile(places)) == pytest.approx(places, abs=LIMIT / np.sqrt(2 * 300))

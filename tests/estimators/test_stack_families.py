@@ -7,10 +7,17 @@ from scipy import stats
 from scipy.special import expit
 from sklearn.model_selection import TimeSeriesSplit
 
-from pystan_mix import StackedClassifier, StackedRegressor, TruncatedGPRegressor, load
+from pystan_mix import (
+    StackedClassifier,
+    StackedRegressor,
+    TruncatedGPClassifier,
+    TruncatedGPRegressor,
+    load,
+)
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.observations import Observations
 from pystan_mix.stack.weights import Score, balanced_weights, stacking_weights
+from tests.support import LIMIT
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:Some predictions go beyond"
@@ -98,3 +105,41 @@ def test_a_member_that_calls_the_hard_rows_noise_does_not_spoil_the_mean():
     assert stacking_weights(np.array([each.log_density for each in scores]))[1] > 0.5
     weights = balanced_weights(scores)[0]
     assert np.std(weights @ errors) < 1.2 * errors[0].std()
+
+
+def test_intervals_widen_with_the_prediction_when_no_member_knows_to(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3600, 1))
+    y = rng.normal(10 * X[:, 0], np.exp(1.2 * X[:, 0]))
+    model = StackedRegressor(["linear"], family="normal", **QUIET).fit(X[:600], y[:600])
+    low, high = model.predict_interval(X[600:]).T
+    inside, third = (low < y[600:]) & (y[600:] < high), np.digitize(X[600:, 0], [-1 / 3, 1 / 3])
+    assert all(0.85 < inside[third == k].mean() < 0.95 for k in range(3))
+    model.save(tmp_path / "model.nc")
+    assert np.array_equal(load(tmp_path / "model.nc").predict_interval(X[600:]), np.c_[low, high])
+
+
+def test_a_long_tables_scales_are_tuned_on_rows_that_are_never_scored(monkeypatch):
+    monkeypatch.setattr("pystan_mix.core.held_out.MOST_SCORED", 100)
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (300, 1))
+    y = rng.normal(np.sin(4 * X[:, 0]), 0.2)
+    member = TruncatedGPRegressor(method="exact", covariance="matern52")
+    score = StackedRegressor([member], **QUIET).fit(X, y).posterior_.scores()[0]
+    assert score.validation == "5 folds, with scales from the rows in no fold"
+    assert score.rmse == pytest.approx(0.2, abs=LIMIT * 0.2 / np.sqrt(2 * 100))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_timid_probabilities_are_sharpened_in_predictions_and_draws_alike(classes):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (400, 1))
+    y = (4 * X * np.arange(classes) + rng.gumbel(size=(400, classes))).argmax(axis=1)
+    timid = TruncatedGPClassifier(length_scale=1, amplitude=0.1, trend=False, method="exact")
+    model = StackedClassifier([timid], **QUIET).fit(X, y)
+    assert model.spread_ < 0.7
+    each = model.predict_proba(X)
+    assert each.sum(axis=1) == pytest.approx(1)
+    assert model.evaluate(X, y)["log_score"] > model.estimators_[0].evaluate(X, y)["log_score"]
+    drawn = model.posterior_.mean_draws(model.posterior_.encoder.transform(X))[0].mean(axis=0)
+    assert drawn == pytest.approx(each[:, 1] if classes == 2 else each, abs=0.01)
