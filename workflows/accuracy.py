@@ -20,7 +20,6 @@ from common import (
     exact_process,
     parser,
     remembered,
-    score,
     standard_split,
     write_table,
 )
@@ -29,10 +28,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 
-from pystan_mix import StackedRegressor, parallel_map
+from pystan_mix import StackedClassifier, StackedRegressor, parallel_map
 
 SPLITS = dict(zip(TABLES, (20, 20, 20, 5, 5, 5), strict=True))
 MOST_EXACT_ROWS = 2000
+MOST_GRADES = 10
 # (RMSE, log-likelihood) in the order of TABLES, over 20 splits. Sources: docs/results/accuracy.md.
 PUBLISHED = {
     "MC dropout": [
@@ -74,14 +74,43 @@ Lines = list[dict[str, Any]]
 
 def stack(split: Split, seed: int) -> Lines:
     X, y, X_test, y_test = split
+    kind, grades = StackedRegressor, np.unique(np.r_[y, y_test])
+    if ordered := len(grades) <= MOST_GRADES:  # on these a density can be as high as one likes
+        kind = partial(StackedClassifier, family="ordinal")
     began = time.perf_counter()
-    model = StackedRegressor(random_state=seed, progress=False).fit(X, y)
+    model = kind(random_state=seed, progress=False).fit(X, y)
     seconds = time.perf_counter() - began
     members = zip(model.names_, model.estimators_, model.seconds_, model.weights_, strict=True)
-    return [
-        {"model": name, **score(each, X_test, y_test), "seconds": time_taken, "weight": weight}
-        for name, each, time_taken, weight in [("stack", model, seconds, 1.0), *members]
-    ]
+    lines = []
+    for name, each, time_taken, weight in [("stack", model, seconds, 1.0), *members]:
+        found = (graded if ordered else measured)(each, X_test, y_test)
+        found |= {"converged": float(each.diagnose().converged), "seconds": time_taken}
+        lines.append({"model": name, **found, "weight": weight})
+    diagnosis = model.diagnose()
+    lines[0] |= {"good": float(diagnosis.verdict == "good"), "test rows": len(y_test)}
+    lines[0]["findings"] = " ".join(each.code for each in diagnosis.findings)
+    if not ordered:
+        frame = model.predict_frame(X_test)
+        covered = (frame["lower"] <= y_test) & (y_test <= frame["upper"])
+        thirds = pd.qcut(frame["mean"].rank(method="first"), 3, ["low", "middle", "high"])
+        lines[0] |= covered.groupby(thirds).mean().add_suffix(" third").to_dict()
+    return lines
+
+
+def measured(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    names = {"rmse": "RMSE", "log_score": "log-lik", "crps": "CRPS"}
+    return model.evaluate(X, y).rename(names).to_dict()
+
+
+def graded(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """The prediction is the expected grade, and the log-likelihood that of a probability."""
+    each, grades = model.predict_proba(X), model.classes_
+    misses = np.square(each.cumsum(axis=1) - (y[:, None] <= grades))[:, :-1] @ np.diff(grades)
+    return {
+        "RMSE": np.sqrt(np.mean(np.square(each @ grades - y))),
+        "log-lik": model.log_predictive_density(X, y).mean(),
+        "CRPS": misses.mean(),
+    }
 
 
 def exact(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any]:

@@ -86,10 +86,12 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--replications", type=int, default=120)
     options.add_argument("--controls", type=int, default=40, help="replications of each control")
+    options.add_argument("--models", nargs="+", choices=SPACING, default=list(SPACING))
+    options.add_argument("--families", nargs="+", choices=NAMES, default=NAMES)
     given, rows = options.parse_args(), []
     warnings.simplefilter("ignore")  # one short chain never passes the verdict
-    for model in SPACING:
-        for name in NAMES:
+    for model in given.models:
+        for name in given.families:
             row: dict[str, Any] = {"model": model, "family": name}
             for power, count in ((1, given.replications), (3, given.controls)):
                 each = partial(ranks, model, name, power)
