@@ -12,7 +12,8 @@ data {
   vector[n] y;
   vector<lower=-1, upper=1>[K] signs;    // of the outer weights
   int<lower=1, upper=2> activation;      // 1: tanh; 2: max(z, 0)^2
-  real<lower=d + 1> radius_shape;        // affects the sampler's speed, not the law of w
+  real<lower=d> radius_shape;            // d for the Laplace prior; for the ball, d + 1 or more,
+                                         // which affects the sampler's speed and not the law of w
   real<lower=0> tolerance;               // see log_likelihood; 0 asks for double precision
 
   int<lower=1> copies;
@@ -22,13 +23,14 @@ data {
   vector<lower=0>[copies] rho;
   array[copies] matrix[K, d] Xt_xi;      // xi enters only through X' xi_k, row k here
   int<lower=0> directions;
-  array[copies] matrix[directions, d + 1] squeeze;  // for speed only; it may have no directions
+  array[copies] matrix[directions, d + (radius_shape > d)] squeeze;  // for speed only
 }
 transformed data {
   matrix[d, d] gram = crossprod(X);
 }
 parameters {
-  array[copies] matrix[K, d + 1] u;      // the weights are to_ball(squeezed(u[c], squeeze[c]))
+  // The weights are to_weights(squeezed(u[c], squeeze[c]), d).
+  array[copies] matrix[K, d + (radius_shape > d)] u;
 }
 model {
   for (c in 1 : copies) {

@@ -11,9 +11,10 @@ data {
   vector[n] y;
   vector<lower=-1, upper=1>[K] signs;    // of the outer weights
   int<lower=1, upper=2> activation;      // 1: tanh; 2: max(z, 0)^2
-  real<lower=d + 1> radius_shape;        // affects the sampler's speed, not the posterior of w
+  real<lower=d> radius_shape;            // d for the Laplace prior; for the ball, d + 1 or more,
+                                         // which affects the sampler's speed and not the law of w
   int<lower=0> directions;
-  matrix[directions, d + 1] squeeze;     // likewise; it may have no directions
+  matrix[directions, d + (radius_shape > d)] squeeze;  // for speed only; it may have no directions
   real<lower=0> tolerance;               // see log_likelihood; 0 asks for double precision
 
   // The three scalars, in the order variation, gain, noise.
@@ -36,7 +37,7 @@ transformed data {
   }
 }
 parameters {
-  matrix[K, d + 1] u;                    // the weights are to_ball(squeezed(u, squeeze))
+  matrix[K, d + (radius_shape > d)] u;   // the weights are to_weights(squeezed(u, squeeze), d)
   vector[sum(learn)] log_scalars;        // of those that are learned
 }
 model {

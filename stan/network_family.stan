@@ -1,6 +1,6 @@
 // Any family on J networks of McDonald & Barron (arXiv 2411.17667), each with a line beside it:
 //   f_j(x) = shift + beta_j . x + variation_j / K * sum_k signs[k] * psi(gain_j * w_jk . (r .* x)),
-// where each w is uniform on the l1 ball, and r is each input's relevance, or 1.
+// where each w is uniform on the l1 ball or Laplace, and r is each input's relevance, or 1.
 // With rho > 0 it is the conditional given xi, (53)-(54).
 functions {
   #include network.stanfunctions
@@ -32,11 +32,11 @@ data {
 
   int<lower=0, upper=d> p;               // inputs that the lines take
   matrix<lower=0>[p, J] line_sd;         // beta ~ Normal(0, line_sd .* r)
+  real<lower=d> radius_shape;            // d for the Laplace prior; for the ball, d + 1 or more
 
   // These affect the sampler's speed, and not the posterior. See latent.stanfunctions.
-  real<lower=d + 1> radius_shape;
   int<lower=0> directions;
-  matrix[directions, d + 1] squeeze;
+  matrix[directions, d + (radius_shape > d)] squeeze;
   int<lower=0, upper=p> q;
   array[J] matrix[q, q] line_root;       // from free_line to line, in the first q places
   matrix[p - q, J] line_scale;           // and in the others
@@ -65,7 +65,7 @@ transformed data {
   }
 }
 parameters {
-  matrix[J * K, d + 1] u;                // the weights are to_ball(squeezed(u, squeeze))
+  matrix[J * K, d + (radius_shape > d)] u;  // the weights are to_weights(squeezed(u, squeeze), d)
   vector[sum(learn)] log_scalars;        // of those that are learned
   matrix[p, J] free_line;
 }

@@ -19,9 +19,9 @@ import os, signal, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os.killpg(0, signal.SIGTERM)), daemon=True).start()
 import cmdstanpy
 program, header = sys.argv[1:]
-options = {} if header else {"O1": True}
+options = {"O1": True} if header.endswith("resident.hpp") else {}
 try:
-    cmdstanpy.compile_stan_file(program, stanc_options=options, user_header=header or None)
+    cmdstanpy.compile_stan_file(program, stanc_options=options, user_header=header)
 except ValueError as error:
     sys.exit(str(error))
 """
@@ -37,8 +37,8 @@ def stan_folder() -> Path:
 class Program:
     """`stan/<name>.stan`, with the files under `stan/` that it is built beside.
 
-    The first header among them is CmdStan's user header. Files in `tuned/` stand in for those
-    outside it.
+    The first header among them, or else `resident.hpp`, is CmdStan's user header. Files in `tuned/`
+    stand in for those outside it.
     """
 
     name: str
@@ -54,13 +54,13 @@ class Program:
         return folder / self.name
 
     def _compile(self, toolchain: Toolchain, folder: Path) -> None:
-        print(f"Compiling {self.name}.stan (once; about half a minute).", file=sys.stderr)
+        print(f"Compiling {self.name}.stan (once; about a minute).", file=sys.stderr)
         folder.mkdir()
         for name, content in _sources(self).items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
         headers = [folder / name for name in _sources(self) if name.endswith(".hpp")]
-        log, arguments = folder / "compile.log", [folder / f"{self.name}.stan", [*headers, ""][0]]
+        log, arguments = folder / "compile.log", [folder / f"{self.name}.stan", headers[0]]
         with (
             log.open("wb") as output,
             subprocess.Popen(
@@ -87,7 +87,7 @@ class Program:
 @cache
 def _sources(program: Program) -> dict[str, bytes]:
     """Read once, so that a build matches its key even if the package is upgraded meanwhile."""
-    names = (f"{program.name}.stan", *program.includes)
+    names = (f"{program.name}.stan", *program.includes, "tuned/resident.hpp")
     return {name.removeprefix("tuned/"): (stan_folder() / name).read_bytes() for name in names}
 
 

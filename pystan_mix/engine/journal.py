@@ -1,16 +1,15 @@
 """The launches of CmdStan that a run has made since its last checkpoint.
 
-A launch is a function of its command and its files, and a run draws both from its seed. So a run
-that starts again from the checkpoint asks for the same launches, and finds their output here. That
+A launch is a function of its program and its request, which a run draws from its seed. So a run
+that starts again from the checkpoint asks for the same launches, and finds their replies here. That
 resumes any sampler at any stage, warm-up included, and a different run merely finds nothing.
 """
 
 import hashlib
 import os
 import shutil
-import uuid
-import zipfile
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -19,42 +18,35 @@ _MOST_BYTES = 1e9  # spares the disk: a resumed run repeats the launches past th
 
 
 class Journal:
-    """A hidden folder beside a checkpoint, with a zip archive for each launch."""
+    """A hidden folder beside a checkpoint, with a file for each reply."""
 
     def __init__(self, checkpoint: str | os.PathLike[str]) -> None:
         path = Path(checkpoint).resolve()
         self.folder, self._bytes = path.with_name(f".{path.name}.launches"), 0
         self._passed: list[Path] = []
 
-    def entry(self, command: Sequence[str | Path], folder: Path) -> Path:
-        """Return where the output of this command belongs, given the files in `folder`."""
-        key = hashlib.sha256(repr([*map(str, command)]).encode())
-        for path in sorted(folder.iterdir()):
-            key.update(path.name.encode() + b"\0" + path.read_bytes() + b"\0")
+    def entry(self, executable: Path, request: bytes) -> Path:
+        """Return where the reply belongs."""
+        key = hashlib.sha256(bytes(executable))
+        key.update(request)
         self._passed.append(entry := self.folder / key.hexdigest())
         return entry
 
-    def replay(self, entry: Path, folder: Path) -> bool:
-        """Put a launch's output in `folder`, if it was kept and passes its checksums."""
-        try:
-            with zipfile.ZipFile(entry) as archive:
-                archive.extractall(folder)
-        except (OSError, zipfile.BadZipFile):
-            return False
-        return True
-
-    def record(self, entry: Path, outputs: list[Path]) -> None:
-        """Keep a launch's output. If there is no room, the run goes on without."""
-        self._bytes += sum(path.stat().st_size for path in outputs)
-        if self._bytes > _MOST_BYTES:
-            return
-        draft = entry.with_name(uuid.uuid4().hex)
+    def replay(self, entry: Path) -> bytearray | None:
+        """Return the reply, if it was kept whole."""
         with suppress(OSError):
-            self.folder.mkdir(exist_ok=True)
-            with zipfile.ZipFile(draft, "w") as archive:
-                for path in outputs:
-                    archive.write(path, path.name)
-            draft.replace(entry)
+            kept = entry.read_bytes()
+            if len(kept) > 4 and kept[:4] == _checksum(reply := bytearray(kept[4:])):
+                return reply
+        return None
+
+    def record(self, entry: Path, reply: bytearray) -> None:
+        """Keep a reply. If there is no room, the run goes on without."""
+        self._bytes += len(reply)
+        if self._bytes <= _MOST_BYTES:
+            with suppress(OSError):
+                self.folder.mkdir(exist_ok=True)
+                entry.write_bytes(_checksum(reply) + reply)
 
     def forget_passed(self) -> None:
         """Forget the launches that a checkpoint now holds. Later ones may be still to replay."""
@@ -65,6 +57,10 @@ class Journal:
     def clear(self) -> None:
         """Remove the journal."""
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _checksum(reply: bytearray) -> bytes:
+    return zlib.crc32(reply).to_bytes(4)
 
 
 current_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)

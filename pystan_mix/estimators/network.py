@@ -82,7 +82,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         inner_draws: For "mala": the inner draws in each outer step.
         family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
             chooses a measurement's by left-out score, and "counts" a count's.
-        prior: "uniform" on the ball, or "relevance" for a learned scale on each input too.
+        prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`. If not, numbers are used as given.
@@ -161,7 +161,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
         inner_draws: For "mala": the inner draws in each outer step.
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
-        prior: "uniform" on the ball, or "relevance" for a learned scale on each input too.
+        prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one.
         scale: Whether to encode and scale the inputs. If not, numbers are used as given.
         random_state: A seed or a generator. None follows `np.random.seed`.

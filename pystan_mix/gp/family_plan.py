@@ -10,7 +10,7 @@ from pystan_mix.settings import check_size
 from pystan_mix.tables import Encoder
 from pystan_mix.theory.gp_rates import gp_rescaling
 
-# Rows × coefficients. Stan reads them as text at each launch, and every gradient visits them all.
+# Rows × coefficients. Every gradient visits them all.
 MAX_CELLS = {"exact": 1e8, "stan": 2e7}
 # n_terms="auto" keeps within so many cells, and these bounds on the terms of all the functions.
 _AUTO_CELLS = {"exact": 1e7, "stan": 1.5e6}

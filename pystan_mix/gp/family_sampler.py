@@ -121,7 +121,6 @@ class FamilyNuts(Sampler):
             rng,
             **length,
             target_acceptance=_TARGET_ACCEPTANCE,
-            digits=10,
             progress=True,
         )
         moved = {

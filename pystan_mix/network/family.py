@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pystan_mix import theory
 from pystan_mix.core.likelihood import Likelihood, Scalars
 from pystan_mix.network.guide import Guide, guide_for
 from pystan_mix.network.model import Network, evaluate, root_of
@@ -43,7 +42,7 @@ class FamilyNetwork(Network):
     @property
     def couples(self) -> bool:
         bound = self.likelihood.family.slope_bound(self.y[:1], np.zeros(1))
-        return bound is not None and not self.relevance
+        return bound is not None and not self.relevance and super().couples
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -232,7 +231,7 @@ class FamilyNetwork(Network):
         proof of McDonald & Barron's Theorem 5, (56)-(58), goes through.
         """
         rows, flat = self.likelihood, scalars.reshape(-1, scalars.shape[-1])
-        a0, _, a2 = theory.activation_bounds(self.activation, flat[:, 1])
+        a0, _, a2 = self.activation_bounds(flat[:, 1])
         slopes = [
             np.max(
                 rows.weights

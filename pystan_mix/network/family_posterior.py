@@ -15,6 +15,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.engine.chains import Draws
 from pystan_mix.latent.line import line_sds
 from pystan_mix.network.family import FamilyNetwork
+from pystan_mix.network.limits import check_coupled
 from pystan_mix.network.posterior import NetworkPosterior
 
 _PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
@@ -44,24 +45,14 @@ class FamilyNetworkPosterior(NetworkPosterior):
             **{name: settings[name] for name in _NETWORK_SETTINGS},
             likelihood=likelihood,
             line_sds=line_sds(X[:, 1:], self.family)[: X.shape[1] * chosen["trend"]],
+            laplace=settings["prior"] == "laplace",
             relevance=settings["prior"] == "relevance",
         )
         if settings.get("restrict") is not None:
             raise ValueError(
                 "restrict is for the paper's own model, under plain normal noise. Leave it out."
             )
-        asked = [
-            f"{name}={settings[name]!r}"
-            for name, *free in (("sampler", "auto", "direct"), ("rho", "certified"))
-            if settings[name] not in free
-        ]
-        if asked and not network.couples:
-            raise ValueError(
-                f"{asked[0]} needs the coupling, which is proved only under the uniform prior: for "
-                "the Bernoulli and Poisson families, and for the normal one with a constant noise "
-                "and no weights, censoring or trend. Use sampler='direct', and leave rho out."
-            )
-        return network
+        return check_coupled(network, settings["sampler"])
 
     def learned_variables(self, scalars: np.ndarray) -> dict[str, Any]:
         network = self.network

@@ -35,7 +35,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     family, why = choose_family(job, table)
     encoder, target, rows = learn_scaling(job, table.labelled(), "box", family)
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
-    usual = family == NORMAL and rows.censored is None and settings["prior"] == "uniform"
+    usual = family == NORMAL and rows.censored is None and settings["prior"] != "relevance"
     trend = not usual if settings["trend"] == "auto" else settings["trend"]
     plain, once = usual and not (trend or rows.extras), counted_once(job, family, rows)
     chosen = resolve_settings(settings, len(rows if plain else rows.merged()), encoder.width)

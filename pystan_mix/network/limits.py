@@ -9,9 +9,13 @@ from pystan_mix.network.model import Network
 from pystan_mix.settings import check_size
 
 MAX_ROWS = 1_000_000  # every gradient reads them all
-MAX_INPUT_VALUES = 2e7  # rows x inputs, which reach CmdStan as text
-MAX_WEIGHTS = 1_000_000  # which CmdStan writes as text at every draw
+MAX_INPUT_VALUES = 2e7  # rows x inputs, of which every chain has its own copies
+MAX_WEIGHTS = 1_000_000  # each a node of every gradient
 MAX_STORED_WEIGHTS = 2.5e8  # chains x draws x weights
+WHERE_PROVED = (
+    "under the uniform prior, or the Laplace prior with tanh: for the Bernoulli and Poisson "
+    "families, and for the normal one with a constant noise and no weights, censoring or trend"
+)
 _NOTABLE_STRETCH = 1.25  # the prior alone shrinks a sound fit by less
 
 
@@ -43,6 +47,18 @@ def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int 
     check_size(network, weights, MAX_WEIGHTS, "Lower n_neurons, or use fewer columns.")
     cure = "Lower draws, chains or n_neurons."
     check_size(f"{n_draws:,} draws of {network}", n_draws * weights, MAX_STORED_WEIGHTS, cure)
+
+
+def check_coupled(network: Network, sampler: str) -> Network:
+    """Return the model, unless a coupling that it lacks has been asked for."""
+    asked = [f"sampler={sampler!r}"] * (sampler not in ("auto", "direct"))
+    asked += [f"rho={network.rho!r}"] * (network.rho != "certified")
+    if asked and not network.couples:
+        raise ValueError(
+            f"{asked[0]} needs the coupling, which is proved only {WHERE_PROVED}. Use "
+            "sampler='direct', and leave rho out."
+        )
+    return network
 
 
 def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) -> list[Finding]:

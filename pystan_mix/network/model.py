@@ -9,6 +9,7 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.families import normal
+from pystan_mix.network.priors import Laplace, Uniform
 from pystan_mix.settings import check_choice, check_count, check_fraction, check_positive
 
 ACTIVATIONS = ("tanh", "squared_relu")
@@ -95,6 +96,7 @@ class Network:
     gain_ceiling: float | None = None  # the prior of a learned gain has a factor exp(-(gain / it)²)
     prior_medians: Sequence[float] = PRIOR_MEDIANS
     prior_log_sd: float = PRIOR_LOG_SD
+    laplace: bool = False
 
     def __post_init__(self) -> None:
         check_count("n_neurons", self.n_neurons)
@@ -119,12 +121,27 @@ class Network:
         _check_size("prior_log_sd", self.prior_log_sd)
         if self.restrict is not None:
             check_fraction("restrict", self.restrict)
+            if self.laplace:
+                raise ValueError(
+                    "restrict needs the weights in the ball, and prior='laplace' lets them leave "
+                    "it. Leave restrict out, or use prior='uniform'."
+                )
         check_choice("kernel", self.kernel, "auto", "single", "double", "stan")
 
     @property
     def couples(self) -> bool:
-        """Whether some rho is proved to make w | xi log-concave."""
-        return True
+        """Whether some rho is proved to make w | xi log-concave, which takes a bound on f."""
+        return not self.laplace or self.activation == "tanh"
+
+    @cached_property
+    def prior(self) -> Uniform:
+        """That of each neuron's weights."""
+        return (Laplace if self.laplace else Uniform)(self.X.shape[1])
+
+    def activation_bounds(self, gain: np.ndarray) -> theory.ActivationBounds:
+        """Return the bounds on psi over all that the prior lets it reach."""
+        whole_line = np.full_like(gain, 1e3)  # tanh is 1 there, to rounding
+        return theory.activation_bounds(self.activation, whole_line if self.laplace else gain)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -231,6 +248,11 @@ class Network:
 
     def certified_rho(self, scalars: np.ndarray) -> np.ndarray:
         """Return the least rho that is proved to make w | xi log-concave."""
+        if self.laplace:  # Theorem 5's β C |c_k| R² a2, with tanh bounded on the whole line
+            variation, gain, noise = np.moveaxis(scalars, -1, 0)
+            a0, _, a2 = self.activation_bounds(gain)
+            residual = self.y_max + a0 * variation
+            return np.asarray(residual / noise**2 * variation / self.n_neurons * gain**2 * a2)
         rho = theory.certified_rho(
             y_max=self.y_max,
             n_neurons=self.n_neurons,
@@ -271,7 +293,8 @@ class Network:
 
     def log_posterior(self, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
         """Return the log density of the weights and the log scalars, up to a constant."""
-        return self.log_likelihood(weights, scalars) + self.log_scalar_prior(scalars)
+        priors = self.prior.log_density(weights) + self.log_scalar_prior(scalars)
+        return self.log_likelihood(weights, scalars) + priors
 
     def log_scalar_prior(self, scalars: np.ndarray) -> np.ndarray:
         """Return the log prior of the logarithms of the learned scalars, up to a constant."""

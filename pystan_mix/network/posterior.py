@@ -24,7 +24,7 @@ from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict
 from pystan_mix.network.coupling.reverse import INNER_DEPTH
 from pystan_mix.network.folds import short_chains
-from pystan_mix.network.limits import low_rho, short_reach
+from pystan_mix.network.limits import check_coupled, low_rho, short_reach
 from pystan_mix.network.model import SCALARS, Network, activate, evaluate
 from pystan_mix.network.samplers.direct import Direct, affordable_depth
 from pystan_mix.network.samplers.gibbs import Gibbs
@@ -61,12 +61,14 @@ class NetworkPosterior(ChainedPosterior):
         chosen = self.chosen
         if chosen["repeats"] == "once":
             rows = rows.take(first_of_each(rows.inputs, rows.y))
-        return Network(
+        network = Network(
             self.design(np.clip(rows.inputs, -1, 1)),
             self.target.apply(rows.y),
             **{name: chosen[name] for name in ("n_neurons", "gain_ceiling", "prior_medians")},
             **{name: self.job.settings[name] for name in _NETWORK_SETTINGS},
+            laplace=self.job.settings.get("prior") == "laplace",
         )
+        return check_coupled(network, self.job.settings["sampler"])
 
     def design(self, inputs: np.ndarray) -> np.ndarray:
         """Return the paper's X: the intercept first, and the whole repeated (Remark 2)."""
@@ -206,7 +208,7 @@ class NetworkPosterior(ChainedPosterior):
         f = evaluate(
             network.activation, network.X[rows], drawn["weights"], drawn["variation"], gain
         )
-        reach = network.variation * activate(network.activation, gain.max())
+        reach = network.variation * activate(network.activation, gain.max() * network.prior.reach)
         return short_reach(network, float(reach), f.mean(axis=(0, 1)), network.y[rows])
 
     def for_audit(self) -> AuditedFit:

@@ -6,7 +6,6 @@ import numpy as np
 
 from pystan_mix.engine.build import Program, kernel_program
 from pystan_mix.engine.stan import Data
-from pystan_mix.network.ball import radius_shape
 from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import ACTIVATIONS, Network
 
@@ -44,7 +43,7 @@ def family_data(network: FamilyNetwork, rho: float = 0.0, Xt_xi: Any = ()) -> Da
             gain_penalty=network.gain_penalty,
             p=len(network.line_sds),
             line_sd=network.line_sds,
-            radius_shape=radius_shape(d),
+            radius_shape=network.prior.radius_shape,
             q=guide.roots.shape[1],
             line_root=guide.roots,
             line_scale=guide.scales,
@@ -73,26 +72,27 @@ def drawn_scalars(network: Network, scalars: np.ndarray, output: np.ndarray) -> 
     return np.hstack([scalars[:, :-count], output[:, -count:]])
 
 
-def model_data(network: Network, inputs: Data | None = None) -> Data:
-    """Return the data that both programs take. `inputs` is X, if it is already text."""
+def model_data(network: Network) -> Data:
+    """Return the data that both programs take."""
     n, d = network.X.shape
-    return (inputs or Data.of(X=network.X)) | Data.of(
+    return Data.of(
+        X=network.X,
         n=n,
         d=d,
         K=network.n_neurons,
         y=network.y,
         signs=network.signs,
         activation=ACTIVATIONS.index(network.activation) + 1,
-        radius_shape=radius_shape(d),
+        radius_shape=network.prior.radius_shape,
         tolerance=_TOLERANCE[network.kernel],
     )
 
 
-def direct_data(network: Network, last_power: float = 1.0, inputs: Data | None = None) -> Data:
+def direct_data(network: Network, last_power: float = 1.0) -> Data:
     """Return the data of `direct.stan`, but for the squeeze."""
     if isinstance(network, FamilyNetwork):
         return family_data(network)
-    return model_data(network, inputs) | Data.of(
+    return model_data(network) | Data.of(
         learn=network.learned.astype(int),
         centre=network.centre,
         prior_log_sd=network.prior_log_sd,

@@ -17,7 +17,7 @@ from pystan_mix.settings import (
 def check_settings(given: Settings) -> None:
     """Check what can be judged without a table. `Network` checks the model's own numbers."""
     check_family(given, labels="noise" not in given)
-    check_choice("prior", given["prior"], "uniform", "relevance")
+    check_choice("prior", given["prior"], "uniform", "laplace", "relevance")
     check_trend(given["trend"])
     check_count("n_neurons", given["n_neurons"], "auto")
     check_choice("sampler", given["sampler"], "auto", "gibbs", "mala", "direct")

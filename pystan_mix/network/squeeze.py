@@ -23,7 +23,9 @@ def squeeze_matrix(network: Network, strength: float) -> np.ndarray:
     # Where values tie, as a balanced category's do, rounding can put `level` above its fellows.
     lengths = np.sqrt(1 - np.sqrt(np.minimum(level / precisions[: len(axes)], 1)))
     rows = axes * (lengths / np.linalg.norm(axes, axis=1))[:, None]
-    return np.column_stack([rows, np.zeros(len(rows))])  # the slack is left alone
+    return np.pad(
+        rows, [(0, 0), (0, network.prior.width - rows.shape[1])]
+    )  # any slack is left alone
 
 
 def squeezed(position: np.ndarray, squeeze: np.ndarray) -> np.ndarray:

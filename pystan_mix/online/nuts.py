@@ -1,13 +1,10 @@
 """Particles under the uniform prior, moved by NUTS through `direct.stan`."""
 
-import json
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from pystan_mix.engine import stan
-from pystan_mix.engine.many import transition_each
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, Tuning
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
@@ -37,24 +34,24 @@ class NutsMoves:
         network, learned = self.network, self.network.learned
         K, d = network.shape
         free, scalars = to_free(rng, group["weights"]), group["scalars"].copy()
-        # Nine digits are what comes back, and are quicker to write.
         starts = [
             {"u": z, "log_scalars": logs}
-            for z, logs in zip(free.round(9), np.log(scalars[:, learned]), strict=True)
+            for z, logs in zip(free, np.log(scalars[:, learned]), strict=True)
         ]
         stiffness, scalar_metric = self._geometry(group["scalars"], rows)
         metric = np.r_[np.full(K * (d + 1), 2.0), scalar_metric[learned]]
-        values, statistics = transition_each(
+        runs = stan.sample_each(
             runner,
             network_program("direct", network.kernel).executable(),
             self._data(rows, power),
             starts,
             Tuning(float(group["step_size"] / np.sqrt(stiffness)), metric, self.max_depth),
             rng,
-            self.transitions,
+            draws=self.transitions,
         )
+        values = np.array([run.values[-1] for run in runs])
         scalars[:, learned] = np.exp(values[:, K * (d + 1) :])
-        miss = statistics["acceptance_rate"].mean() - _TARGET_ACCEPTANCE
+        miss = np.mean([run.statistics["acceptance_rate"][-1] for run in runs]) - _TARGET_ACCEPTANCE
         return {
             "weights": to_ball(stan.unflatten(values[:, : K * (d + 1)], (K, d + 1))),
             "scalars": scalars,
@@ -77,12 +74,7 @@ class NutsMoves:
         precision = np.array([signal, signal, 2 * rows]) + PRIOR_LOG_SD**-2
         return stiffness, _SCALAR_PACE * stiffness / precision
 
-    @cached_property
-    def _row_texts(self) -> list[str]:
-        return [json.dumps(row) for row in self.network.X.tolist()]
-
     def _data(self, rows: int, power: float) -> Data:
-        """Return the data for the first rows. Each row is turned into text only once."""
+        """Return the data for the first rows."""
         network = replace(self.network, X=self.network.X[:rows], y=self.network.y[:rows])
-        inputs = Data(f'"X":[{",".join(self._row_texts[:rows])}]')
-        return direct_data(network, power, inputs) | NO_SQUEEZE
+        return direct_data(network, power) | NO_SQUEEZE

@@ -16,8 +16,8 @@ namespace pystan_mix {
 
 // Matrices are column-major, as Stan stores them.
 struct Ball {
-  std::ptrdiff_t neurons, inputs, rank;
-  const double* squeeze;  // rank x (inputs + 1)
+  std::ptrdiff_t neurons, inputs, width, rank;  // the width counts the slack, if there is one
+  const double* squeeze;                        // rank x width
   std::vector<double> z, inverse_radius, weights;
 };
 

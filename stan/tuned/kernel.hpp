@@ -5,6 +5,7 @@
 #include <stan/math/rev.hpp>
 
 #include "dispatch.hpp"
+#include "resident.hpp"
 
 namespace pystan_mix {
 
@@ -12,13 +13,15 @@ using Matrix = Eigen::Ref<const Eigen::MatrixXd>;
 using Vector = Eigen::Ref<const Eigen::VectorXd>;
 
 template <typename U>
-Ball ball_of(const char* function, const U& u, const Eigen::MatrixXd& squeeze) {
+Ball ball_of(const char* function, const U& u, const Eigen::MatrixXd& squeeze, std::ptrdiff_t d) {
   stan::math::check_size_match(function, "columns of squeeze", squeeze.cols(), "columns of u",
                                u.cols());
-  const std::ptrdiff_t K = u.rows(), d = u.cols() - 1;
+  stan::math::check_bounded(function, "columns of u", u.cols(), d, d + 1);
+  const std::ptrdiff_t K = u.rows();
   using Numbers = std::vector<double>;
-  Ball ball{K, d, squeeze.rows(), squeeze.data(), Numbers(u.size()), Numbers(K), Numbers(K * d)};
-  Eigen::Map<Eigen::MatrixXd>(ball.z.data(), K, d + 1) = stan::math::value_of(u);
+  Ball ball{K, d, u.cols(), squeeze.rows(), squeeze.data(),
+            Numbers(u.size()), Numbers(K), Numbers(K * d)};
+  Eigen::Map<Eigen::MatrixXd>(ball.z.data(), K, u.cols()) = stan::math::value_of(u);
   loops().to_ball(ball);
   return ball;
 }
@@ -34,7 +37,15 @@ inline double single_precision_error(const Network& network, double variation) {
          / network.noise;
 }
 
-// Returns the log-likelihood plus, for each neuron, power * log(radius) - rate * radius.
+// Returns the sum over the neurons of power * log(radius) - rate * radius.
+inline double log_prior(const Ball& ball, double power, double rate) {
+  Eigen::ArrayXd radius = Eigen::ArrayXd::Map(ball.inverse_radius.data(), ball.neurons).inverse();
+  const double total = radius.sum();
+  loops().log_all(radius.data(), radius.size());
+  return power * radius.sum() - rate * total;
+}
+
+// Returns the log-likelihood plus that log prior.
 template <typename U, typename V, typename R, typename S>
 stan::return_type_t<U, V, R, S> log_density(
     const U& u, const Eigen::MatrixXd& squeeze, double power, double rate, const V& variation,
@@ -44,12 +55,11 @@ stan::return_type_t<U, V, R, S> log_density(
   const char* function = "log_likelihood";
   const Eigen::Index n = X.rows(), d = X.cols(), K = u.rows();
   const double v = value_of(variation), r = value_of(gain), sigma = value_of(noise);
-  check_size_match(function, "columns of u", u.cols(), "columns of X + 1", d + 1);
   check_size_match(function, "size of y", y.size(), "rows of X", n);
   check_size_match(function, "size of signs", signs.size(), "rows of u", K);
   check_positive_finite(function, "noise", sigma);
 
-  const Ball ball = ball_of(function, u, squeeze);
+  const Ball ball = ball_of(function, u, squeeze, d);
   const Network network{n, d, K, X.data(), X.outerStride(), y.data(), ball.weights.data(),
                         signs.data(), v / K, r, sigma, activation == 2};
   const bool single = single_precision_error(network, v) < tolerance;
@@ -73,9 +83,9 @@ stan::return_type_t<U, V, R, S> log_density(
   }
   if constexpr (!stan::is_constant_all<U>::value) {
     loops().pull_back(ball, gradient.data());
-    partials<0>(node) = gradient;
+    partials<0>(node) = gradient.leftCols(ball.width);
   }
-  const double prior = -power * inverse_radius.log().sum() - rate * inverse_radius.inverse().sum();
+  const double prior = log_prior(ball, power, rate);
   return node.build(prior - 0.5 * sums.squared_residual - n * (std::log(sigma) + HALF_LOG_TWO_PI));
 }
 
@@ -99,17 +109,17 @@ stan::return_type_t<U> log_coupling(const U& u, const Eigen::MatrixXd& squeeze,
                                     const pystan_mix::Matrix& Xt_xi, const pystan_mix::Matrix& gram,
                                     double rho, std::ostream*) {
   using namespace stan::math;
-  const pystan_mix::Ball ball = pystan_mix::ball_of("log_coupling", u, squeeze);
+  const pystan_mix::Ball ball = pystan_mix::ball_of("log_coupling", u, squeeze, gram.cols());
   const Eigen::Map<const Eigen::MatrixXd> weights(ball.weights.data(), ball.neurons, ball.inputs);
   check_matching_dims("log_coupling", "Xt_xi", Xt_xi, "the weights", weights);
   check_multiplicable("log_coupling", "the weights", weights, "gram", gram);
   const Eigen::MatrixXd pull = Xt_xi - weights * gram;
   auto node = make_partials_propagator(u);
   if constexpr (!stan::is_constant_all<U>::value) {
-    Eigen::MatrixXd gradient(u.rows(), u.cols());
+    Eigen::MatrixXd gradient(u.rows(), ball.inputs + 1);
     gradient << rho * pull, Eigen::VectorXd::Zero(u.rows());
     pystan_mix::loops().pull_back(ball, gradient.data());
-    partials<0>(node) = gradient;
+    partials<0>(node) = gradient.leftCols(ball.width);
   }
   return node.build(0.5 * rho * weights.cwiseProduct(Xt_xi + pull).sum());
 }

@@ -45,8 +45,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
   Held<Values> u = u_in, variations = variations_in, gains = gains_in, line = line_in;
   const Eigen::Index n = X.rows(), d = X.cols(), K = signs.size(), p = line.rows(), J = line.cols();
   check_size_match("networks", "rows of u", u.rows(), "neurons in all", J * K);
-  check_size_match("networks", "columns of u", u.cols(), "columns of X + 1", d + 1);
-  const double power = radius_shape - (d + 1), rate = radius_shape / (d + 1);
+  const double power = radius_shape - u.cols(), rate = radius_shape / u.cols();
   const Eigen::Index q = projection[0].rows();
   const Block inputs{X.data(), n, p, X.outerStride()}, leading{X.data(), n, q, X.outerStride()};
 
@@ -57,7 +56,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
   for (Eigen::Index j = 0; j < J; ++j) {
     Pass& pass = passes->emplace_back();
     pass.squeeze = squeeze;
-    pass.ball = ball_of("networks", u.middleRows(j * K, K), pass.squeeze);
+    pass.ball = ball_of("networks", u.middleRows(j * K, K), pass.squeeze, d);
     const Eigen::VectorXd gain = value_of(gains.col(j));
     const double variation = value_of(variations(j, 0));
     pass.weights = Eigen::MatrixXd::Map(pass.ball.weights.data(), K, d) * gain.asDiagonal();
@@ -79,8 +78,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
     whole.col(j).segment(n, p) = value_of(line.col(j));
     whole.col(j).segment(n, q) -= projection[j] * pull;
     loops().add_product(inputs, &whole(n, j), &whole(0, j));
-    const auto inverse_radius = Eigen::ArrayXd::Map(pass.ball.inverse_radius.data(), K);
-    whole(n + p, j) = -power * inverse_radius.log().sum() - rate * inverse_radius.inverse().sum();
+    whole(n + p, j) = log_prior(pass.ball, power, rate);
   }
   if constexpr (stan::is_var<Scalar>::value) {
     stan::arena_t<Values> result = whole;
@@ -112,7 +110,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
         const auto inverse_radius = Eigen::ArrayXd::Map(pass.ball.inverse_radius.data(), K);
         gradient.col(d) = by(n + p) * (power * inverse_radius - rate);
         loops().pull_back(pass.ball, gradient.data());
-        u.middleRows(j * K, K).adj() += gradient;
+        u.middleRows(j * K, K).adj() += gradient.leftCols(u.cols());
       }
     });
     return Values(result);

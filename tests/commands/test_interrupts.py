@@ -55,9 +55,9 @@ def start(tmp_path, *settings):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_process_and_no_temporary_file(tmp_path, number):
-    process, _ = start(tmp_path, "sampler=direct", "warmup=100000", "n_jobs=2")
+    process, _ = start(tmp_path, "sampler=direct", "warmup=1000000", "n_jobs=2")
     try:
-        wait_until(lambda: list(tmp_path.glob("tmp/*/*/out.csv")))
+        wait_until(lambda: list(tmp_path.glob("out/.checkpoint.nc.launches/*")))
         children = wait_until(lambda: psutil.Process(process.pid).children())
         process.send_signal(number)
         stderr = process.communicate(timeout=60)[1]
@@ -107,8 +107,8 @@ def launches(monkeypatch):
         if count.done == count.stop:
             count.stop = None
             raise KeyboardInterrupt
-        execute(*arguments)
         count.done += 1
+        return execute(*arguments)
 
     monkeypatch.setattr(Runner, "_execute", counted)
     monkeypatch.setattr(chains, "_BLOCK_WORK", 0.0)  # blocks of ten draws
@@ -154,7 +154,7 @@ def test_a_damaged_journal_is_only_work_to_do_again(launches, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         clone(whole).fit(X, Y, checkpoint=checkpoint)
     for entry in tmp_path.glob(".*/*"):
-        entry.write_bytes(entry.read_bytes().replace(b",0.", b",1."))
+        entry.write_bytes(entry.read_bytes().replace(b"\x3f", b"\x40"))
     resumed = load(checkpoint).extend(checkpoint=checkpoint)
     assert np.array_equal(resumed.predict_draws(X), whole.predict_draws(X))
 

@@ -1,13 +1,13 @@
-import subprocess
-import sys
 import tempfile
 
 import numpy as np
+import psutil
 import pytest
+from cmdstanpy import CmdStanModel
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from pystan_mix import NetworkRegressor, StanError
-from pystan_mix.engine import scratch, stan
+from pystan_mix.engine import stan
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.model import Network
@@ -71,58 +71,61 @@ def test_a_fixed_trajectory_has_the_stated_length_and_thinning_keeps_the_stated_
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_twenty_fits_leave_the_temporary_folder_as_it_was(tmp_path, monkeypatch):
+def test_twenty_fits_leave_no_file_and_no_process(tmp_path, monkeypatch):
     folder = tmp_path / "tmp, avec été"
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    me = psutil.Process()
+    before = me.children(), me.num_fds()
     for sampler in ["direct", "gibbs"] * 10:
         model = NetworkRegressor(2, sampler=sampler, chains=2, warmup=2, draws=2, progress=False)
         model.fit(TOY_X, TOY_Y)
     assert not list(folder.iterdir())
+    assert me.children() == before[0]
+    assert me.num_fds() <= before[1]
 
 
-MANY_CHAINS = """
-import resource
-import numpy as np
-from pystan_mix.engine.many import transition_each
-from pystan_mix.engine.runner import Runner
-from pystan_mix.engine.stan import Tuning
-from pystan_mix.network.model import Network
-from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
-resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-starts = [{"u": np.ones((1, 3)), "log_scalars": []}] * 240
-data, tuning = direct_data(Network(np.eye(2), np.ones(2), 1)) | NO_SQUEEZE, Tuning(0.1, np.ones(3))
-with Runner() as runner:
-    program, rng = network_program("direct").executable(), np.random.default_rng(0)
-    print(len(transition_each(runner, program, data, starts, tuning, rng, 1)[0]))
-"""
+@pytest.mark.parametrize("warmup", [0, 160])
+def test_a_resident_program_draws_what_cmdstans_own_command_does(warmup, tmp_path):
+    data = {"n": 3, "d": 2, "K": 1, "X": TOY_X, "y": TOY_Y, "signs": [1], "activation": 1}
+    data |= {"learn": [0, 0, 1], "centre": [1.5, 1, 0.7], "prior_log_sd": 1.5, "gain_penalty": 0}
+    data |= {"directions": 0, "squeeze": [], "radius_shape": 48, "tolerance": 0, "last_power": 1}
+    start, executable = (
+        {"u": [[1, 2, 3]], "log_scalars": [0]},
+        network_program("direct").executable(),
+    )
+    theirs = CmdStanModel(exe_file=executable).sample(
+        data,
+        chains=1,
+        inits=start,
+        seed=int(np.random.default_rng(0).integers(2**32)),
+        step_size=0.25,
+        iter_warmup=warmup,
+        iter_sampling=20,
+        adapt_engaged=bool(warmup),
+        sig_figs=17,
+        show_progress=False,
+        output_dir=tmp_path,
+    )
+    with Runner() as runner:
+        for _ in range(2):  # the second is by a process that has already answered
+            arguments = stan.Data.of(**data), start, stan.Tuning(0.25), np.random.default_rng(0)
+            ours = stan.sample(
+                runner, executable, *arguments, draws=20, warmup=warmup, adapt_metric=True
+            )
+            table = np.column_stack([*ours.statistics.values(), ours.values])
+            assert table[warmup:] == pytest.approx(theirs.draws()[:, 0], rel=1e-12)
+        assert [child.name() for child in psutil.Process().children()].count("direct") == 1
 
 
-def test_many_chains_stay_within_the_open_files_that_macos_allows():
-    result = subprocess.run([sys.executable, "-c", MANY_CHAINS], capture_output=True)
-    assert result.stdout == b"240\n", result.stderr
-
-
-@pytest.mark.parametrize("output", ["", "echo lp__ > out.csv", "printf 'lp__\\n1,2' > out.csv"])
-def test_a_failure_with_status_0_is_a_stan_error_with_its_reason(tmp_path, output):
+@pytest.mark.parametrize("ending", ["exit 0", "exit 3", "printf half", "kill -9 $$"])
+def test_a_program_that_ends_early_is_a_stan_error_with_its_reason(tmp_path, ending):
     program = tmp_path / "direct"
-    program.write_text(f"#!/bin/sh\necho 'Posterior is improper.'\n{output}\n")
+    program.write_text(f"#!/bin/sh\necho 'Posterior is improper.' >&2\n{ending}\n")
     program.chmod(0o755)
-    data, rng = stan.Data.of(n=1), np.random.default_rng(0)
+    data, rng = stan.Data.of(X=np.ones(10**5)), np.random.default_rng(0)
     with Runner() as runner, pytest.raises(StanError, match=r"(?s)direct\.stan.*improper"):
         stan.sample(runner, program, data, {"u": 1}, stan.Tuning(), rng, draws=0, warmup=1)
-
-
-def test_the_folder_of_a_job_that_was_killed_is_removed_but_not_one_in_use(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with Runner() as first, first.folder() as in_use:
-        (abandoned := tmp_path / "pystan-mix-killed").mkdir()
-        (abandoned / "in-use.lock").touch()
-        (other := tmp_path / "pystan-mix-notes").mkdir()
-        scratch._remove_abandoned.cache_clear()
-        with Runner() as second, second.folder():
-            assert (in_use.exists(), abandoned.exists()) == (True, False)
-    assert list(tmp_path.iterdir()) == [other]
 
 
 def test_overlapping_limits_on_blas_end_where_they_began():

@@ -1,6 +1,5 @@
 """NumPy, the Stan language and the C++ kernel agree with SciPy, for every family."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -147,14 +146,16 @@ def test_the_networks_program_is_the_model(family, kernel, activation, trend, re
 
 @each_kernel
 @each_family
-def test_the_processes_program_is_the_model(family, kernel):
+def test_the_processes_program_is_the_model(family, kernel, monkeypatch):
     rng, rows = likelihood(family, 37)
     wanted = Wanted(length_scales=np.ones(2), most_terms=6, all_terms=True)
     guide = learn(rows, rng.normal(size=(37, 2)), wanted).fit
     sampler, count = FamilyNuts(guide, 2, kernel), len(guide.values)
     program = kernel_program("gp_family", "stan" if kernel == "stan" else "auto")
 
-    given = json.loads(f"{{{sampler.data.members}}}")
+    with monkeypatch.context() as patch:
+        patch.setattr(stan.Data, "of", dict)
+        given = replace(sampler).data
 
     def coefficients_at(point):
         change, parts, log_jacobian = np.exp(point[:count]) / guide.values, [], 0

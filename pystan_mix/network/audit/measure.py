@@ -46,9 +46,9 @@ def certify(fit: AuditedFit) -> theory.Certificates:
     """Return the certificates at the draw of the scalars that needs the largest rho."""
     network, scalars = fit.network, np.concatenate(fit.draws["scalars"])
     hardest = scalars[network.certified_rho(scalars).argmax()]
-    if isinstance(network, FamilyNetwork):
+    if (family := isinstance(network, FamilyNetwork)) or network.laplace:
         rho, needed = float(network.rho_at(hardest)), float(network.certified_rho(hardest))
-        return concave_certificates(network.likelihood.family.name, rho, needed)
+        return concave_certificates(rho, needed, family)
     return theory.certify(
         n_rows=len(network.y),
         n_neurons=network.n_neurons,
@@ -154,8 +154,8 @@ def _visit(
     probes = inner[:, :: -(-draws // _HESSIANS_PER_CHAIN)].reshape(-1, *network.shape)
     # The fit's own draw is one from the conditional too.
     hessian = max(largest_curvature(network, probe, scalars) for probe in [weights, *probes])
-    prior = theory.ball_variance(network.shape[1])
-    ratio = largest_variance(inner / np.sqrt(prior), ceiling=network.n_neurons / prior, tries=tries)
+    prior, most = network.prior.variance, network.n_neurons * network.prior.reach
+    ratio = largest_variance(inner / np.sqrt(prior), ceiling=most / prior, tries=tries)
     check = InnerCheck(
         variation=float(scalars[0]),
         gain=float(scalars[1]),

@@ -5,6 +5,7 @@ from collections import Counter
 
 from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
 from pystan_mix.network.coupling.curvature import Curvature
+from pystan_mix.network.limits import WHERE_PROVED
 from pystan_mix.theory import Certificates
 from pystan_mix.words import counted, format_rhat
 
@@ -14,22 +15,21 @@ _FEWEST_EFFECTIVE = 20  # fewer cannot fix a variance
 def not_applicable() -> Audit:
     """Return the audit of a model for which no rho is proved to be enough."""
     sentence = (
-        "The coupling's theory does not apply. It is proved under the uniform prior, for the "
-        "Bernoulli and Poisson families, and for the normal one with a constant noise and no "
-        "weights, censoring or trend. Go by R-hat and ESS."
+        f"The coupling's theory does not apply. It is proved {WHERE_PROVED}. Go by R-hat and ESS."
     )
     return Audit("does not apply", None, (), (), None, None, (), (), (sentence,))
 
 
-def concave_certificates(family: str, rho: float, needed: float) -> Certificates:
+def concave_certificates(rho: float, needed: float, family: bool) -> Certificates:
     """Return what holds for a concave log density: Theorem 5's argument, and no more."""
     enough = rho >= needed * (1 - 1e-9)
     conditional = (
-        f"The weights given ξ are log-concave from ρ = {needed:.3g} up, since the {family} log "
+        f"The weights given ξ are log-concave from ρ = {needed:.3g} up, since each row's log "
         f"density is concave in f and its slope is bounded. The fit has ρ = {rho:.3g}."
     )
+    about = "normal noise" if family else "the uniform prior"
     marginal = (
-        "Theorem 7 and its relatives are about normal noise, so nothing is proved of ξ's own law."
+        f"Theorem 7 and its relatives are about {about}, so nothing is proved of ξ's own law."
     )
     sentences = ((conditional,), (marginal,)) if enough else ((), (conditional, marginal))
     return Certificates(

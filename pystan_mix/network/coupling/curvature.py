@@ -35,7 +35,7 @@ def measure_curvature(
     """Bound T from draws (chain, draw, K, d) of the unrestricted conditional."""
     K, d = network.shape
     # ||X w_k|| is largest at a vertex of the ball.
-    ceiling = rho * K * float(np.square(network.X).sum(axis=0).max())
+    ceiling = rho * K * float(np.square(network.X).sum(axis=0).max()) * network.prior.reach
     bounds = largest_variance(np.sqrt(rho) * weights @ network.root.T, ceiling=ceiling, tries=tries)
     kept = 1.0
     if network.restrict is not None:

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pystan_mix import theory
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.ball import draw_uniform, to_ball, to_free
 from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import family_data, model_data, program_of
@@ -60,12 +58,12 @@ def _geometry(network: Network, condition: Condition) -> tuple[np.ndarray, np.nd
     """
     n, d = network.X.shape
     precision = condition.rho + network.slope_precision(condition.scalars)
-    ratios = precision * n * theory.ball_variance(d)  # over the prior's, for an input of unit size
+    ratios = precision * n * network.prior.variance  # over the prior's, for an input of unit size
     strengths = np.minimum(ratios, _STRONGEST_SQUEEZE)
     leading = network.gram_max / n
     left = (1 + ratios * leading) / (1 + strengths * leading)
     squeezes = np.array([squeeze_matrix(network, strength) for strength in strengths])
-    return squeezes, (d + 1) ** 2 * theory.ball_variance(d) / left
+    return squeezes, (d + 1) ** 2 * network.prior.variance / left
 
 
 def _run(
@@ -81,7 +79,7 @@ def _run(
     """Move weights (B, K, d). Return (iteration, B, K, d), and the run."""
     squeezes, variances = _geometry(network, condition)
     copies: Any
-    start = unsqueezed(to_free(rng, weights), squeezes)
+    start = unsqueezed(network.prior.to_free(rng, weights), squeezes)
     if isinstance(network, FamilyNetwork):  # one copy, whose trend is part of the shift
         fixed, Xt_xi = network.fixed_at(condition.scalars[0]), condition.xi[0] @ network.root
         data, copies = family_data(fixed, condition.rho[0], Xt_xi), 0
@@ -96,15 +94,13 @@ def _run(
         replace(tuning, inverse_metric=variances.repeat(start[0].size)),
         rng,
         **length,
-        digits=12,
     )
-    return to_ball(squeezed(stan.unflatten(run.values, start.shape), squeezes)), run
+    free = squeezed(stan.unflatten(run.values, start.shape), squeezes)
+    return network.prior.to_weights(free), run
 
 
 def _program(network: Network) -> tuple[Path, stan.Data]:
-    # Parsing X is a fifth of a launch, and half of that goes on digits which no posterior feels.
-    data = model_data(network, stan.Data.of(X=network.X.round(10)))
-    return program_of(network, "conditional").executable(), data
+    return program_of(network, "conditional").executable(), model_data(network)
 
 
 class Reverse:
@@ -180,7 +176,7 @@ def sample_conditional(
         _program(network),
         network,
         condition,
-        draw_uniform(rng, (1, *network.shape)),
+        network.prior.draw(rng, 1, network.shape[0]),
         stan.Tuning(_FIRST_STEP, max_depth=max_depth),
         draws=draws,
         warmup=warmup,

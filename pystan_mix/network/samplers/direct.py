@@ -11,7 +11,6 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network import programs
-from pystan_mix.network.ball import log_radius_prior, to_ball, to_free
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import direct_data, leapfrog_work, output_work
 from pystan_mix.network.samplers.warmup import Warmup
@@ -70,9 +69,14 @@ class Direct(Sampler):
             runner, rng, state, draws=steps, thin=thin, progress=self.progress
         )
         scalars = programs.drawn_scalars(self.network, scalars, run.values)
-        draws = {"weights": to_ball(free), "scalars": scalars, **transition_statistics(run)}
+        prior = self.network.prior
+        draws = {
+            "weights": prior.to_weights(free),
+            "scalars": scalars,
+            **transition_statistics(run),
+        }
         draws["energy"] = run.statistics["energy"]
-        draws["lp"] = run.statistics["lp"] - log_radius_prior(free)
+        draws["lp"] = run.statistics["lp"] - prior.log_spare(free)
         if self.network.couples:  # drawn forward, xi has the same joint law with w as by Gibbs
             spread = self.network.rho_at(scalars)[:, None] ** -0.5
             draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
@@ -100,23 +104,23 @@ class Direct(Sampler):
     ) -> tuple[State, np.ndarray, np.ndarray, stan.Run]:
         """Launch CmdStan once. Return the new state, each z, each set of scalars, and the run."""
         network, learned = self.network, self.network.learned
-        K, d = network.shape
-        metric = np.r_[np.full(K * (d + 1), _Z_VARIANCE), state["scalar_metric"][0, learned]]
+        prior, K = network.prior, network.shape[0]
+        size = K * prior.width
+        metric = np.r_[np.full(size, _Z_VARIANCE), state["scalar_metric"][0, learned]]
         squeeze = squeeze_matrix(network, state["squeeze"][0])
         leapfrogs = int(state["leapfrogs"][0])
         run = stan.sample(
             runner,
             programs.program_of(network, "direct").executable(),
             self._data | stan.Data.of(directions=len(squeeze), squeeze=squeeze),
-            {"u": unsqueezed(to_free(rng, state["weights"][0]), squeeze)}
+            {"u": unsqueezed(prior.to_free(rng, state["weights"][0]), squeeze)}
             | programs.scalar_start(network, state["scalars"][0]),
             stan.Tuning(state["step_size"][0], metric, self.max_depth, leapfrogs, _JITTER),
             rng,
             **length,
             target_acceptance=self.target_acceptance,
-            digits=9,  # far finer than any posterior, and twice as quick to write and parse
         )
-        free = squeezed(stan.unflatten(run.values[:, : K * (d + 1)], (K, d + 1)), squeeze)
-        scalars = network.from_free(run.values[:, K * (d + 1) : len(metric)])
-        moved = {"weights": to_ball(free[-1:]), "scalars": scalars[-1:]}
+        free = squeezed(stan.unflatten(run.values[:, :size], (K, prior.width)), squeeze)
+        scalars = network.from_free(run.values[:, size : len(metric)])
+        moved = {"weights": prior.to_weights(free[-1:]), "scalars": scalars[-1:]}
         return state | moved | {"step_size": np.array([run.tuning.step_size])}, free, scalars, run

@@ -7,7 +7,6 @@ import numpy as np
 
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
 from pystan_mix.network.coupling.reverse import Condition, Reverse, ReverseMove
 from pystan_mix.network.family import FamilyNetwork
@@ -26,7 +25,7 @@ _SLOW_RELAXATION = 5.0
 def start(rng: np.random.Generator, network: Network, chains: int) -> State:
     """Return chains at draws from the prior."""
     return {
-        "weights": draw_uniform(rng, (chains, *network.shape)),
+        "weights": network.prior.draw(rng, chains, network.shape[0]),
         "scalars": network.draw_scalars(rng, chains),
         "offset": rng.normal(size=(chains, network.n_neurons, len(network.root))),
     }

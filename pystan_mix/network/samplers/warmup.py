@@ -10,11 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from pystan_mix import theory
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.programs import launch_work, leapfrog_work
 
 # What a chain needs to get near the posterior of a large table, whatever the budget.
@@ -49,7 +47,7 @@ class Warmup:
         scalars = network.draw_scalars(self.rng, 1)
         state = self._nuts(
             {
-                "weights": draw_uniform(self.rng, (1, *network.shape)),
+                "weights": network.prior.draw(self.rng, 1, network.shape[0]),
                 "scalars": scalars,
                 "step_size": np.array([0.02]),
                 "scalar_metric": np.full(scalars.shape, 0.01),
@@ -150,5 +148,5 @@ class Warmup:
     def _strength(self, scalars: np.ndarray) -> float:
         """Return the likelihood's precision over the prior's, along an input of unit size."""
         network = self.sampler.network
-        ratio = network.slope_precision(scalars) * theory.ball_variance(network.shape[1])
+        ratio = network.slope_precision(scalars) * network.prior.variance
         return min(float(ratio) * len(network.y), _STRONGEST_SQUEEZE)

@@ -1,0 +1,88 @@
+"""The prior of a neuron's weights, and the free numbers z in which Stan samples them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pystan_mix import theory
+from pystan_mix.network import ball
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Uniform on the unit l1 ball, McDonald & Barron (22). Arrays end in (neuron, d or width)."""
+
+    d: int
+
+    @property
+    def width(self) -> int:
+        """The length of a neuron's z."""
+        return self.d + 1
+
+    @property
+    def radius_shape(self) -> float:
+        """What tells the Stan programs the prior."""
+        return ball.radius_shape(self.d)
+
+    @property
+    def variance(self) -> float:
+        """That of one weight."""
+        return theory.ball_variance(self.d)
+
+    @property
+    def reach(self) -> float:
+        """The largest ||w||_1."""
+        return 1.0
+
+    def draw(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        return self.to_weights(rng.laplace(size=(*shape, self.width)))
+
+    def to_weights(self, free: np.ndarray) -> np.ndarray:
+        return ball.to_ball(free)
+
+    def to_free(self, rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
+        return ball.to_free(rng, weights)
+
+    def log_density(self, weights: np.ndarray) -> np.ndarray:
+        """Return that of all the neurons, up to a constant."""
+        return np.zeros(weights.shape[:-2])
+
+    def log_spare(self, free: np.ndarray) -> np.ndarray:
+        """Return the part of Stan's log density that is about z and not about w."""
+        return ball.log_radius_prior(free)
+
+
+@dataclass(frozen=True)
+class Laplace(Uniform):
+    """The prior of the paper's conclusion, exp(-λ ||w||_1), with λ = d + 1.
+
+    Then ||w||_1 is Gamma(d, λ), whose mean d / (d + 1) is the one that it has on the ball.
+    """
+
+    @property
+    def width(self) -> int:
+        return self.d
+
+    @property
+    def radius_shape(self) -> float:
+        return self.d
+
+    @property
+    def variance(self) -> float:
+        return 2 / (self.d + 1) ** 2
+
+    @property
+    def reach(self) -> float:
+        return np.inf
+
+    def to_weights(self, free: np.ndarray) -> np.ndarray:
+        return free / (self.d + 1)
+
+    def to_free(self, rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
+        return weights * (self.d + 1)
+
+    def log_density(self, weights: np.ndarray) -> np.ndarray:
+        return -(self.d + 1) * np.abs(weights).sum(axis=(-2, -1))
+
+    def log_spare(self, free: np.ndarray) -> np.ndarray:
+        return np.zeros(free.shape[:-2])
