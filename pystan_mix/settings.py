@@ -43,16 +43,10 @@ def check_choice(name: str, value: Any, *words: str) -> None:
         raise _refuse(name, value, repr(words[0]), words[1:])
 
 
-def check_flag(name: str, value: Any) -> None:
-    """Accept True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise _refuse(name, value, "True or False", ())
-
-
-def check_trend(value: Any) -> None:
-    """Accept True, False or "auto"."""
-    if not (isinstance(value, bool | np.bool_) or (isinstance(value, str) and value == "auto")):
-        raise _refuse("trend", value, "True or False", ("auto",))
+def check_flag(name: str, value: Any, *words: str) -> None:
+    """Accept True, False or one of `words`."""
+    if not (isinstance(value, bool | np.bool_) or (isinstance(value, str) and value in words)):
+        raise _refuse(name, value, "True or False", words)
 
 
 def check_jobs(value: Any) -> None:

@@ -251,5 +251,6 @@ def learn_scaling(
             "The rows that have any weight are all of one class. Give the others some."
         )
     target = family.scaling(rows, name) if scale else TargetScale(name)
+    style = "unskewed" if scale == "unskew" else style
     encoder = Encoder.fit(rows.inputs, style if scale else "none")
     return encoder, target, replace(rows, inputs=encoder.transform(rows.inputs, warn=False))

@@ -32,7 +32,7 @@ _NEW_ROWS_STREAM = 2**31 + 3
 class Estimator(Answers, BaseEstimator):
     """An estimator checks arguments, fits, and holds the result in the internal `posterior_`."""
 
-    scale: bool
+    scale: bool | str
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -154,7 +154,7 @@ class Estimator(Answers, BaseEstimator):
 
     def _new_rows(self, X: Any, y: Any) -> Observations:
         table = self._new_table(X)
-        return Observations(table, read_target(y, len(table), missing_allowed=self.scale))
+        return Observations(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
     def _encoded(self, X: Any) -> tuple[Posterior, np.ndarray]:
         fit = self._with_draws()

@@ -33,7 +33,8 @@ class TruncatedGPRegressor(ChainedRegressor):
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given.
+            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
+            inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -64,7 +65,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
         repeats: str = "auto",
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",
@@ -112,6 +113,7 @@ class TruncatedGPClassifier(ChainedClassifier):
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
         scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+            "unskew" also puts inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -133,7 +135,7 @@ class TruncatedGPClassifier(ChainedClassifier):
         family: str = "auto",
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",

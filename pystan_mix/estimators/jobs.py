@@ -37,7 +37,9 @@ def arguments(estimator: BaseEstimator, seed: int | None = None) -> dict[str, An
 
 def new_job(estimator: Any, table: Any, target_name: str, source: Settings | None = None) -> Job:
     """Fix the seed and the settings of a fit."""
-    check_flag("scale", estimator.scale)
+    check_flag(
+        "scale", estimator.scale, *["unskew"] * (kind_of(estimator) != "OnlineNetworkRegressor")
+    )
     check_flag("progress", estimator.progress)
     check_jobs(estimator.n_jobs)
     seed, names = resolve_seed(estimator.random_state), list(getattr(table, "columns", [None]))

@@ -85,7 +85,8 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given.
+            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
+            inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -116,7 +117,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior_log_sd: float = PRIOR_LOG_SD,
         gain_ceiling: float | str | None = "auto",
         repeats: str = "auto",
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",
@@ -164,6 +165,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one.
         scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+            "unskew" also puts inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -189,7 +191,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         prior_medians: Any = "auto",
         prior_log_sd: float = PRIOR_LOG_SD,
         gain_ceiling: float | str | None = "auto",
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",

@@ -71,7 +71,8 @@ class StackedRegressor(_Stack, Regressor):
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given.
+            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
+            inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -91,7 +92,7 @@ class StackedRegressor(_Stack, Regressor):
         family: str = "auto",
         cv: Any = None,
         spread: float | str = "auto",
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",
@@ -144,6 +145,7 @@ class StackedClassifier(_Stack, Classifier):
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
         scale: Whether to encode and scale the inputs. If not, numbers are used as given.
+            "unskew" also puts inputs with a long right tail on a log scale.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -162,7 +164,7 @@ class StackedClassifier(_Stack, Classifier):
         *,
         family: str = "auto",
         cv: Any = None,
-        scale: bool = True,
+        scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
         draws: int | str = "auto",

@@ -25,7 +25,7 @@ from pystan_mix.gp.settings import EXACT_DRAWS, Model, check_magnitudes
 from pystan_mix.gp.statistics import Spectrum, Sums
 from pystan_mix.latent.choice import choose_family
 from pystan_mix.latent.covariance import PARTS
-from pystan_mix.settings import check_choice, check_trend, stream
+from pystan_mix.settings import check_choice, check_flag, stream
 from pystan_mix.tables.repeats import first_of_each, resolve_repeats
 from pystan_mix.tables.rows import spread_rows
 
@@ -38,7 +38,7 @@ def check_settings(settings: Settings) -> None:
     """Refuse the bad arguments that can be told without the table."""
     check_family(settings, labels="noise" not in settings)
     check_choice("covariance", settings["covariance"], *PARTS, "auto", "linear")
-    check_trend(settings["trend"])
+    check_flag("trend", settings["trend"], "auto")
     check_choice("repeats", settings.get("repeats", "auto"), "auto", "once", "keep")
     _check_run(Model.of(settings), settings)
 

@@ -8,9 +8,9 @@ from pystan_mix.network.model import PRIOR_MEDIANS, SCALARS, auto_gain_ceiling
 from pystan_mix.settings import (
     check_choice,
     check_count,
+    check_flag,
     check_fraction,
     check_positive,
-    check_trend,
 )
 
 
@@ -18,7 +18,7 @@ def check_settings(given: Settings) -> None:
     """Check what can be judged without a table. `Network` checks the model's own numbers."""
     check_family(given, labels="noise" not in given)
     check_choice("prior", given["prior"], "uniform", "laplace", "relevance")
-    check_trend(given["trend"])
+    check_flag("trend", given["trend"], "auto")
     check_count("n_neurons", given["n_neurons"], "auto")
     check_choice("sampler", given["sampler"], "auto", "gibbs", "mala", "direct")
     check_choice("trajectory", given["trajectory"], "auto", "nuts", "fixed")

@@ -20,6 +20,7 @@ _CURVED, _SHARP = 0.15, 1.5
 _OUT_OF_REACH = 0.2  # nats per row from varying noise, which a network without it cannot make up
 _SHORT = 500  # rows on which an uneven noise is quicker to fit than to detect
 _LONG, _LONG_WIDTH = 2500, 64  # a wider network would have too few gradients
+_MANY_INPUTS, _RELEVANCE_WEIGHTS = 30, 2500  # a ball spreads its weight too thinly over more
 _CLASS_TERMS = 150  # for each class
 
 
@@ -55,6 +56,7 @@ def automatic(
     """Give the members in turn. `scores` gains each one's score as it is fitted."""
 
     def member(entry: int | str, name: str = family.name, **own: Any) -> Spec:
+        own |= {"scale": "unskew"} if stack["scale"] and entry != "linear" else {}
         return spec_of(entry, stack, name, n_rows, 1, **own)
 
     # A closed form gets its heavy tails from the stack, and a network is quicker without.
@@ -72,8 +74,15 @@ def automatic(
                 return
         elif family.name == "ordinal" and family.n_classes > 2:
             yield member("gp", "categorical", covariance="matern32", n_terms=_CLASS_TERMS)
-        if gain < _CURVED:
+        if gain < _CURVED and not (family.n_classes and _clearly_better(*scores[:2])):
             return
+    elif n_rows < n_inputs:
+        return
+    if family.n_classes or n_inputs > _MANY_INPUTS:
+        # Labels often follow thresholds in a few inputs, which a GP would smooth over.
+        width = np.clip(_RELEVANCE_WEIGHTS // (n_inputs + 1), 8, max(auto_width(n_rows) // 4, 8))
+        yield member(int(width), plain, prior="relevance")
+        return
     # No network gets varying noise: on a sharp table it calls the hard rows noise, and stays there.
     yield member(2 * auto_width(n_rows) if n_rows < _LONG else _LONG_WIDTH, plain)
 
@@ -84,6 +93,11 @@ def _gain(line: Score, curve: Score) -> float:
         return float(np.mean(curve.log_density - line.log_density))
     size = np.abs(line.errors).max()
     return float(np.log(np.linalg.norm(line.errors / size) / np.linalg.norm(curve.errors / size)))
+
+
+def _clearly_better(line: Score, curve: Score) -> bool:
+    gaps = curve.log_density - line.log_density
+    return bool(gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps)))
 
 
 def _uneven(errors: np.ndarray) -> bool:

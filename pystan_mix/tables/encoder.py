@@ -5,7 +5,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from .scaling import Scaling
 # Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
 MAX_COLUMNS = 5_000
 
-Style = Literal["box", "standard", "none"]
+Style = Literal["box", "unskewed", "standard", "none"]
 # Saved only when set, so that a model without them is written as in earlier formats.
 _WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
 
@@ -73,10 +73,10 @@ class Encoder:
         """Learn each column's coding.
 
         "box" maps the training values into [-1, 1], "standard" to mean 0 and sd 1, and "none"
-        takes numbers as given.
+        takes numbers as given. "unskewed" is "box" after a log scale for long right tails.
         """
-        if style not in ("box", "standard", "none"):
-            raise ValueError(f"Unknown style {style!r}. Use 'box', 'standard' or 'none'.")
+        if style not in get_args(Style):
+            raise ValueError(f"Unknown style {style!r}. Use one of {get_args(Style)}.")
         frame = as_frame(X)
         if not len(frame):
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")

@@ -18,7 +18,7 @@ from .durations import duration_spelling, is_duration
 from .names import fold, listed
 from .origin import Spelling
 from .quantities import FEW_MEASUREMENTS, Quantities, read_quantity
-from .scaling import Scaling, log_knee, on_log_scale, varies
+from .scaling import Scaling, log_knee, on_log_scale, unskewing_knee, varies
 from .values import is_dated, to_durations, to_labels, to_numbers, to_seconds
 
 MAX_LEVELS = 500  # of a category, since each level takes a column of the dense matrix
@@ -171,8 +171,10 @@ def _quantity(
         return replace(blank, fill=low, indicator=True), note
     fill = 2 * float(np.median(present / 2))
     knee = 0.0 if isinstance(blank, Date) else log_knee(present)
+    if style == "unskewed" and not (knee or isinstance(blank, Date)):
+        knee = unskewing_knee(present)
     placed = on_log_scale(np.where(missing, fill, numbers), knee)
-    scaling = Scaling.fit(placed, box=style == "box")
+    scaling = Scaling.fit(placed, box=style != "standard")
     notes = [describe(low, high)] + ["on a log scale"] * (knee > 0)
     if wild := int(((placed < scaling.core_low) | (placed > scaling.core_high))[~missing].sum()):
         notes.append(f"{counted(wild, 'extreme value')} pulled in")

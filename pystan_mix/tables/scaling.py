@@ -14,6 +14,7 @@ FEW_VALUES, WILD_WIDTHS_AMONG_FEW = 5, 20.0
 FARTHEST = 1e6
 # On a straight scale, half of such a column's rows would share the first few per cent of it.
 _LOG_DECADES = 3
+_SKEWED, _UNSKEWED = 1.0, 0.25
 # Rounding errors in units of the last place: of a long sum of doubles, and of a few singles.
 _DOUBLE_ULPS, _SINGLE_ULPS = 256, 8
 
@@ -96,6 +97,22 @@ def log_knee(numbers: np.ndarray) -> float:
         return 0.0
     # A value far below the rest, such as a zero up to rounding, must not stretch the scale.
     return max(float(sizes[np.log10(sizes) >= 2 * low - middle][0]), 1e-300) / 2
+
+
+def unskewing_knee(numbers: np.ndarray) -> float:
+    """Return the mildest `knee` that takes in a long right tail, or 0 if there is none."""
+    sizes = np.unique(np.abs(numbers[numbers != 0]))
+    if len(sizes) < 3 or not (before := _skewness(numbers)) > _SKEWED:
+        return 0.0
+    for knee in np.geomspace(sizes[-1], max(sizes[0], sizes[-1] / 1e6), 20) / 2:
+        if (after := _skewness(on_log_scale(numbers, knee))) < _UNSKEWED:
+            break
+    return float(knee) if after < 0.8 * before else 0.0
+
+
+def _skewness(numbers: np.ndarray) -> float:
+    offsets = (small := numbers / np.abs(numbers).max()) - small.mean()
+    return float(np.mean(offsets**3) / (np.mean(offsets**2) ** 1.5 + 1e-300))
 
 
 def on_log_scale(numbers: np.ndarray, knee: float) -> np.ndarray:

@@ -299,3 +299,15 @@ def test_a_sweep_is_in_the_users_units_and_matches_transform(table):
 def test_limits_and_wrong_shapes_are_refused(X, message):
     with pytest.raises(ValueError, match=message):
         Encoder.fit(X, "box")
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_unskewing_takes_in_a_long_tail_and_leaves_other_columns_alone(unit):
+    rng = np.random.default_rng(0)
+    X = unit * np.c_[rng.lognormal(0, 1, 500), rng.normal(size=500), rng.random(500) < 0.05]
+    plain, encoder = Encoder.fit(X, "box").transform(X), Encoder.fit(X, "unskewed")
+    found = Encoder.from_json(encoder.to_json()).transform(X)
+    assert np.array_equal(found[:, 1:], plain[:, 1:])
+    assert np.array_equal(found[:, 0].argsort(), X[:, 0].argsort())
+    assert (found[:, 0].min(), found[:, 0].max()) == pytest.approx((-1, 1))
+    assert abs(pd.Series(found[:, 0]).skew()) < 0.3 < 2 < pd.Series(plain[:, 0]).skew()
