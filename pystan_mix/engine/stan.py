@@ -21,7 +21,7 @@ _END = struct.pack("N", 0)
 
 @dataclass(frozen=True)
 class Data:
-    """Stan's variables as bytes. `|` joins two sets, and the second may replace some of the first."""
+    """Stan's variables as bytes. `|` joins two sets, and the second's replace the first's."""
 
     pieces: tuple[bytes, ...]
 

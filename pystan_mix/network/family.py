@@ -150,9 +150,11 @@ class FamilyNetwork(Network):
         count = len(self.scalars.names)
         return np.r_[scalars[:count] * np.exp(step[:count]), scalars[count:] + step[count:]]
 
-    def slice_directions(self) -> list[np.ndarray]:
+    def slice_directions(self, trend: bool = True) -> list[np.ndarray]:
         count = len(self.scalars.names)
         positive = [each for each in super().slice_directions() if each[:count].any()]
+        if not trend:
+            return positive
         steps = self._line_of(np.eye(self.line_sds.size))
         return [*positive, *np.hstack([np.zeros((len(steps), count)), steps])]
 
@@ -208,20 +210,32 @@ class FamilyNetwork(Network):
 
     def fixed_at(self, scalars: np.ndarray) -> "FamilyNetwork":
         """Only a family that couples needs this, and has no parameters of its own."""
-        shifted = replace(self.likelihood, shift=self.likelihood.shift + self._trend(scalars))
+        shifted = replace(self.likelihood, shift=self.likelihood.shift + self.trend(scalars))
         variation, gain = scalars[:2].tolist()
         return replace(
             self, variation=variation, gain=gain, likelihood=shifted, line_sds=self.line_sds[:0]
         )
 
-    def _trend(self, scalars: np.ndarray) -> np.ndarray:
+    @property
+    def trend_moves_with_weights(self) -> bool:
+        return bool(self.line_sds.size) and self.likelihood.family.kind == "label"
+
+    def free_line(self, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
+        """Return Stan's parameter for one function's trend: see `stan/latent.stanfunctions`."""
+        g, guide = evaluate(self.activation, self.X, weights, *scalars[:2]), self.guide
+        q, whole = guide.roots.shape[1], scalars.copy()
+        whole[2 : 2 + q] += guide.projections[0] @ ((guide.information[:, 0] * g) @ self.X[:, :q])
+        return self.to_free(whole)[2:]
+
+    def trend(self, scalars: np.ndarray) -> np.ndarray:
+        """Return the first function's at the rows."""
         return self.split(scalars)[1][..., 0, :] @ self.X[:, : len(self.line_sds)].T
 
     def log_fit(self, g: np.ndarray, scalars: np.ndarray) -> float:
-        return float(self.likelihood.each((g + self._trend(scalars))[None], {}).sum())
+        return float(self.likelihood.each((g + self.trend(scalars))[None], {}).sum())
 
     def row_derivatives(self, g: np.ndarray, scalars: np.ndarray) -> tuple[np.ndarray, Any]:
-        slopes, information = self.likelihood.derivatives((g + self._trend(scalars))[None], {})
+        slopes, information = self.likelihood.derivatives((g + self.trend(scalars))[None], {})
         return slopes[0], information[0, 0]
 
     def certified_rho(self, scalars: np.ndarray) -> np.ndarray:
@@ -235,7 +249,7 @@ class FamilyNetwork(Network):
         slopes = [
             np.max(
                 rows.weights
-                * rows.family.slope_bound(rows.y, rows.shift + self._trend(each) + reach)
+                * rows.family.slope_bound(rows.y, rows.shift + self.trend(each) + reach)
             )
             for each, reach in zip(flat, a0 * flat[:, 0], strict=True)
         ]

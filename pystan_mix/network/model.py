@@ -133,6 +133,11 @@ class Network:
         """Whether some rho is proved to make w | xi log-concave, which takes a bound on f."""
         return not self.laplace or self.activation == "tanh"
 
+    @property
+    def trend_moves_with_weights(self) -> bool:
+        """Whether it has a trend on which rho does not depend. The two are then jointly concave."""
+        return False
+
     @cached_property
     def prior(self) -> Uniform:
         """That of each neuron's weights."""
@@ -200,7 +205,7 @@ class Network:
         """Return the scalars after a step on the scale where their prior is normal."""
         return scalars * np.exp(step)
 
-    def slice_directions(self) -> list[np.ndarray]:
+    def slice_directions(self, trend: bool = True) -> list[np.ndarray]:
         """Return the steps along which the scalars are updated, given the weights."""
         directions = list(np.eye(len(self.centre))[self.learned])
         if self.learned[:2].all():

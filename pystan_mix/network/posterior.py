@@ -28,7 +28,7 @@ from pystan_mix.network.limits import check_coupled, low_rho, short_reach
 from pystan_mix.network.model import SCALARS, Network, activate, evaluate
 from pystan_mix.network.samplers.direct import Direct, affordable_depth
 from pystan_mix.network.samplers.gibbs import Gibbs
-from pystan_mix.network.samplers.mala import Mala, weight_findings
+from pystan_mix.network.samplers.mala import Mala
 from pystan_mix.tables.repeats import first_of_each, notes_on_repeats
 from pystan_mix.tables.rows import spread_rows
 
@@ -193,11 +193,7 @@ class NetworkPosterior(ChainedPosterior):
             notes_on_repeats(rows.inputs, rows.y, left_out, learns_noise=learned),
         )
         if self.chosen["sampler"] == "mala":
-            uneven = weight_findings(draws)
-            found = added(
-                found, uneven, ["mala is approximate: its error falls as inner_draws grows."]
-            )
-            return replace(found, converged=found.converged and not uneven)
+            return added(found, [], ["mala is approximate: its error falls as inner_draws grows."])
         return found
 
     def _reach_findings(self) -> list[Finding]:

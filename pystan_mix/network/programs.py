@@ -1,7 +1,5 @@
 """The network's Stan programs, their data, and what a call to them costs."""
 
-from typing import Any
-
 import numpy as np
 
 from pystan_mix.engine.build import Program, kernel_program
@@ -26,7 +24,7 @@ def program_of(network: Network, name: str) -> Program:
     )
 
 
-def family_data(network: FamilyNetwork, rho: float = 0.0, Xt_xi: Any = ()) -> Data:
+def family_data(network: FamilyNetwork) -> Data:
     """Return the data of `network_family.stan`, but for the squeeze."""
     d, guide = network.X.shape[1], network.guide
     typical = network.likelihood.weights.mean() if network.has_noise else guide.information.mean()
@@ -50,8 +48,8 @@ def family_data(network: FamilyNetwork, rho: float = 0.0, Xt_xi: Any = ()) -> Da
             projection=guide.projections,
             information=guide.information,
             tolerance=_TOLERANCE[network.kernel] / np.sqrt(max(typical, 1e-3)),
-            rho=rho,
-            Xt_xi=Xt_xi,
+            rho=0,
+            Xt_xi=[],
         )
     )
 
@@ -126,10 +124,10 @@ def _single_precision_error(network: Network, variation: float, gain: float, noi
 
 
 def output_work(network: Network) -> float:
-    """Return the nominal seconds of writing and parsing one draw."""
-    return 0.7e-6 * float(np.prod(network.shape))
+    """Return the nominal seconds of passing on one draw."""
+    return 5e-8 * float(np.prod(network.shape))
 
 
 def launch_work(network: Network) -> float:
-    """Return the nominal seconds of starting CmdStan and reading the data."""
-    return 9e-3 + 4e-7 * network.X.size
+    """Return the nominal seconds of making a request, and of Stan's reading the data."""
+    return 5e-4 + 2e-8 * network.X.size

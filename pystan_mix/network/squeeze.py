@@ -23,9 +23,8 @@ def squeeze_matrix(network: Network, strength: float) -> np.ndarray:
     # Where values tie, as a balanced category's do, rounding can put `level` above its fellows.
     lengths = np.sqrt(1 - np.sqrt(np.minimum(level / precisions[: len(axes)], 1)))
     rows = axes * (lengths / np.linalg.norm(axes, axis=1))[:, None]
-    return np.pad(
-        rows, [(0, 0), (0, network.prior.width - rows.shape[1])]
-    )  # any slack is left alone
+    slack = np.zeros((len(rows), network.prior.width - rows.shape[1]))  # which is left alone
+    return np.hstack([rows, slack])
 
 
 def squeezed(position: np.ndarray, squeeze: np.ndarray) -> np.ndarray:

@@ -40,7 +40,7 @@ def test_the_program_equals_numpy(kernel, activation):
 
 
 def quadrature(log_likelihood):
-    """Return one neuron's posterior moments. Gauss-Laguerre's weight is the prior, at a rate of 3."""
+    """Return one neuron's posterior moments. Gauss-Laguerre's weight is the prior, of rate 3."""
     nodes, weights = np.polynomial.laguerre.laggauss(80)
     nodes, weights = np.r_[-nodes, nodes] / 3, np.r_[weights, weights]
     grid = np.stack(np.meshgrid(nodes, nodes), axis=-1).reshape(-1, 2)

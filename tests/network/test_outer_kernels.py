@@ -96,10 +96,8 @@ def test_mala_matches_the_exact_posterior_at_its_largest_step():
     assert np.abs(z_scores(draws, TRUTH)).max() < LIMIT
 
 
-@pytest.mark.parametrize(("step_size", "correct"), [(0.04, True), (1.0, False)])
-def test_mala_with_many_weights_is_right_only_while_its_importance_weights_are_even(
-    step_size, correct
-):
+@pytest.mark.parametrize(("step_size", "even"), [(0.04, True), (1.0, False)])
+def test_mala_with_many_weights_is_right_whether_or_not_they_can_be_reweighted(step_size, even):
     # With w ~ Normal(0, 1), X = I and rho = 1, xi is Normal(0, 2) in each of Kd = 120 dimensions.
     network, chains = Network(np.eye(4), np.zeros(4), 30, rho=1.0, noise=1e6), 8
 
@@ -124,5 +122,5 @@ def test_mala_with_many_weights_is_right_only_while_its_importance_weights_are_e
     )
     variance, evenness = draws[..., 0], draws[..., 1].mean()
     assert standard_errors(variance) < 0.03
-    assert (evenness > 0.5) == correct, evenness
-    assert (abs(z_scores(variance, 2.0)) < LIMIT) == correct, variance.mean()
+    assert (evenness > 0.5) == even, evenness
+    assert abs(z_scores(variance, 2.0)) < LIMIT, variance.mean()

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,47 +65,59 @@ def _geometry(network: Network, condition: Condition) -> tuple[np.ndarray, np.nd
     return squeezes, (d + 1) ** 2 * network.prior.variance / left
 
 
-def _run(
-    runner: Runner,
-    rng: np.random.Generator,
-    program: tuple[Path, stan.Data],
-    network: Network,
-    condition: Condition,
-    weights: np.ndarray,
-    tuning: stan.Tuning,
-    **length: Any,
-) -> tuple[np.ndarray, stan.Run]:
-    """Move weights (B, K, d). Return (iteration, B, K, d), and the run."""
-    squeezes, variances = _geometry(network, condition)
-    copies: Any
-    start = unsqueezed(network.prior.to_free(rng, weights), squeezes)
-    if isinstance(network, FamilyNetwork):  # one copy, whose trend is part of the shift
-        fixed, Xt_xi = network.fixed_at(condition.scalars[0]), condition.xi[0] @ network.root
-        data, copies = family_data(fixed, condition.rho[0], Xt_xi), 0
-    else:
-        data, copies = program[1] | condition_data(network, condition), slice(None)
-    data |= stan.Data.of(directions=squeezes.shape[1], squeeze=squeezes[copies])
-    run = stan.sample(
-        runner,
-        program[0],
-        data,
-        {"u": start[copies]},
-        replace(tuning, inverse_metric=variances.repeat(start[0].size)),
-        rng,
-        **length,
-    )
-    free = squeezed(stan.unflatten(run.values, start.shape), squeezes)
-    return network.prior.to_weights(free), run
+class _Program:
+    """The conditional's program and its constant data."""
 
+    def __init__(self, network: Network, with_trend: bool = False) -> None:
+        self.network, self.with_trend = network, with_trend
+        self.executable = program_of(network, "conditional").executable()
+        if isinstance(network, FamilyNetwork):
+            self.data = family_data(network if with_trend else network.fixed_at(network.centre))
+        else:
+            self.data = model_data(network)
 
-def _program(network: Network) -> tuple[Path, stan.Data]:
-    return program_of(network, "conditional").executable(), model_data(network)
+    def run(
+        self,
+        runner: Runner,
+        rng: np.random.Generator,
+        condition: Condition,
+        weights: np.ndarray,
+        tuning: stan.Tuning,
+        **length: Any,
+    ) -> tuple[np.ndarray, stan.Run]:
+        """Move weights (B, K, d). Return (iteration, B, K, d), and the run."""
+        network = self.network
+        squeezes, variances = _geometry(network, condition)
+        u = unsqueezed(network.prior.to_free(rng, weights), squeezes)
+        start, metric = {"u": u}, variances.repeat(u[0].size)
+        if not isinstance(network, FamilyNetwork):
+            data = condition_data(network, condition) | stan.Data.of(squeeze=squeezes)
+        else:  # one copy
+            start, scalars = {"u": u[0]}, condition.scalars[0]
+            data = stan.Data.of(
+                learn=np.zeros(2),
+                centre=scalars[:2],
+                shift=network.likelihood.shift + (0 if self.with_trend else network.trend(scalars)),
+                rho=condition.rho[0],
+                Xt_xi=condition.xi[0] @ network.root,
+                squeeze=squeezes[0],
+            )
+            if self.with_trend:
+                start["free_line"] = network.free_line(weights[0], scalars)[:, None]
+                # The trend's law is nearly normal, so reflections would never change its size.
+                metric = np.r_[metric, np.full(network.shape[1], 0.25 if tuning.leapfrogs else 1)]
+        data = self.data | data | stan.Data.of(directions=squeezes.shape[1])
+        tuning = replace(tuning, inverse_metric=metric)
+        run = stan.sample(runner, self.executable, data, start, tuning, rng, **length)
+        free = squeezed(stan.unflatten(run.values[:, : u.size], u.shape), squeezes)
+        return network.prior.to_weights(free), run
 
 
 class Reverse:
     """A `ReverseMove` for one batch. It tunes itself over its first `tuning_calls` calls.
 
-    With a `duration`, trajectories have that length instead of NUTS's.
+    With a `duration`, trajectories have that length instead of NUTS's. `with_trend`, they move a
+    single chain's trend too, and leave it in `trend`.
     """
 
     def __init__(
@@ -119,12 +130,14 @@ class Reverse:
         target_acceptance: float,
         duration: float = 0.0,
         tuning_calls: int = 0,
+        with_trend: bool = False,
     ) -> None:
-        self._runner, self._network, self._program = runner, network, _program(network)
+        self._runner, self._program = runner, _Program(network, with_trend)
         self._max_depth, self._target_acceptance = max_depth, target_acceptance
         self._step_size = float(state["step_size"][0]) if "step_size" in state else _FIRST_STEP
         self._duration, self._tuning_calls, self._calls = duration, tuning_calls, 0
         self.statistics: dict[str, float] = {}  # of the last call
+        self.trend = np.empty((1, 0))
 
     def __call__(
         self, rng: np.random.Generator, condition: Condition, weights: np.ndarray, transitions: int
@@ -134,16 +147,11 @@ class Reverse:
         if leapfrogs:
             step_size = min(step_size, self._duration / leapfrogs)
         tuning = stan.Tuning(step_size, None, self._max_depth, leapfrogs, _JITTER)
-        moved, run = _run(
-            self._runner,
-            rng,
-            self._program,
-            self._network,
-            condition,
-            weights,
-            tuning,
-            draws=transitions,
+        moved, run = self._program.run(
+            self._runner, rng, condition, weights, tuning, draws=transitions
         )
+        if self._program.with_trend:
+            self.trend = run.values[-1:, -weights.shape[-1] :]
         each = transition_statistics(run)
         self.statistics = {name: values.max() for name, values in each.items()}
         self.statistics["n_steps"] = each["n_steps"].sum()
@@ -170,11 +178,9 @@ def sample_conditional(
     max_depth: int = 10,
 ) -> tuple[np.ndarray, stan.Run]:
     """Run one adapted chain on p(w | xi) from a prior draw. Return (draws, K, d), and the run."""
-    moved, run = _run(
+    moved, run = _Program(network).run(
         runner,
         rng,
-        _program(network),
-        network,
         condition,
         network.prior.draw(rng, 1, network.shape[0]),
         stan.Tuning(_FIRST_STEP, max_depth=max_depth),

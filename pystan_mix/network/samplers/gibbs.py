@@ -14,7 +14,6 @@ from pystan_mix.network.model import Network
 from pystan_mix.network.programs import launch_work, leapfrog_work, output_work
 from pystan_mix.network.samplers.scalars import update_scalars
 
-_NUTS_TRANSITIONS = 2  # a launch costs more than a second one
 _TYPICAL_LEAPFROGS = 64  # in a transition
 # The metric gives w | xi a period near 2 pi, so this carries w to the far side of its mean.
 _REFLECTION = 3.3
@@ -38,7 +37,7 @@ def gibbs_step(
     network: Network,
     reverse: ReverseMove,
     overrelaxation: float = 0.0,
-    transitions: int = _NUTS_TRANSITIONS,
+    transitions: int = 1,
 ) -> State:
     """Update the learned scalars, then xi, then the weights. The result also holds "xi".
 
@@ -49,7 +48,8 @@ def gibbs_step(
     weights, scalars, root = state["weights"], state["scalars"], network.root
     if network.learned.any():
         pairs = zip(weights, scalars, strict=True)
-        scalars = np.array([update_scalars(rng, network, *pair) for pair in pairs])
+        trend = not network.trend_moves_with_weights
+        scalars = np.array([update_scalars(rng, network, *pair, trend) for pair in pairs])
     rho = network.rho_at(scalars)
     root_rho = np.sqrt(rho)[:, None, None]
     if network.restrict is None:
@@ -72,7 +72,7 @@ def gibbs_step(
 
 @dataclass(frozen=True, eq=False)
 class CoupledSampler(Sampler):
-    """What the `Sampler`s that launch `conditional.stan` once per outer step have in common."""
+    """What the `Sampler`s that call `conditional.stan` once per outer step have in common."""
 
     network: Network
     max_depth: int
@@ -81,14 +81,24 @@ class CoupledSampler(Sampler):
     @property
     def transitions(self) -> int:
         """Inner transitions per outer step."""
-        return 1 if self.reflects else _NUTS_TRANSITIONS
+        return 1
 
     @property
     def reflects(self) -> bool:
         """Whether the inner move is one trajectory of half a period, rather than NUTS."""
         return False
 
-    def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
+    @property
+    def duration(self) -> float:
+        """That of an inner trajectory, or 0 for NUTS."""
+        return _REFLECTION * self.reflects
+
+    @property
+    def moves_trend(self) -> bool:
+        """Whether the inner move takes the trend along."""
+        return False
+
+    def step(self, rng: np.random.Generator, state: State, reverse: Reverse) -> State:
         """Take one outer step."""
         raise NotImplementedError
 
@@ -141,7 +151,8 @@ class CoupledSampler(Sampler):
             max_depth=self.max_depth,
             # A rejected reflection turns the outer chain back, so it may be half as frequent.
             target_acceptance=1 - (1 - self.target_acceptance) / (1 + self.reflects),
-            duration=_REFLECTION * self.reflects,
+            duration=self.duration,
+            with_trend=self.moves_trend,
             tuning_calls=tuning_calls,
         )
 
@@ -161,8 +172,12 @@ class Gibbs(CoupledSampler):
         slow = network.relaxation_steps(float(network.rho_at(network.centre))) > _SLOW_RELAXATION
         return slow and self.overrelaxation > 0 and network.restrict is None
 
-    def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
-        return gibbs_step(
+    @property
+    def moves_trend(self) -> bool:
+        return self.network.trend_moves_with_weights
+
+    def step(self, rng: np.random.Generator, state: State, reverse: Reverse) -> State:
+        state = gibbs_step(
             rng,
             state,
             network=self.network,
@@ -170,6 +185,9 @@ class Gibbs(CoupledSampler):
             overrelaxation=self.overrelaxation,
             transitions=self.transitions,
         )
+        if self.moves_trend:
+            state["scalars"] = np.hstack([state["scalars"][:, :2], reverse.trend])
+        return state
 
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int

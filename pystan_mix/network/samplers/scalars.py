@@ -9,7 +9,11 @@ from pystan_mix.network.model import Network, activate
 
 
 def update_scalars(
-    rng: np.random.Generator, network: Network, weights: np.ndarray, scalars: np.ndarray
+    rng: np.random.Generator,
+    network: Network,
+    weights: np.ndarray,
+    scalars: np.ndarray,
+    trend: bool = True,
 ) -> np.ndarray:
     """Return the scalars after one sweep that leaves p(scalars | w, y) invariant."""
     inner = network.X @ weights.T
@@ -24,7 +28,7 @@ def update_scalars(
         fit = network.log_fit(moved[0] * unit_network(moved[1]), moved)
         return float(fit + network.log_scalar_prior(moved))
 
-    for direction in network.slice_directions():
+    for direction in network.slice_directions(trend):
         distance = _slice(rng, partial(log_density, scalars, direction))
         scalars = network.moved(scalars, distance * direction)
     return scalars
