@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that `pystan-mix --help` does not wait for scikit-learn and ArviZ.
 _HOMES = {
     "Audit": "network.audit.results",
+    "Bridged": "network.bridge",
     "Coupling": "network.coupling.joint",
     "Curvature": "network.coupling.curvature",
     "Diagnosis": "core.findings",
@@ -26,6 +27,7 @@ _HOMES = {
     "TruncatedGPClassifier": "estimators.gp",
     "TruncatedGPRegressor": "estimators.gp",
     "Truncation": "gp.truncation",
+    "bridge_to_lattice": "network.bridge",
     "load": "estimators.registry",
     "parallel_map": "engine.parallel",
 }
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from pystan_mix.estimators.stack import StackedRegressor as StackedRegressor
     from pystan_mix.gp.truncation import Truncation as Truncation
     from pystan_mix.network.audit.results import Audit as Audit
+    from pystan_mix.network.bridge import Bridged as Bridged
+    from pystan_mix.network.bridge import bridge_to_lattice as bridge_to_lattice
     from pystan_mix.network.coupling.curvature import Curvature as Curvature
     from pystan_mix.network.coupling.joint import Coupling as Coupling
     from pystan_mix.online.regret import Regret as Regret

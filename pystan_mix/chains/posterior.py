@@ -73,6 +73,14 @@ class ChainedPosterior(Posterior):
     def cures(self) -> Cures:
         return Cures()
 
+    def plan(self) -> Plan:
+        """Return the length of the run, as the settings now ask for it."""
+        return replace(plan_of(self.job.current), chains=self.n_chains)
+
+    def remedied(self) -> Self | None:
+        """Return a model to start again with, if one might mix where these chains do not."""
+        return None
+
     def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
         """Return the fit with other draws."""
         kept = {name: group.to_dataset() for name, group in self.tree.children.items()}
@@ -116,7 +124,10 @@ class ChainedPosterior(Posterior):
             cause = "The run was interrupted during its warm-up,"
             return added(interrupted(cause, "and has no draws yet."), [], [_WHY_STOPPED[""]])
         found = convergence.diagnose(self.mixing, self.tree["sample_stats"], self.cures())
-        stopped = self.record.stopped
+        stopped, halvings = self.record.stopped, self.record.halvings
+        if halvings:
+            note = f"Trajectories diverged, so the steps were made {2**halvings} times shorter"
+            found = added(found, [], [f"{note} and the draws until then were discarded."])
         if stopped == "" or (stopped in _WHY_STOPPED and not found.converged):
             return replace(found, notes=(_WHY_STOPPED[stopped], *found.notes))
         return found

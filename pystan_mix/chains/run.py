@@ -30,7 +30,7 @@ def start(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
 
 def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
     """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged."""
-    plan, sampler = replace(plan_of(fit.job.current), chains=fit.n_chains), fit.sampler()
+    plan, sampler, looked_at = fit.plan(), fit.sampler(), fit
 
     def holding(chains: Chains) -> Chained:
         state = {"sampler_state": state_dataset(chains.state, "chain")}
@@ -40,6 +40,11 @@ def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
         if checkpoint:
             checkpoint.save(holding(chains), with_all_launches=True)
 
+    def look(chains: Chains) -> tuple[float, bool]:
+        nonlocal looked_at
+        looked_at = holding(chains)
+        return shortfall(looked_at.mixing), looked_at.remedied() is not None
+
     with journal_beside(checkpoint), fit.job.runner() as runner:
         if fit.n_draws:
             state = arrays(fit.tree, "sampler_state")
@@ -47,7 +52,12 @@ def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
             engine.reopen(chains.record, plan)
         else:
             chains = engine.warm_up(runner, sampler, plan, fit.job.seed)
-        after = partial(Throttle(), save)
-        engine.sample(runner, sampler, plan, chains, lambda c: shortfall(holding(c).mixing), after)
-        save(chains)
-    return holding(chains)
+        engine.sample(runner, sampler, plan, chains, look, partial(Throttle(), save))
+        record, found = chains.record, holding(chains)
+        if not (other := record.stopped == "stuck" and record.may_change and found.remedied()):
+            save(chains)
+    if other:
+        return start(other, checkpoint)
+    if (looked_at.record.blocks, looked_at.n_draws) == (record.blocks, found.n_draws):
+        vars(found)["mixing"] = looked_at.mixing  # of the same draws, and not cheap
+    return found

@@ -32,6 +32,10 @@ _MOST_BYTES = 200e6
 # A run is plainly stuck if it looks this many times too short, and the length that it needs is far
 # out of reach. 30 times is an R-hat of 1.2, or an ESS of 20.
 _STUCK_SHORTFALL = 30
+_MOST_DIVERGENT, _MOST_HALVINGS = 0.005, 3  # half of what the verdict allows
+_REMEDY_BEYOND = 2  # budgets that a run seems to need, past which a changed model is tried
+# A long run is thinned to so many numbers, but never to fewer draws a chain than R-hat needs.
+_KEPT_NUMBERS, _FEWEST_KEPT = 3.5e6, 400
 
 
 class WarmedUp(NamedTuple):
@@ -68,6 +72,10 @@ class Sampler(Protocol):
     ) -> tuple[State, Draws]:
         """Take `steps` steps with the tuning frozen."""
 
+    def with_step_size(self, state: State, step_size: np.ndarray) -> State:
+        """Return the state with each chain's step size changed, and its trajectories to match."""
+        return state | {"step_size": step_size}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -78,6 +86,7 @@ class Plan:
     draws: Any
     max_time: Any
     effort: float = 1.0
+    patience: float = 1.0  # the budgets that a run may take while it is on course to converge
 
     def __post_init__(self) -> None:
         check_count("chains", self.chains)
@@ -112,6 +121,10 @@ class Record:
     # Why: "draws", "verdict", "stuck", "max_time" or "size". Empty while unfinished.
     stopped: str = ""
     asked: int | str | None = None  # the `draws` setting that led to the goal
+    may_change: bool = False  # an automatic run may discard draws, until it is first extended
+    halvings: int = 0  # of the step size, each of which discarded the draws before it
+    thinning: int = 1  # the sampler's steps to each draw that is kept
+    allowance: float = 1.0  # in budgets
 
 
 @dataclass
@@ -168,7 +181,7 @@ def warm_up(runner: Runner, sampler: Sampler, plan: Plan, seed: int) -> Chains:
     if goal == "auto":
         goal = np.clip(plan.budget / 4 / _step_work(sampler, plan, state), *_FIRST_CHECK)
     record = Record(seed, steps, int(goal), work=work, seconds=seconds, warmup_seconds=seconds)
-    record.asked = plan.draws
+    record.asked, record.may_change = plan.draws, plan.draws == plan.warmup == "auto"
     return Chains(record, state)
 
 
@@ -176,7 +189,7 @@ def reopen(record: Record, plan: Plan) -> None:
     """Set a finished run a further goal, with a fresh budget. An unfinished one keeps its own."""
     if not record.stopped and plan.draws == record.asked:
         return
-    record.asked = plan.draws
+    record.asked, record.may_change, record.allowance = plan.draws, False, 1.0
     if plan.draws != "auto":
         lacking = plan.draws > record.draws
         record.goal = int(plan.draws if lacking else record.draws + plan.draws)
@@ -191,17 +204,18 @@ def sample(
     sampler: Sampler,
     plan: Plan,
     chains: Chains,
-    shortfall: Callable[[Chains], float],
+    look: Callable[[Chains], tuple[float, bool]],
     after_block: Callable[[Chains], None] | None = None,
 ) -> None:
     """Add draws to `chains` until the plan is met.
 
-    `shortfall` says by what factor the run looks too short; at 1 or less, an automatic run ends.
+    `look` says by what factor the run seems too short; at 1 or less, an automatic run ends. It also
+    says whether a changed model might mix better.
     """
     record = chains.record
     while not record.stopped:
         label = "Sampling further" if record.draws else "Sampling"
-        with runner.bar(label, (record.goal - record.draws) * plan.chains):
+        with runner.bar(label, (record.goal - record.draws) * record.thinning * plan.chains):
             while record.draws < record.goal and not record.stopped:
                 _add_block(runner, sampler, plan, chains)
                 if plan.draws == "auto":
@@ -210,18 +224,64 @@ def sample(
                     after_block(chains)
         if plan.draws != "auto":
             record.stopped = "draws"
-        elif not record.stopped:
+        elif not record.stopped or (
+            record.stopped == "max_time" and record.allowance < plan.patience
+        ):
             began = time.perf_counter()
-            factor = shortfall(chains)
+            found = look(chains)
             record.seconds += time.perf_counter() - began
-            if factor <= 1:
-                record.stopped = "verdict"
-            elif _stuck(sampler, plan, chains, factor):
-                record.stopped = "stuck"
-            else:
-                record.goal = 100 * math.ceil(record.draws * min(max(factor, 1.3), 3) / 100)
-                if after_block:
-                    after_block(chains)
+            _review(sampler, plan, chains, *found)
+            if after_block and record.draws and not record.stopped:
+                after_block(chains)
+
+
+def _review(
+    sampler: Sampler, plan: Plan, chains: Chains, shortfall: float, has_remedy: bool
+) -> None:
+    """End an automatic run, or set its next goal."""
+    record, draws = chains.record, chains.draws()
+    each = _step_work(sampler, plan, chains.state) * record.thinning / plan.budget
+    needed = record.work / plan.budget + (shortfall - 1) * record.draws * each  # in budgets
+    far = shortfall > _STUCK_SHORTFALL
+    early = record.may_change and not record.stopped
+    if early and not far and record.halvings < _MOST_HALVINGS and _diverges(draws):
+        chains.state = sampler.with_step_size(chains.state, chains.state["step_size"] / 2)
+        chains.blocks, record.draws, record.halvings = [], 0, record.halvings + 1
+        record.goal = min(record.goal, _FIRST_CHECK[1])
+    elif shortfall <= 1:
+        record.stopped = "verdict"
+    elif (record.may_change and has_remedy and needed > _REMEDY_BEYOND) or (
+        far and shortfall * record.draws > min((2 + plan.patience) / each, _MOST_DRAWS)
+    ):
+        record.stopped = "stuck"
+    else:
+        if needed < 2 * plan.patience:  # the aim is stricter than the verdict, and this is a guess
+            record.allowance = plan.patience
+        record.stopped = _exhausted(plan, chains)
+        record.goal = 100 * math.ceil(record.draws * min(max(shortfall, 1.3), 3) / 100)
+        if record.may_change and not record.stopped:
+            _thin(chains)
+
+
+def _diverges(draws: Draws) -> bool:
+    return "diverging" in draws and bool(draws["diverging"].mean() > _MOST_DIVERGENT)
+
+
+def _thin(chains: Chains) -> None:
+    """Keep fewer of the draws, past and to come, if the goal would make too large a file."""
+    record, draws = chains.record, chains.draws()
+    numbers = record.goal * sum(values[:, 0].size for values in draws.values())
+    every = min(math.ceil(numbers / _KEPT_NUMBERS), record.goal // _FEWEST_KEPT)
+    if every > 1:
+        chains.blocks = [_every(draws, every)]
+        record.draws, record.goal = record.draws // every, -(-record.goal // every)
+        record.thinning *= every
+
+
+def _every(draws: Draws, every: int) -> Draws:
+    first = draws["n_steps"].shape[1] % every + every - 1  # so that the last is kept
+    kept = {name: values[:, first::every].copy() for name, values in draws.items()}
+    return kept | {"n_steps": every * kept["n_steps"]}
 
 
 def _batches(sampler: Sampler, chains: int) -> list[range]:
@@ -236,12 +296,6 @@ def _step_work(sampler: Sampler, plan: Plan, state: State | None = None) -> floa
     )
 
 
-def _stuck(sampler: Sampler, plan: Plan, chains: Chains, shortfall: float) -> bool:
-    needed = shortfall * chains.record.draws
-    affordable = 3 * plan.budget / _step_work(sampler, plan, chains.state)
-    return shortfall > _STUCK_SHORTFALL and needed > min(affordable, _MOST_DRAWS)
-
-
 def _call(method: Callable[..., Any], runner: Runner, arguments: tuple[Any, ...]) -> Any:
     return method(runner, *arguments)
 
@@ -250,7 +304,9 @@ def _add_block(runner: Runner, sampler: Sampler, plan: Plan, chains: Chains) -> 
     record, batches = chains.record, _batches(sampler, plan.chains)
     step_work = _step_work(sampler, plan, chains.state)
     affordable = min(_BLOCK_WORK, plan.budget / 5 if plan.draws == "auto" else math.inf)
-    steps = min(record.goal - record.draws, max(10, int(affordable / step_work)))
+    count = -(-max(10, int(affordable / step_work)) // record.thinning)
+    count = min(record.goal - record.draws, count)
+    steps = count * record.thinning
     jobs = [
         (
             stream(record.seed, 1 + record.blocks, batch[0]),
@@ -263,10 +319,10 @@ def _add_block(runner: Runner, sampler: Sampler, plan: Plan, chains: Chains) -> 
     results = runner.map(partial(_call, sampler.advance), jobs, steps * plan.chains)
     seconds = time.perf_counter() - began
     chains.state = join([state for state, _ in results], axis=0)
-    chains.blocks.append(join([draws for _, draws in results], axis=0))
+    chains.blocks.append(_every(join([draws for _, draws in results], axis=0), record.thinning))
     for batch, (state, draws) in zip(batches, results, strict=True):
         record.work += steps * sampler.step_work(len(batch), float(draws["n_steps"].mean()), state)
-    record.draws += steps
+    record.draws += count
     record.blocks += 1
     record.seconds += seconds
     record.sampling_seconds += seconds
@@ -274,7 +330,8 @@ def _add_block(runner: Runner, sampler: Sampler, plan: Plan, chains: Chains) -> 
 
 def _exhausted(plan: Plan, chains: Chains) -> str:
     record = chains.record
-    if (record.work if plan.max_time == "auto" else record.seconds) >= plan.budget:
+    spent = record.work if plan.max_time == "auto" else record.seconds
+    if spent >= record.allowance * plan.budget:
         return "max_time"
     held = sum(values.nbytes for block in chains.blocks for values in block.values())
     return "size" if record.draws >= _MOST_DRAWS or held >= _MOST_BYTES else ""

@@ -107,7 +107,9 @@ class FamilyNetworkPosterior(NetworkPosterior):
         return self.network.latent(self.design(inputs), drawn["weights"], self._scalars(drawn))
 
     def predictor(self) -> Predictor:
-        drawn = self.parameters.thinned(self.every(_PREDICTION_DRAWS))
+        drawn = self.parameters.thinned(
+            self.every(self.chosen.get("prediction_draws", _PREDICTION_DRAWS))
+        )
         weights, scalars = drawn.pooled("weights"), np.concatenate(self._scalars(drawn))
 
         def predictor(inputs: np.ndarray) -> Predictive:

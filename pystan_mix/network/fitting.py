@@ -12,7 +12,6 @@ from pystan_mix.core.job import Checkpoint, Job
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import learn_scaling
 from pystan_mix.engine.chains import Record
-from pystan_mix.engine.journal import journal_beside
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.latent.choice import choose_family, counted_once
 from pystan_mix.network.audit.measure import run_audit
@@ -20,11 +19,9 @@ from pystan_mix.network.family_posterior import FamilyNetworkPosterior
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.network.programs import program_of
-from pystan_mix.network.samplers.choice import choose_sampler
 from pystan_mix.network.settings import check_settings, resolve_settings
-from pystan_mix.settings import stream
 
-_CHOICE_STREAM = 2**31
+_PREDICTION_DRAWS = 600  # as many effective draws as an automatic run aims for
 extend = run.extend
 
 
@@ -44,6 +41,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
         "family": family.name,
         "family_reason": why,
         "trend": trend,
+        "prediction_draws": _PREDICTION_DRAWS,
     }
     n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
     width = settings["replicate"] * (encoder.width + 1)
@@ -51,17 +49,12 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     tree, dropped = xr.DataTree.from_dict(rows.datasets(encoder.output_names)), table.without_target
     kind = NetworkPosterior if plain else FamilyNetworkPosterior
     found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))
-    samplers = found.sampler("gibbs"), found.sampler("direct")  # which checks the model's numbers
     name, reason = settings["sampler"], "Set by the sampler argument."
-    if name == "auto" and not plain:
+    if name == "auto":
         name, reason = (
             "direct",
-            "The coupled samplers are slower, and run a family only on request.",
+            "It has been the quicker wherever it has been measured beside the coupled ones.",
         )
-    elif name == "auto":
-        with journal_beside(checkpoint), job.runner() as runner:
-            rng = stream(job.seed, _CHOICE_STREAM)
-            name, reason = choose_sampler(runner, rng, *samplers, plan.chains)
     program = program_of(found.network, "direct" if name == "direct" else "conditional")
     chosen |= {"sampler": name, "sampler_reason": reason}
     found = run.start(replace(found, job=job.compiled(program), chosen=chosen), checkpoint)

@@ -37,26 +37,38 @@ def outer_signs(activation: str, n_neurons: int) -> np.ndarray:
 
 
 def evaluate(
-    activation: str, X: np.ndarray, weights: np.ndarray, variation: Any, gain: Any
+    activation: str,
+    X: np.ndarray,
+    weights: np.ndarray,
+    variation: Any,
+    gain: Any,
+    precision: type = float,
 ) -> np.ndarray:
     """Return f, McDonald & Barron (1), of shape (..., n) for weights of shape (..., K, d).
 
-    `variation` and `gain` broadcast against the leading axes.
+    `variation` and `gain` broadcast against the leading axes. `precision` is that of tanh.
     """
     *leading, K, d = weights.shape
     stacked = weights.reshape(-1, K, d)
     gains = np.broadcast_to(gain, leading).reshape(-1, 1, 1)
-    signs = outer_signs(activation, K) / K
+    signs = outer_signs(activation, K)
     values = np.empty((len(stacked), len(X)))
     rows = max(1, min(len(X), 256, _BLOCK // K))
     draws = max(1, _BLOCK // (K * rows))
+    memory = np.empty(draws * K * rows)  # reused: fresh pages would cost as much as the sums
     for first in range(0, len(stacked), draws):
         some = slice(first, first + draws)
         scaled = (gains[some] * stacked[some]).reshape(-1, d)
         for top in range(0, len(X), rows):
-            neurons = activate(activation, scaled @ X[top : top + rows].T)
-            values[some, top : top + rows] = signs @ neurons.reshape(-1, K, neurons.shape[1])
-    return np.asarray(variation)[..., None] * values.reshape(*leading, len(X))
+            block = X[top : top + rows].T
+            inner = memory[: len(scaled) * block.shape[1]].reshape(len(scaled), -1)
+            inner = np.matmul(scaled, block, out=inner).reshape(-1, K, block.shape[1])
+            if activation == "tanh":
+                np.tanh(inner, out=inner, dtype=precision)
+            else:
+                np.square(np.maximum(inner, 0, out=inner), out=inner)
+            values[some, top : top + rows] = signs @ inner
+    return np.asarray(variation)[..., None] / K * values.reshape(*leading, len(X))
 
 
 def root_of(X: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from pystan_mix.core.posterior import Predictor
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import fold_forecasts
-from pystan_mix.engine.chains import Draws, Record
+from pystan_mix.engine.chains import Draws, Plan, Record
 from pystan_mix.families.catalogue import family_named
 from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict
@@ -31,10 +31,16 @@ from pystan_mix.network.samplers.gibbs import Gibbs
 from pystan_mix.network.samplers.mala import Mala
 from pystan_mix.tables.repeats import first_of_each, notes_on_repeats
 from pystan_mix.tables.rows import spread_rows
+from pystan_mix.words import counted
 
 # Predictions use every draw up to this many draws x neurons, and an even thinning beyond.
 _PREDICTION_NEURONS = 2**17
 _THINNED_DRAWS = 1500
+_SINGLE_SIGNAL = 1e4  # V over the noise, up to which rounding is a thousandth of the noise
+# A network of automatic width may take so many budgets, and widen by this factor up to these.
+_PATIENCE, _WIDENING = 4, 4
+WIDEST, _MOST_WEIGHTS = 256, 20_000
+_SHARP = 0.1  # with less noise, over the sd of y, a wider network mixes no better and fits worse
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
 _NETWORK_SETTINGS = ("activation", *SCALARS, "rho", "restrict", "kernel", "prior_log_sd")
 
@@ -82,11 +88,32 @@ class NetworkPosterior(ChainedPosterior):
             depth = affordable_depth(network) if name == "direct" else INNER_DEPTH
         plan, trajectory = plan_of(self.job.current), settings["trajectory"]
         work = _WARMUP_SHARE * plan.budget / plan.chains if plan.warmup == "auto" else math.inf
+        rounds = plan.draws == "auto"
         return {
-            "direct": Direct(network, depth, acceptance, trajectory, work),
+            "direct": Direct(network, depth, acceptance, trajectory, work, rounds=rounds),
             "gibbs": Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory),
             "mala": Mala(network, depth, acceptance, settings["inner_draws"]),
         }[name]
+
+    @property
+    def _is_automatic(self) -> bool:
+        given = self.job.settings
+        return given["n_neurons"] == given["max_time"] == self.job.current["max_time"] == "auto"
+
+    def plan(self) -> Plan:
+        return replace(super().plan(), patience=_PATIENCE if self._is_automatic else 1)
+
+    def remedied(self) -> Self | None:
+        """Widen. The more neurons there are, the less it matters where any one of them is."""
+        width, noise = self.chosen["n_neurons"], self.parameters.values.get("noise")
+        sharp = noise is not None and np.median(noise) < _SHARP * self.network.y.std()
+        wider = min(_WIDENING * width, WIDEST)
+        if sharp or not self._is_automatic or self.chosen["sampler"] != "direct":
+            return None
+        if wider <= width or np.prod(self.network.shape) * wider / width > _MOST_WEIGHTS:
+            return None
+        chosen = {"widened_from": width, **self.chosen, "n_neurons": wider}
+        return replace(self, chosen=chosen, record=Record(self.job.seed, 0, 0))
 
     def learned_variables(self, scalars: np.ndarray) -> dict[str, Any]:
         """Return the dims and the draws of each learned scalar."""
@@ -104,12 +131,17 @@ class NetworkPosterior(ChainedPosterior):
             for name, values in draws.items()
             if name not in ("weights", "scalars")
         }
-        return {
+        groups = {
             "posterior": draws_dataset(posterior).assign_coords(
                 neuron=np.arange(draws["weights"].shape[2]), input=np.array(labels, dtype=object)
             ),
             "sample_stats": draws_dataset(statistics),
         }
+        if draws["weights"].size:  # `Direct` rounds these two, so that they pack well
+            for group, name in (("posterior", "weights"), ("sample_stats", "xi_leading")):
+                if name in groups[group]:
+                    groups[group][name].encoding.update(zlib=True, complevel=1, shuffle=True)
+        return groups
 
     def no_draws(self, chains: int) -> Draws:
         shapes = {"weights": self.network.shape, "scalars": self.network.centre.shape}
@@ -143,11 +175,15 @@ class NetworkPosterior(ChainedPosterior):
 
     def predictor(self) -> Predictor:
         affordable = self.n_draws * self.chosen["n_neurons"] <= _PREDICTION_NEURONS
-        drawn = self.parameters.thinned(1 if affordable else self.every(_THINNED_DRAWS))
+        most = self.chosen.get("prediction_draws", _THINNED_DRAWS)  # formats 1 to 4 lack it
+        drawn = self.parameters.thinned(1 if affordable else self.every(most))
         *networks, noise = map(drawn.pooled, ("weights", *SCALARS))
+        # Single precision is quicker, and among thinned draws its error is lost.
+        coarse = not affordable and "prediction_draws" in self.chosen
+        precision = np.float32 if coarse and (networks[1] < _SINGLE_SIGNAL * noise).all() else float
 
         def predictor(inputs: np.ndarray) -> Predictive:
-            f = evaluate(self.network.activation, self.design(inputs), *networks)
+            f = evaluate(self.network.activation, self.design(inputs), *networks, precision)
             return self.mixture(np.ascontiguousarray(f.T)[None], {"noise": noise})
 
         return predictor
@@ -192,6 +228,10 @@ class NetworkPosterior(ChainedPosterior):
             [*low_rho(self.network, draws["scalars"]), *self._reach_findings()],
             notes_on_repeats(rows.inputs, rows.y, left_out, learns_noise=learned),
         )
+        if narrower := self.chosen.get("widened_from"):
+            widths = f"from {counted(narrower, 'neuron')} to {self.chosen['n_neurons']}"
+            note = f"The chains disagreed, so the network was widened {widths}, and started again."
+            found = added(found, [], [note])
         if self.chosen["sampler"] == "mala":
             return added(found, [], ["mala is approximate: its error falls as inner_draws grows."])
         return found

@@ -63,7 +63,7 @@ def test_loo_is_a_little_below_the_fit_to_the_same_rows(converged):
 def test_many_draws_are_thinned_evenly_for_prediction(converged, monkeypatch):
     monkeypatch.setattr("pystan_mix.network.posterior._PREDICTION_NEURONS", 1)
     draws = converged.predict_draws(X)
-    every = -(-draws[..., 0].size // 1500)
+    every = -(-draws[..., 0].size // 600)
     assert every > 1
     assert converged.predict(X) == pytest.approx(draws[:, ::every].mean(axis=(0, 1)))
 
@@ -116,14 +116,10 @@ def test_units_and_offsets_do_not_change_the_posterior(converged):
     assert (np.abs(restored - converged.predict(X)) < 4 * error).all()
 
 
-@pytest.mark.parametrize(
-    ("settings", "chosen"),
-    [(FIXED, "gibbs"), (FIXED | {"gain": 9.0, "noise": 0.05}, "direct"), ({}, "direct")],
-)
-def test_auto_chooses_by_predicted_cost_and_says_why(settings, chosen):
-    model = network(**settings).fit(X, Y)
-    assert model.sampler_ == chosen
-    assert "predicted to converge in" in model.sampler_reason_
+def test_auto_takes_the_quicker_sampler_and_says_why():
+    model = network(**FIXED).fit(X, Y)
+    assert model.sampler_ == "direct"
+    assert "quicker" in model.sampler_reason_
 
 
 def test_an_automatic_run_extends_itself_until_it_passes():

@@ -17,11 +17,14 @@ from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 _Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
+# A fixed trajectory lasts about an eighth of the period of a weight under its prior.
+_DURATION = 0.8
+_FINENESS = 32  # points of a grid to the least sd that it must resolve
 _JITTER = 0.2  # so that no fixed length resonates with a period
 _LEAPFROGS_PER_DRAW = 200  # with fewer, writing a draw costs more than it tells
 _LONGEST_DRAW = 0.03  # nominal seconds
 _MOST_THINNING = 8  # the draws are nearly independent by then
-# Numbers that one launch may write, which bounds the memory spent on parsing them.
+# Numbers that one launch may return, which bounds its memory.
 _OUTPUT_LIMIT = 2_000_000
 
 
@@ -43,6 +46,7 @@ class Direct(Sampler):
     trajectory: str = "auto"
     warmup_work: float = math.inf  # nominal seconds for each chain
     progress: bool = True
+    rounds: bool = False  # the draws that it returns, though not its state
 
     def auto_warmup(self, affordable: float) -> int:
         return 1000  # unless `warmup_work` runs out: the cost of a step cannot be foreseen
@@ -80,7 +84,19 @@ class Direct(Sampler):
         if self.network.couples:  # drawn forward, xi has the same joint law with w as by Gibbs
             spread = self.network.rho_at(scalars)[:, None] ** -0.5
             draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
+            if self.rounds:
+                draws["xi_leading"] = _on_grid(draws["xi_leading"], spread.min() / _FINENESS)
+        if self.rounds:
+            # The step size resolves the posterior's narrowest direction, so less is not felt.
+            weights, step = draws["weights"], state["step_size"][0] / prior.width / _FINENESS
+            near = _on_grid(weights, step)
+            inside = np.abs(near).sum(axis=-1, keepdims=True) <= prior.reach
+            draws["weights"] = np.where(inside, near, _on_grid(weights, step, np.trunc))
         return state, {name: values[None] for name, values in draws.items()}
+
+    def with_step_size(self, state: State, step_size: np.ndarray) -> State:
+        leapfrogs = np.minimum(np.ceil(_DURATION / step_size), 2**self.max_depth - 1).astype(int)
+        return state | {"step_size": step_size, "leapfrogs": leapfrogs * (state["leapfrogs"] > 0)}
 
     def thinning(self, leapfrogs: int) -> int:
         """Return the transitions to a draw. Keeping every short one costs more than it tells."""
@@ -124,3 +140,9 @@ class Direct(Sampler):
         scalars = network.from_free(run.values[:, size : len(metric)])
         moved = {"weights": prior.to_weights(free[-1:]), "scalars": scalars[-1:]}
         return state | moved | {"step_size": np.array([run.tuning.step_size])}, free, scalars, run
+
+
+def _on_grid(values: np.ndarray, most: float, rule: Any = np.rint) -> np.ndarray:
+    """Round to multiples of a power of two, whose zero bits take no room in a compressed file."""
+    step = 2.0 ** np.floor(np.log2(most))
+    return rule(values / step) * step

@@ -26,8 +26,6 @@ _STAGES = (0.05, 0.15, 0.4, 0.75, 1.0)
 _SHORTEST_STAGED = 100
 _TRIAL_DEPTH = 7  # NUTS is given up if it mostly goes this deep
 
-# A fixed trajectory lasts about an eighth of the period of a weight under its prior.
-_DURATION = 0.8
 _ROUNDS = 40  # launches over a whole warm-up; the step size is adapted between them
 
 
@@ -130,8 +128,8 @@ class Warmup:
             self.runner.advance(max(round(min(self._share, 1) * self.steps) - shown, 0))
 
     def _with_step_size(self, state: State, step_size: float) -> State:
-        leapfrogs = min(math.ceil(_DURATION / step_size), 2**self.sampler.max_depth - 1)
-        return state | {"step_size": np.array([step_size]), "leapfrogs": np.array([leapfrogs])}
+        fixed = state | {"leapfrogs": np.ones(1, int)}
+        return self.sampler.with_step_size(fixed, np.array([step_size]))
 
     def _with_metric(self, state: State, scalars: np.ndarray) -> State:
         """Fit the metric to recent draws of the scalars."""
