@@ -32,11 +32,13 @@ def choose_family(job: Job, table: Observations) -> tuple[Family, str]:
         scores.append(process.left_out(target, rows).log_density(rows.y, rows.censored))
     means = np.average(scores, axis=1, weights=rows.weights)
     best = int(np.nanargmax(means))
-    gaps = scores[best] - scores[0]
-    clear = not means[best] - means[0] <= gaps.std() / np.sqrt(len(gaps))
+    errors = np.std(scores[best] - np.array(scores), axis=1) / np.sqrt(len(rows))
+    simplest = int(np.argmax((means[best] - means <= errors) | (np.arange(len(means)) == best)))
     listed = ", ".join(f"{f.name} {mean:.3f}" for f, mean in zip(families, means, strict=True))
-    outcome = "is best" if clear or not best else "is the simplest, and within a standard error"
-    chosen = families[best if clear else 0]
+    outcome = (
+        "is best" if simplest == best else "is the simplest within a standard error of the best"
+    )
+    chosen = families[simplest]
     return (
         chosen,
         f"Left-out log score per row, by a quick fit: {listed}. So {chosen.name} {outcome}.",

@@ -143,10 +143,11 @@ class StackPosterior(Posterior):
         for name, weight, one in zip(self.chosen["names"], self.weights, each, strict=True):
             # The first is the gravest; the member's own diagnosis has the rest.
             whose = f"In {name!r}, which has {weight:.0%} of the weight:"
-            first = [
-                Finding(f.code, f.level, f"{whose} {f.cause}", f.cure) for f in one.findings[:1]
-            ]
-            found = added(found, first, [f"In {name!r}: {note}" for note in one.notes])
+            # What one member's terms omit is for the others to supply, as held-out rows will show.
+            grave = [f for f in one.findings if f.code != "truncated"][:1]
+            notes = [*(f.cause for f in one.findings if f.code == "truncated"), *one.notes]
+            first = [Finding(f.code, f.level, f"{whose} {f.cause}", f.cure) for f in grave]
+            found = added(found, first, [f"In {name!r}: {note}" for note in notes])
         return found
 
     @cached_property

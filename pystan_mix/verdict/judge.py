@@ -61,8 +61,15 @@ def _gather(fit: Posterior) -> Evidence:
         heaviest = members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
         once = heaviest.chosen.get("repeats") == "once"
         found += rows.copied_rows(heaviest.observations, once, settings)
+    notes: list[str] = []
     if not (found or labels):  # those explain whatever else is wrong with the intervals
-        found += forecasts.wrong_family(checked, family, settings)
+        for each in forecasts.wrong_family(checked, family, settings):
+            if settings.get("family") == "auto" and each.cure == cures.use(
+                settings, family="lognormal"
+            ):
+                notes.append(f"{each.cause} The lognormal family was tried, and scored no better.")
+            else:
+                found.append(each)
         found += (
             []
             if found
@@ -79,11 +86,10 @@ def _gather(fit: Posterior) -> Evidence:
             found.append(replace(each, cure=cures.more_flexible(settings)))
         elif not explained:
             found.append(each)
-    notes: list[str] = []
     if alike and not explained:
         dependent = [] if labels else [*rows.serial_errors(checked)]
-        dependent, notes = (dependent, []) if dependent else groups.shared_effects(fit)
-        found += dependent
+        dependent, said = (dependent, []) if dependent else groups.shared_effects(fit)
+        found, notes = found + dependent, notes + said
     if not any(each.code in ("leaked_target", "dependent_rows") for each in found):
         # What another finding's cure would mend is not said again.
         behind = forecasts.underfit(checked, others, settings)
