@@ -22,4 +22,4 @@ def number(value: float | None, digits: int = 3) -> str:
     """Format a figure for reading. What is undefined says so."""
     if value is None or not abs(value) < float("inf"):
         return "undefined"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"

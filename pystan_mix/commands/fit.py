@@ -113,7 +113,7 @@ def _fit_online(
         return online.fit(*task(asked, X, y, source), request.checkpoint)
     known = earlier.fit.job.source.get("rows", len(y))
     _check_same_table(earlier.fit, Fingerprint.of(X[:known], y[:known]), request)
-    rows = Observations(X, read_target(y, len(X), missing_allowed=asked.scale))
+    rows = Observations(X, read_target(y, len(X), missing_allowed=bool(asked.scale)))
     fit, later = earlier.fit.with_job(source=source), rows.take(slice(known, None))
     return online.add_table(fit, later, request.checkpoint)
 

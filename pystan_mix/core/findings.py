@@ -75,7 +75,8 @@ class Diagnosis:
         return f"{answer}: {', '.join(figures)}." if figures else f"{answer}."
 
     def __str__(self) -> str:
-        said = [f"- {each}" for each in self.findings or self.problems]
+        # Problems that are no findings are those of a stack's members, which a note sums up.
+        said = [f"- {each}" for each in self.findings or self.notes[: bool(self.problems)]]
         return "\n".join(
             [self.convergence, f"Verdict: {self.verdict}. {HEADLINES[self.verdict]}", *said]
         )

@@ -18,7 +18,7 @@ _FEWEST_DRAWS = 8  # ArviZ needs 4 in each half of a chain
 _AIMED_RHAT = 1.007
 _AIMED_ESS = 600
 # Beyond this the chains are in different places, rather than slow to cover one.
-_STUCK_RHAT = 1.2
+STUCK_RHAT = 1.2
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def diagnose(table: dict[str, Mixing], statistics: Any, cures: Cures) -> Diagnos
     if worst is not None and worst > MAX_RHAT:
         apart = _listed([name for name, value in rhats.items() if value > MAX_RHAT])
         cause = f"The chains disagree about the {apart}: R-hat reaches {format_rhat(worst)}"
-        cure = cures.stuck if worst > _STUCK_RHAT and n_draws >= 100 else cures.short
+        cure = cures.stuck if worst > STUCK_RHAT and n_draws >= 100 else cures.short
         found(f"{cause}, and the limit is {MAX_RHAT}.", cure, rhat=worst)
     if least is not None and least < MIN_ESS:
         scarce = _listed([name for name, value in sizes.items() if value < MIN_ESS])

@@ -27,8 +27,9 @@ _FEWEST_TERMS = 16
 _PROBE_ROWS = 2000
 
 _LENGTH_RANGE = (0.003, 1000.0)  # in spreads of the input
-_SHORT_SCALE_NATS = 5.0  # see `_search_full`
+_SHORT_SCALE_NATS = 5.0  # see `_scout`
 _SCOUT_ROWS = 250  # on which several starts are climbed, at n³ each
+_FEW_INPUTS = 3  # among more, the scouts may take one that matters for irrelevant
 _FULL_ROWS = 1000  # on which the best of them is
 _MOST_REFINING_ROWS = 20_000  # more would hardly move the length scales
 # One gradient may take this many rows × terms or, with many terms, rows² × terms.
@@ -66,7 +67,7 @@ def choose_basis(
     search = _Search(np.vstack([np.log(limits), prior.bounds(9.0)]), prior, medians)
     fixed = given is not None and not prior.learned.any()
     centred = np.clip(inputs[:_FULL_ROWS] - middles, -1e4 * spreads, 1e4 * spreads)
-    point = search.bounds[:, 0] if fixed else _search_full(search, centred, y, spreads)
+    point = search.bounds[:, 0] if fixed else _scout(search, centred, y, spreads)
 
     def sized(point: np.ndarray) -> Basis:
         moved = replace(basis, length_scales=np.exp(point[:-2]) if given is None else given)
@@ -76,6 +77,12 @@ def choose_basis(
         return _enough_terms(moved, inputs, point, settings, fixed and n_rows <= _FIXED_ROWS)
 
     basis, learned_from = sized(point), len(centred)
+    # With few terms, all the rows are refined on for less than these would cost in full.
+    cheap = len(y) > _FULL_ROWS and basis.n_terms <= _CHEAP_TERMS
+    cheap &= given is None and n_inputs <= _FEW_INPUTS
+    if not (fixed or cheap) and len(centred) > _SCOUT_ROWS:
+        point = search.climb(partial(full_evidence, centred, y[: len(centred)]), point, steps=100)
+        basis = sized(point)
     if given is not None:
         return basis, 0
     for _ in range(3):
@@ -140,10 +147,8 @@ class _Search:
         return replace(self, bounds=np.clip(point + np.array([[-1], [1]]), low, high).T)
 
 
-def _search_full(
-    search: _Search, inputs: np.ndarray, y: np.ndarray, spreads: np.ndarray
-) -> np.ndarray:
-    """Maximise the untruncated evidence, which has local maxima at short and at long scales."""
+def _scout(search: _Search, inputs: np.ndarray, y: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Return the best of several climbs on a few rows: short and long scales have maxima."""
     scout = partial(full_evidence, inputs[:_SCOUT_ROWS], y[: min(len(inputs), _SCOUT_ROWS)])
     evidence = partial(full_evidence, inputs, y[: len(inputs)])
     # Very short scales can be told from noise only where the rows lie close together.
@@ -165,7 +170,7 @@ def _search_full(
     # gradient to bring it back.
     ceiling = np.r_[np.log(10 * typical), np.inf, np.inf]
     ends = [search.inside(np.minimum(end, ceiling)) for end in ends]
-    return search.climb(evidence, min([*ends, starts[-1]], key=cost), steps=100)
+    return min([*ends, starts[-1]], key=cost)
 
 
 def _noise_share(point: np.ndarray) -> float:

@@ -52,7 +52,8 @@ class FamilyNetworkPosterior(NetworkPosterior):
             raise ValueError(
                 "restrict is for the paper's own model, under plain normal noise. Leave it out."
             )
-        return check_coupled(network, settings["sampler"])
+        check_coupled(network, settings["sampler"])
+        return network
 
     def learned_variables(self, scalars: np.ndarray) -> dict[str, Any]:
         network = self.network

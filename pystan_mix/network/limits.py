@@ -49,8 +49,8 @@ def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int 
     check_size(f"{n_draws:,} draws of {network}", n_draws * weights, MAX_STORED_WEIGHTS, cure)
 
 
-def check_coupled(network: Network, sampler: str) -> Network:
-    """Return the model, unless a coupling that it lacks has been asked for."""
+def check_coupled(network: Network, sampler: str) -> None:
+    """Refuse to use a coupling that the model lacks."""
     asked = [f"sampler={sampler!r}"] * (sampler not in ("auto", "direct"))
     asked += [f"rho={network.rho!r}"] * (network.rho != "certified")
     if asked and not network.couples:
@@ -58,7 +58,6 @@ def check_coupled(network: Network, sampler: str) -> Network:
             f"{asked[0]} needs the coupling, which is proved only {WHERE_PROVED}. Use "
             "sampler='direct', and leave rho out."
         )
-    return network
 
 
 def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) -> list[Finding]:

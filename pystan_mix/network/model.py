@@ -61,8 +61,8 @@ def evaluate(
         scaled = (gains[some] * stacked[some]).reshape(-1, d)
         for top in range(0, len(X), rows):
             block = X[top : top + rows].T
-            inner = memory[: len(scaled) * block.shape[1]].reshape(len(scaled), -1)
-            inner = np.matmul(scaled, block, out=inner).reshape(-1, K, block.shape[1])
+            room = memory[: len(scaled) * block.shape[1]].reshape(len(scaled), -1)
+            inner = np.matmul(scaled, block, out=room).reshape(-1, K, block.shape[1])
             if activation == "tanh":
                 np.tanh(inner, out=inner, dtype=precision)
             else:

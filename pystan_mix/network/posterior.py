@@ -74,7 +74,8 @@ class NetworkPosterior(ChainedPosterior):
             **{name: self.job.settings[name] for name in _NETWORK_SETTINGS},
             laplace=self.job.settings.get("prior") == "laplace",
         )
-        return check_coupled(network, self.job.settings["sampler"])
+        check_coupled(network, self.job.settings["sampler"])
+        return network
 
     def design(self, inputs: np.ndarray) -> np.ndarray:
         """Return the paper's X: the intercept first, and the whole repeated (Remark 2)."""
@@ -177,13 +178,14 @@ class NetworkPosterior(ChainedPosterior):
         affordable = self.n_draws * self.chosen["n_neurons"] <= _PREDICTION_NEURONS
         most = self.chosen.get("prediction_draws", _THINNED_DRAWS)  # formats 1 to 4 lack it
         drawn = self.parameters.thinned(1 if affordable else self.every(most))
-        *networks, noise = map(drawn.pooled, ("weights", *SCALARS))
+        weights, variation, gain, noise = map(drawn.pooled, ("weights", *SCALARS))
         # Single precision is quicker, and among thinned draws its error is lost.
         coarse = not affordable and "prediction_draws" in self.chosen
-        precision = np.float32 if coarse and (networks[1] < _SINGLE_SIGNAL * noise).all() else float
+        precision = np.float32 if coarse and (variation < _SINGLE_SIGNAL * noise).all() else float
 
         def predictor(inputs: np.ndarray) -> Predictive:
-            f = evaluate(self.network.activation, self.design(inputs), *networks, precision)
+            X = self.design(inputs)
+            f = evaluate(self.network.activation, X, weights, variation, gain, precision)
             return self.mixture(np.ascontiguousarray(f.T)[None], {"noise": noise})
 
         return predictor
@@ -214,7 +216,9 @@ class NetworkPosterior(ChainedPosterior):
         else:
             stuck = "The coupled samplers slow down as ρ grows: use sampler='direct'."
             short = f"{Cures.short} Or use sampler='direct'."
-        return Cures(short, stuck, "Raise target_acceptance, to 0.95 say, or lengthen the warmup.")
+        return Cures(
+            short, stuck, "Use target_acceptance=0.95 (--set target_acceptance=0.95), or more."
+        )
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

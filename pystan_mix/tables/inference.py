@@ -131,8 +131,12 @@ def _number(values: pd.Series, style: str, spelt: Spelling, source: str = "") ->
         Number(None, 0.0, False, spelt.spelling, spelt.unit),
         numbers,
         style,
-        lambda low, high: f"{low:.6g} to {high:.6g} {spelt.unit}".rstrip() + source,
+        lambda low, high: f"{_short(low)} to {_short(high)} {spelt.unit}".rstrip() + source,
     )
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
 
 
 def _duration(values: pd.Series, style: str, spelling: str | None) -> Inferred:

@@ -1,8 +1,11 @@
 """Cures that can be pasted, in Python or on the command line, for the model at hand."""
 
+import math
 from typing import Any
 
+from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.job import Settings
+from pystan_mix.diagnostics.convergence import MAX_RHAT, MIN_ESS, STUCK_RHAT
 
 _LEARNABLE = ("noise", "amplitude", "length_scale", "variation", "gain")
 
@@ -19,6 +22,16 @@ def use(settings: Settings, **changes: Any) -> str:
     if needed <= settings.keys():
         return f"Use {python} ({flags})."
     return f"Use TruncatedGPRegressor({python}) (--model gp {flags})."
+
+
+def longer(settings: Settings, sampling: Diagnosis, steps: int) -> str:
+    """Say how many draws a chain needs, from its `steps` so far; nothing if length is no cure."""
+    rhat, ess = sampling.max_rhat, sampling.min_ess
+    if rhat is None or not ess or rhat > STUCK_RHAT:
+        return ""
+    factor = max((rhat - 1) / (MAX_RHAT - 1), MIN_ESS / ess)
+    # Three times what would just do, since both figures are noisy.
+    return use(settings, draws=100 * math.ceil(3 * factor * steps / 100)) * (factor > 1)
 
 
 def fixed(settings: Settings) -> list[str]:

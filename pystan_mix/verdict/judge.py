@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.findings import Diagnosis, Finding
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.online.posterior import OnlinePosterior
@@ -169,12 +170,16 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
                 *notes,
             )
         else:
+            cure = ""
+            if isinstance(fit, ChainedPosterior):
+                steps = fit.record.draws * fit.record.thinning
+                cure = cures.longer(fit.job.settings, sampling, steps)
             found.append(
                 Finding(
                     "chains_disagree",
                     "care" if usable else "bad",
                     cause,
-                    chains[0].cure,
+                    cure or chains[0].cure,
                     chains[0].figures,
                 )
             )

@@ -113,6 +113,14 @@ def test_more_chains_cure_an_unstable_fit():
     assert "unstable" not in codes(model.set_params(**pasted(cure)).fit(X[:40], y[:40]))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_draws_that_a_short_run_is_told_to_take_make_it_converge():
+    X, y = (part[:60] for part in table("sound and noisy"))
+    model = NetworkRegressor(8, "tanh", 3, 2, warmup=100, draws=60, random_state=0, progress=False)
+    (cure,) = (f.cure for f in model.fit(X, y).diagnose().findings if f.code == "chains_disagree")
+    assert model.set_params(**pasted(cure)).fit(X, y).diagnose().converged
+
+
 def test_with_groups_given_they_are_no_longer_a_finding():
     X, y = table("groups")
     model = TruncatedGPRegressor(**EXACT).fit(X, y, groups=np.arange(len(y)) // 10)
