@@ -1,57 +1,71 @@
-"""Which fits of the sharp tables converge, and how soon? About 11 minutes on two cores.
+"""Do default networks converge on ordinary tables, cut to 1,000 rows? About 45 minutes.
 
-Each is fitted to the first standard split.
+Labels, counts and censored times get their family, and every other target the plain normal one.
+To compare with another version, run this again with that one's checkout on PYTHONPATH.
 """
 
+import tempfile
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import arviz_stats
-from common import Split, parser, remembered, score, standard_split, write_table
+from common import parser, remembered, standard_split, write_table
+from family_scores import CASES, LABELS, split
+from sklearn.datasets import load_diabetes
 
-from pystan_mix import NetworkRegressor
+import pystan_mix
 
-FITS = [
-    ("concrete", {}),
-    ("concrete", {"n_neurons": 256, "effort": 4}),
-    ("concrete", {"n_neurons": 256, "warmup": 300, "draws": 4000}),
-    ("energy", {}),
-    ("yacht", {}),
-    ("yacht", {"n_neurons": 512}),
-]
+NAMES = {name.split("/")[1]: name for name in CASES}
+TABLES = ["diabetes", *NAMES, "wine", "concrete", "yacht", "energy"]
 
 
-def measure(split: Split, settings: dict[str, Any]) -> dict[str, Any]:
-    X, y, X_test, y_test = split
+def task(data: Path, table: str) -> tuple[Any, Any, Any]:
+    """Return the estimator, and (X, y, extras) for training and for testing."""
+    model = pystan_mix.NetworkRegressor()
+    if table in NAMES:
+        case = CASES[NAMES[table]]
+        if case.family in LABELS:
+            model = pystan_mix.NetworkClassifier()
+        elif case.exposure or case.event:
+            model.set_params(family=case.family)
+        return model, *split(NAMES[table], 1000, 0)
+    if table == "diabetes":
+        X, y = load_diabetes(return_X_y=True)
+        return model, (X[:353], y[:353], {}), (X[353:], y[353:], {})
+    X, y, X_test, y_test = standard_split(data, table)
+    return model, (X[:1000], y[:1000], {}), (X_test, y_test, {})
+
+
+def measure(data: Path, table: str) -> dict[str, Any]:
+    model, (X, y, extras), (X_new, y_new, new) = task(data, table)
     began = time.perf_counter()
-    model = NetworkRegressor(random_state=0, progress=False, **settings).fit(X, y)
-    seconds = time.perf_counter() - began
-    diagnosis, posterior = model.diagnose(), model.datatree_["posterior"]
-    scalars = [posterior[name].to_numpy() for name in ("variation", "gain", "noise")]
-    return {
-        "K": model.n_neurons_,
-        "seconds": seconds,
-        "draws": posterior.sizes["draw"],
-        "stuck": any("stopped early" in note for note in diagnosis.notes),
+    model.set_params(random_state=0, progress=False).fit(X, y, **extras)
+    found = {"K": model.n_neurons_, "seconds": time.perf_counter() - began}
+    diagnosis = model.diagnose()
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.nc"))
+        found["MB saved"] = path.stat().st_size / 1e6
+    return found | {
+        "converged": diagnosis.converged,
         "worst R-hat": diagnosis.max_rhat,
-        "least ESS of scalars": min(
-            float(arviz_stats.ess(each, chain_axis=0, draw_axis=1)) for each in scalars
-        ),
-    } | score(model, X_test, y_test)
+        "least ESS": diagnosis.min_ess,
+        "shortened": any("steps were made" in note for note in diagnosis.notes),
+        "log-lik": model.log_predictive_density(X_new, y_new, **new).mean(),
+    }
 
 
 def main() -> None:
-    options = parser(__doc__, needs_data=True).parse_args()
+    options = parser(__doc__, needs_data=True)
+    options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    given, lines = options.parse_args(), []
     warnings.simplefilter("ignore")
-    lines = []
-    for table, settings in FITS:
-        name = ", ".join(f"{key}={value}" for key, value in settings.items()) or "defaults"
-        fit = partial(measure, standard_split(options.data, table), settings)
-        found = remembered(options.out, f"convergence-{table}-{name}", fit)
-        lines.append({"table": table, "settings": name} | found)
-    write_table(options.out, "convergence", lines)
+    for table in given.tables:
+        found = remembered(given.out, f"convergence-{table}", partial(measure, given.data, table))
+        lines.append({"table": table} | found)
+        print(lines[-1], flush=True)
+    write_table(given.out, "convergence", lines)
 
 
 if __name__ == "__main__":

@@ -22,9 +22,13 @@ Result = tuple[np.ndarray, np.ndarray, float | None]  # seconds, test prediction
 SCALES = ("amplitude", "noise")
 
 
-def simulate(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def simulate(
+    rng: np.random.Generator, n: int, rough: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     X = rng.normal(size=(n, 2))
     f = np.sin(2 * X[:, 0]) + X[:, 0] * np.cos(1.5 * X[:, 1]) / 2
+    if rough:
+        f = np.sin(5 * X[:, 0]) * np.cos(4 * X[:, 1]) + np.abs(X[:, 0])
     return X, f + rng.normal(0, 0.2, n), f
 
 
@@ -114,11 +118,14 @@ CONTENDERS: dict[str, Callable[..., Result]] = {
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=4000)
+    arguments.add_argument("--rough", action="store_true", help="short waves, and a kink")
     others = list(CONTENDERS)[1:]
     arguments.add_argument("--against", nargs="+", default=others, choices=others)
     options = arguments.parse_args()
     rng = np.random.default_rng(0)
-    (X, y, _), (X_test, y_test, f_test) = simulate(rng, options.rows), simulate(rng, 2000)
+    (X, y, _), (X_test, y_test, f_test) = (
+        simulate(rng, n, options.rough) for n in (options.rows, 2000)
+    )
     rows: list[dict[str, Any]] = []
     for name in ["stan", *options.against]:
         (seconds, cpu), predictions, ess = CONTENDERS[name](X, y, X_test)

@@ -1,4 +1,4 @@
-"""How wrong is `mala`, and what does it cost? About 4 minutes on two cores.
+"""How wrong is `mala`, and what does it cost? About 2 minutes on two cores.
 
 One neuron on three rows is compared with quadrature. Then 10 neurons on diabetes (Kd = 110) are
 compared with `direct`. Errors are in the mean and the variance of predictions, and `gibbs`, which
@@ -22,7 +22,7 @@ PROBLEMS = {
     "toy": {"n_neurons": 1, "variation": 1.5, "gain": 1.0, "noise": 0.5**0.5, "scale": False},
     "diabetes": {"n_neurons": 10, "variation": 1.5, "gain": 1.5, "noise": 0.7},
 }
-DRAWS = {"direct": 5000, "gibbs": 1500, "mala": 2500}
+DRAWS = {"direct": 5000, "gibbs": 1500, "mala": 1000}
 
 
 def quadrature() -> dict[str, Any]:

@@ -1,25 +1,23 @@
 """What do the network's parts cost? About 5 minutes on two cores.
 
 On concrete with 256 neurons: a gradient beside the Stan-language program's, and peak memory. On
-diabetes: the coupled sampler's speed. `--baseline` names a checkout of another commit, whose
-coupled sampler is then measured in turn with this one's.
+diabetes, as it is and cut into two classes: the coupled sampler beside the direct one.
 """
 
-import sys
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import arviz_stats
 import numpy as np
-import pandas as pd
 from common import Split, alone, boxed, parser, peak_megabytes, standard_split, write_table
+from sklearn.base import clone
 from sklearn.datasets import load_diabetes
 
-from pystan_mix import NetworkRegressor
+from pystan_mix import NetworkClassifier, NetworkRegressor
 
 NEURONS, DEPTH = 256, 8
 QUIET = {"random_state": 0, "progress": False}
@@ -48,31 +46,27 @@ def gradients(split: Split) -> list[dict[str, Any]]:
     return [row | {"speed-up": rows[0]["µs per gradient"] / row["µs per gradient"]} for row in rows]
 
 
-def gibbs(settings: dict[str, Any], draws: int) -> dict[str, float]:
-    """Time the draws alone, without the warm-up."""
-    X, y = load_diabetes(return_X_y=True)
-    model = NetworkRegressor(16, "tanh", 3, 3, 0.7, "gibbs", warmup=60, **QUIET | settings)
-    seconds, _ = extra_cost(model, X, y, draws)
-    f = model.predict_draws(X)
-    return {
-        "outer steps per second": model.chains * draws / seconds,
-        "leapfrogs per step": float(model.datatree_["sample_stats"]["n_steps"].mean()),
-        "median ESS per second": np.median(arviz_stats.ess(f, chain_axis=0, draw_axis=1)) / seconds,
+def coupled() -> list[dict[str, Any]]:
+    """Time whole default fits at the demo's scalars. Each row is the mean of two seeds."""
+    (X, y), rows = load_diabetes(return_X_y=True), []
+    problems = {
+        "normal": (NetworkRegressor(16, "tanh", 3, 3, 0.7, **QUIET), y),
+        "bernoulli": (NetworkClassifier(16, "tanh", 3, 3, **QUIET), y > np.median(y)),
     }
-
-
-def coupled(baseline: Path | None) -> list[dict[str, Any]]:
-    """Each row is the mean of two seeds, taken in turn with the other rows."""
-    choices: dict[str, dict[str, Any]] = {"baseline": {}} if baseline else {}
-    choices |= {"defaults": {}, "chains=12": {"chains": 12}}
-    rows = []
-    for seed in (0, 1):
-        for name, settings in choices.items():
-            with mock.patch("sys.path", [str(baseline)] * (name == "baseline") + sys.path):
-                rows.append({"gibbs": name} | alone(gibbs, settings | {"random_state": seed}, 600))
-    table = pd.DataFrame(rows).groupby("gibbs", sort=False).mean().reset_index()
-    speeds = table["median ESS per second"]
-    return table.assign(ratio=speeds / speeds[0]).to_dict("records")
+    for family, (model, target) in problems.items():
+        speeds: dict[str, list[float]] = {"direct": [], "gibbs": []}
+        for seed, sampler in product((0, 1), speeds):
+            model.set_params(sampler=sampler, random_state=seed)
+            clone(model).set_params(warmup=1, draws=8).fit(X, target)  # compile, and import
+            began = time.perf_counter()
+            model.fit(X[:353], target[:353])
+            seconds, f = time.perf_counter() - began, model.predict_draws(X[353:])
+            speeds[sampler].append(
+                np.median(arviz_stats.ess(f, chain_axis=0, draw_axis=1)) / seconds
+            )
+        direct, gibbs = map(np.mean, speeds.values())
+        rows.append({"family": family, "direct": direct, "gibbs": gibbs, "ratio": direct / gibbs})
+    return rows
 
 
 def memory(split: Split) -> list[dict[str, Any]]:
@@ -91,13 +85,12 @@ def main() -> None:
     parts = ["gradient", "coupled", "memory"]
     options = parser(__doc__, needs_data=True)
     options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    options.add_argument("--baseline", type=Path, help="a checkout of another commit")
     arguments = options.parse_args()
     split = boxed(standard_split(arguments.data, "concrete"))
     if "gradient" in arguments.only:
         write_table(arguments.out, "speed_gradient", gradients(split))
     if "coupled" in arguments.only:
-        write_table(arguments.out, "speed_coupled", coupled(arguments.baseline))
+        write_table(arguments.out, "speed_coupled", coupled())
     if "memory" in arguments.only:
         write_table(arguments.out, "speed_memory", alone(memory, split))
 

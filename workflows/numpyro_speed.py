@@ -1,66 +1,82 @@
-"""Effective samples per second beside NumPyro's NUTS, on one posterior. Needs the benchmark extra.
+"""Effective samples per second beside NumPyro's NUTS, on the same posteriors, over whole fits.
 
-About 70 minutes on two cores. Every run has 256 neurons, learned scalars, 2 chains and about the
-same number of gradients, of which 40% are warm-up. NumPyro tries five tree depths on concrete, and
-the best two on power. It also gets a run in our squeezed coordinates, to show what they give. One
-run's ESS is noisy, so on concrete our sampler and NumPyro's best depth take turns at five seeds.
+It needs the benchmark extra, and an idle machine. Each side runs 2 chains of 200 + 400 iterations.
+NumPyro's tree depth goes up until it stops gaining, and its best is reported. The cells under
+10,000 rows take about 15 minutes on two cores, and the rest hours.
 """
 
 import os
 import time
 import warnings
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import arviz_stats
 import numpy as np
-import pandas as pd
-from common import Split, alone, boxed, parser, remembered, standard_split, write_table
+from common import alone, parser, remembered, write_table
+from scipy import stats
 
-from pystan_mix import NetworkRegressor
+from pystan_mix import NetworkClassifier, NetworkRegressor
 
-NEURONS, CHAINS, WARMUP_SHARE, TEST_ROWS = 256, 2, 0.4, 200
-GRADIENTS = 80_000  # for each chain
-OUR_STEPS = {"concrete": 650, "power": 750}  # which come to about as many
-DEPTHS, SEEDS = [4, 5, 6, 7, 8], 5
+CHAINS, WARMUP, DRAWS, TEST_ROWS, DEPTHS = 2, 200, 400, 50, range(4, 11)
+FIXED = {"variation": 5.0, "gain": 5.0, "noise": 0.5}
 MEDIANS, LOG_SD, CEILING = (3.0, 3.0, 0.5), 1.5, 50.0
 warnings.simplefilter("ignore")
 
 
-def lengths(steps: int) -> tuple[int, int]:
-    return round(WARMUP_SHARE * steps), round((1 - WARMUP_SHARE) * steps)
+class Cell(NamedTuple):
+    rows: int
+    inputs: int
+    neurons: int
+    scalars: str
+    family: str
 
 
-def efficiency(f: np.ndarray, y_test: np.ndarray, seconds: float, steps: Any) -> dict[str, Any]:
-    ess = arviz_stats.ess(f, chain_axis=0, draw_axis=1)
-    return {
-        "seconds": seconds,
-        "gradients after warm-up": int(steps.sum()) // CHAINS,
-        "median ESS": np.median(ess),
-        "least ESS": ess.min(),
-        "worst R-hat": arviz_stats.rhat(f, chain_axis=0, draw_axis=1).max(),
-        "RMSE / sd(y)": np.sqrt(np.mean((f.mean(axis=(0, 1)) - y_test) ** 2)),
-        "ESS per second": np.median(ess) / seconds,
-    }
+# A Latin square: each pair of rows, inputs and neurons meets once.
+CELLS = [
+    Cell(100, 3, 16, "fixed", "normal"),
+    Cell(100, 10, 256, "learned", "normal"),
+    Cell(100, 30, 64, "learned", "bernoulli"),
+    Cell(1000, 3, 256, "fixed", "bernoulli"),
+    Cell(1000, 10, 64, "learned", "normal"),
+    Cell(1000, 30, 16, "fixed", "normal"),
+    Cell(10_000, 3, 64, "learned", "normal"),
+    Cell(10_000, 10, 16, "learned", "bernoulli"),
+    Cell(10_000, 30, 256, "fixed", "normal"),
+]
 
 
-def ours(split: Split, steps: int, seed: int) -> dict[str, Any]:
-    X, y, X_test, y_test = split
-    prior = {"prior_medians": MEDIANS, "prior_log_sd": LOG_SD, "gain_ceiling": CEILING}
-    model = NetworkRegressor(NEURONS, sampler="direct", scale=False, repeats="keep", **prior)
-    model.set_params(chains=1, warmup=0, draws=1, random_state=seed, progress=False)
-    model.fit(X, y)  # compile, and import
-    warmup, draws = lengths(steps)
+def table(cell: Cell) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(cell[:3])
+    X = rng.uniform(-1, 1, (cell.rows + TEST_ROWS, cell.inputs))
+    f = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
+    y = rng.normal(f, 0.5) if cell.family == "normal" else 1.0 * (rng.logistic(2 * f) > 0)
+    return X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS]
+
+
+def efficiency(f: np.ndarray, seconds: float) -> dict[str, Any]:
+    """Take the draws of the test rows' means, (chain, draw, row)."""
+    ess = np.median(arviz_stats.ess(f, chain_axis=0, draw_axis=1))
+    rhat = arviz_stats.rhat(f, chain_axis=0, draw_axis=1).max()
+    return {"seconds": seconds, "R-hat": rhat, "ESS/s": ess / seconds, "mean": f.mean(axis=(0, 1))}
+
+
+def ours(cell: Cell) -> dict[str, Any]:
+    X, y, X_test = table(cell)
+    model = (NetworkRegressor if cell.family == "normal" else NetworkClassifier)(cell.neurons)
+    settings = {"prior_medians": MEDIANS, "prior_log_sd": LOG_SD, "gain_ceiling": CEILING}
+    if cell.scalars == "fixed":
+        settings |= {name: value for name, value in FIXED.items() if hasattr(model, name)}
+    model.set_params(scale=False, trend=False, random_state=0, progress=False, **settings)
+    model.set_params(chains=1, warmup=0, draws=8).fit(X, y)  # compile, and import
     began = time.perf_counter()
-    model.set_params(chains=CHAINS, warmup=warmup, draws=draws).fit(X, y)
-    seconds = time.perf_counter() - began
-    leapfrogs = model.datatree_["sample_stats"]["n_steps"]
-    return efficiency(model.predict_draws(X_test), y_test, seconds, leapfrogs)
+    model.set_params(chains=CHAINS, warmup=WARMUP, draws=DRAWS).fit(X, y)
+    seconds, f = time.perf_counter() - began, model.predict_draws(X_test)
+    return efficiency(f if cell.family == "normal" else f[..., 1], seconds)
 
 
-def numpyro_nuts(split: Split, depth: int, squeeze: float, seed: int) -> dict[str, Any]:
-    """The same density, in float32, with a host device per chain and a diagonal metric."""
+def numpyro_nuts(cell: Cell, depth: int) -> dict[str, Any]:
+    """The same density, in float32, with a host device per chain. Its tracing is timed too."""
     os.environ["XLA_FLAGS"] = (
         f"--xla_force_host_platform_device_count={CHAINS} "
         "--xla_cpu_experimental_ynn_fusion_type="  # JAX 0.12 leaks memory without this
@@ -71,87 +87,59 @@ def numpyro_nuts(split: Split, depth: int, squeeze: float, seed: int) -> dict[st
     from numpyro import distributions
     from numpyro.infer import MCMC, NUTS
 
-    X, y, X_test, y_test = split
-    design = np.c_[np.ones(len(X)), X]
-    width, shape = design.shape[1] + 1, 48.0
-    values, axes = np.linalg.eigh(np.pad(design.T @ design / len(X), (0, 1)))
-    to_z = axes / np.sqrt(1 + squeeze * values) @ axes.T
+    X, y, X_test = table(cell)
+    width, shape, normal = cell.inputs + 2, 48.0, cell.family == "normal"
+    count = 3 if normal else 2
+    fixed = jnp.array([*FIXED.values()][:count])
 
-    def network(rows: Any, z: Any, variation: Any, gain: Any) -> Any:
-        weights = z[:, :-1] / jnp.abs(z).sum(axis=1, keepdims=True)
-        return variation * jnp.tanh(rows @ (gain * weights).T).mean(axis=1)
+    def network(rows: np.ndarray, z: Any, scalars: Any) -> Any:
+        weights = scalars[1] * z[:, :-1] / jnp.abs(z).sum(axis=1, keepdims=True)
+        return scalars[0] * jnp.tanh(np.c_[np.ones(len(rows)), rows] @ weights.T).mean(axis=1)
 
     def model() -> None:
-        free = distributions.ImproperUniform(distributions.constraints.real, (), (NEURONS, width))
-        u = numpyro.sample("u", free)
-        z = u @ to_z if squeeze else u
-        radius = jnp.abs(z).sum(axis=1)
+        real = distributions.constraints.real
+        z = numpyro.sample("z", distributions.ImproperUniform(real, (), (cell.neurons, width)))
+        radius, scalars = jnp.abs(z).sum(axis=1), fixed
         numpyro.factor("radius", ((shape - width) * jnp.log(radius) - shape / width * radius).sum())
-        scalars = numpyro.sample("scalars", distributions.LogNormal(np.log(MEDIANS), LOG_SD))
-        numpyro.factor("ceiling", -((scalars[1] / CEILING) ** 2))
-        f = network(jnp.asarray(design), z, scalars[0], scalars[1])
-        numpyro.sample("y", distributions.Normal(f, scalars[2]), obs=y)
+        if cell.scalars == "learned":
+            prior = distributions.LogNormal(np.log(MEDIANS[:count]), LOG_SD)
+            scalars = numpyro.sample("scalars", prior)
+            numpyro.factor("ceiling", -((scalars[1] / CEILING) ** 2))
+        f = network(X, z, scalars)
+        law = distributions.Normal(f, scalars[-1]) if normal else distributions.Bernoulli(logits=f)
+        numpyro.sample("y", law, obs=y)
 
-    # An adapted metric would undo the squeeze, so that run is given our metric as well.
-    metric = np.r_[0.03, 0.07, 0.03, np.full(NEURONS * width, 2.0)]
-    given = {"inverse_mass_matrix": metric, "adapt_mass_matrix": False} if squeeze else {}
-    warmup, draws = lengths(GRADIENTS // 2**depth)
-    sampler = MCMC(
-        NUTS(model, max_tree_depth=depth, **given),
-        num_warmup=warmup,
-        num_samples=draws,
-        num_chains=CHAINS,
-        chain_method="parallel",
-        progress_bar=False,
-    )
+    lengths = {"num_warmup": WARMUP, "num_samples": DRAWS, "num_chains": CHAINS}
+    sampler = MCMC(NUTS(model, max_tree_depth=depth), **lengths, progress_bar=False)
     began = time.perf_counter()
-    sampler.run(jax.random.PRNGKey(seed), extra_fields=("num_steps",))
+    sampler.run(jax.random.PRNGKey(0))
     found = jax.block_until_ready(sampler.get_samples())
     seconds = time.perf_counter() - began
-    rows = np.c_[np.ones(len(X_test)), X_test]
-    f = jax.vmap(lambda u, s: network(rows, u @ to_z, s[0], s[1]))(found["u"], found["scalars"])
-    f = np.asarray(f, float).reshape(CHAINS, draws, -1)
-    return efficiency(f, y_test, seconds, sampler.get_extra_fields()["num_steps"])
-
-
-def compare(out: Path, table: str, split: Split, depths: list[int]) -> pd.DataFrame:
-    """Return a line for each run, with NumPyro's depths from the best to the worst."""
-
-    def measure(name: str, seed: int, *call: Any) -> dict[str, Any]:
-        found = remembered(out, f"speed-{table}-{name}-{seed}", partial(alone, *call, seed))
-        return {"table": table, "sampler": name, "seed": seed} | found
-
-    def own(seed: int) -> dict[str, Any]:
-        return measure("pystan-mix", seed, ours, split, OUR_STEPS[table])
-
-    def rival(depth: int, seed: int = 0) -> dict[str, Any]:
-        found = measure(f"NumPyro, depth {depth}", seed, numpyro_nuts, split, depth, 0)
-        return found | {"depth": depth}
-
-    lines = [own(0), *sorted(map(rival, depths), key=lambda line: -line["ESS per second"])]
-    if table == "concrete":
-        lines.append(measure("NumPyro, squeezed", 0, numpyro_nuts, split, 7, 20))
-        for seed in range(1, SEEDS):
-            lines += [own(seed), rival(lines[1]["depth"], seed)]
-    return pd.DataFrame(lines)
-
-
-def summarise(runs: pd.DataFrame) -> list[dict[str, Any]]:
-    groups = runs.drop(columns=["seed", "depth"]).groupby(["table", "sampler"], sort=False)
-    means = groups.mean().assign(seeds=groups.size(), se=groups["ESS per second"].sem())
-    means["our ratio"] = means["ESS per second"].iloc[0] / means["ESS per second"]
-    return means.reset_index().to_dict("records")
+    scalars = found.get("scalars", jnp.tile(fixed, (CHAINS * DRAWS, 1)))
+    f = jax.vmap(partial(network, X_test))(found["z"], scalars)
+    f = np.asarray(f if normal else jax.nn.sigmoid(f), float)
+    return efficiency(f.reshape(CHAINS, DRAWS, -1), seconds)
 
 
 def main() -> None:
-    options = parser(__doc__, needs_data=True).parse_args()
-    lines, depths = [], DEPTHS
-    for table in OUR_STEPS:
-        X, y, X_test, y_test = boxed(standard_split(options.data, table))
-        runs = compare(options.out, table, (X, y, X_test[:TEST_ROWS], y_test[:TEST_ROWS]), depths)
-        depths = [int(depth) for depth in runs["depth"].dropna().unique()[:2]]
-        lines += summarise(runs)
-    write_table(options.out, "speed_numpyro", lines)
+    options = parser(__doc__)
+    options.add_argument("--rows", nargs="+", type=int, default=[100, 1000, 10_000])
+    given, lines = options.parse_args(), []
+    for cell in (cell for cell in CELLS if cell.rows in given.rows):
+        key, best = "race-" + "-".join(map(str, cell)), {"ESS/s": 0.0}
+        own = remembered(given.out, key, partial(alone, ours, cell))
+        for depth in DEPTHS:
+            run = remembered(given.out, f"{key}-{depth}", partial(alone, numpyro_nuts, cell, depth))
+            if run["ESS/s"] <= best["ESS/s"]:
+                break
+            best = run | {"depth": depth}
+        gap = np.abs(np.subtract(own.pop("mean"), best.pop("mean"))).max()
+        theirs = {f"their {name}": value for name, value in best.items()}
+        ratio = own["ESS/s"] / best["ESS/s"]
+        lines.append(cell._asdict() | own | theirs | {"largest gap in f": gap, "ratio": ratio})
+        print(lines[-1], flush=True)
+    ratios = write_table(given.out, "speed_numpyro", lines)["ratio"]
+    print(f"The ratios' geometric mean is {stats.gmean(ratios):.3g}.")
 
 
 if __name__ == "__main__":

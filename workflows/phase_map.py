@@ -1,12 +1,14 @@
-"""Where is p(xi) log-concave, and where do the samplers mix? About 4 minutes on two cores.
+"""Where is p(xi) log-concave, and where do the samplers mix? About 7 minutes on two cores.
 
 The paper's model (tanh, V = gain = 1) with K = d, on 32 rows whose target no such network can
 fit, over a grid of beta * n and K * d. T is measured at xi drawn from the fit, and at the xi that
 puts every neuron at their average, which lies between modes if there are several.
+The same rows are also audited under the Laplace prior, and as labels.
 """
 
 import warnings
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ import pandas as pd
 from common import parser, remembered, write_figure, write_table
 from matplotlib import pyplot
 
-from pystan_mix import Coupling, NetworkRegressor, theory
+from pystan_mix import Coupling, NetworkClassifier, NetworkRegressor, theory
 
 ROWS = 32
 STRENGTHS = (1, 10, 100, 1000, 10_000)  # beta * n
@@ -22,9 +24,28 @@ WIDTHS = (2, 4, 8, 16)  # K = d
 COLOURS = {"holds": "#2e8b57", "undecided": "#c9ced6", "violated": "#b3261e"}
 
 
-def measure(strength: int, width: int) -> dict[str, Any]:
+def rows_of(width: int) -> tuple[np.ndarray, np.ndarray]:
     X = np.random.default_rng(width).uniform(-1, 1, (ROWS, width - 1))
-    y = np.where(np.abs(X[:, 0]) > 0.3, 1.0, -1.0)
+    return X, np.where(np.abs(X[:, 0]) > 0.3, 1.0, -1.0)
+
+
+def worst_of(curvatures: Any) -> Any:
+    return max(curvatures, key=lambda each: (list(COLOURS).index(each.verdict), each.estimate))
+
+
+def variant(name: str, strength: int, width: int) -> dict[str, Any]:
+    """A label's information is at most 1/4, so V² n / 4 stands for βn."""
+    model: Any = NetworkRegressor(width, "tanh", 1, 1, (ROWS / strength) ** 0.5, prior="laplace")
+    if name == "bernoulli":
+        model = NetworkClassifier(width, "tanh", (4 * strength / ROWS) ** 0.5, 1, trend=False)
+    model.set_params(scale=False, warmup=150, draws=200, random_state=0, progress=False)
+    worst = worst_of(model.fit(*rows_of(width)).audit(points=3, draws=300).curvatures)
+    row = {"model": name, "beta n": strength, "Kd": width**2, "rho": model.rho_}
+    return row | vars(worst)
+
+
+def measure(strength: int, width: int) -> dict[str, Any]:
+    X, y = rows_of(width)
     model = {"n_neurons": width, "variation": 1.0, "gain": 1.0, "noise": (ROWS / strength) ** 0.5}
     run = {"scale": False, "chains": 4, "warmup": 150, "draws": 400, "progress": False}
     fits = {
@@ -38,7 +59,7 @@ def measure(strength: int, width: int) -> dict[str, Any]:
         *fits["direct"].audit(points=2, draws=300).curvatures,
         Coupling(design, y, **model).curvature(between, draws=1200, random_state=0),
     ]
-    worst = max(curvatures, key=lambda each: (list(COLOURS).index(each.verdict), each.estimate))
+    worst = worst_of(curvatures)
     row = {"beta n": strength, "Kd": width**2, "rho": fits["gibbs"].rho_, "T": worst.estimate}
     row |= {"lower": worst.lower, "upper": worst.upper, "verdict": worst.verdict}
     for sampler, fit in fits.items():
@@ -96,8 +117,15 @@ def draw(table: pd.DataFrame) -> Any:
 
 
 def main() -> None:
-    out = parser(__doc__).parse_args().out
+    options = parser(__doc__)
+    options.add_argument("--only-variants", action="store_true")
+    out = (given := options.parse_args()).out
     warnings.simplefilter("ignore")
+    cells = product(("laplace", "bernoulli"), STRENGTHS, WIDTHS)
+    rows = [remembered(out, "phase-{}-{}-{}".format(*c), partial(variant, *c)) for c in cells]
+    write_table(out, "phase_variants", rows)
+    if given.only_variants:
+        return
     rows = [
         remembered(out, f"phase-{strength}-{width}", partial(measure, strength, width))
         for width in WIDTHS
