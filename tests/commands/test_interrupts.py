@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -38,6 +39,11 @@ def wait_until(condition):
     return found
 
 
+def samplers(process):
+    with suppress(psutil.NoSuchProcess):
+        return [each for each in psutil.Process(process.pid).children() if each.name() == "direct"]
+
+
 def start(tmp_path, *settings):
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "tmp").mkdir()
@@ -55,10 +61,9 @@ def start(tmp_path, *settings):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_process_and_no_temporary_file(tmp_path, number):
-    process, _ = start(tmp_path, "sampler=direct", "warmup=1000000", "n_jobs=2")
+    process, _ = start(tmp_path, "sampler=direct", "warmup=100000", "n_jobs=2")
     try:
-        wait_until(lambda: list(tmp_path.glob("out/.checkpoint.nc.launches/*")))
-        children = wait_until(lambda: psutil.Process(process.pid).children())
+        children = wait_until(lambda: samplers(process))
         process.send_signal(number)
         stderr = process.communicate(timeout=60)[1]
     finally:
@@ -74,7 +79,7 @@ def test_a_run_that_is_killed_in_its_warm_up_leaves_nothing_running_and_resumes(
     process, arguments = start(tmp_path, *settings)
     try:
         wait_until(lambda: list(tmp_path.glob("out/.checkpoint.nc.launches/*")))
-        children = wait_until(lambda: psutil.Process(process.pid).children())
+        children = wait_until(lambda: samplers(process))
     finally:
         process.kill()
         process.communicate()

@@ -228,4 +228,4 @@ def test_bad_requests_of_a_fit_are_refused(converged):
     with pytest.raises(ValueError, match="of='f'"):
         converged.predict_interval(X, of="f")
     with pytest.raises(ValueError, match=r"GB.*fewer rows"):
-        converged.predict_draws(np.zeros((200_000, 2)))
+        converged.predict_draws(np.zeros((1_000_000, 2)))

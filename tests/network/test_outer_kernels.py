@@ -57,7 +57,9 @@ def gibbs_errors(network, reverse, overrelaxation=0.0, steps=600):
 @pytest.mark.parametrize(("rho_factor", "correct"), [(1.0, True), (0.3, False)])
 def test_gibbs_is_exact_only_if_both_halves_share_rho(overrelaxation, rho_factor, correct):
     network = Network(TOY_X, TOY_Y, 1, **TOY)
-    worst = gibbs_errors(network, exact_reverse(network, rho_factor), overrelaxation)
+    # An over-relaxed xi takes on much of a wrong precision, so the error is small.
+    steps = 3000 if overrelaxation else 600
+    worst = gibbs_errors(network, exact_reverse(network, rho_factor), overrelaxation, steps)
     assert (worst < LIMIT) == correct, worst
 
 

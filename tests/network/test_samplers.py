@@ -131,7 +131,7 @@ def test_fixed_trajectories_sample_the_posterior_under_a_ceiling_on_the_gain(sam
 
 def test_replication_and_restriction_give_the_replicated_posterior():
     scalars = {"variation": 2.0, "gain": 1.5, "noise": 0.8}
-    model = fit("gibbs", n_neurons=2, replicate=2, restrict=0.5, **scalars, draws=700)
+    model = fit("gibbs", n_neurons=2, replicate=2, restrict=0.5, **scalars, draws=1400)
     assert model.datatree_["posterior"]["weights"].shape[2:] == (2, 4)
     replicated = importance_sampling(2, "tanh", **scalars, copies=2, count=100_000)
     assert worst_error(model, *replicated, 0.1) < LIMIT

@@ -125,7 +125,7 @@ def test_too_few_particles_are_not_called_converged():
 @pytest.mark.filterwarnings("ignore:In .* left the range", "ignore:NOT converged")
 def test_the_default_model_learns_a_curve_and_its_noise():
     (X, y), (X_new, y_new) = cases.wave(120, inputs=2), cases.wave(400, inputs=2, seed=1)
-    model = online(n_neurons=4, particles=64, chains=4).fit(1000 + 50 * X, 10 * y)
+    model = online(n_neurons=4, particles=128, chains=4).fit(1000 + 50 * X, 10 * y)
     assert np.sqrt(np.mean(np.square(model.predict(1000 + 50 * X_new) - 10 * y_new))) < 2.4
     lower, upper = model.predict_interval(1000 + 50 * X_new).T
     assert 0.85 < np.mean((lower < 10 * y_new) & (10 * y_new < upper)) < 0.98
