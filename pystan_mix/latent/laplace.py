@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -142,26 +142,35 @@ class Laplace:
             "jjn,jjn->jn", self.derivatives[1], self.variances(self.blocks, jointly=False)
         )
 
+    def counted(self, leverages: Any) -> np.ndarray:
+        """Return them once for each copy of a row, lest copies drive a varying noise to zero."""
+        rows = self.likelihood
+        return leverages * np.maximum(rows.weights, 1) if rows.family.varying else leverages
+
     def at_mode(
         self, steps: int = _MOST_STEPS, spent: np.ndarray | None = None, *, refresh: bool = True
     ) -> Self:
         """Climb by Newton's method. A factor costs many steps, so each serves several, or all.
 
-        The mean follows each row by its leverage, `spent`, so a noise that varies is charged that
-        much less for the row. Otherwise it would vanish wherever the mean interpolates.
+        The mean follows each row by its leverage, `spent`, so a noise that varies must explain the
+        mean's variance there too, as in EM. Otherwise it would vanish wherever the mean interpolates.
         """
-        credit = np.zeros_like(self.f)
-        if spent is not None and self.likelihood.family.varying:
-            credit[1] = spent
+        varying, first = spent is not None and self.likelihood.family.varying, self.f
+
+        def credit(at: Laplace) -> np.ndarray:
+            found = np.zeros_like(first)
+            if varying:
+                found[1] = self.counted(spent) * np.exp(np.minimum(2 * (first[1] - at.f[1]), 100))
+            return found
 
         def height(at: Laplace) -> float:
-            return at.log_joint() + float(np.vdot(credit, at.f))
+            return at.log_joint() - float(credit(at).sum()) / 2
 
         factor = self.factor
         for taken in range(steps):
             if refresh and taken % _STEPS_PER_FACTOR == _STEPS_PER_FACTOR - 1:
                 factor = self.factor
-            pairs = zip(self.blocks, self.derivatives[0] + credit, strict=True)
+            pairs = zip(self.blocks, self.derivatives[0] + credit(self), strict=True)
             slope = np.concatenate([pull @ block.terms for block, pull in pairs])
             slope -= self.prior_precision * self.coefficients
             step, before = (

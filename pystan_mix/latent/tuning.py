@@ -52,12 +52,17 @@ def _better_parameters(fit: Laplace, curved: Laplace) -> np.ndarray:
     if not scalars.learned[own].any():
         return logs
 
+    spent = np.vstack([fit.counted(curved.leverages[0]), *curved.leverages[1:]])
+    now = np.einsum("jjn->jn", fit.derivatives[1]) + floor
+
     def loss(point: np.ndarray) -> float:
         values = np.r_[fit.values[: own.start], np.exp(point)]
         given = replace(fit, values=values).given
         # The log determinant, to first order in the log of each row's information.
         information = np.einsum("jjn->jn", rows.information(fit.f, given))
-        widths = np.vdot(curved.leverages, np.log(information + floor)) / 2
+        # A varying noise takes it in the information itself, as `at_mode` does, or the two fight.
+        sizes = information / now if rows.family.varying else np.log(information + floor)
+        widths = np.vdot(spent, sizes) / 2
         return float(widths - rows.each(fit.f, given).sum() - scalars.log_prior(values)) / len(
             rows.y
         )
