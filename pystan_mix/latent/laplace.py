@@ -153,7 +153,7 @@ class Laplace:
         """Climb by Newton's method. A factor costs many steps, so each serves several, or all.
 
         The mean follows each row by its leverage, `spent`, so a noise that varies must explain the
-        mean's variance there too, as in EM. Otherwise it would vanish wherever the mean interpolates.
+        mean's variance there too, as in EM. Or it would vanish wherever the mean interpolates.
         """
         varying, first = spent is not None and self.likelihood.family.varying, self.f
 

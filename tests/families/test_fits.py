@@ -241,3 +241,16 @@ def test_a_heavy_tailed_forecast_is_smooth_where_the_noise_is_far_less_than_the_
     middle = np.zeros((201, 1))
     grid = np.linspace(*model.predict_interval(middle[:1], 0.8)[0], 201)
     assert np.ptp(model.log_predictive_density(middle, grid)) < 1.1  # a normal's is 0.82
+
+
+def test_copies_do_not_make_a_varying_noise_run_away():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (650, 3))
+    y = rng.normal(np.sin(3 * X[:, 0]) + np.abs(X[:, 1]), 0.05)
+    rows = np.r_[np.arange(150), np.arange(20).repeat(2)]
+    model = TruncatedGPRegressor(method="exact", covariance="matern12", noise="varying")
+    model.set_params(repeats="keep", random_state=0, draws=10).fit(X[rows], y[rows])
+    _, amplitude_of_log_noise, noise = model.posterior_.process.fit.values
+    assert amplitude_of_log_noise < 2
+    assert noise > 1e-3
+    assert model.evaluate(X[150:], y[150:])["coverage"] > 0.85
