@@ -54,7 +54,7 @@ def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
             chains = engine.warm_up(runner, sampler, plan, fit.job.seed)
         engine.sample(runner, sampler, plan, chains, look, partial(Throttle(), save))
         record, found = chains.record, holding(chains)
-        if not (other := record.stopped == "stuck" and record.may_change and found.remedied()):
+        if not (other := record.stopped == "remedy" and found.remedied()):
             save(chains)
     if other:
         return start(other, checkpoint)

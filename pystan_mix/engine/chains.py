@@ -34,6 +34,7 @@ _MOST_BYTES = 200e6
 _STUCK_SHORTFALL = 30
 _MOST_DIVERGENT, _MOST_HALVINGS = 0.005, 3  # half of what the verdict allows
 _REMEDY_BEYOND = 2  # budgets that a run seems to need, past which a changed model is tried
+_REMEDY_STEPS = 1000  # that a budget must buy, or a dearer model could not converge either
 # A long run is thinned to so many numbers, but never to fewer draws a chain than R-hat needs.
 _KEPT_NUMBERS, _FEWEST_KEPT = 3.5e6, 400
 
@@ -119,6 +120,7 @@ class Record:
     warmup_seconds: float = 0.0
     sampling_seconds: float = 0.0
     # Why: "draws", "verdict", "stuck", "max_time" or "size". Empty while unfinished.
+    # "remedy" asks the caller to start again with its changed model, and is never saved.
     stopped: str = ""
     asked: int | str | None = None  # the `draws` setting that led to the goal
     may_change: bool = False  # an automatic run may discard draws, until it is first extended
@@ -242,7 +244,7 @@ def _review(
     record, draws = chains.record, chains.draws()
     each = _step_work(sampler, plan, chains.state) * record.thinning / plan.budget
     needed = record.work / plan.budget + (shortfall - 1) * record.draws * each  # in budgets
-    far = shortfall > _STUCK_SHORTFALL
+    far, cheap = shortfall > _STUCK_SHORTFALL, each / record.thinning * _REMEDY_STEPS <= 1
     early = record.may_change and not record.stopped
     if early and not far and record.halvings < _MOST_HALVINGS and _diverges(draws):
         chains.state = sampler.with_step_size(chains.state, chains.state["step_size"] / 2)
@@ -250,10 +252,10 @@ def _review(
         record.goal = min(record.goal, _FIRST_CHECK[1])
     elif shortfall <= 1:
         record.stopped = "verdict"
-    elif (record.may_change and has_remedy and needed > _REMEDY_BEYOND) or (
-        far and shortfall * record.draws > min((2 + plan.patience) / each, _MOST_DRAWS)
-    ):
-        record.stopped = "stuck"
+    elif record.may_change and has_remedy and needed > _REMEDY_BEYOND and cheap:
+        record.stopped = "remedy"
+    elif far and shortfall * record.draws > min((2 + plan.patience) / each, _MOST_DRAWS):
+        record.stopped = record.stopped or "stuck"
     else:
         if needed < 2 * plan.patience:  # the aim is stricter than the verdict, and this is a guess
             record.allowance = plan.patience

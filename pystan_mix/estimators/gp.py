@@ -33,8 +33,7 @@ class TruncatedGPRegressor(ChainedRegressor):
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
-            inputs with a long right tail on a log scale.
+            of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -112,8 +111,7 @@ class TruncatedGPClassifier(ChainedClassifier):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
-        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
-            "unskew" also puts inputs with a long right tail on a log scale.
+        scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.

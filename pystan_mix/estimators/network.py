@@ -85,8 +85,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
-            inputs with a long right tail on a log scale.
+            of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -164,8 +163,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one.
-        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
-            "unskew" also puts inputs with a long right tail on a log scale.
+        scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.

@@ -71,8 +71,7 @@ class StackedRegressor(_Stack, Regressor):
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
-            of settings such as `noise`. If not, numbers are used as given. "unskew" also puts
-            inputs with a long right tail on a log scale.
+            of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
@@ -144,8 +143,7 @@ class StackedClassifier(_Stack, Classifier):
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
-        scale: Whether to encode and scale the inputs. If not, numbers are used as given.
-            "unskew" also puts inputs with a long right tail on a log scale.
+        scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.

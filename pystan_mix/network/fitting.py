@@ -51,10 +51,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))
     name, reason = settings["sampler"], "Set by the sampler argument."
     if name == "auto":
-        name, reason = (
-            "direct",
-            "It has been the quicker wherever it has been measured beside the coupled ones.",
-        )
+        name, reason = "direct", "It is quicker than the coupled samplers."
     program = program_of(found.network, "direct" if name == "direct" else "conditional")
     chosen |= {"sampler": name, "sampler_reason": reason}
     found = run.start(replace(found, job=job.compiled(program), chosen=chosen), checkpoint)

@@ -216,9 +216,7 @@ class NetworkPosterior(ChainedPosterior):
         else:
             stuck = "The coupled samplers slow down as ρ grows: use sampler='direct'."
             short = f"{Cures.short} Or use sampler='direct'."
-        return Cures(
-            short, stuck, "Use target_acceptance=0.95 (--set target_acceptance=0.95), or more."
-        )
+        return Cures(short, stuck, "Use target_acceptance=0.95 (--set target_acceptance=0.95).")
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -71,7 +71,7 @@ def test_an_extension_keeps_every_earlier_draw(monkeypatch):
         (4, False, 12_000, "verdict", 4),
         (2, False, 14_000, "max_time", 2.2),
         (4, False, 10**6, "stuck", 0.2),
-        (4, True, 12_000, "stuck", 0.2),
+        (4, True, 12_000, "remedy", 0.2),
     ],
 )
 def test_only_a_run_that_is_on_course_goes_past_its_budget(
@@ -80,6 +80,11 @@ def test_only_a_run_that_is_on_course_goes_past_its_budget(
     record = run(Counter(size=300), replace(PLAN, patience=patience), needed, remedy=remedy).record
     assert record.stopped == stopped
     assert record.work <= most_budgets * PLAN.budget
+
+
+def test_a_model_is_not_changed_for_a_dearer_one_that_the_budget_could_not_run():
+    poor = replace(PLAN, effort=PLAN.effort / 10, patience=4)
+    assert run(Counter(), poor, 10**6, remedy=True).record.stopped == "stuck"
 
 
 def test_a_long_run_is_thinned_evenly():
@@ -94,7 +99,7 @@ def test_a_network_whose_chains_disagree_widens_and_says_so(monkeypatch, tmp_pat
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (60, 1))
     y = rng.normal(np.cos(3 * X[:, 0]), 0.4)
-    model = NetworkRegressor(effort=0.03, random_state=0, progress=False)
+    model = NetworkRegressor(effort=0.06, random_state=0, progress=False)
     model.fit(X, y, checkpoint=tmp_path / "model.nc")
     assert model.n_neurons_ > 1
     assert model.datatree_["posterior"].sizes["neuron"] == model.n_neurons_

@@ -37,7 +37,6 @@ def gibbs_step(
     network: Network,
     reverse: ReverseMove,
     overrelaxation: float = 0.0,
-    transitions: int = 1,
 ) -> State:
     """Update the learned scalars, then xi, then the weights. The result also holds "xi".
 
@@ -65,7 +64,7 @@ def gibbs_step(
         xi = np.array([each[-1] for each in tries])
         means = np.array([each.mean(axis=0) for each in tries])
         condition = Condition(means, rho * [len(each) for each in tries], scalars)
-    weights = reverse(rng, condition, weights, transitions)[-1]
+    weights = reverse(rng, condition, weights, 1)[0]
     offset = root_rho * (xi - weights @ root.T)
     return state | {"weights": weights, "scalars": scalars, "offset": offset, "xi": xi}
 
@@ -183,7 +182,6 @@ class Gibbs(CoupledSampler):
             network=self.network,
             reverse=reverse,
             overrelaxation=self.overrelaxation,
-            transitions=self.transitions,
         )
         if self.moves_trend:
             state["scalars"] = np.hstack([state["scalars"][:, :2], reverse.trend])
