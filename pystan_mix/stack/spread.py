@@ -72,7 +72,9 @@ def best_profile(pool: Predictive, rows: Observations) -> Profile | None:
         return pull @ logs / 2 - (above + below).sum() / 2, pull - (above - below) @ hats / 2e-3
 
     level = np.full(len(knots), np.log(_densest_spread(pool, rows, 0.0)))
-    best = optimize.minimize(loss, level, jac=True, bounds=[(-3, 3)] * len(knots), tol=1e-5)
+    # A stretch of log y moves the mean of y too, and without limit.
+    most = np.log(_SPREAD_RANGE[1]) if any(p.family.of_logarithm for p in pool.parts) else 3
+    best = optimize.minimize(loss, level, jac=True, bounds=[(-3, most)] * len(knots), tol=1e-5)
     if not loss(level)[0] - best.fun > _PROFILE_EVIDENCE:
         return None
     return Profile(knots.tolist(), best.x.tolist())

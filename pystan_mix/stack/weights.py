@@ -23,6 +23,7 @@ from pystan_mix.stack.spread import (
 
 # Each member is credited with this many rows, so one that lost narrowly keeps a share of the tails.
 _PRIOR_ROWS = 0.5
+_WILD = 1e6
 _TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
 
 
@@ -106,7 +107,10 @@ def balanced_weights(
     log_densities, errors = (np.array(each) for each in zip(*scores, strict=True))
     unit = np.broadcast_to(row_weights, errors.shape[1:])
     densities = softmax(np.maximum(log_densities, -1e300), axis=0)
-    errors = np.nan_to_num(errors) / (np.abs(np.nan_to_num(errors)).max() or 1.0)
+    # In the units of the best member, so that a wild one does not make the others' errors vanish.
+    sizes = np.abs(errors := np.nan_to_num(errors)).max(axis=1)
+    size = sizes[sizes > 0].min(initial=np.inf)
+    errors = np.clip(errors, -_WILD * size, _WILD * size) / size
     products = (errors * unit) @ errors.T + 1e-300
 
     def loss(free: np.ndarray) -> tuple[float, np.ndarray]:

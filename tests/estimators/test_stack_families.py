@@ -143,3 +143,18 @@ def test_timid_probabilities_are_sharpened_in_predictions_and_draws_alike(classe
     assert model.evaluate(X, y)["log_score"] > model.estimators_[0].evaluate(X, y)["log_score"]
     drawn = model.posterior_.mean_draws(model.posterior_.encoder.transform(X))[0].mean(axis=0)
     assert drawn == pytest.approx(each[:, 1] if classes == 2 else each, abs=0.01)
+
+
+def test_a_member_with_a_wild_mean_leaves_the_others_weighed_by_their_errors():
+    errors = np.random.default_rng(0).normal(size=200) * np.array([[1], [5], [1]])
+    errors[2, 0] = 1e300
+    weights, _ = balanced_weights([Score(np.zeros(200), each) for each in errors])
+    assert weights[0] > 0.95
+
+
+def test_a_price_whose_noise_vanishes_in_places_has_a_finite_mean():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (120, 3))
+    y = np.exp(rng.normal(X[:, 0], np.where(X[:, 1] > 0, 0.5, 1e-6)))
+    model = TruncatedGPRegressor(family="lognormal", noise="varying", method="exact", **QUIET)
+    assert model.fit(X, y).predict(rng.uniform(-1.3, 1.3, (500, 3))).max() < 1e3 * y.max()
