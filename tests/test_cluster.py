@@ -44,8 +44,6 @@ def cluster(local, tmp_path_factory):
         host="127.0.0.1",
         dashboard_address=None,
         local_directory=str(tmp_path_factory.mktemp("workers")),
-        # A killed worker cannot remove its own temporary files.
-        env={"TMPDIR": str(tmp_path_factory.mktemp("temporary"))},
     ) as started:
         yield started
 
