@@ -11,6 +11,7 @@ import numpy as np
 
 from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.findings import Diagnosis, Finding
+from pystan_mix.core.parameters import arrays
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.stack.posterior import StackPosterior
@@ -93,9 +94,20 @@ def _gather(fit: Posterior) -> Evidence:
         found, notes = found + dependent, notes + said
     if not any(each.code in ("leaked_target", "dependent_rows") for each in found):
         # What another finding's cure would mend is not said again.
-        behind = forecasts.underfit(checked, others, settings)
+        behind = forecasts.underfit(checked, _own_line(fit) or others, settings)
         found += [each for each in behind if each.cure not in {own.cure for own in found}]
     return Evidence(tuple(found), others, tuple(notes))
+
+
+def _own_line(fit: Posterior) -> dict[str, Yardstick]:
+    """Return a stack's linear member. It had the same folds, where a yardstick sees more rows."""
+    for index, member in enumerate(fit.members if isinstance(fit, StackPosterior) else ()):
+        if member.job.settings.get("covariance") == "linear":
+            found = arrays(fit.tree, "validation")
+            return {
+                "linear model": Yardstick(found["log_density"][index], found["mean"][index], None)
+            }
+    return {}
 
 
 def seed_share(fit: Posterior) -> float | None:

@@ -96,6 +96,11 @@ def test_intervals_that_are_too_wide_everywhere_are_not_blamed_on_one_range():
     assert codes(model) == ["miscalibrated"]
 
 
+def test_a_stack_is_not_blamed_for_the_rows_that_its_folds_lack():
+    X, y = CASES["sound and noisy"][0](np.random.default_rng(1))
+    assert StackedRegressor(random_state=1, progress=False).fit(X, y).diagnose().verdict == "good"
+
+
 def test_a_stack_is_not_told_to_set_what_it_lacks():
     model = StackedRegressor(["linear", "gp"], family="normal", random_state=0, progress=False)
     cure = model.fit(*table("uneven noise")).diagnose().findings[0].cure
