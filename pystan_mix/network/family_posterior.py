@@ -47,6 +47,7 @@ class FamilyNetworkPosterior(NetworkPosterior):
             line_sds=line_sds(X[:, 1:], self.family)[: X.shape[1] * chosen["trend"]],
             laplace=settings["prior"] == "laplace",
             relevance=settings["prior"] == "relevance",
+            bent=chosen.get("bent", False),
         )
         if settings.get("restrict") is not None:
             raise ValueError(

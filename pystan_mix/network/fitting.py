@@ -42,6 +42,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
         "family_reason": why,
         "trend": trend,
         "prediction_draws": _PREDICTION_DRAWS,
+        "bent": True,
     }
     n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
     width = settings["replicate"] * (encoder.width + 1)

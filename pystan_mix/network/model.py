@@ -109,6 +109,7 @@ class Network:
     prior_medians: Sequence[float] = PRIOR_MEDIANS
     prior_log_sd: float = PRIOR_LOG_SD
     laplace: bool = False
+    bent: bool = False  # how it is sampled, and not its law: see squeeze.py
 
     def __post_init__(self) -> None:
         check_count("n_neurons", self.n_neurons)
@@ -153,7 +154,7 @@ class Network:
     @cached_property
     def prior(self) -> Uniform:
         """That of each neuron's weights."""
-        return (Laplace if self.laplace else Uniform)(self.X.shape[1])
+        return (Laplace if self.laplace else Uniform)(self.X.shape[1], self.bent)
 
     def activation_bounds(self, gain: np.ndarray) -> theory.ActivationBounds:
         """Return the bounds on psi over all that the prior lets it reach."""

@@ -73,6 +73,7 @@ class NetworkPosterior(ChainedPosterior):
             **{name: chosen[name] for name in ("n_neurons", "gain_ceiling", "prior_medians")},
             **{name: self.job.settings[name] for name in _NETWORK_SETTINGS},
             laplace=self.job.settings.get("prior") == "laplace",
+            bent=chosen.get("bent", False),  # an older fit goes on as its steps were tuned
         )
         check_coupled(network, self.job.settings["sampler"])
         return network

@@ -13,6 +13,7 @@ class Uniform:
     """Uniform on the unit l1 ball, McDonald & Barron (22). Arrays end in (neuron, d or width)."""
 
     d: int
+    bent: bool = False
 
     @property
     def width(self) -> int:
@@ -22,7 +23,7 @@ class Uniform:
     @property
     def radius_shape(self) -> float:
         """What tells the Stan programs the prior."""
-        return ball.radius_shape(self.d)
+        return ball.radius_shape(self.d, self.bent)
 
     @property
     def variance(self) -> float:
@@ -41,7 +42,7 @@ class Uniform:
         return ball.to_ball(free)
 
     def to_free(self, rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
-        return ball.to_free(rng, weights)
+        return ball.to_free(rng, weights, self.bent)
 
     def log_density(self, weights: np.ndarray) -> np.ndarray:
         """Return that of all the neurons, up to a constant."""
@@ -49,7 +50,11 @@ class Uniform:
 
     def log_spare(self, free: np.ndarray) -> np.ndarray:
         """Return the part of Stan's log density that is about z and not about w."""
-        return ball.log_radius_prior(free)
+        return ball.log_radius_prior(free, self.bent) + self._log_stretch(free)
+
+    def _log_stretch(self, free: np.ndarray) -> np.ndarray:
+        """Return the bend's log Jacobian, up to a constant."""
+        return self.bent * np.log1p(2 * np.abs(free)).sum(axis=(-2, -1)) / 2
 
 
 @dataclass(frozen=True)
@@ -85,4 +90,4 @@ class Laplace(Uniform):
         return -(self.d + 1) * np.abs(weights).sum(axis=(-2, -1))
 
     def log_spare(self, free: np.ndarray) -> np.ndarray:
-        return np.zeros(free.shape[:-2])
+        return self._log_stretch(free)

@@ -17,8 +17,10 @@ namespace pystan_mix {
 // Matrices are column-major, as Stan stores them.
 struct Ball {
   std::ptrdiff_t neurons, inputs, width, rank;  // the width counts the slack, if there is one
-  const double* squeeze;                        // rank x width
+  bool bent;
+  std::vector<double> directions, negated;  // width x rank, and rank x width
   std::vector<double> z, inverse_radius, weights;
+  std::vector<double> stretch, stretch_products;  // 1 + |s| of the bend; fewer numbers to take logs of
 };
 
 struct Network {
@@ -50,7 +52,7 @@ struct Sums {
 
 struct Loops {
   void (*to_ball)(Ball&);
-  void (*pull_back)(const Ball&, double* gradient);
+  void (*pull_back)(const Ball&, double* gradient, double by_log_stretch);
   // Adds sum_i residual_i psi'(gain w_k . x_i) x_ij to gradient[k, j], and returns the other sums.
   Sums (*sweep)(const Network&, Way, bool single, double* gradient);
   void (*exp_all)(double*, std::ptrdiff_t);

@@ -19,8 +19,12 @@ Ball ball_of(const char* function, const U& u, const Eigen::MatrixXd& squeeze, s
   stan::math::check_bounded(function, "columns of u", u.cols(), d, d + 1);
   const std::ptrdiff_t K = u.rows();
   using Numbers = std::vector<double>;
-  Ball ball{K, d, u.cols(), squeeze.rows(), squeeze.data(),
+  const bool bent = squeeze.rows() && squeeze.bottomRows(1).minCoeff() == 1;
+  const std::ptrdiff_t width = u.cols(), rank = squeeze.rows() - bent;
+  Ball ball{K, d, width, rank, bent, Numbers(rank * width), Numbers(rank * width),
             Numbers(u.size()), Numbers(K), Numbers(K * d)};
+  Eigen::MatrixXd::Map(ball.directions.data(), width, rank) = squeeze.topRows(rank).transpose();
+  Eigen::MatrixXd::Map(ball.negated.data(), rank, width) = -squeeze.topRows(rank);
   Eigen::Map<Eigen::MatrixXd>(ball.z.data(), K, u.cols()) = stan::math::value_of(u);
   loops().to_ball(ball);
   return ball;
@@ -37,12 +41,16 @@ inline double single_precision_error(const Network& network, double variation) {
          / network.noise;
 }
 
-// Returns the sum over the neurons of power * log(radius) - rate * radius.
+// Returns the sum over the neurons of power * log(radius) - rate * radius, and the log Jacobian of
+// the bend. A rate of 0 means no prior.
 inline double log_prior(const Ball& ball, double power, double rate) {
+  if (!rate) return 0;
+  std::vector<double> logs = ball.stretch_products;
+  if (ball.bent) loops().log_all(logs.data(), logs.size());
   Eigen::ArrayXd radius = Eigen::ArrayXd::Map(ball.inverse_radius.data(), ball.neurons).inverse();
   const double total = radius.sum();
   loops().log_all(radius.data(), radius.size());
-  return power * radius.sum() - rate * total;
+  return power * radius.sum() - rate * total + std::accumulate(logs.begin(), logs.end(), 0.0);
 }
 
 // Returns the log-likelihood plus that log prior.
@@ -82,7 +90,7 @@ stan::return_type_t<U, V, R, S> log_density(
     partials<3>(node)[0] = (sums.squared_residual - n) / sigma;
   }
   if constexpr (!stan::is_constant_all<U>::value) {
-    loops().pull_back(ball, gradient.data());
+    loops().pull_back(ball, gradient.data(), rate > 0);
     partials<0>(node) = gradient.leftCols(ball.width);
   }
   const double prior = log_prior(ball, power, rate);
@@ -118,7 +126,7 @@ stan::return_type_t<U> log_coupling(const U& u, const Eigen::MatrixXd& squeeze,
   if constexpr (!stan::is_constant_all<U>::value) {
     Eigen::MatrixXd gradient(u.rows(), ball.inputs + 1);
     gradient << rho * pull, Eigen::VectorXd::Zero(u.rows());
-    pystan_mix::loops().pull_back(ball, gradient.data());
+    pystan_mix::loops().pull_back(ball, gradient.data(), 0);
     partials<0>(node) = gradient.leftCols(ball.width);
   }
   return node.build(0.5 * rho * weights.cwiseProduct(Xt_xi + pull).sum());

@@ -17,7 +17,6 @@ T* lasting(std::ptrdiff_t count) {
 
 // One network and its line, forward and then back.
 struct Pass {
-  Eigen::MatrixXd squeeze;  // a copy, as the ball points into it
   Ball ball;
   Eigen::MatrixXd weights;  // times their gains
   Eigen::VectorXd g;
@@ -55,8 +54,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
   Eigen::MatrixXd whole(n + p + 1, J);
   for (Eigen::Index j = 0; j < J; ++j) {
     Pass& pass = passes->emplace_back();
-    pass.squeeze = squeeze;
-    pass.ball = ball_of("networks", u.middleRows(j * K, K), pass.squeeze, d);
+    pass.ball = ball_of("networks", u.middleRows(j * K, K), squeeze, d);
     const Eigen::VectorXd gain = value_of(gains.col(j));
     const double variation = value_of(variations(j, 0));
     pass.weights = Eigen::MatrixXd::Map(pass.ball.weights.data(), K, d) * gain.asDiagonal();
@@ -109,7 +107,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
         }
         const auto inverse_radius = Eigen::ArrayXd::Map(pass.ball.inverse_radius.data(), K);
         gradient.col(d) = by(n + p) * (power * inverse_radius - rate);
-        loops().pull_back(pass.ball, gradient.data());
+        loops().pull_back(pass.ball, gradient.data(), by(n + p));
         u.middleRows(j * K, K).adj() += gradient.leftCols(u.cols());
       }
     });

@@ -114,6 +114,7 @@ def test_the_networks_program_is_the_model(family, kernel, activation, trend, re
         likelihood=rows,
         line_sds=sds,
         relevance=relevance,
+        bent=trend,
     )
     squeeze, guide, size = squeeze_matrix(network, 3.0), network.guide, J * K * (d + 1)
 
@@ -124,7 +125,7 @@ def test_the_networks_program_is_the_model(family, kernel, activation, trend, re
             dict(zip(network.scalars.names, positive, strict=True)),
             np.r_[1, positive[-2:] ** relevance],
         )
-        total, f, q = ball.log_radius_prior(z), np.zeros((J, n)), guide.roots.shape[1]
+        total, f, q = network.prior.log_spare(z), np.zeros((J, n)), guide.roots.shape[1]
         for j, weights in enumerate(np.split(ball.to_ball(z), J)):
             g = network_values(X * r, weights[None], activation, *positive[2 * j : 2 * j + 2])[0]
             beta = lines[j].copy()

@@ -17,13 +17,14 @@ from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 _Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
-# A fixed trajectory lasts about an eighth of the period of a weight under its prior.
-_DURATION = 0.8
+# A fixed trajectory lasts over a quarter of the period of a weight under its prior. Where that
+# would take many steps, errors build up, and it is cut to as little as an eighth.
+_DURATION, _LEAST_DURATION, _MANY_LEAPFROGS = 1.8, 0.8, 100
 _FINENESS = 32  # points of a grid to the least sd that it must resolve
 _JITTER = 0.2  # so that no fixed length resonates with a period
-_LEAPFROGS_PER_DRAW = 200  # with fewer, writing a draw costs more than it tells
-_LONGEST_DRAW = 0.03  # nominal seconds
-_MOST_THINNING = 8  # the draws are nearly independent by then
+_TYPICAL_LEAPFROGS = 100  # in a draw, before the warm-up has shown
+_DRAW_WORK = 0.002  # nominal seconds; a cheaper draw costs more to keep and check than it tells
+_MOST_THINNING = 4  # the draws are nearly independent by then
 # Numbers that one launch may return, which bounds its memory.
 _OUTPUT_LIMIT = 2_000_000
 
@@ -57,7 +58,7 @@ class Direct(Sampler):
         each = leapfrog_work(self.network, state["scalars"][0] if state else None)
         if leapfrogs is None:
             fixed = round(state["leapfrogs"].mean()) if state else 0
-            leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _LEAPFROGS_PER_DRAW)
+            leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _TYPICAL_LEAPFROGS)
         return float(leapfrogs * each + output_work(self.network))
 
     def warm_up(
@@ -95,14 +96,15 @@ class Direct(Sampler):
         return state, {name: values[None] for name, values in draws.items()}
 
     def with_step_size(self, state: State, step_size: np.ndarray) -> State:
-        leapfrogs = np.minimum(np.ceil(_DURATION / step_size), 2**self.max_depth - 1).astype(int)
+        wanted = np.clip(_MANY_LEAPFROGS, _LEAST_DURATION / step_size, _DURATION / step_size)
+        leapfrogs = np.minimum(np.ceil(wanted), 2**self.max_depth - 1).astype(int)
         return state | {"step_size": step_size, "leapfrogs": leapfrogs * (state["leapfrogs"] > 0)}
 
     def thinning(self, leapfrogs: int) -> int:
         """Return the transitions to a draw. Keeping every short one costs more than it tells."""
         if not leapfrogs:
             return 1
-        wanted = min(_LEAPFROGS_PER_DRAW, _LONGEST_DRAW / leapfrog_work(self.network))
+        wanted = _DRAW_WORK / leapfrog_work(self.network)
         return int(np.clip(round(wanted / leapfrogs), 1, _MOST_THINNING))
 
     @cached_property

@@ -1,7 +1,7 @@
 """Tune the direct sampler.
 
-A chain stays with NUTS while its trajectories turn back soon. On a sharp table they do not, and it
-changes to trajectories of a fixed length, which carry it further for the same gradients.
+A chain stays with NUTS while its trajectories turn back sooner than fixed ones would end. Otherwise
+it changes to those, which carry it further for the same gradients.
 """
 
 import math
@@ -17,7 +17,7 @@ from pystan_mix.network.programs import launch_work, leapfrog_work
 
 # What a chain needs to get near the posterior of a large table, whatever the budget.
 _FEWEST_LEAPFROGS = 4000
-_STRONGEST_SQUEEZE = 20.0
+_STRONGEST_SQUEEZE = 10.0  # it also slows all that the data leave free in those directions
 # Given the weights a scalar can hardly move, so a short run understates its spread.
 _SCALAR_METRIC_FLOOR = 0.03
 
@@ -77,9 +77,10 @@ class Warmup:
                 leapfrogs = run.statistics["n_steps"][late].mean()
                 if staged and end < 1:
                     state = self._with_metric(state, scalars[late])
-            turns = leapfrogs < 0.75 * 2**_TRIAL_DEPTH
+            fixed = self._with_step_size(state, state["step_size"][0])
+            turns = leapfrogs < min(0.75 * 2**_TRIAL_DEPTH, fixed["leapfrogs"][0])
             if trajectory == "fixed" or (on_trial and end < 1 and not turns):
-                return self._with_step_size(state, state["step_size"][0])
+                return fixed
         return state
 
     def _fixed(self, state: State) -> State:
