@@ -68,6 +68,7 @@ def fit(
     chosen |= {
         "covariance": features.covariance,
         "neighbours": NEIGHBOURS * process.local,
+        "capped_noise": process.capped,
         "log_evidence": laplace.log_evidence() - float(units),
     }
     groups = rows.datasets(encoder.output_names) | {

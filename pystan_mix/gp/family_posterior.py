@@ -70,7 +70,8 @@ class FamilyGPPosterior(ChainedPosterior):
             self.features.blocks(rows.inputs, self.family),
         )
         fit = Laplace(likelihood, blocks, self.scalars, mode["values"], mode["coefficients"])
-        return Process(self.features, fit, rows.inputs, self.chosen["neighbours"] > 0)
+        capped = self.chosen.get("capped_noise", False)  # older files predict as they did
+        return Process(self.features, fit, rows.inputs, self.chosen["neighbours"] > 0, capped)
 
     @property
     def nickname(self) -> str:

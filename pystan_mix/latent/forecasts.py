@@ -54,6 +54,7 @@ class Process:
     fit: Laplace
     inputs: np.ndarray  # of the rows that were fitted
     local: bool = False
+    capped: bool = True  # whether a log-normal's varying noise has a ceiling
 
     @cached_property
     def given(self) -> dict[str, float]:
@@ -141,7 +142,7 @@ class Process:
         f = means[..., None].repeat(_FEW_NODES if family.varying else 1, axis=-1)
         if family.varying:  # the noise's own function is independent of the mean
             f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _FEW_NODES)
-            if family.of_logarithm:  # the mean of y has exp(noise² / 2), and would not be finite
+            if family.of_logarithm and self.capped:  # or exp(noise² / 2) in the mean overflows
                 whole = np.log(self._measured.std() / self.given["noise"] + 1e-300)
                 f[1] = np.minimum(f[1], min(self.fit.f[1].max(), whole))
         return mixture(family, target, f, self.given, variance=variances[0, 0][:, None])
