@@ -97,7 +97,7 @@ def test_a_network_whose_chains_disagree_widens_and_says_so(monkeypatch, tmp_pat
     monkeypatch.setattr(settings, "auto_width", lambda rows: 1)
     monkeypatch.setattr(posterior, "WIDEST", 16)
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (60, 1))
+    X = rng.uniform(-1, 1, (300, 1))  # enough to hold one neuron to one side of the hump
     y = rng.normal(np.cos(3 * X[:, 0]), 0.4)
     model = NetworkRegressor(effort=0.06, random_state=0, progress=False)
     model.fit(X, y, checkpoint=tmp_path / "model.nc")

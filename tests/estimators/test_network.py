@@ -123,7 +123,7 @@ def test_auto_takes_the_quicker_sampler_and_says_why():
 
 
 def test_an_automatic_run_extends_itself_until_it_passes():
-    model = network(**FIXED, sampler="direct", warmup=100, draws="auto", max_depth=2).fit(X, Y)
+    model = network(**FIXED, sampler="direct", warmup=100, draws="auto", max_depth=1).fit(X, Y)
     assert weights(model).shape[1] > 1000
     assert model.diagnose().converged
 

@@ -49,8 +49,9 @@ def test_a_sharp_fit_changes_to_fixed_trajectories_with_the_posterior_of_nuts():
         assert np.abs(z_scores(one, other.mean(axis=(0, 1)), standard_errors(other))).max() < LIMIT
 
 
-def test_an_easy_fit_stays_with_nuts():
-    assert is_fixed(fit(2, "tanh", 1, 1, 1, warmup=200, draws=10)) == [False] * 4
+def test_a_fit_stays_with_nuts_only_if_that_turns_back_sooner():
+    assert is_fixed(fit(1, "tanh", 2, 1, 0.01, warmup=200, draws=10)) == [False] * 4
+    assert is_fixed(fit(2, "tanh", 1, 1, 1, warmup=200, draws=10)) == [True] * 4
 
 
 def test_the_stored_log_density_is_that_of_the_stored_draws():
