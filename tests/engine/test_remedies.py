@@ -97,9 +97,9 @@ def test_a_network_whose_chains_disagree_widens_and_says_so(monkeypatch, tmp_pat
     monkeypatch.setattr(settings, "auto_width", lambda rows: 1)
     monkeypatch.setattr(posterior, "WIDEST", 16)
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (300, 1))  # enough to hold one neuron to one side of the hump
-    y = rng.normal(np.cos(3 * X[:, 0]), 0.4)
-    model = NetworkRegressor(effort=0.06, random_state=0, progress=False)
+    x = rng.uniform(0, 1, 150)  # mirrored, so that one neuron has two equal modes
+    X, y = np.r_[x, -x][:, None], np.tile(rng.normal(np.cos(3 * x), 0.4), 2)
+    model = NetworkRegressor(chains=10, effort=0.15, random_state=0, progress=False)
     model.fit(X, y, checkpoint=tmp_path / "model.nc")
     assert model.n_neurons_ > 1
     assert model.datatree_["posterior"].sizes["neuron"] == model.n_neurons_
