@@ -1,8 +1,8 @@
 """Effective samples per second beside NumPyro's NUTS, on the same posteriors, over whole fits.
 
 It needs the benchmark extra, and an idle machine. Each side runs 2 chains of 200 + 400 iterations.
-NumPyro's tree depth goes up until it stops gaining, and its best is reported. The cells under
-10,000 rows take about 15 minutes on two cores, and the rest hours.
+NumPyro's tree depth goes up until it stops gaining, and its best is reported. The largest cell
+takes hours on two cores, and the rest, with `--largest 1e7`, about 20 minutes.
 """
 
 import os
@@ -123,9 +123,11 @@ def numpyro_nuts(cell: Cell, depth: int) -> dict[str, Any]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--rows", nargs="+", type=int, default=[100, 1000, 10_000])
+    options.add_argument("--largest", type=float, default=np.inf, help="rows × inputs × neurons")
     given, lines = options.parse_args(), []
-    for cell in (cell for cell in CELLS if cell.rows in given.rows):
+    for cell in CELLS:
+        if np.prod(cell[:3]) > given.largest:
+            continue
         key, best = "race-" + "-".join(map(str, cell)), {"ESS/s": 0.0}
         own = remembered(given.out, key, partial(alone, ours, cell))
         for depth in DEPTHS:
