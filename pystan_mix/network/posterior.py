@@ -38,7 +38,7 @@ _PREDICTION_NEURONS = 2**17
 _THINNED_DRAWS = 1500
 _SINGLE_SIGNAL = 1e4  # V over the noise, up to which rounding is a thousandth of the noise
 # A network of automatic width may take so many budgets, and widen by this factor up to these.
-_PATIENCE, _WIDENING = 4, 4
+_PATIENCE, _WIDENING = 6, 4
 WIDEST, _MOST_WEIGHTS = 256, 20_000
 _SHARP = 0.1  # with less noise, over the sd of y, a wider network mixes no better and fits worse
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
