@@ -19,6 +19,8 @@ from scipy import stats
 from pystan_mix import NetworkClassifier, NetworkRegressor
 
 CHAINS, WARMUP, DRAWS, TEST_ROWS, DEPTHS = 2, 200, 400, 50, range(4, 11)
+# Chains that have not begun to mix have an ESS at its floor, which favours the cheapest depth.
+MIXING_RHAT, ALWAYS_ENOUGH = 1.05, 8
 FIXED = {"variation": 5.0, "gain": 5.0, "noise": 0.5}
 MEDIANS, LOG_SD, CEILING = (3.0, 3.0, 0.5), 1.5, 50.0
 warnings.simplefilter("ignore")
@@ -132,9 +134,10 @@ def main() -> None:
         own = remembered(given.out, key, partial(alone, ours, cell))
         for depth in DEPTHS:
             run = remembered(given.out, f"{key}-{depth}", partial(alone, numpyro_nuts, cell, depth))
-            if run["ESS/s"] <= best["ESS/s"]:
+            if run["ESS/s"] > best["ESS/s"]:
+                best = run | {"depth": depth}
+            elif run["R-hat"] < MIXING_RHAT or depth >= ALWAYS_ENOUGH:
                 break
-            best = run | {"depth": depth}
         gap = np.abs(np.subtract(own.pop("mean"), best.pop("mean"))).max()
         theirs = {f"their {name}": value for name, value in best.items()}
         ratio = own["ESS/s"] / best["ESS/s"]
