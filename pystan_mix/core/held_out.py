@@ -94,10 +94,10 @@ class Folds:
         return [np.flatnonzero(self.fold_of == fold) for fold in range(self.fold_of.max() + 1)]
 
     def gather(self, parts: list[Predictive], how: str) -> tuple[Predictive, str]:
-        """Return the scored rows' forecasts, from those of each fold's rows, and their method."""
+        """Return the scored rows' forecasts, from those of the folds' rows in turn, and how."""
         rows = np.concatenate(self.held)
         order = np.argsort(rows)[np.searchsorted(np.sort(rows), self.scored)]
-        return Predictive.join(parts).take(order), f"{len(parts)} folds, {how}"
+        return Predictive.join(parts).take(order), f"{len(self.held)} folds, {how}"
 
 
 def _by_time(rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -39,6 +39,7 @@ _THINNED_DRAWS = 1500
 _SINGLE_SIGNAL = 1e4  # V over the noise, up to which rounding is a thousandth of the noise
 # A network of automatic width may take so many budgets, and widen by this factor up to these.
 _PATIENCE, _WIDENING = 6, 4
+_ENOUGH_SPARE = 0.75  # of the rows
 WIDEST, _MOST_WEIGHTS = 256, 20_000
 _SHARP = 0.1  # with less noise, over the sd of y, a wider network mixes no better and fits worse
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
@@ -196,15 +197,17 @@ class NetworkPosterior(ChainedPosterior):
             return found, "PSIS-LOO"
         if self.chosen["sampler"] != "direct":
             return None
+        # On a long table the rows in no fold are as many as a fold's own, and one run serves all.
+        shared = len(folds.spare) >= _ENOUGH_SPARE * len(rows)
+        held = [np.concatenate(folds.held)] if shared else folds.held
+        trains = [folds.spare] if shared else map(folds.training, range(len(held)))
         tasks = [
-            (self.network_on(rows.take(folds.training(fold))), self.design(rows.inputs[held]))
-            for fold, held in enumerate(folds.held)
+            (self.network_on(rows.take(train)), self.design(rows.inputs[some]))
+            for train, some in zip(trains, held, strict=True)
         ]
-        drawn = zip(
-            short_chains(self.job, self.sampler(), tasks, len(rows)), folds.held, strict=True
-        )
-        parts = [self.mixture(*each).exposed(rows.take(held).exposure) for each, held in drawn]
-        return folds.gather(parts, "with short chains")
+        drawn = zip(short_chains(self.job, self.sampler(), tasks, len(rows)), held, strict=True)
+        parts = [self.mixture(*each).exposed(rows.take(some).exposure) for each, some in drawn]
+        return folds.gather(parts, "with short chains" + " on the rows in no fold" * shared)
 
     def cures(self) -> Cures:
         if self.chosen["sampler"] == "direct":

@@ -173,6 +173,19 @@ def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
     assert abs(gaps.mean()) < LIMIT * stats.sem(gaps)
 
 
+def test_on_a_long_table_one_run_forecasts_every_fold_without_seeing_any(monkeypatch):
+    member = network(4, variation=2, gain=2, warmup=150, draws=500)
+    monkeypatch.setattr("pystan_mix.core.held_out.MOST_SCORED", 25)
+    monkeypatch.setattr(leave_one_out, "_MOST_UNRELIABLE_FOR_FOLDS", -1)
+    folds, found, how = forecasts(member)
+    assert how == "5 folds, with short chains on the rows in no fold"
+    expected = clone(member).fit(X[folds.spare], Y[folds.spare]).predict(X[folds.scored])
+    assert np.corrcoef(found.mean(), expected)[0, 1] > 0.98
+    swapped = Y.copy()
+    swapped[folds.scored] = Y[folds.scored[::-1]]
+    assert forecasts(member, y=swapped)[1].mean() == pytest.approx(found.mean(), abs=1e-3 * Y.std())
+
+
 @pytest.mark.parametrize(
     ("chains", "most_rows", "expected"), [(1, 120, 1), (3, 120, 3), (5, 120, 4), (4, 119, 2)]
 )
