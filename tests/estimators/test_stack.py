@@ -22,6 +22,7 @@ from pystan_mix.families.normal import normals
 from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
+from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.stack.spread import best_profile, best_spread
 from pystan_mix.stack.validation import forecast_unseen
 from pystan_mix.stack.weights import stacking_weights
@@ -177,13 +178,19 @@ def test_on_a_long_table_one_run_forecasts_every_fold_without_seeing_any(monkeyp
     member = network(4, variation=2, gain=2, warmup=150, draws=500)
     monkeypatch.setattr("pystan_mix.core.held_out.MOST_SCORED", 25)
     monkeypatch.setattr(leave_one_out, "_MOST_UNRELIABLE_FOR_FOLDS", -1)
+    seen, advance = [], Direct.advance
+
+    def watched(sampler, *arguments):
+        seen.append(sampler.network.y)
+        return advance(sampler, *arguments)
+
+    monkeypatch.setattr(Direct, "advance", watched)
     folds, found, how = forecasts(member)
+    spare = member.posterior_.target.apply(Y[folds.spare])
+    assert [np.array_equal(y, spare) for y in seen if len(y) < len(Y)] == [True] * member.chains
     assert how == "5 folds, with short chains on the rows in no fold"
     expected = clone(member).fit(X[folds.spare], Y[folds.spare]).predict(X[folds.scored])
     assert np.corrcoef(found.mean(), expected)[0, 1] > 0.98
-    swapped = Y.copy()
-    swapped[folds.scored] = Y[folds.scored[::-1]]
-    assert forecasts(member, y=swapped)[1].mean() == pytest.approx(found.mean(), abs=1e-3 * Y.std())
 
 
 @pytest.mark.parametrize(
