@@ -1,4 +1,4 @@
-"""Do default networks converge on ordinary tables, cut to 1,000 rows? About 45 minutes.
+"""Do default networks converge on ordinary tables, cut to 1,000 rows? About 20 minutes.
 
 Labels, counts and censored times get their family, and every other target the plain normal one.
 To compare with another version, run this again with that one's checkout on PYTHONPATH.

@@ -1,4 +1,4 @@
-"""Do time and memory grow linearly, and can a million rows be predicted? About 5 minutes.
+"""Do time and memory grow linearly, and can a million rows be predicted? About 15 minutes.
 
 The network is fitted to concrete and to ten times its rows (copies with a little noise), with a
 fixed run length. Then a default fit of concrete predicts a million rows with intervals.
