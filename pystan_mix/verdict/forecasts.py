@@ -20,6 +20,7 @@ _FEWEST_IN_PART = 10
 # A third whose errors are this much larger than the rest is covered 80% of the time or less.
 _UNEVEN, _BADLY_COVERED = 1.6, 0.75
 _OUTSIDE = 0.05  # of the intervals, reaching where no y can be
+_MANY_OUTSIDE = 0.25  # fewer do a positive target no harm, since such an end can be read as zero
 _WILD = 3.0  # normal scores beyond this come once in 370 rows
 _BEHIND = 0.02  # nats a row, which is 2% of an interval's width
 
@@ -94,7 +95,7 @@ def wrong_family(checked: Checked, family: Family, settings: Settings) -> Iterat
         cause = f"The target is {kind}, but {negative:.0%} of the intervals reach below zero."
         yield Finding(
             "wrong_family",
-            "bad" if negative > 2 * _OUTSIDE else "care",
+            "bad" if negative > (2 * _OUTSIDE if counts else _MANY_OUTSIDE) else "care",
             cause,
             use(settings, family=name),
         )

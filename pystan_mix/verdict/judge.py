@@ -23,7 +23,7 @@ _STABILITY_ROWS, _STABILITY_DRAWS = 64, 400
 # Coverage that is right on average is no comfort beside these. Are the intervals calibrated?
 NOT_CALIBRATED = {
     "uneven_noise": "Not in every range",
-    "wrong_family": "Not for this kind of target",
+    "wrong_family": "At best on average",
     "dependent_rows": "Not known for new rows",
     "leaked_target": "Not if the target has leaked",
 }
@@ -72,12 +72,10 @@ def _gather(fit: Posterior) -> Evidence:
                 notes.append(f"{each.cause} The lognormal family was tried, and scored no better.")
             else:
                 found.append(each)
-        found += (
-            []
-            if found
-            else forecasts.uneven_noise(checked, fit.encoder.output_names, family, settings)
-        )
-        found += [] if found else forecasts.heavy_tails(checked, family, settings)
+        uneven = [*forecasts.uneven_noise(checked, fit.encoder.output_names, family, settings)]
+        if found and any(each.level == "bad" for each in uneven):
+            found[0] = replace(found[0], level="bad")
+        found = found or uneven or [*forecasts.heavy_tails(checked, family, settings)]
     explained = bool(found)
     if explained and any(each.level == "bad" for each in checked.calibration.findings):
         found[0] = replace(found[0], level="bad")

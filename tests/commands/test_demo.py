@@ -17,6 +17,7 @@ def test_the_demo_converges_agrees_with_direct_and_predicts_like_bayesian_ridge(
     result = run_cli("demo", "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Converged: worst R-hat" in result.stdout
+    assert "BAD" not in result.stdout  # a few intervals dip below zero: no cause for alarm
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["sampler"], summary["converged"], summary["rows_used"]) == ("gibbs", True, 353)
     assert (tmp_path / "report.html").stat().st_size < 3e6
