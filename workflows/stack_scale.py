@@ -4,7 +4,6 @@ To compare with another version, run this again with that one's checkout on PYTH
 idle machine. About 10 minutes.
 """
 
-import resource
 import tempfile
 import time
 import warnings
@@ -25,7 +24,6 @@ def measure(rows: int) -> dict[str, Any]:
     y, began = np.random.default_rng(0).normal(f), time.perf_counter()
     model = StackedRegressor(random_state=0, progress=False).fit(X[:rows], y[:rows])
     found = {"rows": rows, "seconds": time.perf_counter() - began, "MB": peak_megabytes()}
-    found["MB of a chain"] = peak_megabytes(resource.RUSAGE_CHILDREN)
     found["RMSE of f"] = np.sqrt(np.mean(np.square(model.predict(X[rows:]) - f[rows:])))
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.nc"))
