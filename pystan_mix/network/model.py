@@ -19,6 +19,7 @@ PRIOR_MEDIANS = (3.0, 3.0, 0.5)
 PRIOR_LOG_SD = 1.5
 # Numbers in a temporary array: small enough to stay in the second-level cache.
 _BLOCK = 2**16
+_SINGLE_ROWS = 128
 
 
 def auto_gain_ceiling(n_inputs: int) -> float:
@@ -46,29 +47,32 @@ def evaluate(
 ) -> np.ndarray:
     """Return f, McDonald & Barron (1), of shape (..., n) for weights of shape (..., K, d).
 
-    `variation` and `gain` broadcast against the leading axes. `precision` is that of tanh.
+    `variation` and `gain` broadcast against the leading axes. `precision` is that of the sums.
     """
     *leading, K, d = weights.shape
     stacked = weights.reshape(-1, K, d)
     gains = np.broadcast_to(gain, leading).reshape(-1, 1, 1)
-    signs = outer_signs(activation, K)
+    signs, n = outer_signs(activation, K).astype(precision), len(X)
+    rows = max(1, min(n, 256, _BLOCK // K))
+    if precision is not float:  # blocks of one shape round alike, whichever rows come together
+        rows = _SINGLE_ROWS
+        X = np.pad(X.astype(precision), ((0, -n % rows), (0, 0)))
     values = np.empty((len(stacked), len(X)))
-    rows = max(1, min(len(X), 256, _BLOCK // K))
     draws = max(1, _BLOCK // (K * rows))
-    memory = np.empty(draws * K * rows)  # reused: fresh pages would cost as much as the sums
+    memory = np.empty(draws * K * rows, precision)  # reused: fresh pages cost as much as the sums
     for first in range(0, len(stacked), draws):
         some = slice(first, first + draws)
-        scaled = (gains[some] * stacked[some]).reshape(-1, d)
+        scaled = (gains[some] * stacked[some]).reshape(-1, d).astype(precision, copy=False)
         for top in range(0, len(X), rows):
             block = X[top : top + rows].T
             room = memory[: len(scaled) * block.shape[1]].reshape(len(scaled), -1)
             inner = np.matmul(scaled, block, out=room).reshape(-1, K, block.shape[1])
             if activation == "tanh":
-                np.tanh(inner, out=inner, dtype=precision)
+                np.tanh(inner, out=inner)
             else:
                 np.square(np.maximum(inner, 0, out=inner), out=inner)
             values[some, top : top + rows] = signs @ inner
-    return np.asarray(variation)[..., None] / K * values.reshape(*leading, len(X))
+    return np.asarray(variation)[..., None] / K * values[:, :n].reshape(*leading, n)
 
 
 def root_of(X: np.ndarray) -> np.ndarray:

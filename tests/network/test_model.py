@@ -46,6 +46,15 @@ def test_evaluation_in_blocks_equals_the_plain_formula(activation, rows, draws, 
     assert evaluate(activation, X, weights, variation, gain) == pytest.approx(expected, abs=1e-12)
 
 
+def test_single_precision_is_close_and_gives_a_row_the_same_value_in_any_company():
+    rng = np.random.default_rng(0)
+    X, weights = rng.uniform(-1, 1, (300, 9)), ball.draw_uniform(rng, (7, 100, 9))
+    whole = evaluate("tanh", X, weights, 20.0, 100.0, np.float32)
+    assert whole == pytest.approx(network_values(X, weights, "tanh", 20.0, 100.0), abs=2e-5)
+    for rows in ([211], [299, 3, 128]):
+        assert (evaluate("tanh", X[rows], weights, 20.0, 100.0, np.float32) == whole[:, rows]).all()
+
+
 @given(
     seed=st.integers(0, 2**20),
     activation=st.sampled_from(ACTIVATIONS),
