@@ -2,6 +2,7 @@
 // The paper's model has gain 1, and the variation and the noise fixed.
 functions {
   #include network.stanfunctions
+  #include ridge.stanfunctions
 }
 data {
   int<lower=1> n;                        // rows
@@ -29,6 +30,8 @@ data {
 transformed data {
   matrix[1, d] last_x = X[n : n];
   vector[1] last_y = y[n : n];
+  int ridges = bends(squeeze);
+  real inner = inner_variance(X);
   array[sum(learn)] int learned;
   for (i in 1 : 3) {
     if (learn[i]) {
@@ -38,15 +41,16 @@ transformed data {
 }
 parameters {
   matrix[K, d + (radius_shape > d)] u;   // the weights are to_weights(squeezed(u, squeeze), d)
-  vector[sum(learn)] log_scalars;        // of those that are learned
+  vector[sum(learn)] log_scalars;        // of those that are learned; with the bend, see off_ridge
 }
 model {
+  vector[sum(learn)] logs = off_ridge(log_scalars, learn, ridges, inner, activation);
   // Not by assigning into a copy of centre: under --O1, CmdStan 2.39 then overwrites centre itself.
-  real variation = learn[1] ? exp(log_scalars[1]) : centre[1];
-  real gain = learn[2] ? exp(log_scalars[1 + learn[1]]) : centre[2];
-  real noise = learn[3] ? exp(log_scalars[sum(learn)]) : centre[3];
+  real variation = learn[1] ? exp(logs[1]) : centre[1];
+  real gain = learn[2] ? exp(logs[1 + learn[1]]) : centre[2];
+  real noise = learn[3] ? exp(logs[sum(learn)]) : centre[3];
 
-  log_scalars ~ normal(log(centre[learned]), prior_log_sd);
+  logs ~ normal(log(centre[learned]), prior_log_sd);
   if (learn[2]) {
     target += -square(gain_penalty * gain);
   }

@@ -4,6 +4,7 @@
 // With rho > 0 it is the conditional given xi, (53)-(54).
 functions {
   #include network.stanfunctions
+  #include ridge.stanfunctions
   #include latent.stanfunctions
   #include families.stanfunctions
 }
@@ -54,6 +55,8 @@ transformed data {
   quick_weights[slow] = zeros_vector(size(slow));
   vector[q] origin = zeros_vector(q);
   matrix[d, d] gram = rho > 0 ? crossprod(X) : rep_matrix(0, d, d);
+  int ridges = J * (bends(squeeze) && p + n_relevances == 0);  // a line leaves none to follow
+  real inner = inner_variance(X);
   // Each scalar's place among the learned ones followed by all the centres.
   array[size(learn)] int place;
   array[sum(learn)] int learned;
@@ -66,11 +69,12 @@ transformed data {
 }
 parameters {
   matrix[J * K, d + (radius_shape > d)] u;  // the weights are to_weights(squeezed(u, squeeze), d)
-  vector[sum(learn)] log_scalars;        // of those that are learned
+  vector[sum(learn)] log_scalars;        // of those that are learned; with the bend, see off_ridge
   matrix[p, J] free_line;
 }
 model {
-  vector[size(learn)] scalars = append_row(exp(log_scalars), centre)[place];
+  vector[sum(learn)] logs = off_ridge(log_scalars, learn, ridges, inner, activation);
+  vector[size(learn)] scalars = append_row(exp(logs), centre)[place];
   vector[n_theta] theta = scalars[2 * J + 1 : 2 * J + n_theta];
   vector[d] r = append_row(ones_vector(d - n_relevances), tail(scalars, n_relevances));
   matrix[2, J] own = to_matrix(scalars[1 : 2 * J], 2, J);
@@ -83,7 +87,7 @@ model {
     = networks(u, squeeze, radius_shape, own[1]', r * own[2], line, X, shift, information,
                projection, signs, activation, has_noise ? tolerance * theta[1] : tolerance);
 
-  log_scalars ~ normal(log(centre[learned]), log_sd[learned]);
+  logs ~ normal(log(centre[learned]), log_sd[learned]);
   target += sum(whole[n + p + 1]) - dot_self(gain_penalty * own[2]);
   for (j in 1 : J) {
     target += normal_lupdf(whole[n + 1 : n + p, j] ./ r[1 : p] | 0, line_sd[ : , j]);

@@ -104,11 +104,11 @@ _KERNEL = (
 @cache
 def kernel_program(name: str, kernel: str = "auto") -> Program:
     """Return a program that can use the C++ kernel; with `kernel="stan"`, built without it."""
-    tuned, plain = [*_KERNEL], []
+    tuned, plain = [*_KERNEL], ["ridge.stanfunctions"]
     if name.endswith("_family"):
         tuned = ["latent.stanfunctions", "latent.hpp", "families.hpp", *tuned]
         files = sorted(stan_folder().glob("families/*.stanfunctions"))
-        plain = ["families.stanfunctions", *(f"families/{path.name}" for path in files)]
+        plain += ["families.stanfunctions", *(f"families/{path.name}" for path in files)]
     if kernel == "stan":
         return Program(name, (*(file for file in tuned if not file.endswith(".hpp")), *plain))
     return Program(name, (*(f"tuned/{file}" for file in tuned), *plain))

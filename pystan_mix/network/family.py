@@ -171,15 +171,22 @@ class FamilyNetwork(Network):
         q = guide.roots.shape[1]
         dense = np.einsum("jab,...jb->...ja", np.linalg.inv(guide.roots), line[..., :q])
         free = np.concatenate([dense, line[..., q:] / guide.scales.T], axis=-1)
-        return np.concatenate([np.log(positive), free.reshape(*positive.shape[:-1], -1)], axis=-1)
+        logs = self._along_ridge(np.log(positive), 1)
+        return np.concatenate([logs, free.reshape(*positive.shape[:-1], -1)], axis=-1)
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
         positive, count = (
             np.tile(self.scalars.centre, (len(free), 1)),
             int(self.scalars.learned.sum()),
         )
-        positive[:, self.scalars.learned] = np.exp(free[:, :count])
+        positive[:, self.scalars.learned] = np.exp(
+            self._along_ridge(free[:, :count], -1, self.learned)
+        )
         return np.hstack([positive, self._line_of(free[:, count:])])
+
+    @property
+    def _ridges(self) -> int:
+        return self.outputs * (self.bent and not self.line_sds.size and not self.relevance)
 
     def precisions(self, scalars: np.ndarray) -> np.ndarray:
         rows, signal = self.likelihood.weights.sum(), len(self.y) * self._information(scalars)

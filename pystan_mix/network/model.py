@@ -233,13 +233,36 @@ class Network:
 
     def to_free(self, scalars: np.ndarray) -> np.ndarray:
         """Return the scalars as Stan samples them."""
-        return np.log(scalars)
+        return self._along_ridge(np.log(scalars), 1)
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
         """Undo `to_free`, from (draw, learned scalar) values."""
         scalars = np.tile(self.centre, (len(free), 1))
-        scalars[:, self.learned] = np.exp(free)
+        scalars[:, self.learned] = np.exp(self._along_ridge(free, -1, self.learned))
         return scalars
+
+    @property
+    def _ridges(self) -> int:
+        """How many networks have their size sampled in place of their variation."""
+        return int(self.bent)
+
+    def _along_ridge(self, logs: np.ndarray, sign: int, held: Any = slice(None)) -> np.ndarray:
+        """Add the log size of psi to each log variation, as in `stan/ridge.stanfunctions`.
+
+        The last axis of `logs` has the scalars that `held` picks.
+        """
+        moved, places = logs.copy(), np.arange(len(self.learned))[held].tolist()
+        for first in range(0, 2 * self._ridges, 2):
+            if self.learned[first : first + 2].all():
+                log_gain = logs[..., (at := places.index(first)) + 1]
+                saturating = -np.logaddexp(0, -2 * log_gain - np.log(self._inner_variance)) / 2
+                moved[..., at] += sign * (saturating if self.activation == "tanh" else 2 * log_gain)
+        return moved
+
+    @cached_property
+    def _inner_variance(self) -> float:
+        n, d = self.X.shape
+        return theory.ball_variance(d) * float(np.square(self.X).sum()) / n
 
     def precisions(self, scalars: np.ndarray) -> np.ndarray:
         """Return roughly the precision of each free scalar, given all else."""

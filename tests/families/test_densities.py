@@ -114,7 +114,7 @@ def test_the_networks_program_is_the_model(family, kernel, activation, trend, re
         likelihood=rows,
         line_sds=sds,
         relevance=relevance,
-        bent=trend,
+        bent=not relevance,
     )
     squeeze, guide, size = squeeze_matrix(network, 3.0), network.guide, J * K * (d + 1)
 

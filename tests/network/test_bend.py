@@ -9,7 +9,7 @@ import pytest
 from pystan_mix import load
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
-from pystan_mix.network.model import Network
+from pystan_mix.network.model import Network, activate
 from pystan_mix.network.programs import direct_data, network_program
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
@@ -44,16 +44,27 @@ def test_the_spare_density_holds_the_jacobian_of_the_whole_map(laplace):
 
 
 @pytest.mark.parametrize("kernel", [pytest.param("stan", marks=pytest.mark.slow), "double"])
-@pytest.mark.parametrize(("d", "K", "laplace"), [(1, 1, True), (3, 18, False), (37, 5, False)])
-def test_the_program_equals_numpy(kernel, d, K, laplace):
+@pytest.mark.parametrize(
+    ("d", "K", "laplace", "changes"),
+    [
+        (1, 1, True, {}),
+        (3, 18, False, {"gain": "learn"}),
+        (37, 5, False, {"variation": "learn", "gain": "learn", "noise": "learn"}),
+        (2, 4, False, {"variation": "learn", "gain": "learn", "activation": "squared_relu"}),
+    ],
+)
+def test_the_program_equals_numpy(kernel, d, K, laplace, changes):
     rng, network = bent_network(d, K, kernel=kernel, laplace=laplace)
+    network = replace(network, **changes)
     squeeze, prior = squeeze_matrix(network, 5.0), network.prior
 
     def expected(point):
-        z = squeezed(point.reshape(-1, K).T, squeeze)
-        return network.log_posterior(prior.to_weights(z), SCALARS) + prior.log_spare(z)
+        z = squeezed(point[:size].reshape(-1, K).T, squeeze)
+        scalars = network.from_free(point[None, size:])[0]
+        return network.log_posterior(prior.to_weights(z), scalars) + prior.log_spare(z)
 
-    point = rng.normal(0, 1.5, K * prior.width)
+    size = K * prior.width
+    point = np.r_[rng.normal(0, 1.5, size), rng.normal(0, 0.3, network.learned.sum())]
     data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
     with Runner() as runner:
         executable = network_program("direct", kernel).executable()
@@ -80,3 +91,16 @@ def test_the_bend_leaves_the_laplace_prior_no_kink():
 def test_an_older_fit_goes_on_without_the_bend():
     path = Path(__file__).parents[1] / "saved" / "network-2.nc"
     assert not load(path).posterior_.network.bent
+
+
+@pytest.mark.parametrize("activation", ["tanh", "squared_relu"])
+def test_the_sampled_size_stays_put_along_the_ridge_of_variation_and_gain(activation):
+    rng, network = bent_network(6, 4000)
+    network = replace(network, activation=activation, variation="learn", gain="learn")
+    inner = network.X @ network.prior.draw(rng, 4000).T
+    gains = np.geomspace(0.1, 100, 7)
+    sizes = np.array([np.sqrt(np.mean(activate(activation, g * inner) ** 2)) for g in gains])
+    scalars = np.c_[1 / sizes, gains, np.full(7, network.noise)]
+    free = network.to_free(scalars)
+    assert np.ptp(free[:, 0]) < 0.2 < 3 < np.ptp(np.log(sizes))
+    assert network.from_free(free[:, :2]) == pytest.approx(scalars)
