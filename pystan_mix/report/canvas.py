@@ -4,7 +4,7 @@ import base64
 import io
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -77,13 +77,26 @@ def wrapped(text: object, width: int) -> str:
     return "\n".join(lines)
 
 
+def wrapped_apart(texts: Iterable[object], width: int) -> list[str]:
+    """Wrap names that stand together. Of cut ones that begin alike, show the words that differ."""
+    names = [label(text, 1000).strip() for text in texts]
+    lines, found = [textwrap.wrap(name, width) or [""] for name in names], []
+    for name, own in zip(names, lines, strict=True):
+        alike = [" ".join(each[1:]).split() for each in lines if each[0] == own[0]]
+        rest = " ".join(own[1:]).split()
+        differing = " ".join(word for word in rest if not all(word in each for each in alike))
+        cut = len(own) > 2 and differing
+        found.append(f"{own[0]}\n…{label(differing, width)}" if cut else wrapped(name, width))
+    return found
+
+
 def legend_above(axes: Axes, title: str = "") -> None:
     """Name the curves where no data can lie beneath, unless colours have had to repeat."""
     handles, names = axes.get_legend_handles_labels()
     if len(names) <= len(_COLOURS):
         axes.figure.legend(
             handles,
-            [wrapped(name, 14) for name in names],
+            wrapped_apart(names, 14),
             title=wrapped(title, 44) or None,
             loc="outside upper center",
             ncols=2 if len(names) == 4 else 3,

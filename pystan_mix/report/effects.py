@@ -9,7 +9,15 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from pystan_mix.effects.overview import Effect, Interaction, Overview
-from pystan_mix.report.canvas import BLUE, GREY, label, legend_above, picture, wrapped
+from pystan_mix.report.canvas import (
+    BLUE,
+    GREY,
+    label,
+    legend_above,
+    picture,
+    wrapped,
+    wrapped_apart,
+)
 from pystan_mix.report.page import Block, Gallery, Picture, Section
 from pystan_mix.words import number
 
@@ -65,12 +73,13 @@ def _interaction(found: Interaction, target: str) -> list[Block]:
     mean, lower, upper = (size(found.size[name]) for name in ("mean", "lower", "upper"))
     text = (
         f"The strongest interaction is of {along} with {other}: its size is {mean} "
-        f"({lower} to {upper}). The curves above average over it."
+        f"({lower} to {upper}). The curves above average over it. It was picked as the largest, "
+        "so a small one may be chance."
     )
     target = target if found.of_class is None else f"P({found.of_class})"
     caption = (
         f"The effect of {along} at some values of {other}. Without an interaction they would "
-        "be equally far apart throughout."
+        "be equally far apart throughout, so effects that multiply, or add in log odds, count too."
     )
     return [text, Gallery([_curve(found.effect, target, _ends(found.effect), caption, other)])]
 
@@ -122,7 +131,7 @@ def _draw_ranking(ranking: pd.DataFrame, target: str, axes: Axes) -> None:
     places = -np.arange(len(ranking))
     axes.barh(places, ranking["mean"], color=BLUE, alpha=0.35, height=0.7)
     axes.hlines(places, ranking["lower"], ranking["upper"], colors=BLUE)
-    axes.set_yticks(places, [wrapped(name, 20) for name in ranking.index], fontsize=9)
+    axes.set_yticks(places, wrapped_apart(ranking.index, 20), fontsize=9)
     axes.set_xlabel(wrapped(f"size, in {target}", 28))
 
 
@@ -136,7 +145,7 @@ def _draw_levels(effect: Effect, target: str, axes: Axes) -> None:
     if effect.points is not None:
         at, y = effect.points
         _dots(axes, y, at + np.random.default_rng(0).uniform(-0.25, 0.25, len(at)))
-    axes.set_yticks(places, [wrapped(value, 18) for value in effect.values], fontsize=9)
+    axes.set_yticks(places, wrapped_apart(effect.values, 18), fontsize=9)
     shares = [np.mean(effect.seen == value) for value in effect.values]
     right = axes.secondary_yaxis("right")
     right.set_yticks(places, ["<1%" if each < 0.01 else f"{each:.0%}" for each in shares])

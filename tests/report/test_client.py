@@ -64,7 +64,18 @@ def test_no_label_is_cut_off_overlaps_or_needs_a_power_of_ten(kind, y, tmp_path,
     monkeypatch.setattr(canvas, "embed", inspected)
     page_of(kind(**EXACT).fit(X, y), tmp_path)
     assert not [text for text in said if re.search(r"\de[+−-]?\d|\$", text)]
-    assert {"East", "West", "1M"} <= {text.split()[-1] for text in said}
+    assert {"East", "West", "1M"} <= {text.split()[-1].lstrip("…") for text in said}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["{} {} with the service", "Trial arm of the {} group with the {} dose at night", "{}, {}"],
+)
+def test_names_that_are_cut_stay_distinct(pattern):
+    names = [pattern.format(a, b) for a in ("Somewhat", "Very") for b in ("unhappy", "happy")]
+    short = canvas.wrapped_apart(names, 14)
+    assert len(set(short)) == 4
+    assert all(name.count("\n") <= 1 for name in short)
 
 
 @pytest.mark.parametrize(
