@@ -7,6 +7,7 @@ from typing import Literal
 from pystan_mix.words import format_ess, format_rhat
 
 Level = Literal["good", "care", "bad"]
+AT_ESTIMATES = "at point estimates of whatever is learned"  # in the note of every closed form
 HEADLINES = {
     "good": "This fit passed its checks, for new rows like those it was given.",
     "care": "Use this fit with care.",

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import CHECKED_ROWS, ChainedPosterior
-from pystan_mix.core.findings import Diagnosis, Finding, added
+from pystan_mix.core.findings import AT_ESTIMATES, Diagnosis, Finding, added
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Settings
 from pystan_mix.core.likelihood import Likelihood, Scalars
@@ -243,7 +243,7 @@ class FamilyGPPosterior(ChainedPosterior):
             if self.is_exact
             else "For want of a closed form, a Laplace approximation"
         )
-        return f"{how} on {terms}, at point estimates of whatever is learned."
+        return f"{how} on {terms}, {AT_ESTIMATES}."
 
     def summary(self) -> dict[str, Any]:
         lengths = zip(

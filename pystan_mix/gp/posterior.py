@@ -8,7 +8,14 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import ChainedPosterior
-from pystan_mix.core.findings import Calibration, Diagnosis, Finding, added, interrupted
+from pystan_mix.core.findings import (
+    AT_ESTIMATES,
+    Calibration,
+    Diagnosis,
+    Finding,
+    added,
+    interrupted,
+)
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
@@ -218,7 +225,7 @@ class GPPosterior(ChainedPosterior):
     def method_in_words(self) -> str:
         learned, terms = " and the ".join(self.identified()), counted(self.basis.n_terms, "term")
         if not self.has_chains:
-            return f"The closed form on {terms}, at point estimates of whatever is learned."
+            return f"The closed form on {terms}, {AT_ESTIMATES}."
         if not learned:
             return f"NUTS on the coefficients of {terms}."
         return f"NUTS on the {learned}, then the coefficients of {terms} given them."

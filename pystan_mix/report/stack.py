@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import LEVEL, Checked
-from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped
+from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped_apart
 from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, converged_verdict
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
 from pystan_mix.stack.posterior import Score
@@ -17,7 +17,7 @@ from pystan_mix.words import counted, format_ess, format_rhat, number
 def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels: bool) -> Section:
     """Compare the members with each other and with their mixture."""
     gaps = [each.log_density - stack.log_density for each in members]
-    names, places = [wrapped(each.name, 22) for each in members], range(len(members))
+    names, places = wrapped_apart((each.name for each in members), 22), range(len(members))
 
     def shares(axes: Axes) -> None:
         axes.barh(places, [100 * each.weight for each in members], color=BLUE)
@@ -94,6 +94,8 @@ def convergence_section(
     ]
     passed = np.array([each.converged for _, each in members])
     detail = f"{passed.sum()} of {len(passed)} did, with {weights[passed].sum():.0%} of the weight."
+    if closed := sum(each.min_ess is None and each.converged for _, each in members):
+        detail += f" That counts {closed} with no chains, at point estimates."
     if others := "; ".join(label(name, 60) for name, each in members if not each.converged):
         detail += f" The rest are ensembles, so effects are less sure: {others}."
     verdict = converged_verdict("Did every member converge?", stack.converged, detail)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from pystan_mix.core.findings import Diagnosis, Finding, added, interrupted
+from pystan_mix.core.findings import AT_ESTIMATES, Diagnosis, Finding, added, interrupted
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
@@ -140,15 +140,19 @@ class StackPosterior(Posterior):
         if left := self.members_left:
             cause = f"The run was interrupted with {counted(left, 'member')} still to fit."
             found = added(found, interrupted(cause, "Repeat the command with --resume.").findings)
+        closed: list[str] = []
         for name, weight, one in zip(self.chosen["names"], self.weights, each, strict=True):
             # The first is the gravest; the member's own diagnosis has the rest.
             whose = f"In {name!r}, which has {weight:.0%} of the weight:"
             # What one member's terms omit is for the others to supply, as held-out rows will show.
             grave = [f for f in one.findings if f.code != "truncated"][:1]
             notes = [*(f.cause for f in one.findings if f.code == "truncated"), *one.notes]
+            if any(AT_ESTIMATES in note for note in notes):
+                notes, closed = [n for n in notes if AT_ESTIMATES not in n], [*closed, repr(name)]
             first = [Finding(f.code, f.level, f"{whose} {f.cause}", f.cure) for f in grave]
             found = added(found, first, [f"In {name!r}: {note}" for note in notes])
-        return found
+        how = f"Fitted with no chains, in closed form or by Laplace's method, {AT_ESTIMATES}"
+        return added(found, [], [f"{how}: {', '.join(closed)}."] * bool(closed))
 
     @cached_property
     def checked(self) -> Checked:

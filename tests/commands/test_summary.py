@@ -37,6 +37,13 @@ def test_a_closed_form_says_so_once(printed, family):
     assert "method='stan' samples" in text
 
 
+def test_a_stack_names_its_closed_forms_in_one_note(printed):
+    stack = StackedRegressor(["linear", "gp"], family="normal", random_state=0, progress=False)
+    text = " ".join(printed(stack.fit(*mixed_table())).split())
+    assert text.count("at point estimates") == 1
+    assert f"is learned: {stack.names_[0]!r}, {stack.names_[1]!r}." in text
+
+
 def test_a_wide_tables_stack_fits_one_screen_and_leaves_the_rest_to_the_file(printed, tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(100, 25))).add_prefix("a rather long name for column ")
