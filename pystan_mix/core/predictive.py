@@ -273,8 +273,9 @@ def _components(picks: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _without_noise(part: Part) -> Part:
     """Return the law of the mean of y. Without a doubt, that is a point for all but division."""
-    noise, f = part.given["noise"], part.f
-    doubt = np.maximum(1e-13 * noise, 0 if part.doubt is None else part.doubt)
+    f = part.f
+    doubt = np.maximum(1e-13 * part.given["noise"], 0 if part.doubt is None else part.doubt)
     if part.family.of_logarithm:
-        f = f + (np.square(noise) - np.square(doubt)) / 2
+        half_variance = np.log(part.family.mean(np.zeros_like(f), part.given))  # it may be capped
+        f = f + np.maximum(half_variance - np.square(doubt) / 2, 0)
     return replace(part, f=f, given={**part.given, "noise": doubt})

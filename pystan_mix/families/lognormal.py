@@ -11,6 +11,10 @@ from pystan_mix.families.normal import NORMAL
 from pystan_mix.tables.scaling import varies
 from pystan_mix.tables.target_scale import TargetScale
 
+# Where the log noise is itself uncertain, exp(noise² / 2) has no finite average, and one wild draw
+# would rule the mean. Past this noise, hardly any table could estimate a mean.
+_MOST_VARYING_NOISE = 2.0
+
 
 def _log(y: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore"):
@@ -54,11 +58,16 @@ class LogNormal(Measurement):
         return _exp(NORMAL.quantile(tail, f, given, upper))
 
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
-        return _exp(f[0] + np.square(self.noise(f, given)) / 2)
+        return _exp(f[0] + self._log_variance(f, given) / 2)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
-        variance = np.square(self.noise(f, given))
+        variance = self._log_variance(f, given)
         return _exp(f[0] + variance) * np.sqrt(-np.expm1(-variance))
+
+    def _log_variance(self, f: np.ndarray, given: Values) -> np.ndarray:
+        """Return the variance of log y, as far as the mean and the sd count it."""
+        most = _MOST_VARYING_NOISE if self.varying else np.inf
+        return np.square(np.minimum(self.noise(f, given), most))
 
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
         return _exp(NORMAL.draw(rng, f, given))

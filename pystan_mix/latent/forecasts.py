@@ -143,6 +143,7 @@ class Process:
         if family.varying:  # the noise's own function is independent of the mean
             f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _FEW_NODES)
             if family.of_logarithm and self.capped:  # or exp(noise² / 2) in the mean overflows
-                whole = np.log(self._measured.std() / self.given["noise"] + 1e-300)
+                most = max(self._measured.std(), 1 / target.spread)  # a noise of 1 does no harm
+                whole = np.log(most / self.given["noise"])
                 f[1] = np.minimum(f[1], min(self.fit.f[1].max(), whole))
         return mixture(family, target, f, self.given, variance=variances[0, 0][:, None])

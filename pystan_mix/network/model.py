@@ -52,7 +52,8 @@ def evaluate(
     *leading, K, d = weights.shape
     stacked = weights.reshape(-1, K, d)
     gains = np.broadcast_to(gain, leading).reshape(-1, 1, 1)
-    signs, n = outer_signs(activation, K).astype(precision), len(X)
+    signs: np.ndarray = outer_signs(activation, K).astype(precision)
+    n = len(X)
     rows = max(1, min(n, 256, _BLOCK // K))
     if precision is not float:  # blocks of one shape round alike, whichever rows come together
         rows = _SINGLE_ROWS

@@ -254,3 +254,25 @@ def test_copies_do_not_make_a_varying_noise_run_away():
     assert amplitude_of_log_noise < 2
     assert noise > 1e-3
     assert model.evaluate(X[150:], y[150:])["coverage"] > 0.85
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_doubtful_varying_noise_leaves_a_prices_mean_near_the_truth(model):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(560, 5))
+    noise = 0.7 * np.exp(0.4 * X[:, 1])
+    y, truth = np.exp(rng.normal(X[:, 0], noise)), np.exp(X[:, 0] + noise**2 / 2)
+    kind, settings = MODELS[model]
+    fit = getattr(pystan_mix, f"{kind}Regressor")(family="lognormal", noise="varying", **settings)
+    fit.set_params(**QUIET).fit(X[:60], y[:60])
+    assert (fit.predict(X[60:]) / truth[60:]).max() < 10
+    assert (fit.predict_interval(X[60:], of="mean")[:, 1] / truth[60:]).max() < 100
+
+
+def test_a_prices_noise_may_exceed_its_whole_spread_where_the_rows_say_so():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (500, 1))
+    y = np.exp(rng.normal(0, 0.15 * np.exp(1.3 * X[:, 0])))
+    model = TruncatedGPRegressor(family="lognormal", noise="varying", method="exact", **QUIET)
+    width = np.ptp(np.log(model.fit(X, y).predict_interval([[0.9]])))
+    assert width == pytest.approx(2 * stats.norm.ppf(0.95) * 0.15 * np.exp(1.3 * 0.9), rel=0.2)
