@@ -85,7 +85,9 @@ def test_fit_writes_three_files_and_says_plainly_that_it_has_not_converged(fitte
     summary = json.loads((out / "summary.json").read_text())
     assert (summary["rows_used"], summary["sampler"], summary["converged"]) == (29, "direct", False)
     assert summary["columns"] == {"dose, mg/L": "number", "site": "category", "lab": "dropped"}
-    for words in ("NOT converged", "Run longer", "1 without a target", "Dropped lab"):
+    cure = summary["findings"][0]["cure"]
+    assert "draws" in cure
+    for words in ("NOT converged", cure, "1 without a target", "Dropped lab"):
         assert words in " ".join(result.stdout.split())
     assert "Warming up" in result.stderr
 

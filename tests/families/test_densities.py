@@ -47,9 +47,12 @@ def test_numpy_agrees_with_scipy(family):
     )
     assert family.tail(y, f, p) == pytest.approx(law.cdf(y))
     assert family.tail(y, f, p, upper=True) == pytest.approx(law.sf(y))
-    assert family.mean(f, p) == pytest.approx(law.mean())
+    moments = law
+    if family.of_logarithm and family.varying:  # they count a noise of at most 2
+        moments = stats.lognorm(np.minimum(cases.noise(f, p), 2), scale=np.exp(f[0]))
+    assert family.mean(f, p) == pytest.approx(moments.mean())
     if family.kind != "label":
-        assert family.sd(f, p) == pytest.approx(law.std())
+        assert family.sd(f, p) == pytest.approx(moments.std())
         alone = Predictive.of(family, f[..., None], p)
         assert alone.interval(0.8) == pytest.approx(np.column_stack(law.interval(0.8)))
 
