@@ -2,7 +2,7 @@
 
 It needs the benchmark extra, and an idle machine. Each side runs 2 chains of 200 + 400 iterations.
 NumPyro's tree depth goes up until it stops gaining, and its best is reported. The largest cell
-takes hours on two cores, and the rest, with `--largest 1e7`, about 20 minutes.
+takes hours on two cores, and the rest, with `--largest 1e7`, about half an hour.
 """
 
 import os
