@@ -87,14 +87,14 @@ def convergence_section(
         (
             label(name, 200),
             "yes" if each.converged else "NO",
-            "no chains" if each.min_ess is None and each.converged else format_rhat(each.max_rhat),
-            "no chains" if each.min_ess is None and each.converged else format_ess(each.min_ess),
+            "no chains" if _chainless(each) else format_rhat(each.max_rhat),
+            "no chains" if _chainless(each) else format_ess(each.min_ess),
         )
         for name, each in members
     ]
     passed = np.array([each.converged for _, each in members])
     detail = f"{passed.sum()} of {len(passed)} did, with {weights[passed].sum():.0%} of the weight."
-    if closed := sum(each.min_ess is None and each.converged for _, each in members):
+    if closed := sum(_chainless(each) for _, each in members):
         detail += f" That counts {closed} with no chains, at point estimates."
     if others := "; ".join(label(name, 60) for name, each in members if not each.converged):
         detail += f" The rest are ensembles, so effects are less sure: {others}."
@@ -110,3 +110,7 @@ def convergence_section(
         Bullets("Notes", stack.notes),
     ]
     return Section("Convergence", blocks, verdict)
+
+
+def _chainless(member: Diagnosis) -> bool:
+    return member.min_ess is None and member.converged
