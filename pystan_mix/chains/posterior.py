@@ -97,7 +97,7 @@ class ChainedPosterior(Posterior):
         inputs = self.observations.inputs
         statistics = self.tree["sample_stats"].to_dataset()
         count = self.monitored_rows // max(self.family.n_classes - 1, 1) or 1
-        means = self.mean_draws(inputs[spread_rows(len(inputs), count)])
+        means = self.mean_draws(inputs[spread_rows(len(inputs), count)], robust=False)
         quantities = {
             "predictions": means.reshape(*means.shape[:2], -1),
             "log density": statistics["lp"].to_numpy(),

@@ -22,6 +22,10 @@ class Family:
     kind: ClassVar[Literal["measurement", "count", "label"]]
     # The family of log y, if that is easier to work with.
     of_logarithm: ClassVar["Family | None"] = None
+    # Whether y is a measurement above zero, and f is on the scale of its logarithm.
+    positive: ClassVar[bool] = False
+    # Whether the fit finds the mean of y even if the shape is wrong (Gourieroux et al. 1984).
+    aims_at_mean: ClassVar[bool] = True
     # Whether a normal doubt about f merely adds to the noise.
     absorbs_variance: ClassVar[bool] = False
 

@@ -1,24 +1,27 @@
 """Rows that are set aside, and how a fit forecast them."""
 
 import reprlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import reduce
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from pystan_mix.core.findings import Calibration
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.settings import stream
-from pystan_mix.tables.repeats import label_rows, mostly_copies
+from pystan_mix.tables.repeats import has_copies, label_rows, mostly_copies
 
 LEVEL = 0.9  # of the intervals that are checked and drawn
 FOLD_STREAM = 2**31 + 2
 MOST_SCORED = 1500  # they fix a coverage to within 0.8 points
 _FOLDS = 5  # each fit then sees 80% of the rows
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows to fit, and the rows to forecast
 
 
 def drawn_rows(count: int) -> np.ndarray:
@@ -35,49 +38,58 @@ class Folds:
     by: str  # what is held out together: "rows", "copies", "groups", "time" or "cv"
     has_twin: np.ndarray  # for every row
     trains: list[np.ndarray] | None = None  # each fold's training rows, unless all the others
+    copies: np.ndarray | None = None  # how many rows each scored one stands for, if not just itself
 
     @classmethod
-    def of(cls, seed: int, rows: Observations, cv: Any = None, *, copies: bool = True) -> Self:
-        """Take encoded rows. If most have a copy, a forecast from it says nothing of new ones."""
-        exact, count = label_rows(rows.inputs, rows.y), len(rows)
-        has_twin, rng = np.bincount(exact)[exact] > 1, stream(seed, FOLD_STREAM)
-        if cv is not None or rows.time is not None:
-            splits = _by_time(rows) if cv is None else _by_splitter(cv, rows)
-            fold_of = np.full(count, -1)
-            for fold, (_, test) in enumerate(splits):
-                fold_of[test] = fold
-            scored = np.sort(rng.permutation(np.flatnonzero(fold_of >= 0))[:MOST_SCORED])
-            kept, folds = np.unique(fold_of[scored], return_inverse=True)
-            fold_of[:], fold_of[scored] = -1, folds
-            return cls(
-                scored,
-                fold_of,
-                "time" if cv is None else "cv",
-                has_twin,
-                [splits[k][0] for k in kept],
-            )
+    def of(
+        cls, seed: int, rows: Observations, cv: Any = None, *, kind: str = "measurement"
+    ) -> Self:
+        """Take encoded rows, and the `kind` of their family."""
+        exact = label_rows(rows.inputs, rows.y)
+        has_twin = np.bincount(exact)[exact] > 1
+        rng = stream(seed, FOLD_STREAM)
+        if cv is not None:
+            return cls._of_splits(_by_splitter(cv, rows, kind), "cv", has_twin, rng)
+        if rows.time is not None:
+            return cls._of_splits(_by_time(rows), "time", has_twin, rng)
         if rows.groups is not None:
             labels = np.unique(rows.groups, return_inverse=True)[1]
             fold_of = rng.permutation(labels.max() + 1)[labels] % _FOLDS
             firsts = np.unique(fold_of, return_index=True)[1]
-            return cls(
-                np.union1d(rng.permutation(count)[:MOST_SCORED], firsts),
-                fold_of,
-                "groups",
-                has_twin,
-            )
-        found = mostly_copies(rows.inputs, rows.y) if copies else None
-        labels = np.arange(count) if found is None else found
+            scored = np.union1d(rng.permutation(len(rows))[:MOST_SCORED], firsts)
+            return cls(scored, fold_of, "groups", has_twin)
+        copies = _copies(rows, kind)
+        labels = np.arange(len(rows)) if copies is None else copies
         firsts = np.unique(labels, return_index=True)[1]
         chosen = rng.permutation(len(firsts))[:MOST_SCORED]
         fold_of_label = np.full(len(firsts), -1)
         fold_of_label[chosen] = np.arange(len(chosen)) % _FOLDS
-        return cls(
-            np.sort(firsts[chosen]),
-            fold_of_label[labels],
-            "rows" if found is None else "copies",
-            has_twin,
-        )
+        scored, fold_of = np.sort(firsts[chosen]), fold_of_label[labels]
+        if copies is None:
+            return cls(scored, fold_of, "rows", has_twin)
+        sizes = np.bincount(labels, rows.weights)[labels[scored]]
+        return cls(scored, fold_of, "copies", has_twin, copies=sizes.astype(float))
+
+    @classmethod
+    def _of_splits(
+        cls, splits: list[Split], by: str, has_twin: np.ndarray, rng: np.random.Generator
+    ) -> Self:
+        fold_of = np.full(len(has_twin), -1)
+        for fold, (_, test) in enumerate(splits):
+            fold_of[test] = fold
+        scored = np.sort(rng.permutation(np.flatnonzero(fold_of >= 0))[:MOST_SCORED])
+        kept, folds = np.unique(fold_of[scored], return_inverse=True)
+        fold_of[:] = -1
+        fold_of[scored] = folds
+        return cls(scored, fold_of, by, has_twin, [splits[k][0] for k in kept])
+
+    def scored_rows(self, rows: Observations) -> Observations:
+        """Return the rows that are scored. One that stands for its copies has their weight."""
+        scored = rows.take(self.scored)
+        if self.copies is None or not np.ptp(self.copies):
+            return scored
+        # To any test they are one observation, as a sampled row is.
+        return replace(scored, weights=self.copies, weighting="sampling")
 
     def training(self, fold: int) -> np.ndarray:
         """Return the rows from which a fold may be forecast."""
@@ -100,7 +112,7 @@ class Folds:
         return Predictive.join(parts).take(order), f"{len(self.held)} folds, {how}"
 
 
-def _by_time(rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
+def _by_time(rows: Observations) -> list[Split]:
     """Forecast each stretch of the later half from all that came strictly before it."""
     time = np.asarray(rows.time)
     starts = np.quantile(time, np.linspace(0.5, 1, _FOLDS, endpoint=False), method="higher")
@@ -112,15 +124,50 @@ def _by_time(rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
     ]
 
 
-def _by_splitter(cv: Any, rows: Observations) -> list[tuple[np.ndarray, np.ndarray]]:
-    if isinstance(cv, str) or not (isinstance(cv, Integral) or hasattr(cv, "split")):
-        raise ValueError(
-            f"cv={reprlib.repr(cv)} is not allowed: use None, a number of folds, or a "
-            "scikit-learn splitter."
-        )
-    if isinstance(cv, Integral):
-        cv = (KFold if rows.groups is None else GroupKFold)(cv)
-    return list(cv.split(rows.inputs, rows.y, rows.groups))
+def _copies(rows: Observations, kind: str) -> np.ndarray | None:
+    """Number the rows so that copies share a number, if a forecast from one would flatter."""
+    if rows.weighting == "counts" and has_copies(rows.inputs, rows.y):
+        return label_rows(rows.inputs, rows.y)
+    # Equal counts and labels are ordinary data.
+    return mostly_copies(rows.inputs, rows.y) if kind == "measurement" else None
+
+
+def _by_splitter(cv: Any, rows: Observations, kind: str) -> list[Split]:
+    """Return the splits of `cv`, which speaks of the lines of the user's table."""
+    lines = np.arange(len(rows)) if rows.lines is None else rows.lines
+    if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
+        raise _bad_cv(cv)
+    if isinstance(cv, Integral) and rows.groups is not None:
+        cv = StratifiedGroupKFold(cv) if kind == "label" else GroupKFold(cv)
+    if isinstance(cv, Iterable):
+        splits = _index_lists(cv)
+    else:
+        known, firsts = np.unique(lines, return_index=True)
+        once = rows.take(firsts)
+        splitter = check_cv(cv, once.y, classifier=kind == "label")
+        places = splitter.split(once.inputs, once.y, once.groups)
+        splits = [(known[train], known[test]) for train, test in places]
+    return [
+        (np.flatnonzero(np.isin(lines, train)), np.flatnonzero(np.isin(lines, test)))
+        for train, test in splits
+    ]
+
+
+def _index_lists(cv: Any) -> list[Split]:
+    try:
+        splits = [(np.asarray(train), np.asarray(test)) for train, test in cv]
+    except (TypeError, ValueError):
+        raise _bad_cv(cv) from None
+    if not splits or any(part.dtype.kind not in "iu" for pair in splits for part in pair):
+        raise _bad_cv(cv)
+    return splits
+
+
+def _bad_cv(cv: Any) -> ValueError:
+    return ValueError(
+        f"cv={reprlib.repr(cv)} is not allowed: use None, a number of folds, a scikit-learn "
+        "splitter, or a list of (train, test) positions."
+    )
 
 
 @dataclass(frozen=True, eq=False)

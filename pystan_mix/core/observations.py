@@ -12,6 +12,10 @@ from pystan_mix.tables import without_summaries
 from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.row_values import read_censored, read_exposure, read_keys, read_weights
 from pystan_mix.tables.target_scale import read_target
+from pystan_mix.tables.weighting import Weighting, effective_rows, resolve_weighting
+
+_MOST_WRITTEN_OUT = 50_000  # rows that counts become. Past that, each row stands for several
+_PER_ROW = ("y", "weights", "exposure", "censored", "groups", "time", "lines")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +27,14 @@ class Observations:
 
     inputs: Any
     y: np.ndarray
-    weights: np.ndarray | None = None
+    weights: np.ndarray | None = None  # the factor on each row's log-likelihood
     exposure: np.ndarray | None = None
     censored: np.ndarray | None = None
     # These say only which rows to hold out together, and no model sees them.
     groups: np.ndarray | None = None
     time: np.ndarray | None = None
+    lines: np.ndarray | None = None  # each row's position in the table that the user gave
+    weighting: Weighting | None = None  # what the user's weights meant, if there were any
 
     @classmethod
     def read(
@@ -48,18 +54,15 @@ class Observations:
         weights = read_weights(sample_weight, ~np.isnan(y))
         needed = ~np.isnan(y) if weights is None else ~np.isnan(y) & (weights > 0)
         rows = cls(
-            table, y, weights, read_exposure(exposure, needed), read_censored(censored, needed)
+            table,
+            y,
+            weights,
+            read_exposure(exposure, needed),
+            _bounds_that_fix_y(read_censored(censored, needed), needed),
+            read_keys("groups", groups, needed),
+            read_keys("time", time, needed),
+            np.arange(len(y)),
         )
-        rows = replace(
-            rows, groups=read_keys("groups", groups, needed), time=read_keys("time", time, needed)
-        )
-        if rows.censored is not None and needed.any() and rows.censored[needed].all():
-            raise ValueError(
-                "Every row is censored, so nothing fixes the scale of y. `censored` must be true, "
-                "or 1, only where y is a lower bound: if yours marks the events, reverse it."
-            )
-        if rows.censored is not None and not rows.censored.any():
-            rows = replace(rows, censored=None)
         if not (scale and isinstance(table, pd.DataFrame)):
             return rows
         kept, places = without_summaries(table, pd.Series(y))
@@ -68,9 +71,9 @@ class Observations:
     @classmethod
     def from_tree(cls, tree: xr.DataTree, prefix: str = "") -> Self:
         """Undo `datasets`."""
-        return cls(
-            **arrays(tree, f"{prefix}constant_data"), **arrays(tree, f"{prefix}observed_data")
-        )
+        given = f"{prefix}constant_data"
+        values: Any = arrays(tree, given) | arrays(tree, f"{prefix}observed_data")
+        return cls(**values, weighting=tree[given].attrs.get("weighting"))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,11 +88,40 @@ class Observations:
     def without_target(self) -> int:
         return int(np.isnan(self.y).sum())
 
+    @property
+    def counts(self) -> np.ndarray:
+        """How many observations each row is. A sampled row is one, whatever its weight."""
+        if self.weights is None or self.weighting == "sampling":
+            return np.ones(len(self))
+        return self.weights
+
+    @property
+    def count(self) -> int:
+        """How many observations the rows are in all."""
+        return max(round(self.counts.sum()), len(self))
+
+    @property
+    def weights_of_one(self) -> np.ndarray:
+        """The weight that goes when one observation of each row is left out."""
+        if self.weights is None:
+            return np.ones(len(self))
+        return self.weights / np.maximum(self.counts, 1)
+
+    @property
+    def y_by_line(self) -> np.ndarray:
+        """y as the user's table has it, so that an error can name the right row."""
+        if self.lines is None:
+            return self.y
+        found = np.full(self.lines.max() + 1, np.nan)
+        found[self.lines] = self.y
+        return found
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows at some positions, or where a mask is true."""
         table = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
-        others = {k: v[rows] for k, v in vars(self).items() if k != "inputs" and v is not None}
-        return type(self)(table[rows], **others)
+        whole = {name: getattr(self, name) for name in _PER_ROW}
+        taken = {name: values[rows] for name, values in whole.items() if values is not None}
+        return replace(self, inputs=table[rows], **taken)
 
     def labelled(self) -> Self:
         """Return the rows that have a y, and any weight."""
@@ -102,10 +134,37 @@ class Observations:
             known &= self.weights > 0
         return self if known.all() else self.take(known)
 
+    def weighted(self, asked: str, *, write_out: bool = True) -> Self:
+        """Return the rows with their weights read as `weighting` asks."""
+        if self.weights is None:
+            return self
+        used = self.labelled()
+        weighting = resolve_weighting(asked, used.inputs, used.y, np.asarray(used.weights))
+        rows = replace(self, weighting=weighting).take(self.weights > 0)
+        if weighting == "sampling":
+            return rows._worth_their_sample()
+        return rows._written_out() if write_out else rows
+
+    def _worth_their_sample(self) -> Self:
+        """Scale the weights to add up to the rows' effective number, so that only ratios matter."""
+        known = ~np.isnan(self.y)
+        shares = np.asarray(self.weights) / np.asarray(self.weights)[known].max()
+        if (shares[known] == 1).all():
+            return replace(self, weights=None)
+        return replace(self, weights=shares * effective_rows(shares[known]) / shares[known].sum())
+
+    def _written_out(self) -> Self:
+        """Repeat each row as often as its count says, so that all else sees the long table."""
+        counts = np.asarray(self.weights)
+        each_stands_for = max(counts.sum() / _MOST_WRITTEN_OUT, 1)
+        copies = np.maximum(np.round(counts / each_stands_for), 1).astype(int)
+        weights = None if (counts == copies).all() else counts / copies
+        return replace(self, weights=weights).take(np.repeat(np.arange(len(self)), copies))
+
     def merged(self, *, once: bool = False) -> Self:
         """Return each distinct encoded row with its total weight or, if `once`, its own.
 
-        Their order depends only on their values, so whole weights give the same fit as repeats.
+        Their order depends only on their values, and not on the table's order.
         """
         others = [values for name, values in self.extras.items() if name != "weights"]
         keys = hash_rows(self.inputs, self.y, *others)
@@ -114,23 +173,50 @@ class Observations:
         totals = weights[firsts] if once else np.bincount(labels, weights)
         return replace(self.take(firsts), weights=totals)
 
-    def sample(self, most: int) -> Self:
-        """Return a fixed random sample, with each row as often as its weight says."""
+    def sampled_places(self, most: int) -> np.ndarray:
+        """Return a fixed random sample of positions, each as often as its weight says."""
         rng = np.random.default_rng(0)
         if self.weights is None:
-            return self.take(np.sort(rng.choice(len(self), min(len(self), most), replace=False)))
-        shares, order = self.weights / self.weights.sum(), rng.permutation(len(self))
-        size = min(most, round(1 / (shares @ shares)))  # Kish's effective number of rows
-        places = np.searchsorted(np.cumsum(shares[order]), (np.arange(size) + 0.5) / size)
-        return self.take(np.sort(order[places]))
+            return np.sort(rng.choice(len(self), min(len(self), most), replace=False))
+        worth = effective_rows(self.weights) if self.weighting == "sampling" else self.count
+        size = min(most, round(worth))
+        order = rng.permutation(len(self))
+        ends = np.cumsum(self.weights[order]) / self.weights.sum()
+        return np.sort(order[np.searchsorted(ends, (np.arange(size) + 0.5) / size)])
+
+    def sample(self, most: int) -> Self:
+        """Return those rows. Each then counts as much as any other in an average."""
+        return self.take(self.sampled_places(most))
+
+    def thinned(self, most: int) -> Self:
+        """Return at most so many rows, whose weighted averages stand for those of them all."""
+        if len(self) <= most:
+            return self
+        places, times = np.unique(self.sampled_places(most), return_counts=True)
+        if self.weights is None:
+            return self.take(places)
+        return replace(self.take(places), weights=times * self.weights.sum() / times.sum())
 
     def datasets(self, input_names: tuple[str, ...], prefix: str = "") -> dict[str, xr.Dataset]:
         """Return encoded rows as groups of a DataTree."""
         given: Any = {name: ("row", values) for name, values in self.extras.items()}
         given["inputs"] = ("row", "feature"), self.inputs
+        names = {"feature": np.array(input_names, dtype=object)}
+        meaning = {"weighting": self.weighting} if self.weighting else {}
         return {
-            f"{prefix}constant_data": xr.Dataset(
-                given, {"feature": np.array(input_names, dtype=object)}
-            ),
+            f"{prefix}constant_data": xr.Dataset(given, names, meaning),
             f"{prefix}observed_data": xr.Dataset({"y": ("row", self.y)}),
         }
+
+
+def _bounds_that_fix_y(sides: np.ndarray | None, needed: np.ndarray) -> np.ndarray | None:
+    """Return the censoring, if there is any. Bounds all on one side would let y run away."""
+    if sides is None or not sides.any():
+        return None
+    if abs(sides[needed].sum()) == needed.sum():
+        raise ValueError(
+            "Every row is censored on the same side, so nothing fixes the scale of y. `censored` "
+            "must be true, or 1, only where y is a lower bound: if yours marks the events, give "
+            "it as `event` (--event)."
+        )
+    return sides

@@ -13,9 +13,11 @@ from pystan_mix.core.family import Family, Values
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Job, Settings
+from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import Parameters
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.sandwich import MOST_VALUES, Sandwich
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.encoder import Style
@@ -24,6 +26,7 @@ from pystan_mix.tables.target_scale import TargetScale
 
 Predictor = Callable[[np.ndarray], Predictive]
 _FEATURES = ("feature_names_in", "n_features_in")
+_INTERVAL_DRAWS = 2000  # they place the end of a 90% interval to within 5% of an sd
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +99,7 @@ class Posterior:
 
     @property
     def rows_used(self) -> int:
-        return len(self.observations)
+        return self.observations.count
 
     @property
     def n_chains(self) -> int:
@@ -120,19 +123,75 @@ class Posterior:
         """Return new rows as `inputs`, with a warning for what training did not see."""
         return self.encoder.transform(table)
 
-    def _in_units(self, inputs: np.ndarray, every: int) -> tuple[np.ndarray, Values]:
+    @property
+    def robust(self) -> bool:
+        """Whether the mean's intervals go by the rows' own scatter, and not by the family's."""
+        rows = self.observations
+        if rows.weighting == "sampling" and rows.weights is not None:
+            return True
+        return bool(self.chosen.get("shape_is_wrong"))
+
+    def _in_units(
+        self, inputs: np.ndarray, every: int, robust: bool = False
+    ) -> tuple[np.ndarray, Values]:
         drawn = self.parameters.thinned(every)
         given = {name: drawn[name][..., None] for name in self.family.priors()}
-        return self.family.in_units(self.latent(inputs, every), given, self.target)
+        f = self.latent(inputs, every)
+        return self.family.in_units(self._sandwich(every)(f) if robust else f, given, self.target)
 
-    def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+    @cached_property
+    def _sandwiches(self) -> dict[int, Sandwich]:
+        return {}
+
+    def _sandwich(self, every: int) -> Sandwich:
+        if every not in self._sandwiches:
+            rows, in_all = self.observations, self.rows_used
+            if self.chosen.get("repeats") == "once":
+                rows = rows.merged(once=True)
+                in_all = round(in_all * rows.count / self.observations.count)
+            places = np.random.default_rng(0).permutation(len(rows))
+            rows = rows.take(places[: MOST_VALUES // self.family.outputs])
+            singly = replace(rows, weights=rows.weights_of_one)
+            drawn = self.parameters
+            self._sandwiches[every] = Sandwich.of(
+                self.latent(rows.inputs, every),
+                {name: np.median(drawn[name]) for name in self.family.priors()},
+                Likelihood.of(self.family, self.target, singly),
+                np.maximum(rows.counts, 1),
+                share=min(rows.count / in_all, 1),
+            )
+        return self._sandwiches[every]
+
+    def mean_draws(
+        self, inputs: np.ndarray, every: int = 1, *, robust: bool | None = None
+    ) -> np.ndarray:
         """Return the mean of y at every `every`-th draw, as (chain, draw, row).
 
         For two classes it is the second's probability. For more, a last axis has each one's.
+        A check of the chains themselves asks for draws that are not `robust`.
         """
+        f, given = self._in_units(inputs, every, self.robust if robust is None else robust)
         if self.family.n_classes > 2:
-            return np.moveaxis(self.family.probabilities(*self._in_units(inputs, every)), 0, -1)
-        return self.family.mean(*self._in_units(inputs, every))
+            return np.moveaxis(self.family.probabilities(f, given), 0, -1)
+        return self.family.mean(f, given)
+
+    def means(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the predictions, which `mean_draws` average to within Monte Carlo error."""
+        if self.family.n_classes > 2:
+            return self.by_blocks(inputs, lambda law, _: law.probabilities())
+        return self.by_blocks(inputs, lambda law, _: law.mean())
+
+    def mean_intervals(self, inputs: np.ndarray, level: float) -> np.ndarray:
+        """Return the equal-tailed interval of each row's mean, (row, 2), for an exposure of 1."""
+        if self.robust:
+            return self._intervals_of_draws(inputs, level)
+        return self.by_blocks(inputs, lambda law, _: law.interval(level, "mean"))
+
+    def _intervals_of_draws(self, inputs: np.ndarray, level: float) -> np.ndarray:
+        tail, every = (1 - level) / 2, self.every(_INTERVAL_DRAWS)
+        blocks = np.array_split(inputs, len(inputs) // 1000 + 1)
+        draws = (self.mean_draws(block, every) for block in blocks)
+        return np.concatenate([np.quantile(each, [tail, 1 - tail], (0, 1)).T for each in draws])
 
     def log_likelihood_draws(self, rows: Observations, every: int = 1) -> np.ndarray:
         """Return each row's unweighted log-likelihood at those draws, (chain, draw, row)."""
@@ -182,6 +241,7 @@ class Posterior:
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's fitted attributes, without their trailing underscore."""
         found = {**self.job.features, "seed": self.job.seed, **self.chosen, "datatree": self.tree}
+        found["weighting"] = self.observations.weighting
         if "feature_names_in" in found:
             found["feature_names_in"] = np.array(found["feature_names_in"], dtype=object)
         return found | ({"classes": self.job.labels.values} if self.job.labels else {})

@@ -135,7 +135,7 @@ class Predictive:
 
         def stretch(part: Part) -> Part:
             centre = mean
-            if part.family.of_logarithm:
+            if part.family.positive:
                 centre = np.average(part.f[0], 1, np.broadcast_to(part.weights, part.f[0].shape))[
                     :, None
                 ]

@@ -58,16 +58,13 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
     level: Level = "bad"
     if abs(miss) > _COVERAGE_SLACK and chance < _SIGNIFICANCE:
         cause = f"The intervals are too {'wide' if miss > 0 else 'narrow'}: {summary}"
-        cure = (
-            "If noise is fixed, let it be learned. Otherwise try family='auto' for a measurement "
-            "or family='counts' for a count."
-        )
+        cure = "The verdict says what to try."
     elif shape.statistic > _PIT_SLACK and shape.pvalue < _SIGNIFICANCE:
         cause = (
             "The errors are not shaped like the model's family, so intervals at other levels "
             f"are off: some quantile misses by {100 * shape.statistic:.0f} percentage points."
         )
-        cure = "Look for outliers, skew or a target with few values, and try family='auto'."
+        cure = "Look for outliers, skew or a target with few values."
         summary += " Other levels are off."
         level = "bad" if shape.statistic > 2 * _PIT_SLACK else "care"  # the usual ones hold
     else:

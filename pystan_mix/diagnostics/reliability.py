@@ -64,7 +64,7 @@ def judge_probabilities(y: np.ndarray, probabilities: np.ndarray, rows: str) -> 
         miss > _SLACK and p < _SIGNIFICANCE for miss, p in zip(misses, chances, strict=True)
     ):
         return Calibration(True, summary)
-    cure = "If the classes were taken as ordered, try family='categorical'; if not, another model."
+    cure = "The verdict says what to try."
     finding = Finding(
         "miscalibrated", "bad", f"The probabilities are off. {summary}", cure, {"miss": max(misses)}
     )

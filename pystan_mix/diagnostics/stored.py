@@ -8,7 +8,6 @@ import xarray as xr
 
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.observations import Observations
-from pystan_mix.core.parameters import arrays
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import judged
 
@@ -42,9 +41,16 @@ def validation_dataset(
     return xr.Dataset(variables)
 
 
+def checked_forecasts(tree: xr.DataTree, rows: Observations) -> Arrays:
+    """Return the stored forecasts of `rows`, with each row as often as its weight says."""
+    sampled = tree["validation"].to_dataset().isel(row=rows.sampled_places(len(rows)))
+    return {str(name): values.to_numpy() for name, values in sampled.items()}
+
+
 def stored_check(tree: xr.DataTree, rows: Observations, how: str, counts: bool) -> Checked:
     """Judge the fit's own forecasts of `rows`."""
-    found = arrays(tree, "validation")
+    found = checked_forecasts(tree, rows)
+    rows = rows.sample(len(rows))
     mean, pit, density = (found[name][-1] for name in ("mean", "pit", "log_density"))
     each = found.get("probabilities")
     interval = found["interval"][drawn_rows(len(rows))] if each is None else np.empty((0, 2))

@@ -1,8 +1,9 @@
 """Effects, contrasts and importance of any posterior, in the units of y."""
 
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
 from pystan_mix.settings import check_flag, check_fraction, stream
+from pystan_mix.tables import ExtrapolationWarning
 
+Change = Callable[[np.ndarray], np.ndarray]  # of encoded rows
 _BLOCK_ROWS = 500
 
 
@@ -27,6 +30,8 @@ class Question:
     # These bound the time of an answer. Past them rows are sampled, and draws thinned.
     most_rows: int = 2000
     most_draws: int = 1000
+    most_predictions: int = 20_000  # on which the draws are centred; 0 leaves them as they are
+    weights: np.ndarray | None = None  # of the given rows
 
     def __post_init__(self) -> None:
         check_fraction("level", self.level)
@@ -34,13 +39,18 @@ class Question:
             raise ValueError("X has no rows to average over. Give some, or leave X out.")
 
     @cached_property
+    def population(self) -> Observations:
+        """The distinct rows to average over, weighted so as to add up to the observations."""
+        rows = self.fit.observations
+        if self.given is not None:
+            rows = Observations(self.given, np.zeros(len(self.given)), self.weights).labelled()
+        weights = None if rows.weights is None else rows.weights * rows.count / rows.weights.sum()
+        return Observations(rows.inputs, np.zeros(len(rows)), weights).merged()
+
+    @cached_property
     def inputs(self) -> np.ndarray:
-        rows = (
-            self.fit.observations
-            if self.given is None
-            else Observations(self.given, np.zeros(len(self.given)))
-        )
-        return rows.sample(self.most_rows).inputs
+        """A sample of them, in which each row counts alike."""
+        return self.population.sample(self.most_rows).inputs
 
     def draws(self, inputs: np.ndarray) -> np.ndarray:
         """Return the mean of y, (draw, row, class), with one class unless there are over two."""
@@ -48,10 +58,23 @@ class Question:
             np.concatenate(self.fit.mean_draws(inputs, self.fit.every(self.most_draws)))
         )
 
-    def average(self, inputs: np.ndarray) -> np.ndarray:
-        """Return that averaged over the rows, (draw, class)."""
-        blocks = np.array_split(inputs, -(-len(inputs) // _BLOCK_ROWS))
-        return np.sum([(self.draws(block) / len(inputs)).sum(axis=1) for block in blocks], axis=0)
+    def average(self, rows: Observations, changed: Change, averages: int) -> np.ndarray:
+        """Return that averaged over the changed rows, (draw, class), as one of so many averages."""
+        most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(averages, 2))
+        draws = _weighted_sum(rows.thinned(most_rows), changed, self.draws)
+        if not self.most_predictions:
+            return draws
+
+        def predicted(inputs: np.ndarray) -> np.ndarray:
+            return self.fit.means(inputs).reshape(1, len(inputs), -1)
+
+        # The predictions are free of Monte Carlo error, and can afford more rows.
+        more_rows = rows.thinned(max(most_rows, self.most_predictions // averages))
+        centre = _weighted_sum(more_rows, changed, predicted)
+        present = (draws / len(draws)).sum(axis=0)
+        if draws.min() <= 0 or centre.min() <= 0:
+            return draws + (centre - present)
+        return np.minimum(draws * (centre / present), 1 if self.fit.job.labels else np.inf)
 
     def effect(self, name: Any, values: Any = None, by: Any = None) -> pd.DataFrame:
         """Return the average prediction with a column set to each value."""
@@ -60,23 +83,20 @@ class Question:
             seen = pd.Series(column.values(self.fit.observations.inputs)).dropna().unique()
             few = column.column.kind != "category" and len(seen) <= 12
             values = np.sort(seen) if few else self.fit.encoder.sweep(column.column.name)[0]
-        if not len(values := [values] if np.ndim(values) == 0 else list(values)):
+        values = [values] if np.ndim(values) == 0 else list(values)
+        if not values:
             raise ValueError("values is empty. Give some, or leave it out.")
         outputs = column.encoded(values)
         warn_of_rare(self.fit, column, values, outputs)
-        fewer = replace(
-            self, most_rows=max(self.most_rows // 10, 2 * self.most_rows // max(len(values), 2))
-        )
 
-        def answer(inputs: np.ndarray) -> list[dict[str, Any]]:
-            each = (fewer.average(column.set_to(inputs, row)) for row in outputs)
-            return [
-                {"value": value} | row
-                for value, draws in zip(values, each, strict=True)
-                for row in self._described(draws)
-            ]
+        def answer(rows: Observations) -> list[dict[str, Any]]:
+            found = []
+            for value, output in zip(values, outputs, strict=True):
+                draws = self.average(rows, partial(column.set_to, outputs=output), len(values))
+                found += [{"value": value} | each for each in self._described(draws)]
+            return found
 
-        return fewer.table(answer, by)
+        return self.table(answer, by)
 
     def contrast(
         self, name: Any, first: Any, second: Any, step: Any, ratio: bool, by: Any
@@ -88,22 +108,22 @@ class Question:
             raise ValueError(
                 "A contrast takes two values of the column, or else a step. Give one or the other."
             )
+        changes: list[Change] = [lambda inputs: inputs, partial(column.stepped, step=step)]
         if step is None:
             outputs = column.encoded([first, second])
             warn_of_rare(self.fit, column, [first, second], outputs)
+            changes = [partial(column.set_to, outputs=output) for output in outputs]
 
-        def answer(inputs: np.ndarray) -> list[dict[str, Any]]:
-            both = (
-                [inputs, column.stepped(inputs, step)]
-                if step is not None
-                else [column.set_to(inputs, row) for row in outputs]
-            )
-            warn_of_strange(self.fit, column, np.concatenate(both))
-            before, after = map(self.average, both)
+        def answer(rows: Observations) -> list[dict[str, Any]]:
+            some = rows.sample(self.most_rows).inputs
+            warn_of_strange(self.fit, column, np.concatenate([each(some) for each in changes]))
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been said
+                before, after = (self.average(rows, each, 2) for each in changes)
             if ratio and min(before.min(), after.min()) <= 0:
                 raise ValueError(
                     "The average prediction may be zero or below, so a ratio means nothing. Leave "
-                    "ratio out, or use family='lognormal'."
+                    "ratio out, or use family='gamma'."
                 )
             described = self._described(after / before if ratio else after - before)
             return [
@@ -161,25 +181,32 @@ class Question:
             ]
         return [self._ends(draws[:, 0])]
 
-    def table(self, answer: Callable[[np.ndarray], list[dict[str, Any]]], by: Any) -> pd.DataFrame:
+    def table(
+        self, answer: Callable[[Observations], list[dict[str, Any]]], by: Any
+    ) -> pd.DataFrame:
         """Return the answer for all the rows, or for each part of them."""
+        whole = self.population
         if by is None:
-            return pd.DataFrame(answer(self.inputs))
+            return pd.DataFrame(answer(whole))
         column = Input.named(self.fit.encoder, by)
-        whole = self.fit.observations.inputs if self.given is None else self.given
-        parts = {
-            key: replace(self, given=whole[rows]).inputs
-            for key, rows in column.parts(whole).items()
-        }
+        places = column.parts(whole.inputs, np.asarray(whole.weights))
+        parts = {key: whole.take(rows) for key, rows in places.items()}
         if column.column.kind == "category":
             known = [key for key in parts if not pd.isna(key)]
-            firsts = [parts[key][0, list(column.column.outputs)] for key in known]
+            firsts = [parts[key].inputs[0, list(column.column.outputs)] for key in known]
             warn_of_rare(self.fit, column, known, np.array(firsts))
-        found = [(key, row) for key, inputs in parts.items() for row in answer(inputs)]
+        found = [(key, row) for key, rows in parts.items() for row in answer(rows)]
         table = pd.DataFrame([row for _, row in found])
         name = column.column.name + " (by)" * (column.column.name in table)
         table.insert(0, name, [key for key, _ in found])
         return table
+
+
+def _weighted_sum(rows: Observations, changed: Change, values_at: Change) -> np.ndarray:
+    """Average values (draw, row, class) over the changed rows, in bounded memory."""
+    shares = np.asarray(rows.weights) / np.sum(np.asarray(rows.weights))
+    blocks = [slice(top, top + _BLOCK_ROWS) for top in range(0, len(rows), _BLOCK_ROWS)]
+    return np.sum([shares[some] @ values_at(changed(rows.inputs[some])) for some in blocks], axis=0)
 
 
 def _along_the_mean(changes: np.ndarray) -> np.ndarray:

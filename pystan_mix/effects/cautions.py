@@ -29,10 +29,10 @@ def warn_if_unconverged(fit: Posterior) -> None:
 def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray) -> None:
     """Warn of levels with few training rows. A column of two numbers has levels too."""
     rows = fit.observations
-    own, each = rows.inputs[:, list(column.column.outputs)], fit.rows_used / len(rows)
+    own, each = rows.inputs[:, list(column.column.outputs)], fit.rows_used / rows.counts.sum()
     if column.column.kind != "category" and len(np.unique(own, axis=0)) > 2:
         return
-    counts = [round(each * (own == row).all(axis=1).sum()) for row in outputs]
+    counts = [round(each * rows.counts[(own == row).all(axis=1)].sum()) for row in outputs]
     rare = [
         f"{np.asarray(value).item()!r} has {counted(n, 'row')}"
         for value, n in zip(values, counts, strict=True)

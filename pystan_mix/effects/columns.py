@@ -101,11 +101,14 @@ class Input:
             ).to_numpy()
         return self.set_to(inputs, self.encoded(self.values(inputs) + step))
 
-    def parts(self, inputs: np.ndarray) -> dict[Any, np.ndarray]:
+    def parts(self, inputs: np.ndarray, weights: np.ndarray) -> dict[Any, np.ndarray]:
         """Return the rows of each level, of each of a few values, or else of each quartile."""
         values = pd.Series(self.values(inputs))
         if not isinstance(self.coding, Category) and values.nunique() > 4:
-            values = pd.qcut(values, 4, duplicates="drop")
+            known = values.dropna().sort_values()
+            ends = np.cumsum(weights[known.index])
+            quartiles = known.iloc[np.searchsorted(ends, np.linspace(0, 1, 5) * ends[-1])]
+            values = pd.cut(values, quartiles.unique(), include_lowest=True)
         return dict(values.groupby(values, observed=True, dropna=False).indices)
 
 

@@ -52,7 +52,7 @@ class Overview:
 
 
 def quick_question(fit: Posterior) -> Question:
-    return Question(fit, most_rows=_ROWS, most_draws=_DRAWS)
+    return Question(fit, most_rows=_ROWS, most_draws=_DRAWS, most_predictions=0)
 
 
 def overview(fit: Posterior) -> Overview:
@@ -80,7 +80,7 @@ def _seen(fit: Posterior, column: Input) -> np.ndarray:
 def _effect(fit: Posterior, column: Input, inputs: np.ndarray | None = None) -> Effect:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the band shows where rows are few
-        question = Question(fit, inputs, most_rows=2 * _ROWS, most_draws=_DRAWS)
+        question = Question(fit, inputs, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
         table = question.effect(column.column.name)
     series = list(table["class"].unique()) if "class" in table else [""]
     mean, *band = table[["mean", "lower", "upper"]].to_numpy().T.reshape(3, -1, len(series))
@@ -103,7 +103,7 @@ def _with_points(fit: Posterior, effect: Effect) -> Effect:
     curve = np.interp(along[0], along[1], effect.mean[:, 0])
     y, mean = rows.y[inside], checked.mean[some][inside]
     # Errors that grow with the mean are factors, so that no count or price falls below zero.
-    factors = (fit.family.kind == "count" or fit.family.of_logarithm) and mean.min() > 0
+    factors = (fit.family.kind == "count" or fit.family.positive) and mean.min() > 0
     return replace(effect, points=(at[inside], curve * (y / mean) if factors else curve + y - mean))
 
 

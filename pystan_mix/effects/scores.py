@@ -37,13 +37,18 @@ def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
         return np.c_[log_score, law.mean() - y, crps, (low <= y) & (y <= high)]
 
     table = fit.by_blocks(rows.inputs, scores)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
-        return pd.Series(table.mean(axis=0), ["log_score", "accuracy", "brier"])
-    exact = pd.DataFrame(table if rows.censored is None else table[rows.censored == 0])
-    size = exact[1].abs().max() or 1.0
-    rmse = size * np.sqrt(np.square(exact[1] / size).mean())
-    found = [table[:, 0].mean(), rmse, exact[2].mean(), exact[3].mean()]
-    return pd.Series(found, ["log_score", "rmse", "crps", "coverage"])
+        return pd.Series(np.average(table, 0, weights), ["log_score", "accuracy", "brier"])
+    found = pd.Series(np.nan, ["log_score", "rmse", "crps", "coverage"])
+    found["log_score"] = np.average(table[:, 0], weights=weights)
+    exact = np.ones(len(rows), bool) if rows.censored is None else rows.censored == 0
+    if exact.any():
+        errors, crps, covered = table[exact, 1:].T
+        size = np.abs(errors).max() or 1.0
+        averages = np.average([np.square(errors / size), crps, covered], 1, weights[exact])
+        found[["rmse", "crps", "coverage"]] = size * np.sqrt(averages[0]), *averages[1:]
+    return found
 
 
 def for_arviz(fit: Posterior) -> Any:
@@ -63,6 +68,8 @@ def for_arviz(fit: Posterior) -> Any:
         "posterior_predictive": draws_dataset({"y": (("row",), new)}),
         "observed_data": xr.Dataset({"y": ("row", rows.y.astype(new.dtype))}),
     }
+    if rows.extras:  # a censored row's y is only a bound
+        groups["constant_data"] = xr.Dataset({k: ("row", v) for k, v in rows.extras.items()})
     places = np.arange(len(rows))
     groups = {k: v.assign_coords(row=places) if "row" in v.dims else v for k, v in groups.items()}
     return (

@@ -75,7 +75,9 @@ class Answers:
             The columns mean, lower and upper, in the units of y, with a row for each column that
             is used, most important first. An additive effect scores its own standard deviation.
         """
-        return self._question(X, level, _IMPORTANCE_ROWS, _IMPORTANCE_DRAWS).importance()
+        return self._question(
+            X, level, most_rows=_IMPORTANCE_ROWS, most_draws=_IMPORTANCE_DRAWS
+        ).importance()
 
     def evaluate(self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None) -> pd.Series:
         """Score the fit on rows that it has not seen.
@@ -102,10 +104,10 @@ class Answers:
         """
         return scores.for_arviz(self._with_draws())
 
-    def _question(self, X: Any, level: float, *limits: int) -> Question:
+    def _question(self, X: Any, level: float, **limits: Any) -> Question:
         fit, inputs = (self._with_draws(), None) if X is None else self._encoded(X)
         cautions.warn_if_unconverged(fit)
-        return Question(fit, inputs, level, *limits)
+        return Question(fit, inputs, level, **limits)
 
     def _with_draws(self) -> Any:
         raise NotImplementedError

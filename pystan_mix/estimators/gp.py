@@ -32,6 +32,8 @@ class TruncatedGPRegressor(ChainedRegressor):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -64,6 +66,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
         repeats: str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -111,6 +114,8 @@ class TruncatedGPClassifier(ChainedClassifier):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
@@ -133,6 +138,7 @@ class TruncatedGPClassifier(ChainedClassifier):
         family: str = "auto",
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",

@@ -14,9 +14,11 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
 from pystan_mix.storage.saved import UnknownSetting
+from pystan_mix.storage.splitters import splitter_from
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.labels import Labels
 from pystan_mix.tables.target_scale import target_name
+from pystan_mix.tables.weighting import check_weighting
 
 CLASSES: dict[str, Any] = {}  # by name; each estimator's class adds itself
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
@@ -60,7 +62,11 @@ def task(
     if is_classifier(estimator):
         labels = Labels.of(y)
         job, y = replace(job, labels=labels), labels.numbers(y)
-    return job, Observations.read(table, y, scale=estimator.scale, **extras)
+    rows = Observations.read(table, y, scale=estimator.scale, **extras)
+    weighting = job.settings.get("weighting", "auto")
+    check_weighting(weighting)
+    # Written out, counts would be taken for the copies that repeats="once" leaves out.
+    return job, rows.weighted(weighting, write_out=job.settings.get("repeats") != "once")
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:
@@ -103,8 +109,8 @@ def _read(saved: Any) -> Any:
         else [saved["estimator"]]
     ):
         raise UnknownSetting(", ".join(unknown))
-    if isinstance(settings.get("cv"), str):  # a splitter was saved only as its description
-        settings["cv"] = None
+    if isinstance(settings.get("cv"), str):
+        settings["cv"] = splitter_from(settings["cv"])
     if isinstance(settings.get("estimators"), list):
         settings["estimators"] = list(map(_read, settings["estimators"]))
     return CLASSES[saved["estimator"]](**settings)

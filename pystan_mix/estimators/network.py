@@ -84,6 +84,8 @@ class NetworkRegressor(_Network, ChainedRegressor):
             chooses a measurement's by left-out score, and "counts" a count's.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -116,6 +118,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior_log_sd: float = PRIOR_LOG_SD,
         gain_ceiling: float | str | None = "auto",
         repeats: str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -163,6 +166,8 @@ class NetworkClassifier(_Network, ChainedClassifier):
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
@@ -189,6 +194,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         prior_medians: Any = "auto",
         prior_log_sd: float = PRIOR_LOG_SD,
         gain_ceiling: float | str | None = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
 
+from pystan_mix.core.new_rows import new_exposure
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.estimators.base import Estimator
 from pystan_mix.settings import check_choice, check_fraction
@@ -46,7 +47,12 @@ class Regressor(RegressorMixin, Estimator):
         """
         check_fraction("level", level)
         check_choice("of", of, "observation", "mean")
-        return self._each_row(X, exposure, lambda law, _: law.interval(level, of))
+        if of == "observation":
+            return self._each_row(X, exposure, lambda law, _: law.interval(level))
+        fit, inputs = self._encoded(X)
+        exposure = new_exposure(fit, exposure, len(inputs))
+        ends = fit.mean_intervals(inputs, level)
+        return ends if exposure is None else ends * exposure[:, None]
 
     def predict_frame(self, X: Any, level: float = 0.9, *, exposure: Any = None) -> pd.DataFrame:
         """Return each row's prediction and interval, in one pass over the draws.

@@ -70,6 +70,8 @@ class StackedRegressor(_Stack, Regressor):
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -91,6 +93,7 @@ class StackedRegressor(_Stack, Regressor):
         family: str = "auto",
         cv: Any = None,
         spread: float | str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -143,6 +146,8 @@ class StackedClassifier(_Stack, Classifier):
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
@@ -162,6 +167,7 @@ class StackedClassifier(_Stack, Classifier):
         *,
         family: str = "auto",
         cv: Any = None,
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",

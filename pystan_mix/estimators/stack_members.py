@@ -17,7 +17,7 @@ from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.families.catalogue import names_of
 from pystan_mix.gp import fitting as gp
 from pystan_mix.gp.settings import Model
-from pystan_mix.latent.choice import choose_family
+from pystan_mix.latent.choice import Choice, choose_family
 from pystan_mix.network import fitting as network
 from pystan_mix.network.limits import check_network_size
 from pystan_mix.online import fitting as online
@@ -71,8 +71,8 @@ def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
 
 def to_fit(
     stack: Any, job: Job, table: Observations, n_inputs: int, scores: list[Score]
-) -> tuple[Any, str]:
-    """Return the members of a stack, and why they have their family.
+) -> tuple[Any, Choice | None]:
+    """Return the members of a stack, and how their families were chosen, unless each has its own.
 
     An estimator keeps its own settings, but for the cores, the progress bars and a seed that it
     lacks. Only the others take the stack's family.
@@ -83,22 +83,20 @@ def to_fit(
     for _, entry in pairs:  # now, rather than after the members before it are fitted
         if isinstance(entry, (*_MODELS,)):
             _check_estimator(entry, job, table)
-    if pairs and all(isinstance(entry, (*_MODELS,)) for _, entry in pairs):
-        family, why = None, "Each member has its own."
-    else:
-        family, why = choose_family(job, table)
+    all_estimators = bool(pairs) and all(isinstance(entry, (*_MODELS,)) for _, entry in pairs)
+    choice = None if all_estimators else choose_family(job, table)
 
     def members() -> Iterator[Member]:
-        if family and not pairs:
-            for index, spec in enumerate(automatic(job.settings, family, n_rows, n_inputs, scores)):
+        if choice and not pairs:
+            for index, spec in enumerate(automatic(job.settings, choice, n_rows, n_inputs, scores)):
                 yield _member(None, spec, job, table, index, 1)
         widths = sum(isinstance(entry, Integral) for _, entry in pairs)
         for index, (name, entry) in enumerate(pairs):
-            if family and not isinstance(entry, (*_MODELS,)):
-                entry = spec_of(entry, job.settings, family.name, n_rows, widths)
+            if choice and not isinstance(entry, (*_MODELS,)):
+                entry = spec_of(entry, job.settings, choice.mean.name, n_rows, widths)
             yield _member(name, entry, job, table, index, len(pairs) - index - 1)
 
-    return members(), why
+    return members(), choice
 
 
 def _model_of(estimator: Any) -> Any:

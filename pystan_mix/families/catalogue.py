@@ -58,6 +58,8 @@ def candidates(job: Job, rows: Observations) -> tuple[list[Family], str]:
         names = names_of("count")
     elif name == "auto":
         names = names_of("measurement")
+        if rows.censored is not None:  # the gamma's tails are slow, and it then has no edge
+            names.remove("gamma")
     families = [family_named(each, job) for each in names]
     _check_rows(families[0], job, rows)
     return [family for family in families if _supports(family, rows)], why
@@ -97,4 +99,4 @@ def _check_rows(family: Family, job: Job, rows: Observations) -> None:
             "an ordered pandas category, or use --levels.",
             stacklevel=6,
         )
-    family.check_target(rows.y)
+    family.check_target(rows.y_by_line)

@@ -9,10 +9,16 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.tables.target_scale import TargetScale
 
 _LARGEST_COUNT = 2**31 - 1  # of Stan's integers
+_MOST_LOG_NOISE = 100.0  # either way, so that its square is finite and above zero
+
+
+def finite_exp(x: np.ndarray) -> np.ndarray:
+    """Return exp(x), positive and finite however far a row is extrapolated."""
+    return np.exp(np.clip(x, -700, 700))
 
 
 class Measurement(Family):
-    """y, or its logarithm, is f plus a noise times a symmetric error."""
+    """f places y, or its logarithm, and a noise spreads it."""
 
     kind = "measurement"
 
@@ -20,7 +26,9 @@ class Measurement(Family):
         return {"noise": (0.5, 1.5)}
 
     def noise(self, f: np.ndarray, given: Values) -> Any:
-        return given["noise"] * np.exp(f[1]) if len(f) > 1 else given["noise"]
+        if len(f) == 1:
+            return given["noise"]
+        return given["noise"] * np.exp(np.clip(f[1], -_MOST_LOG_NOISE, _MOST_LOG_NOISE))
 
     def scaling(self, rows: Observations, name: str) -> TargetScale:
         return TargetScale.fit(rows.y, name)

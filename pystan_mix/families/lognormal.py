@@ -6,7 +6,7 @@ import numpy as np
 
 from pystan_mix.core.family import Values, refuse_target
 from pystan_mix.core.observations import Observations
-from pystan_mix.families.kinds import Measurement
+from pystan_mix.families.kinds import Measurement, finite_exp
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.tables.scaling import varies
 from pystan_mix.tables.target_scale import TargetScale
@@ -21,15 +21,13 @@ def _log(y: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(y, 0))
 
 
-def _exp(x: np.ndarray) -> np.ndarray:
-    return np.exp(np.clip(x, -700, 700))  # positive and finite, however far a row is extrapolated
-
-
 class LogNormal(Measurement):
     """log y ~ Normal(f, noise)."""
 
     name, code = "lognormal", 3
     of_logarithm = NORMAL
+    positive = True
+    aims_at_mean = False
     absorbs_variance = True
 
     def check_target(self, y: np.ndarray) -> None:
@@ -43,7 +41,7 @@ class LogNormal(Measurement):
         return TargetScale.fit(np.log(rows.y) if varies(rows.y) else rows.y, name)
 
     def standardised(self, y: np.ndarray, target: TargetScale) -> np.ndarray:
-        return _exp(target.apply(np.log(y)))
+        return finite_exp(target.apply(np.log(y)))
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         return NORMAL.log_density(_log(y), f, given) - np.log(np.where(y > 0, y, 1))
@@ -55,14 +53,14 @@ class LogNormal(Measurement):
         return NORMAL.log_tail(_log(y), f, given, side)
 
     def quantile(self, tail: float, f: np.ndarray, given: Values, upper: bool) -> np.ndarray:
-        return _exp(NORMAL.quantile(tail, f, given, upper))
+        return finite_exp(NORMAL.quantile(tail, f, given, upper))
 
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
-        return _exp(f[0] + self._log_variance(f, given) / 2)
+        return finite_exp(f[0] + self._log_variance(f, given) / 2)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         variance = self._log_variance(f, given)
-        return _exp(f[0] + variance) * np.sqrt(-np.expm1(-variance))
+        return finite_exp(f[0] + variance) * np.sqrt(-np.expm1(-variance))
 
     def _log_variance(self, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the variance of log y, as far as the mean and the sd count it."""
@@ -70,4 +68,4 @@ class LogNormal(Measurement):
         return np.square(np.minimum(self.noise(f, given), most))
 
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
-        return _exp(NORMAL.draw(rng, f, given))
+        return finite_exp(NORMAL.draw(rng, f, given))

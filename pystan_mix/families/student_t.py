@@ -19,6 +19,7 @@ class StudentT(Measurement):
     """y = f + noise * t. The degrees of freedom exceed 2, so that y has a standard deviation."""
 
     name, code = "student_t", 2
+    aims_at_mean = False
 
     def priors(self) -> dict[str, tuple[float, float]]:
         return super().priors() | {"extra_degrees": (4.0, 1.5)}  # 95% from 2.2 to 78 degrees

@@ -5,7 +5,6 @@ import xarray as xr
 from scipy import linalg
 
 from pystan_mix.chains import run
-from pystan_mix.core.family import Family
 from pystan_mix.core.job import Checkpoint, Job
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
@@ -17,7 +16,7 @@ from pystan_mix.gp.family_plan import wanted_for
 from pystan_mix.gp.family_posterior import FamilyGPPosterior, mode_dataset
 from pystan_mix.gp.family_sampler import remainders
 from pystan_mix.gp.settings import EXACT_DRAWS, Model, check_magnitudes
-from pystan_mix.latent.choice import counted_once
+from pystan_mix.latent.choice import Choice, counted_once
 from pystan_mix.latent.forecasts import NEIGHBOURS
 from pystan_mix.latent.learning import learn
 from pystan_mix.settings import stream
@@ -26,10 +25,11 @@ _EXACT_STREAM = 2**31
 
 
 def fit(
-    job: Job, family: Family, why: str, table: Observations, checkpoint: Checkpoint | None
+    job: Job, choice: Choice, table: Observations, checkpoint: Checkpoint | None
 ) -> FamilyGPPosterior:
     """Learn the length scales and find the mode; then sample, or draw from the approximation."""
     settings, model = job.settings, Model.of(job.settings)
+    family = choice.alone
     if model.samples_lengths:
         raise ValueError(
             "length_scale='sample' is only for the default normal model, without weights, "
@@ -40,7 +40,7 @@ def fit(
     once = counted_once(job, family, rows)
     counted = rows.merged(once=once)
     likelihood = Likelihood.of(family, target, counted)
-    check_magnitudes(counted.inputs, likelihood.y * (family.of_logarithm is None))
+    check_magnitudes(counted.inputs, likelihood.y * (not family.positive))
     usual = (
         family == NORMAL
         and rows.censored is None
@@ -55,20 +55,20 @@ def fit(
     process = learn(likelihood, counted.inputs, wanted)
     features, laplace = process.features, process.fit
 
-    logged = np.log(counted.y) - np.log(likelihood.y) if family.of_logarithm else 0
+    logged = np.log(counted.y) - np.log(likelihood.y) if family.positive else 0
     units = np.sum(
         likelihood.weights * (np.log(target.spread) + logged) * (likelihood.censored == 0)
     )
     chosen = {
         "repeats": "once" if once else "keep",
-        "family": family.name,
-        "family_reason": why,
+        **choice.record(),
         "trend": trend,
     }
     chosen |= {
         "covariance": features.covariance,
         "neighbours": NEIGHBOURS * process.local,
         "capped_noise": process.capped,
+        "sds_from_mode": float(np.nan_to_num(laplace.sds_from_mode(), nan=1e300)),
         "log_evidence": laplace.log_evidence() - float(units),
     }
     groups = rows.datasets(encoder.output_names) | {

@@ -46,7 +46,8 @@ def _most_terms(model: Model, n_rows: int, family: Family, line: int, linear: bo
     functions, most = 1 if family.varying else family.outputs, model.n_terms
     if most == "auto":
         most = int(np.clip(_AUTO_CELLS[model.method] / n_rows, *_AUTO_TERMS[model.method]))
-        most = max(int(most / np.sqrt(functions)), 30)
+        room = MAX_TERMS // family.outputs - line
+        most = max(min(int(most / np.sqrt(functions)), room), min(30, room), 1)
     width = min(most, n_rows) * (not linear) + line
     cure = "Lower n_terms, fit a sample of the rows, or use the network."
     check_size(

@@ -30,9 +30,10 @@ from pystan_mix.latent.forecasts import Process
 from pystan_mix.latent.laplace import Laplace
 from pystan_mix.latent.learning import is_gaussian, refitted, relearned
 from pystan_mix.tables.repeats import notes_on_repeats
-from pystan_mix.words import counted
+from pystan_mix.words import counted, number
 
 _PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
+_AT_MODE = 1.0  # posterior sds, along the worst of all directions
 _DIMS = {"coefficients": ("term",), "remainder": ("output", "wave")}
 
 
@@ -210,10 +211,8 @@ class FamilyGPPosterior(ChainedPosterior):
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        found, rows = (
-            self.of_chains if self.has_chains else Diagnosis(True, None, None),
-            self.observations,
-        )
+        found = self.of_chains if self.has_chains else self._of_newton()
+        rows = self.observations
         notes = (
             []
             if self.has_chains
@@ -222,9 +221,22 @@ class FamilyGPPosterior(ChainedPosterior):
         repeated = (len(rows) - len(self.counted_rows)) * (self.chosen["repeats"] == "once")
         learned = isinstance(self.model.noise, str) and self.family.kind == "measurement"
         notes += notes_on_repeats(
-            rows.inputs, rows.y, repeated, learns_noise=learned and not rows.extras
+            rows.inputs, rows.y, repeated, learns_noise=learned and not rows.weighting
         )
         return added(added(found, *self.remarks()), [], notes)
+
+    def _of_newton(self) -> Diagnosis:
+        """Say whether the approximation is centred on the mode, which the climb may have missed."""
+        distance = self.chosen.get("sds_from_mode", 0.0)
+        if distance <= _AT_MODE:
+            return Diagnosis(True, None, None)
+        cause = (
+            f"Newton's method stopped about {number(distance)} posterior sds short of the mode, so "
+            "the approximation is not centred on it."
+        )
+        cure = "Use method='stan' (--set method=stan), or a simpler family or noise."
+        finding = Finding("mode_not_found", "bad", cause, cure, {"sds": distance})
+        return added(Diagnosis(False, None, None), [finding])
 
     def remarks(self) -> tuple[list[Finding], list[str]]:
         """Return the findings and the notes that the truncation deserves."""

@@ -23,10 +23,10 @@ from pystan_mix.gp.posterior import READ_ON, GPPosterior
 from pystan_mix.gp.sampler import PROGRAM
 from pystan_mix.gp.settings import EXACT_DRAWS, Model, check_magnitudes
 from pystan_mix.gp.statistics import Spectrum, Sums
-from pystan_mix.latent.choice import choose_family
+from pystan_mix.latent.choice import Choice, choose_family, counted_once, settled
 from pystan_mix.latent.covariance import PARTS
 from pystan_mix.settings import check_choice, check_flag, stream
-from pystan_mix.tables.repeats import first_of_each, resolve_repeats
+from pystan_mix.tables.repeats import first_of_each
 from pystan_mix.tables.rows import spread_rows
 
 KEPT_ROWS = 2000  # for the report
@@ -54,11 +54,13 @@ def sums_suffice(settings: Settings) -> bool:
 def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> ChainedPosterior:
     """Fit a table in memory."""
     check_settings(job.settings)
-    family, why = choose_family(job, table)
-    if table.extras or not sums_suffice({**job.settings, "family": family.name}):
-        return family_fitting.fit(job, family, why, table, checkpoint)
+    choice = choose_family(job, table)
+    if table.extras or not sums_suffice({**job.settings, "family": choice.alone.name}):
+        return family_fitting.fit(job, choice, table, checkpoint)
     partitions = blocks.split_rows(table)
-    return fit_surveyed(job, blocks.take_survey(partitions()), partitions, checkpoint, why)
+    survey = blocks.take_survey(partitions())
+    survey = replace(survey, sample=replace(survey.sample, weighting=table.weighting))
+    return fit_surveyed(job, survey, partitions, checkpoint, choice)
 
 
 def fit_surveyed(
@@ -66,14 +68,14 @@ def fit_surveyed(
     survey: Survey,
     partitions: Partitions,
     checkpoint: Checkpoint | None,
-    why: str = "Set by the family argument.",
+    choice: Choice | None = None,
 ) -> GPPosterior:
     """Settle the encoding and the basis on the survey's sample, then read all the rows."""
     encoder, target, rows = learn_scaling(job, survey.sample, "standard", NORMAL)
     model, n_rows = Model.of(job.settings), survey.rows
     model.check_table(n_rows, encoder.width)
     check_magnitudes(rows.inputs, target.apply(rows.y))
-    repeats = resolve_repeats(job.settings["repeats"], model.noise, rows.inputs, rows.y)
+    repeats = "once" if counted_once(job, NORMAL, rows) else "keep"
     if repeats == "once":
         rows = rows.take(first_of_each(rows.inputs, rows.y))
         n_rows = sum(int((~np.isnan(y)).sum()) for _, y in blocks.once_each(partitions(), encoder))
@@ -82,7 +84,7 @@ def fit_surveyed(
         shuffled.inputs, target.apply(shuffled.y), n_rows, model, model.given_lengths(encoder)
     )
     kept = rows.take(spread_rows(len(rows), KEPT_ROWS)).datasets(encoder.output_names)
-    chosen = {"repeats": repeats, "family": "normal", "family_reason": why, "trend": False}
+    chosen = {"repeats": repeats, **(choice or settled(NORMAL)).record(), "trend": False}
     unread = GPPosterior(
         *(job, NORMAL, encoder, target, survey.rows_without_target, chosen),
         tree=groups.model_tree(basis, Spectrum.empty(basis.n_terms), kept),

@@ -110,15 +110,13 @@ class Process:
         )
 
     def left_out(self, target: TargetScale, rows: Observations) -> Predictive:
-        """Return the law of some training rows, each with up to one unit of its weight left out."""
+        """Return the law of some training rows, each with one observation left out."""
         own = Likelihood.of(self.fit.likelihood.family, target, rows)
         terms = self.terms(rows.inputs, own)
         if self.local:  # the neighbours' terms all but cancel the row's own pull on the fit
             moments = self.fit.means(terms.blocks), self.fit.variances(terms.blocks)
         else:
-            moments = self.fit.left_out(
-                terms.blocks, replace(own, weights=np.minimum(own.weights, 1))
-            )
+            moments = self.fit.left_out(terms.blocks, replace(own, weights=rows.weights_of_one))
         return self._law(target, terms, *moments).exposed(rows.exposure)
 
     def _law(

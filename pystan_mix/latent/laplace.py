@@ -147,6 +147,22 @@ class Laplace:
         rows = self.likelihood
         return leverages * np.maximum(rows.weights, 1) if rows.family.varying else leverages
 
+    def slope(self, pulls: Any = 0) -> np.ndarray:
+        """Return the log posterior's gradient, with any further `pulls` on f."""
+        pairs = zip(self.blocks, self.derivatives[0] + pulls, strict=True)
+        by_rows = np.concatenate([pull @ block.terms for block, pull in pairs])
+        return by_rows - self.prior_precision * self.coefficients
+
+    def sds_from_mode(self) -> float:
+        """Return how far Newton's next step would move any quantity, in its own posterior sds."""
+        pulls = np.zeros_like(self.f)
+        if self.likelihood.family.varying:  # see `at_mode`
+            pulls[1] = self.counted(self.leverages[0])
+        whitened = linalg.solve_triangular(
+            self.factor, self.slope(pulls), lower=True, check_finite=False
+        )
+        return float(np.linalg.norm(whitened))
+
     def at_mode(
         self, steps: int = _MOST_STEPS, spent: np.ndarray | None = None, *, refresh: bool = True
     ) -> Self:
@@ -170,9 +186,7 @@ class Laplace:
         for taken in range(steps):
             if refresh and taken % _STEPS_PER_FACTOR == _STEPS_PER_FACTOR - 1:
                 factor = self.factor
-            pairs = zip(self.blocks, self.derivatives[0] + credit(self), strict=True)
-            slope = np.concatenate([pull @ block.terms for block, pull in pairs])
-            slope -= self.prior_precision * self.coefficients
+            slope = self.slope(credit(self))
             step, before = (
                 linalg.cho_solve((factor, True), slope, check_finite=False),
                 height(self),

@@ -153,7 +153,7 @@ def _size(rows: Likelihood) -> float:
     """Return a measurement's root mean square on the latent scale: near 1, unless scale=False."""
     if rows.family.kind != "measurement":
         return 1.0
-    squares = np.square(np.log(rows.y) if rows.family.of_logarithm else rows.y)
+    squares = np.square(np.log(rows.y) if rows.family.positive else rows.y)
     return (
         float(np.sqrt(np.minimum(squares, 25 * np.quantile(squares, 0.9) or np.inf).mean())) or 1.0
     )

@@ -82,9 +82,15 @@ class Search:
         targets = [(working[j, :size], 1 / information[j, :size]) for j in range(self.outputs)]
         line = self.features.line_terms(self.x[:size], 0)
         evidence = partial(log_evidence, self.name, self.x[:size], line @ line.T, targets)
+        # A row of weight w is one of variance noise² / w here, but its likelihood has the noise's
+        # normalising constant w times, and not once.
+        further_rows = (self.fit.likelihood.weights[:size] - 1).sum()
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            (value, gradient), z = evidence(point), (point - medians) / sds
+            value, gradient = evidence(point)
+            value -= further_rows * point[-1]
+            gradient[-1] -= further_rows
+            z = (point - medians) / sds
             return float(z @ z) / 2 - value, z / sds - gradient
 
         return loss

@@ -29,24 +29,29 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     """Sample the posterior."""
     settings, plan = job.settings, plan_of(job.settings)
     check_settings(settings)
-    family, why = choose_family(job, table)
+    choice = choose_family(job, table)
+    family = choice.alone
     encoder, target, rows = learn_scaling(job, table.labelled(), "box", family)
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
     usual = family == NORMAL and rows.censored is None and settings["prior"] != "relevance"
     trend = not usual if settings["trend"] == "auto" else settings["trend"]
-    plain, once = usual and not (trend or rows.extras), counted_once(job, family, rows)
-    chosen = resolve_settings(settings, len(rows if plain else rows.merged()), encoder.width)
+    once = counted_once(job, family, rows)
+    distinct = len(rows.merged())
+    # The family program takes each distinct row once, with its count as a weight.
+    tabulated = not once and 2 * distinct <= len(rows) and settings.get("restrict") is None
+    plain = usual and not (trend or rows.extras or tabulated)
+    n_rows = len(rows) if plain else distinct
+    chosen = resolve_settings(settings, n_rows, encoder.width)
     chosen |= {
         "repeats": "once" if once else "keep",
-        "family": family.name,
-        "family_reason": why,
+        **choice.record(),
         "trend": trend,
         "prediction_draws": _PREDICTION_DRAWS,
         "bent": True,
     }
     n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
     width = settings["replicate"] * (encoder.width + 1)
-    check_network_size(len(rows), family.outputs * chosen["n_neurons"], width, n_draws)
+    check_network_size(n_rows, family.outputs * chosen["n_neurons"], width, n_draws)
     tree, dropped = xr.DataTree.from_dict(rows.datasets(encoder.output_names)), table.without_target
     kind = NetworkPosterior if plain else FamilyNetworkPosterior
     found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))

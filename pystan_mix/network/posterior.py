@@ -227,7 +227,10 @@ class NetworkPosterior(ChainedPosterior):
         found, rows = self.of_chains, self.observations
         if not self.n_draws:
             return found
-        draws, learned = self.stored_draws(), "noise" in self.parameters.learned and not rows.extras
+        draws, learned = (
+            self.stored_draws(),
+            "noise" in self.parameters.learned and not rows.weighting,
+        )
         left_out = (len(rows) - len(self.network.y)) * (self.chosen["repeats"] == "once")
         found = added(
             found,

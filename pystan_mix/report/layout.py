@@ -176,7 +176,7 @@ def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], R
     *members, whole = fit.scores()
     named = list(zip(fit.chosen["names"], fit.members, strict=True))
     before = [
-        stack.members_section(members, whole, len(fit.observations), bool(fit.job.labels)),
+        stack.members_section(members, whole, len(fit.scored_rows), bool(fit.job.labels)),
         _predictions(fit),
         stack.held_out_section(
             fit.checked, fit.pooling.spread, bool(fit.pooling.profile), _classes(fit)

@@ -30,11 +30,13 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels:
         axes.set(xlabel="log density, less the stack's", yticks=places, yticklabels=names)
         axes.set_ylim(len(members) - 0.5, -0.5)
 
+    apart = any(each.weight != each.shape_weight for each in members)
     height = 1.2 + 0.4 * len(members)
     rows = [
         (
             label(each.name, 200),
             f"{each.weight:.0%}",
+            *([f"{each.shape_weight:.0%}"] if apart else []),
             f"{each.log_density:.3f}",
             *([] if labels else [number(each.rmse), f"{each.coverage:.0%}"]),
             each.validation,
@@ -43,7 +45,7 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels:
     ]
     header = (
         "Member",
-        "Weight",
+        *(["Weight in the mean", "Weight in the shape"] if apart else ["Weight"]),
         "Log density",
         *([] if labels else ["RMSE", f"{LEVEL:.0%} coverage"]),
         "Held out by",
@@ -53,6 +55,11 @@ def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels:
         "density is per row, and higher is better. A member that is poor alone can still earn "
         "weight, if it is right where the others are wrong."
     )
+    if apart:
+        text += (
+            " Student's t and the log-normal discount the tail that holds the mean, so such a "
+            "member gives only the shape of the intervals about the other members' mean."
+        )
     pictures = [
         picture(shares, "Each member's share of every prediction.", height),
         picture(shortfalls, "Each member alone, within two standard errors.", height),

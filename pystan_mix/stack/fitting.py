@@ -18,15 +18,18 @@ from pystan_mix.core.posterior import Posterior, learn_scaling
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.stored import forecast_arrays, validation_dataset
 from pystan_mix.engine.parallel import one_blas_thread
-from pystan_mix.families.catalogue import candidates, check_family
+from pystan_mix.families.catalogue import FAMILIES, candidates, check_family
+from pystan_mix.latent.choice import Choice
 from pystan_mix.network.posterior import NetworkPosterior
-from pystan_mix.settings import check_positive, stream
-from pystan_mix.stack.posterior import ORDER_STREAM, StackPosterior
+from pystan_mix.settings import check_positive
+from pystan_mix.stack.pooling import Pooling
+from pystan_mix.stack.posterior import TRAINING, StackPosterior, shared_out
 from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
-from pystan_mix.stack.weights import Pooling, Score
+from pystan_mix.stack.weights import Score
 from pystan_mix.tables import JointEncoder
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
+_KEPT_ROWS = 10_000  # over which effects are averaged
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class Member:
 
 
 # From the table, the number of its encoded inputs, and a list that gains each member's held-out
-# scores; to the members, and why they have their family.
-Members = Callable[[Observations, int, list[Score]], tuple[Iterable[Member], str]]
+# scores; to the members, and how their families were chosen.
+Members = Callable[[Observations, int, list[Score]], tuple[Iterable[Member], Choice | None]]
 
 
 @one_blas_thread()
@@ -59,39 +62,49 @@ def fit(
     plan_of(job.settings)
     rows, simplest = table.labelled(), candidates(job, table)[0][0]
     _, target, boxed = learn_scaling(job, rows, "box", simplest)
-    folds = Folds.of(job.seed, boxed, cv, copies=simplest.kind == "measurement")
+    folds = Folds.of(job.seed, boxed, cv, kind=simplest.kind)
     if len(folds.scored) < 2:
         raise ValueError(
             "A stack weighs its members on rows that are held out, and 1 sample leaves none to "
             "fit. Give at least two different rows."
         )
-    scored, lengthen = rows.take(folds.scored), bool(earlier and earlier.finished)
+    scored = folds.scored_rows(rows)
+    kept = rows.thinned(_KEPT_ROWS)
+    lengthen = bool(earlier and earlier.finished)
     members: list[Posterior] = []
     forecasts: list[tuple[Predictive, str]] = []
     scores: list[Score] = []
     names: list[str | None] = []
     seconds: list[float] = []
-    wanted, why = members_for(table, boxed.inputs.shape[1], scores)
+    wanted, choice = members_for(table, boxed.inputs.shape[1], scores)
 
     def so_far(left: int) -> StackPosterior:
         encoder = JointEncoder([member.encoder for member in members])
-        pooling, groups = _weigh(job, forecasts, scored, folds.fold_of[folds.scored], bool(left))
-        encoded = replace(scored, inputs=encoder.transform(scored.inputs, warn=False))
-        tree = xr.DataTree.from_dict(encoded.datasets(encoder.output_names) | groups)
+        settling = _settling_the_mean(job, members, rows)
+        fold_of = folds.fold_of[folds.scored]
+        pooling, groups = _weigh(job, forecasts, scored, fold_of, settling, hurried=bool(left))
+        for prefix, some in {"": scored, TRAINING: kept}.items():
+            encoded = replace(some, inputs=encoder.transform(some.inputs, warn=False))
+            groups |= encoded.datasets(encoder.output_names, prefix)
+        tree = xr.DataTree.from_dict(groups)
         versions = dict(job.versions)
         for index, member in enumerate(members):
             tree[f"member_{index}"] = member.tree
             versions |= member.job.versions
-        family = members[int(pooling.weights.argmax())].family
+        family = members[int(pooling.shares.argmax())].family
+        why = choice.why if choice else "Each member has its own."
+        tried = {*(choice.tried if choice else ()), *(member.family.name for member in members)}
         chosen = {
             "names": _distinct(names, members),
             "seconds": [*seconds],
             "held_out_by": folds.by,
+            "family": family.name,
+            "family_reason": f"{why} The heaviest member is {family.name}.",
+            "families_tried": sorted(tried),
+            "shape_is_wrong": _shape_is_wrong(choice, settling),
+            **pooling.record(),
         }
-        chosen |= {"spread": pooling.spread, "tails": pooling.tails, "family": family.name}
-        chosen["spread_profile"] = pooling.profile and [*pooling.profile]
-        chosen["family_reason"] = f"{why} The heaviest member is {family.name}."
-        made, counts = replace(job, versions=versions), (left, len(rows))
+        made, counts = replace(job, versions=versions), (left, rows.count)
         return StackPosterior(
             made, family, encoder, target, table.without_target, chosen, tree, (*members,), *counts
         )
@@ -120,11 +133,28 @@ def fit(
     return found
 
 
+def _settling_the_mean(job: Job, members: Sequence[Posterior], rows: Observations) -> np.ndarray:
+    """Tell which members' means make the stack's: those that aim at it, if there is a choice."""
+    aiming = np.array([member.family.aims_at_mean for member in members])
+    asked = FAMILIES.get(job.settings["family"])
+    insisted = asked is not None and not asked.aims_at_mean
+    # Beyond a bound only a family's own shape can say where the mean is.
+    if insisted or rows.censored is not None or not aiming.any():
+        return np.ones(len(members), bool)
+    return aiming
+
+
+def _shape_is_wrong(choice: Choice | None, settling: np.ndarray) -> bool:
+    """Tell whether the members that settle the mean are known to have another shape than y."""
+    return not settling.all() or (choice is not None and choice.mean != choice.density)
+
+
 def _weigh(
     job: Job,
     forecasts: list[tuple[Predictive, str]],
     rows: Observations,
     fold_of: np.ndarray,
+    settling: np.ndarray,
     hurried: bool,
 ) -> tuple[Pooling, dict[str, xr.Dataset]]:
     """Return the pooling, and the groups that hold it and the held-out forecasts.
@@ -137,7 +167,7 @@ def _weigh(
 
     def learned(some: np.ndarray) -> Pooling:
         given = (1, False) if hurried else (spread, spread == "auto")
-        return Pooling.learned([law.take(some) for law in laws], rows.take(some), *given)
+        return Pooling.learned([law.take(some) for law in laws], rows.take(some), settling, *given)
 
     pooling, parts = learned(np.arange(len(rows))), []
     for fold in np.unique(fold_of):
@@ -148,8 +178,7 @@ def _weigh(
     whole = {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
     each = [*(forecast_arrays(rows, law, whole=False) for law in laws), whole]
     draws = _AUTO_DRAWS if draws == "auto" else draws
-    sources = np.searchsorted(np.cumsum(pooling.weights), (np.arange(draws) + 0.5) / draws)
-    posterior = {"member": ((), stream(job.seed, ORDER_STREAM).permutation(sources)[None])}
+    posterior = {"member": ((), shared_out(pooling.weights, draws, job.seed)[None])}
     validation = validation_dataset(each, np.r_[pooling.weights, 1.0], [*methods, ""])
     return pooling, {"posterior": draws_dataset(posterior), "validation": validation}
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from scipy.special import logsumexp
 
 from pystan_mix.core.findings import AT_ESTIMATES, Diagnosis, Finding, added, interrupted
 from pystan_mix.core.held_out import Checked
@@ -14,16 +15,18 @@ from pystan_mix.core.job import Settings
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import arrays
 from pystan_mix.core.posterior import Posterior, Predictor
+from pystan_mix.core.predictive import Part
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.families.catalogue import family_named
 from pystan_mix.settings import stream
-from pystan_mix.stack.spread import Profile, stretched_probabilities
-from pystan_mix.stack.weights import Pooling
+from pystan_mix.stack.pooling import Pooling, is_closed_form
+from pystan_mix.stack.spread import stretched_probabilities
 from pystan_mix.tables import JointEncoder
 from pystan_mix.words import counted
 
 ORDER_STREAM = 2**31
+TRAINING = "training_"  # the prefix of the groups that hold the training rows
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class Score:
     """How one model forecast the held-out rows."""
 
     name: str
-    weight: float
+    weight: float  # in the mean
+    shape_weight: float  # in the law about it
     validation: str
     log_density: float  # per row
     gap_error: float  # the standard error of its difference from the stack's
@@ -41,7 +45,7 @@ class Score:
 
 @dataclass(frozen=True, eq=False)
 class StackPosterior(Posterior):
-    """Its rows are the held-out ones, and its "validation" group has their forecasts."""
+    """Its tree has the rows that were held out, their "validation", and the training rows."""
 
     title = "Stack of Bayesian models"
 
@@ -53,6 +57,15 @@ class StackPosterior(Posterior):
     @property
     def weights(self) -> np.ndarray:
         return self.tree["validation"]["weight"].to_numpy()[:-1]
+
+    @cached_property
+    def observations(self) -> Observations:
+        return Observations.from_tree(self.tree, TRAINING)
+
+    @cached_property
+    def scored_rows(self) -> Observations:
+        """The rows that were held out, in the order of their forecasts."""
+        return Observations.from_tree(self.tree)
 
     @property
     def finished(self) -> bool:
@@ -73,31 +86,57 @@ class StackPosterior(Posterior):
 
     @property
     def pooling(self) -> Pooling:
-        spread, tails, profile = (self.chosen[k] for k in ("spread", "tails", "spread_profile"))
-        return Pooling(self.weights, spread, tails, profile and Profile(*profile))
+        return Pooling.from_record(self.weights, self.chosen)
 
     def predictor(self) -> Predictor:
         pairs = list(zip([m.predictor() for m in self.members], self.encoder.parts, strict=True))
         pooling = self.pooling
         return lambda inputs: pooling([predict(inputs[:, columns]) for predict, columns in pairs])
 
-    def mean_draws(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
-        f = self._drawn(every, lambda member, own, step: member.mean_draws(inputs[:, own], step))
-        spread = self.pooling.stretch((f / f.shape[1]).sum(axis=1))
-        if np.isscalar(spread) and spread == 1:
-            return f
+    def mean_draws(
+        self, inputs: np.ndarray, every: int = 1, *, robust: bool | None = None
+    ) -> np.ndarray:
+        """The spread was tuned on y, and says nothing of how well its mean is known."""
+        robust = self.robust if robust is None else robust
+
+        def draws_of(index: int, count: int) -> np.ndarray:
+            member = self.members[index]
+            own = inputs[:, self.encoder.parts[index]]
+            step = max(1, member.n_draws // count)
+            return np.concatenate(member.mean_draws(own, step, robust=robust or member.robust))
+
+        means = self._one_chain(self.tree["posterior"]["member"].to_numpy()[0, ::every], draws_of)
+        if self.family.n_classes and self.chosen["spread"] != 1:  # for labels it moves the mean
+            return stretched_probabilities(means, self.chosen["spread"])
+        return means
+
+    def means(self, inputs: np.ndarray) -> np.ndarray:
         if self.family.n_classes:
-            return stretched_probabilities(f, float(spread))
-        logged = all(member.family.of_logarithm for member in self.members)
-        f = np.log(f) if logged else f
-        centre = (f / f.shape[1]).sum(axis=1)
-        return np.exp(centre + spread * (f - centre)) if logged else centre + spread * (f - centre)
+            return super().means(inputs)
+        each = zip(self.weights, self.members, self.encoder.parts, strict=True)
+        return np.sum([w * member.means(inputs[:, own]) for w, member, own in each if w], axis=0)
+
+    def mean_intervals(self, inputs: np.ndarray, level: float) -> np.ndarray:
+        return self._intervals_of_draws(inputs, level)
 
     def log_likelihood_draws(self, rows: Observations, every: int = 1) -> np.ndarray:
-        def of(member: Posterior, own: slice, step: int) -> np.ndarray:
-            return member.log_likelihood_draws(replace(rows, inputs=rows.inputs[:, own]), step)
+        """Each draw is a member's, as the pooling reshapes it. They average to the stack's law."""
+        pooling, count = self.pooling, len(range(0, self.n_draws, every))
+        sources = shared_out(pooling.shares, count, self.job.seed)
+        steps = [member.every(count) for member in self.members]
+        members = list(zip(self.members, self.encoder.parts, steps, strict=True))
+        closed = [is_closed_form(m.predictor()(rows.inputs[:1, own])) for m, own, _ in members]
 
-        return self._drawn(every, of)
+        def of_block(some: Observations) -> np.ndarray:
+            laws = [m.draws_at(some.inputs[:, own], step) for m, own, step in members]
+            shaped = pooling.shaped(laws, closed)
+            parts = iter(pooling.pooled(shaped).exposed(some.exposure).parts)
+            each = [_by_component([next(parts) for _ in law.parts], some) for law in shaped]
+            return self._one_chain(sources, lambda index, _: each[index])
+
+        tops = range(0, len(rows), self.block_rows)
+        blocks = (rows.take(slice(top, top + self.block_rows)) for top in tops)
+        return np.concatenate([of_block(some) for some in blocks], axis=-1)
 
     def new_draws(
         self, inputs: np.ndarray, exposure: Any, rng: np.random.Generator, every: int = 1
@@ -113,16 +152,14 @@ class StackPosterior(Posterior):
         )
         return np.concatenate([law.draw(rng, points) for law in laws]).T[None]
 
-    def _drawn(
-        self, every: int, draws_of: Callable[[Posterior, slice, int], np.ndarray]
+    def _one_chain(
+        self, sources: np.ndarray, draws_of: Callable[[int, int], np.ndarray]
     ) -> np.ndarray:
-        """Return one chain, in which each member has its share of the draws."""
-        sources, parts = self.tree["posterior"]["member"].to_numpy()[0, ::every], []
-        for index, member in enumerate(self.members):
+        """Return a draw from each of the `sources`. A member is told how many it has to give."""
+        parts = []
+        for index in range(len(self.members)):
             if count := int((sources == index).sum()):
-                own = np.concatenate(
-                    draws_of(member, self.encoder.parts[index], max(1, member.n_draws // count))
-                )
+                own = draws_of(index, count)
                 # Shuffled alike for all inputs, so that a member's chains do not show as a drift.
                 order = stream(self.job.seed, ORDER_STREAM, index).permutation(count)
                 parts.append(own[order * len(own) // count])
@@ -141,7 +178,8 @@ class StackPosterior(Posterior):
             cause = f"The run was interrupted with {counted(left, 'member')} still to fit."
             found = added(found, interrupted(cause, "Repeat the command with --resume.").findings)
         closed: list[str] = []
-        for name, weight, one in zip(self.chosen["names"], self.weights, each, strict=True):
+        heaviest = np.maximum(self.weights, self.pooling.shares)
+        for name, weight, one in zip(self.chosen["names"], heaviest, each, strict=True):
             # The first is the gravest; the member's own diagnosis has the rest.
             whose = f"In {name!r}, which has {weight:.0%} of the weight:"
             # What one member's terms omit is for the others to supply, as held-out rows will show.
@@ -157,25 +195,25 @@ class StackPosterior(Posterior):
     @cached_property
     def checked(self) -> Checked:
         how = "is predicted by members from which it was held out."
-        return stored_check(self.tree, self.observations, how, self.family.kind == "count")
+        return stored_check(self.tree, self.scored_rows, how, self.family.kind == "count")
 
     def scores(self) -> list[Score]:
         """Return how each member, and last the stack, forecast the held-out rows."""
-        y, size, found = (
-            self.observations.y,
-            np.abs(self.observations.y).max() or 1.0,
-            arrays(self.tree, "validation"),
-        )
+        rows, found = self.scored_rows, arrays(self.tree, "validation")
+        size = np.abs(rows.y).max() or 1.0
         densities = found["log_density"]
+        average = partial(np.average, weights=rows.weights)
+        shares = np.r_[self.pooling.shares, 1.0]
         return [
             Score(
                 name,
                 float(found["weight"][i]),
+                float(shares[i]),
                 found["method"][i],
-                float(densities[i].mean()),
-                float((densities[i] - densities[-1]).std() / np.sqrt(len(y))),
-                float(size * np.sqrt(np.mean(np.square((found["mean"][i] - y) / size)))),
-                float(np.mean(inside(found["pit"][i]))),
+                float(average(densities[i])),
+                float((densities[i] - densities[-1]).std() / np.sqrt(len(rows))),
+                float(size * np.sqrt(average(np.square((found["mean"][i] - rows.y) / size)))),
+                float(average(inside(found["pit"][i]))),
             )
             for i, name in enumerate([*self.chosen["names"], "the stack"])
         ]
@@ -183,7 +221,7 @@ class StackPosterior(Posterior):
     def summary(self) -> dict[str, Any]:
         *members, whole = self.scores()
         shares = ", ".join(f"{each.name} ({each.weight:.0%})" for each in members)
-        rows = counted(len(self.observations), "held-out row")
+        rows = counted(len(self.scored_rows), "held-out row")
         return {
             **{name: self.chosen[name] for name in ("family", "family_reason", "tails")},
             "sampler": "stack",
@@ -198,12 +236,29 @@ class StackPosterior(Posterior):
         }
 
     def attributes(self) -> dict[str, Any]:
-        return super().attributes() | {"weights": self.weights, "estimators": self.members}
+        weights = {"weights": self.weights, "shape_weights": self.pooling.shares}
+        return super().attributes() | weights | {"estimators": self.members}
 
     def header(self) -> dict[str, Any]:
         members = [member.header() for member in self.members]
         counts = {"members_left": self.members_left, "rows_used": self.n_rows}
         return super().header() | {"members": members} | counts
+
+
+def shared_out(weights: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Return the member of each of so many draws, in proportion to the weights and shuffled."""
+    sources = np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count)
+    return stream(seed, ORDER_STREAM).permutation(sources)
+
+
+def _by_component(parts: list[Part], rows: Observations) -> np.ndarray:
+    """Return the log-likelihood (component, row) of parts that share a member's components."""
+    sides = None if rows.censored is None else rows.censored[:, None]
+    each = [
+        part.family.log_likelihood(rows.y[:, None], sides, part.f, part.given) for part in parts
+    ]
+    shares = np.array([part.weights.sum() for part in parts])
+    return logsumexp(each, axis=0, b=shares[:, None, None] / shares.sum()).T
 
 
 def restore(tree: xr.DataTree, header: Settings, members: tuple[Posterior, ...]) -> StackPosterior:

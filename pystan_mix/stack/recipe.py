@@ -8,7 +8,8 @@ import numpy as np
 from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
-from pystan_mix.gp.settings import MAX_INPUTS
+from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
+from pystan_mix.latent.choice import Choice
 from pystan_mix.network.settings import auto_width
 from pystan_mix.stack.weights import Score
 
@@ -51,17 +52,18 @@ def spec_of(
 
 
 def automatic(
-    stack: Settings, family: Family, n_rows: int, n_inputs: int, scores: list[Score]
+    stack: Settings, choice: Choice, n_rows: int, n_inputs: int, scores: list[Score]
 ) -> Iterator[Spec]:
     """Give the members in turn. `scores` gains each one's score as it is fitted."""
+    family = choice.density
 
     def member(entry: int | str, name: str = family.name, **own: Any) -> Spec:
         own |= {"scale": "unskew"} if stack["scale"] and entry != "linear" else {}
         return spec_of(entry, stack, name, n_rows, 1, **own)
 
     # A closed form gets its heavy tails from the stack, and a network is quicker without.
-    plain = "normal" if family.name == "student_t" else family.name
-    yield member("linear")
+    plain = "normal" if choice.mean.name == "student_t" else choice.mean.name
+    yield member("linear", choice.mean.name)
     if n_inputs <= MAX_INPUTS:
         yield member("gp", plain, covariance="mixed")
         gain = _gain(scores[0], scores[1])
@@ -70,10 +72,14 @@ def automatic(
             rough = n_rows <= MOST_SCORED and gain < _SHARP
             shape = {"covariance": "mixed"} if rough else {"covariance": "matern52", "n_terms": 250}
             yield member("gp", noise="varying", **shape)
-            if rough and np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH:
+            # A member that gives only the shape leaves the mean still to be improved.
+            ahead = np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH
+            if rough and ahead and family == choice.mean:
                 return
+        elif family != choice.mean:
+            yield member("gp", covariance="matern52", n_terms=250)
         elif family.name == "ordinal" and family.n_classes > 2:
-            yield member("gp", "categorical", covariance="matern32", n_terms=_CLASS_TERMS)
+            yield member("gp", "categorical", covariance="matern32", n_terms=_class_terms(family))
         if gain < _CURVED and not (family.n_classes and _clearly_better(*scores[:2])):
             return
     elif n_rows < n_inputs:
@@ -85,6 +91,11 @@ def automatic(
         return
     # No network gets varying noise: on a sharp table it calls the hard rows noise, and stays there.
     yield member(2 * auto_width(n_rows) if n_rows < _LONG else _LONG_WIDTH, plain)
+
+
+def _class_terms(family: Family) -> int:
+    """Return the terms for each class, so that they all take at most half the limit."""
+    return min(_CLASS_TERMS, MAX_TERMS // (2 * family.n_classes))
 
 
 def _gain(line: Score, curve: Score) -> float:

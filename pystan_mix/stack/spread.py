@@ -11,6 +11,7 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.families.categorical import Categorical
+from pystan_mix.stack.moving import moved
 
 EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
 _SPREAD_RANGE = (0.5, 2.0)  # a stack that needs more is miscalibrated, and should say so
@@ -34,7 +35,11 @@ def stretched(pool: Predictive, factor: np.ndarray | float) -> Predictive:
     Laplace's approximation draws probabilities towards each other, and so does pooling.
     """
     classes = pool.parts[0].family.n_classes
-    if not classes or factor == 1:
+    if np.isscalar(factor) and factor == 1:
+        return pool
+    if any(part.family.positive for part in pool.parts):  # a stretch of log y moves the mean of y
+        return moved(pool.stretched(factor), pool.mean())
+    if not classes:
         return pool.stretched(factor)
     family = Categorical(n_classes=classes)
     logs = (part.family.log_probabilities(part.f, part.given) for part in pool.parts)  # type: ignore[attr-defined]
@@ -65,15 +70,15 @@ def best_profile(pool: Predictive, rows: Observations) -> Profile | None:
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         above, below = (
-            unit * pool.stretched(np.exp(hats @ logs + step)).log_density(rows.y, rows.censored)
+            unit * stretched(pool, np.exp(hats @ logs + step)).log_density(rows.y, rows.censored)
             for step in (1e-3, -1e-3)
         )
         pull = (logs - logs.mean()) / _KNOT_SD**2
         return pull @ logs / 2 - (above + below).sum() / 2, pull - (above - below) @ hats / 2e-3
 
     level = np.full(len(knots), np.log(_densest_spread(pool, rows, 0.0)))
-    # A stretch of log y moves the mean of y too, and without limit.
-    most = np.log(_SPREAD_RANGE[1]) if any(p.family.of_logarithm for p in pool.parts) else 3
+    # The sd of a y whose logarithm is stretched would grow without limit.
+    most = np.log(_SPREAD_RANGE[1]) if any(p.family.positive for p in pool.parts) else 3
     best = optimize.minimize(loss, level, jac=True, bounds=[(-3, most)] * len(knots), tol=1e-5)
     if not loss(level)[0] - best.fun > _PROFILE_EVIDENCE:
         return None
@@ -108,7 +113,7 @@ def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> flo
     """
 
     def coverage(factor: float) -> float:
-        covered = inside(pool.stretched(factor).pit(rows.y, rows.censored))
+        covered = inside(stretched(pool, factor).pit(rows.y, rows.censored))
         return float(np.average(covered, weights=rows.weights))
 
     miss, variance = coverage(factor) - LEVEL, LEVEL * (1 - LEVEL) / len(rows)

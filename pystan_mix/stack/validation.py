@@ -41,7 +41,7 @@ def validated(fit: Posterior, table: Observations, refit: Refit) -> Posterior:
         return fit
     rows = table.labelled()
     encoded = replace(rows, inputs=fit.encoder.transform(rows.inputs, warn=False))
-    folds = Folds.of(fit.job.seed, encoded)
+    folds = Folds.of(fit.job.seed, encoded, kind=fit.family.kind)
     law, how = forecast_unseen(fit, refit, rows, folds)
     scored = encoded.take(folds.scored)
     groups = scored.datasets(fit.encoder.output_names, "held_")

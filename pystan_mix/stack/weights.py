@@ -1,7 +1,6 @@
 """Weigh models by their forecasts of rows that they did not see (Yao et al. 2018)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,22 +8,11 @@ from scipy import optimize
 from scipy.special import logsumexp, softmax
 
 from pystan_mix.core.observations import Observations
-from pystan_mix.core.predictive import Part, Predictive
-from pystan_mix.families.normal import NORMAL
-from pystan_mix.families.student_t import StudentT
-from pystan_mix.stack.spread import (
-    EVIDENCE,
-    Profile,
-    best_profile,
-    best_spread,
-    stretched,
-    unit_weights,
-)
+from pystan_mix.core.predictive import Predictive
 
 # Each member is credited with this many rows, so one that lost narrowly keeps a share of the tails.
 _PRIOR_ROWS = 0.5
 _WILD = 1e6
-_TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
 
 
 class Score(NamedTuple):
@@ -39,61 +27,6 @@ class Score(NamedTuple):
         if not law.parts[0].family.n_classes:
             errors = np.where(0 if rows.censored is None else rows.censored, 0, law.mean() - rows.y)
         return cls(law.log_density(rows.y, rows.censored), errors)
-
-
-@dataclass(frozen=True, eq=False)
-class Pooling:
-    """How the members' laws become the stack's."""
-
-    weights: np.ndarray
-    spread: float = 1.0
-    tails: float | None = None  # the degrees of freedom that a closed form's normal law is given
-    profile: Profile | None = None
-
-    @classmethod
-    def learned(
-        cls, laws: Sequence[Predictive], rows: Observations, spread: float | str, tails: bool
-    ) -> Self:
-        """Take each member's forecasts of `rows`. The spread is learned if it is "auto"."""
-        tries, unit, plain = [], unit_weights(rows), [Score.of(law, rows) for law in laws]
-        closed = [_is_closed_form(law.parts[0]) for law in laws]
-        for degrees in (None, *_TAILS * (tails and any(closed))):
-            scores = [
-                Score.of(_with_tails(law, degrees), rows) if degrees and shaped else score
-                for law, shaped, score in zip(laws, closed, plain, strict=True)
-            ]
-            weights, merit = balanced_weights(scores, unit)
-            tries.append((merit - EVIDENCE * bool(degrees), cls(weights, 1.0, degrees)))
-        best = max(tries, key=lambda each: each[0])[1]
-        if laws[0].parts[0].family.kind == "count":  # stretching would leave the support
-            return best
-        if spread != "auto":
-            return replace(best, spread=float(spread))
-        best = replace(best, profile=best_profile(best(laws), rows))
-        return replace(best, spread=best_spread(best(laws), rows))
-
-    def __call__(self, laws: Sequence[Predictive]) -> Predictive:
-        pool = Predictive.pool([_with_tails(law, self.tails) for law in laws], self.weights)
-        return stretched(pool, self.stretch(pool.mean()) if self.profile else self.spread)
-
-    def stretch(self, means: np.ndarray) -> np.ndarray | float:
-        """Return the factor on the mixture's spread where it predicts these."""
-        return self.spread * self.profile(means) if self.profile else self.spread
-
-
-def _is_closed_form(part: Part) -> bool:
-    return part.family == NORMAL and part.doubt is not None and part.f.shape[-1] == 1
-
-
-def _with_tails(law: Predictive, degrees: float | None) -> Predictive:
-    """Give a closed form's normal law a t shape, with the same variance."""
-    if degrees is None or not _is_closed_form(part := law.parts[0]):
-        return law
-    given = {
-        "noise": part.given["noise"] * np.sqrt(1 - 2 / degrees),
-        "extra_degrees": np.full((1, 1), degrees - 2),
-    }
-    return Predictive((replace(part, family=StudentT(), given=given),))
 
 
 def balanced_weights(
@@ -124,6 +57,12 @@ def balanced_weights(
     start = np.log(stacking_weights(log_densities, unit))
     best = optimize.minimize(loss, start, jac=True, bounds=[(-30, 30)] * len(start))
     return softmax(best.x), float(unit @ logsumexp(log_densities, axis=0) - best.fun)
+
+
+def mean_weights(scores: Sequence[Score], row_weights: np.ndarray) -> np.ndarray:
+    """Return the weights that serve the mean alone, by its squared error."""
+    flat = [Score(np.zeros_like(each.errors), each.errors) for each in scores]
+    return balanced_weights(flat, row_weights)[0]
 
 
 def stacking_weights(

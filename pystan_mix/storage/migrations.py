@@ -97,4 +97,22 @@ def _from_4(tree: xr.DataTree, header: dict[str, Any]) -> None:
         header["attributes"]["spread_profile_"] = None
 
 
-STEPS = (_from_1, _from_2, _from_3, _from_4)  # the first takes format 1 to 2, and so on
+def _from_5(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 5 weights were counts, and a stack was one mixture with only its scored rows."""
+    if header["estimator"] != "OnlineNetworkRegressor":
+        weighted = "weights" in tree["constant_data"]
+        for settings in (header["settings"], header["provenance"]["settings"]):
+            settings["weighting"] = "counts" if weighted else "auto"
+    for name in ("constant_data", "held_constant_data"):
+        if name in tree.children and "weights" in tree[name]:
+            tree[name].attrs["weighting"] = "counts"
+    if "members" in header:
+        header["attributes"] |= {"shape_weights_": None, "moved_share_": 1.0}
+        header["attributes"]["spread_holds_mean_"] = bool(header["labels"])
+        for name in ("constant_data", "observed_data"):
+            tree[f"training_{name}"] = tree[name].copy()
+    for index, member in enumerate(header.get("members", ())):
+        _from_5(tree.children[f"member_{index}"], member)
+
+
+STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5)  # the first takes format 1 to 2, and so on

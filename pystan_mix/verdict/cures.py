@@ -1,8 +1,10 @@
 """Cures that can be pasted, in Python or on the command line, for the model at hand."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
+from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.convergence import MAX_RHAT, MIN_ESS, STUCK_RHAT
@@ -24,6 +26,43 @@ def use(settings: Settings, **changes: Any) -> str:
     return f"Use TruncatedGPRegressor({python}) (--model gp {flags})."
 
 
+def other_family(settings: Settings, name: str) -> str:
+    """Say how to fit another family. A stack's members that are estimators keep their own."""
+    members = settings.get("estimators")
+    if isinstance(members, list) and all(map(_is_estimator, members)):
+        return f"Add a member with family={name!r}, or use the default members."
+    return use(settings, family=name)
+
+
+def _is_estimator(member: Any) -> bool:
+    return isinstance(member[-1] if isinstance(member, list) else member, dict)
+
+
+def no_better_family(settings: Settings) -> str:
+    """Say what is left when the families have been compared already."""
+    if "estimators" in settings:
+        return (
+            "The families have been compared already. Look for wrong values of y, a missing "
+            "column, or a mass of equal values such as zeros."
+        )
+    return (
+        "The families have been compared already. Use the stack (--model stack), which mixes them."
+    )
+
+
+def for_miscalibration(settings: Settings, family: Family, tried: Collection[str]) -> str:
+    """Say how to mend forecasts that are off, with nothing that this fit has done already."""
+    if "noise" in fixed(settings):
+        return more_flexible(settings)
+    if family.name == "ordinal" and "categorical" not in tried:
+        return other_family(settings, "categorical")
+    if family.kind == "label":
+        return more_flexible(settings)
+    if len(tried) > 1:
+        return no_better_family(settings)
+    return other_family(settings, "counts" if family.kind == "count" else "auto")
+
+
 def longer(settings: Settings, sampling: Diagnosis, steps: int) -> str:
     """Say how many draws a chain needs, from its `steps` so far; nothing if length is no cure."""
     rhat, ess = sampling.max_rhat, sampling.min_ess
@@ -43,6 +82,10 @@ def more_flexible(settings: Settings) -> str:
     """Say how to let a model follow what it has missed."""
     if names := fixed(settings):
         return use(settings, **dict.fromkeys(names, "learn"))
+    if settings.get("estimators") == "auto" and settings["effort"] >= 1:
+        return (
+            "The default members have been tried. Look for wrong values of y, or a missing column."
+        )
     if "estimators" in settings:
         return "Use the default members, which include the linear model, with effort=1 or more."
     return "Use the stack (--model stack), which includes the linear model."

@@ -1,6 +1,6 @@
 """What held-out forecasts show of the model: uneven noise, the wrong family, or a poor fit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from scipy import stats
@@ -10,9 +10,12 @@ from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.job import Settings
+from pystan_mix.diagnostics.bias import worst_miss
 from pystan_mix.diagnostics.calibration import inside
-from pystan_mix.verdict.cures import more_flexible, use
+from pystan_mix.tables import Encoder
+from pystan_mix.verdict.cures import more_flexible, no_better_family, other_family, use
 from pystan_mix.verdict.yardstick import Yardstick
+from pystan_mix.words import number
 
 FEWEST_ROWS = 20  # as for calibration
 _SIGNIFICANCE = 0.01  # of each kind of check, over all the inputs
@@ -23,6 +26,7 @@ _OUTSIDE = 0.05  # of the intervals, reaching where no y can be
 _MANY_OUTSIDE = 0.25  # fewer do a positive target no harm, since such an end can be read as zero
 _WILD = 3.0  # normal scores beyond this come once in 370 rows
 _BEHIND = 0.02  # nats a row, which is 2% of an interval's width
+_BADLY_BIASED = 0.2  # of the errors' sd
 
 
 def scores_of(pit: np.ndarray) -> np.ndarray:
@@ -77,27 +81,56 @@ def uneven_noise(
     )
 
 
-def wrong_family(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
+def biased_mean(
+    checked: Checked, encoder: Encoder | None, family: Family, settings: Settings
+) -> Iterator[Finding]:
+    """Notice forecasts that do not average to y: overall or, given the `encoder`, in a level."""
+    inputs = checked.rows.inputs if encoder else checked.rows.inputs[:, :0]
+    miss = worst_miss(inputs, checked.observed, checked.mean)
+    if miss is None or miss.chance > _SIGNIFICANCE:
+        return
+    where = ""
+    if encoder and miss.column is not None:
+        name = next(each.name for each in encoder.columns if miss.column in each.outputs)
+        where = f" in a part of the rows that {name!r} marks"
+    cause = (
+        f"Held-out predictions average {number(miss.forecast)}{where}, where y averages "
+        f"{number(miss.observed)}. The {family.name} family does not aim at the mean, so "
+        "predictions and effects are not those of the mean of y."
+    )
+    aiming = "gamma" if family.positive else "normal"
+    cure = other_family(settings, aiming if settings.get("family") == "auto" else "auto")
+    figures = {"predicted": float(miss.forecast), "observed": float(miss.observed)}
+    yield Finding(
+        "biased_mean", "bad" if miss.sds > _BADLY_BIASED else "care", cause, cure, figures
+    )
+
+
+def below_zero(checked: Checked, family: Family) -> str:
+    """Say so if the target is always positive, and many intervals are not."""
+    negative = float(np.mean(checked.interval[:, 0] < 0))
+    if family.kind != "measurement" or negative <= _OUTSIDE or checked.observed.min() <= 0:
+        return ""
+    return f"The target is always positive, but {negative:.0%} of the intervals reach below zero."
+
+
+def wrong_family(
+    checked: Checked, family: Family, settings: Settings, tried: Collection[str]
+) -> Iterator[Finding]:
     """Notice a target that the family does not know to be labels, counts or positive."""
     y, distinct = checked.observed, len(np.unique(checked.observed))
     whole, negative = bool((y % 1 == 0).all()), float(np.mean(checked.interval[:, 0] < 0))
     if family.kind == "measurement" and distinct == 2:
         cause = "The target takes only two values, so intervals about it mean little."
         yield Finding("wrong_family", "bad", cause, _classify(settings, "bernoulli"))
-    elif (
-        family.kind == "measurement"
-        and y.min() >= 0
-        and negative > _OUTSIDE
-        and (whole or y.min() > 0)
-    ):
-        counts = whole and y.min() < 5
-        kind, name = ("a count", "counts") if counts else ("always positive", "lognormal")
-        cause = f"The target is {kind}, but {negative:.0%} of the intervals reach below zero."
+    elif family.kind == "measurement" and whole and 0 <= y.min() < 5 and negative > _OUTSIDE:
+        cause = f"The target is a count, but {negative:.0%} of the intervals reach below zero."
+        level: Level = "bad" if negative > 2 * _OUTSIDE else "care"
+        yield Finding("wrong_family", level, cause, use(settings, family="counts"))
+    elif below_zero(checked, family) and "lognormal" not in tried:
+        level = "bad" if negative > _MANY_OUTSIDE else "care"
         yield Finding(
-            "wrong_family",
-            "bad" if negative > (2 * _OUTSIDE if counts else _MANY_OUTSIDE) else "care",
-            cause,
-            use(settings, family=name),
+            "wrong_family", level, below_zero(checked, family), other_family(settings, "auto")
         )
     elif family.kind == "measurement" and whole and distinct <= min(10, len(y) / 10):
         cause = f"The target takes only {distinct} whole values, which a density describes poorly."
@@ -111,7 +144,9 @@ def wrong_family(checked: Checked, family: Family, settings: Settings) -> Iterat
         yield Finding("wrong_family", "bad", cause, use(settings, family="negative_binomial"))
 
 
-def heavy_tails(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
+def heavy_tails(
+    checked: Checked, family: Family, settings: Settings, tried: Collection[str]
+) -> Iterator[Finding]:
     """Notice errors far beyond what normal noise gives, which also make the intervals too wide."""
     scores = scores_of(checked.pit)
     typical = np.median(np.abs(scores)) / ndtri(0.75)  # the wild ones have inflated the noise
@@ -129,7 +164,7 @@ def heavy_tails(checked: Checked, family: Family, settings: Settings) -> Iterato
             "wrong_family",
             "bad" if checked.calibration.calibrated is False else "care",
             cause,
-            use(settings, family="student_t"),
+            no_better_family(settings) if "student_t" in tried else other_family(settings, "auto"),
         )
 
 

@@ -82,7 +82,7 @@ def _with_effects(
     columns = [Input(encoder, each) for each in encoder.columns if each.outputs][:_MOST_COLUMNS]
     outputs = [output for each in columns for output in each.column.outputs]
     y = rows.y if rows.exposure is None else rows.y / rows.exposure
-    y = np.log(y) if family.of_logarithm else np.sqrt(y) if family.kind == "count" else y
+    y = np.log(y) if family.positive else np.sqrt(y) if family.kind == "count" else y
     for names, labels in _candidates(rows.inputs, columns)[:_MOST_TRIED]:
         some = _whole_groups(labels)
         if share := _share(rows.inputs[some][:, outputs], y[some], labels[some]):

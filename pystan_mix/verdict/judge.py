@@ -10,9 +10,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from pystan_mix.chains.posterior import ChainedPosterior
+from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Diagnosis, Finding
-from pystan_mix.core.parameters import arrays
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.diagnostics.stored import checked_forecasts
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.stack.posterior import StackPosterior
 from pystan_mix.verdict import cures, forecasts, groups, rows
@@ -58,34 +59,31 @@ def _gather(fit: Posterior) -> Evidence:
     others, labels = yardsticks(fit, checked) if alike else {}, family.kind == "label"
     found = [*rows.leaked_target(checked.rows, fit.encoder.columns, labels)]
     if family.kind == "measurement" and by in ("rows", "copies"):
-        members = fit.members if isinstance(fit, StackPosterior) else (fit,)
         # Copies that were held out together still teach a member that there is no noise.
-        heaviest = members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
+        heaviest = fit.members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
         once = heaviest.chosen.get("repeats") == "once"
         found += rows.copied_rows(heaviest.observations, once, settings)
     notes: list[str] = []
+    tried = fit.chosen.get("families_tried", [family.name])
     if not (found or labels):  # those explain whatever else is wrong with the intervals
-        for each in forecasts.wrong_family(checked, family, settings):
-            if settings.get("family") == "auto" and each.cure == cures.use(
-                settings, family="lognormal"
-            ):
-                notes.append(f"{each.cause} The lognormal family was tried, and scored no better.")
-            else:
-                found.append(each)
+        found += forecasts.wrong_family(checked, family, settings, tried)
+        if not found and (negative := forecasts.below_zero(checked, family)):
+            notes.append(f"{negative} The lognormal family was tried, and scored no better.")
         uneven = [*forecasts.uneven_noise(checked, fit.encoder.output_names, family, settings)]
         if found and any(each.level == "bad" for each in uneven):
             found[0] = replace(found[0], level="bad")
-        found = found or uneven or [*forecasts.heavy_tails(checked, family, settings)]
+        found = found or uneven or [*forecasts.heavy_tails(checked, family, settings, tried)]
     explained = bool(found)
     if explained and any(each.level == "bad" for each in checked.calibration.findings):
         found[0] = replace(found[0], level="bad")
     for each in checked.calibration.findings:
         if each.code != "miscalibrated":
             found.append(each)
-        elif not explained and "noise" in cures.fixed(settings):
-            found.append(replace(each, cure=cures.more_flexible(settings)))
         elif not explained:
-            found.append(each)
+            found.append(replace(each, cure=cures.for_miscalibration(settings, family, tried)))
+    if checked.censored is None and (averse := _family_off_the_mean(fit)):
+        # Within a level, groups and trends would pass for a bias.
+        found += forecasts.biased_mean(checked, fit.encoder if alike else None, averse, settings)
     if alike and not explained:
         dependent = [] if labels else [*rows.serial_errors(checked)]
         dependent, said = (dependent, []) if dependent else groups.shared_effects(fit)
@@ -97,11 +95,21 @@ def _gather(fit: Posterior) -> Evidence:
     return Evidence(tuple(found), others, tuple(notes))
 
 
+def _family_off_the_mean(fit: Posterior) -> Family | None:
+    """Return the family of a model that has a say in the mean, and does not aim at it."""
+    models = [fit]
+    if isinstance(fit, StackPosterior):
+        models = [each for each, weight in zip(fit.members, fit.weights, strict=True) if weight]
+    return next((each.family for each in models if not each.family.aims_at_mean), None)
+
+
 def _own_line(fit: Posterior) -> dict[str, Yardstick]:
     """Return a stack's linear member. It had the same folds, where a yardstick sees more rows."""
-    for index, member in enumerate(fit.members if isinstance(fit, StackPosterior) else ()):
+    if not isinstance(fit, StackPosterior):
+        return {}
+    for index, member in enumerate(fit.members):
         if member.job.settings.get("covariance") == "linear":
-            found = arrays(fit.tree, "validation")
+            found = checked_forecasts(fit.tree, fit.scored_rows)
             return {
                 "linear model": Yardstick(found["log_density"][index], found["mean"][index], None)
             }
@@ -127,9 +135,8 @@ def seed_share(fit: Posterior) -> float | None:
         if not member.diagnosis.converged:
             if member.n_chains < 2:
                 return None
-            means = member.mean_draws(inputs[:, columns], member.every(_STABILITY_DRAWS)).mean(
-                axis=1
-            )
+            every = member.every(_STABILITY_DRAWS)
+            means = member.mean_draws(inputs[:, columns], every, robust=False).mean(axis=1)
             variances.append((weight * np.atleast_3d(means) / sds).var(axis=0, ddof=1) / len(means))
     return float(np.median(np.sqrt(np.sum(variances, axis=0)))) if variances else 0.0
 

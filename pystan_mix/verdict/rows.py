@@ -31,14 +31,21 @@ def copied_rows(rows: Observations, counted_once: bool, settings: Settings) -> I
             "Each is then forecast from its copy, and the intervals are too narrow for new rows."
         )
         cure = "Keep one row of each, and fit again."
-        if "repeats" in settings and len(first_of_each(rows.inputs, rows.y)) == labels.max() + 1:
+        if rows.weighting == "counts":
+            cause += " The weights were taken for counts, which made the copies."
+            cure = use(settings, weighting="sampling")
+        elif "repeats" in settings and len(first_of_each(rows.inputs, rows.y)) == labels.max() + 1:
             cure = use(settings, repeats="once")
         yield Finding("dependent_rows", "bad", cause, cure)
 
 
 def serial_errors(checked: Checked) -> Iterator[Finding]:
     """Notice errors that follow the table's order, as they do in time series and in groups."""
-    y, scores = checked.observed, np.clip(scores_of(checked.pit), -3, 3)
+    rows = checked.rows
+    distinct = np.sort(first_of_each(rows.inputs, rows.y))
+    if len(distinct) < max(len(rows) / 2, FEWEST_ROWS):
+        return  # a tabulation, whose order means nothing
+    y, scores = rows.y[distinct], np.clip(scores_of(checked.pit[distinct]), -3, 3)
     if (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all() or not scores[1:-1].std():
         return  # a table that is sorted by y has them however sound it is
     serial = float(np.corrcoef(scores[:-1], scores[1:])[0, 1])

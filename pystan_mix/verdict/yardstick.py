@@ -1,12 +1,12 @@
 """The family's linear model, and its constant, on the rows by which a fit is checked."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.likelihood import Likelihood
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.latent.learning import Wanted, learn
 
@@ -26,11 +26,12 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
     family, rows, found = type(fit.family)(n_classes=fit.family.n_classes), checked.rows, {}
     if len(np.unique(rows.y)) < 2 or len(rows) < 3:
         return {}
-    known = fit.observations if len(fit.observations) <= _MOST_ROWS else rows
-    known, target = (
-        known.merged(once=fit.chosen.get("repeats") == "once"),
-        family.scaling(known, ""),
-    )
+    once = fit.chosen.get("repeats") == "once"
+    known = fit.observations
+    if len(known.merged()) > _MOST_ROWS:
+        known = rows
+    target = family.scaling(known, "")
+    known = known.merged(once=once)
     wide = rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS
     for name, columns in {
         "constant": slice(0),
@@ -39,7 +40,7 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
         process = learn(
             Likelihood.of(family, target, known), known.inputs[:, columns], Wanted("linear")
         )
-        law = process.left_out(target, Observations(rows.inputs[:, columns], rows.y, **rows.extras))
+        law = process.left_out(target, replace(rows, inputs=rows.inputs[:, columns]))
         each = law.probabilities() if family.kind == "label" else None
         found[name] = Yardstick(law.log_density(rows.y, rows.censored), law.mean(), each)
     return found

@@ -67,6 +67,30 @@ void measurements(Rows& r, const Y& y, double degrees = 0) {
   if (varying) r.by_f.col(1) = pull * z - r.w;
 }
 
+// The mean is e^f, and the shape 1 / noise^2.
+inline void gamma_amounts(Rows& r) {
+  using stan::math::digamma, stan::math::lgamma, std::log;
+  const bool varying = r.f.cols() > 1;
+  const Eigen::Index n = r.y.size();
+  Array shape = varying ? exp_of(-2 * r.f.col(1)) : Array::Ones(n);
+  shape /= r.theta[0] * r.theta[0];
+  // The gamma functions are slow, and a constant noise needs them only once.
+  Array constant(n), by_shape(n);
+  for (Eigen::Index i = 0; i < n; ++i) {
+    const double a = shape[i];
+    const bool anew = varying || i == 0;
+    constant[i] = anew ? a * log(a) - a - lgamma(a) : constant[0];
+    by_shape[i] = anew ? log(a) - digamma(a) : by_shape[0];
+  }
+  const Array log_y = log_of(r.y), log_ratio = log_y - r.f.col(0);
+  const Array excess = exp_of(log_ratio) - 1, fit = log_ratio - excess;
+  const Array by_log_noise = -2 * r.w * shape * (by_shape + fit);
+  r.total += (r.w * (constant + shape * fit - log_y)).sum();
+  r.by_f.col(0) = r.w * shape * excess;
+  r.by_theta[0] = by_log_noise.sum() / r.theta[0];
+  if (varying) r.by_f.col(1) = by_log_noise;
+}
+
 // Calls visit(y, weight) once for each small count, since the gamma functions are slow.
 template <typename Visit>
 void tally(const Rows& r, Visit visit) {
@@ -156,7 +180,7 @@ inline void ordinal(Rows& r) {
 
 }  // namespace pystan_mix
 
-inline int quick_families(std::ostream*) { return 8; }
+inline int quick_families(std::ostream*) { return 9; }
 
 template <typename F, typename Theta>
 stan::return_type_t<F, Theta> quick_rows(int family, const pystan_mix::Vector& y, const F& f_in,
@@ -182,6 +206,7 @@ stan::return_type_t<F, Theta> quick_rows(int family, const pystan_mix::Vector& y
     case 6: bernoulli(r); break;
     case 7: categorical(r); break;
     case 8: ordinal(r); break;
+    case 9: gamma_amounts(r); break;
   }
   if constexpr (stan::is_var<Scalar>::value) {
     stan::arena_t<Eigen::MatrixXd> by_f = r.by_f.matrix(), by_theta = r.by_theta.matrix();
