@@ -19,7 +19,6 @@ PRIOR_MEDIANS = (3.0, 3.0, 0.5)
 PRIOR_LOG_SD = 1.5
 # Numbers in a temporary array: small enough to stay in the second-level cache.
 _BLOCK = 2**16
-_SINGLE_ROWS = 128
 
 
 def auto_gain_ceiling(n_inputs: int) -> float:
@@ -48,6 +47,11 @@ def evaluate(
     """Return f, McDonald & Barron (1), of shape (..., n) for weights of shape (..., K, d).
 
     `variation` and `gain` broadcast against the leading axes. `precision` is that of the sums.
+
+    BLAS orders a row's sums by the row's place in the block, so other rows can change its last
+    digits. A sum of m terms errs by at most m eps / 2 times the sum of their sizes (Higham 2002,
+    section 3.1). So for tanh, with |x| <= 1 and w in the ball, two values of one row differ by at
+    most about eps * variation * (gain * d + K).
     """
     *leading, K, d = weights.shape
     stacked = weights.reshape(-1, K, d)
@@ -55,16 +59,14 @@ def evaluate(
     signs: np.ndarray = outer_signs(activation, K).astype(precision)
     n = len(X)
     rows = max(1, min(n, 256, _BLOCK // K))
-    if precision is not float:  # blocks of one shape round alike, whichever rows come together
-        rows = _SINGLE_ROWS
-        X = np.pad(X.astype(precision), ((0, -n % rows), (0, 0)))
-    values = np.empty((len(stacked), len(X)))
+    X = X.astype(precision, copy=False)
+    values = np.empty((len(stacked), n))
     draws = max(1, _BLOCK // (K * rows))
     memory = np.empty(draws * K * rows, precision)  # reused: fresh pages cost as much as the sums
     for first in range(0, len(stacked), draws):
         some = slice(first, first + draws)
         scaled = (gains[some] * stacked[some]).reshape(-1, d).astype(precision, copy=False)
-        for top in range(0, len(X), rows):
+        for top in range(0, n, rows):
             block = X[top : top + rows].T
             room = memory[: len(scaled) * block.shape[1]].reshape(len(scaled), -1)
             inner = np.matmul(scaled, block, out=room).reshape(-1, K, block.shape[1])
@@ -73,7 +75,7 @@ def evaluate(
             else:
                 np.square(np.maximum(inner, 0, out=inner), out=inner)
             values[some, top : top + rows] = signs @ inner
-    return np.asarray(variation)[..., None] / K * values[:, :n].reshape(*leading, n)
+    return np.asarray(variation)[..., None] / K * values.reshape(*leading, n)
 
 
 def root_of(X: np.ndarray) -> np.ndarray:

@@ -46,13 +46,26 @@ def test_evaluation_in_blocks_equals_the_plain_formula(activation, rows, draws, 
     assert evaluate(activation, X, weights, variation, gain) == pytest.approx(expected, abs=1e-12)
 
 
-def test_single_precision_is_close_and_gives_a_row_the_same_value_in_any_company():
+@pytest.mark.parametrize("rows", [slice(None), [211], [299, 3, 128]])
+def test_single_precision_is_close_in_any_company(rows):
     rng = np.random.default_rng(0)
     X, weights = rng.uniform(-1, 1, (300, 9)), ball.draw_uniform(rng, (7, 100, 9))
-    whole = evaluate("tanh", X, weights, 20.0, 100.0, np.float32)
-    assert whole == pytest.approx(network_values(X, weights, "tanh", 20.0, 100.0), abs=2e-5)
-    for rows in ([211], [299, 3, 128]):
-        assert (evaluate("tanh", X[rows], weights, 20.0, 100.0, np.float32) == whole[:, rows]).all()
+    found = evaluate("tanh", X[rows], weights, 20.0, 100.0, np.float32)
+    assert found == pytest.approx(network_values(X[rows], weights, "tanh", 20.0, 100.0), abs=2e-5)
+
+
+@pytest.mark.parametrize("precision", [np.float32, float])
+@pytest.mark.parametrize(("gain", "neurons", "inputs"), [(100.0, 100, 9), (1.0, 4, 9)])
+def test_other_rows_change_a_value_only_by_rounding(precision, gain, neurons, inputs):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (300, inputs))
+    weights = ball.draw_uniform(rng, (7, neurons, inputs))
+    variation = 20.0
+    bound = np.finfo(precision).eps * variation * (gain * inputs + neurons)
+    whole = evaluate("tanh", X, weights, variation, gain, precision)
+    for rows in ([211], [299, 3, 128], rng.permutation(300)):
+        some = evaluate("tanh", X[rows], weights, variation, gain, precision)
+        assert np.abs(some - whole[:, rows]).max() <= bound
 
 
 @given(
