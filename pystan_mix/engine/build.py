@@ -77,11 +77,13 @@ class Program:
         if child.returncode:
             lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
             reasons = [line for line in lines if "error" in line.lower()][:6] or lines[-6:]
-            raise StanError(
-                f"CmdStan {toolchain.version} could not compile {self.name}.stan:\n"
-                + "\n".join(line[:300] for line in reasons)
-                + f"\nThe full output is in {log}."
-            )
+            message = [
+                f"CmdStan {toolchain.version} could not compile {self.name}.stan:",
+                *(line[:300] for line in reasons),
+                f"The full output is in {log}.",
+                toolchain.version_advice(),
+            ]
+            raise StanError("\n".join(message).strip())
 
 
 @cache

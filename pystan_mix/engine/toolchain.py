@@ -19,6 +19,10 @@ from pystan_mix.engine.errors import StanError
 
 _SERIES = "2.39"  # pinned, so that every user's download is the same release of Stan
 _OLDEST = (2, 37)  # what cmdstanpy 2 supports
+# `resident.hpp` uses Stan's internal headers, which a later release is free to change.
+_NEWEST_TESTED = (2, 39)
+_TESTED = "CmdStan {}.{} to {}.{}".format(*_OLDEST, *_NEWEST_TESTED)
+_CURE = f"Point CMDSTAN at {_TESTED}, or unset it to have one downloaded."
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,20 @@ class Toolchain:
 
     cmdstan: Path
     version: str
+
+    @property
+    def series(self) -> tuple[int, ...]:
+        """The major and minor version, such as (2, 39)."""
+        return tuple(int(part) for part in re.findall(r"\d+", self.version)[:2])
+
+    def version_advice(self) -> str:
+        """Return what a failed build should add about this version: nothing, if it is tested."""
+        if self.series <= _NEWEST_TESTED:
+            return ""
+        return (
+            f"CmdStan {self.version} is newer than any that pystan-mix is tested with, and may "
+            f"have changed the internal headers that the programs use. {_CURE}"
+        )
 
     def environment(self) -> dict[str, str]:
         """Return the variables under which make builds a program."""
@@ -108,13 +126,13 @@ def find_toolchain() -> Toolchain:
 def _inspect(cmdstan: Path) -> Toolchain:
     makefile = cmdstan / "makefile"
     text = makefile.read_text(encoding="utf-8") if makefile.is_file() else ""
-    found = re.search(r"^CMDSTAN_VERSION := ((\d+)\.(\d+)\S*)", text, re.MULTILINE)
-    cure = "Point CMDSTAN at CmdStan 2.37 or later, or unset it to have one downloaded."
+    found = re.search(r"^CMDSTAN_VERSION := (\d+\.\d+\S*)", text, re.MULTILINE)
     if not found:
-        raise StanError(f"{cmdstan} is not a CmdStan folder. {cure}")
-    if (int(found[2]), int(found[3])) < _OLDEST:
-        raise StanError(f"{cmdstan} holds CmdStan {found[1]}, which is too old. {cure}")
-    return Toolchain(cmdstan, found[1])
+        raise StanError(f"{cmdstan} is not a CmdStan folder. {_CURE}")
+    toolchain = Toolchain(cmdstan, found[1])
+    if toolchain.series < _OLDEST:
+        raise StanError(f"{cmdstan} holds CmdStan {found[1]}, which is too old. {_CURE}")
+    return toolchain
 
 
 def _provision(prefix: Path) -> None:
@@ -128,7 +146,7 @@ def _provision(prefix: Path) -> None:
     except Exception as error:  # rattler's exceptions share no narrower base class
         raise StanError(
             f"Could not get CmdStan from conda-forge: {error}\nRun `pystan-mix setup` again with "
-            "a network connection, or install CmdStan 2.37 or later and set CMDSTAN to its folder."
+            f"a network connection, or install {_TESTED} and set CMDSTAN to its folder."
         ) from error
 
 

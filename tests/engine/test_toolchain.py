@@ -96,6 +96,21 @@ def test_a_program_that_does_not_compile_gives_the_compilers_reason(tmp_path, mo
 
 
 @pytest.mark.parametrize(
+    ("version", "untested"),
+    [("2.37.0", False), ("2.39.1", False), ("2.40.0-rc1", True), ("2.100.0", True), ("3.0", True)],
+)
+def test_a_failed_build_blames_only_an_untested_cmdstan(
+    empty_cache, tmp_path, monkeypatch, version, untested
+):
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(tmp_path / "mine", version)))
+    monkeypatch.setattr(build, "_COMPILE", "raise SystemExit('error: no such header')")
+    with pytest.raises(StanError, match="no such header") as failure:
+        build.Program("direct").executable()
+    for words in (f"{version} is newer than any", "CmdStan 2.37 to 2.39, or unset it"):
+        assert (words in str(failure.value)) == untested
+
+
+@pytest.mark.parametrize(
     ("settings", "channel"),
     [
         ({"channels": ["defaults", "conda-forge"]}, "conda-forge"),
