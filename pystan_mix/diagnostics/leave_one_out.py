@@ -49,7 +49,7 @@ def pointwise_tree(
 
 
 def arviz_loo(fit: Posterior) -> Any:
-    """Return ArviZ's PSIS-LOO over all the training rows."""
+    """Return ArviZ's PSIS-LOO over all the training rows, as the installed `compare` takes it."""
     import arviz_stats
 
     rows, cure = fit.observations, "The report has PSIS-LOO for a sample of the rows."
@@ -57,7 +57,23 @@ def arviz_loo(fit: Posterior) -> Any:
     tree = pointwise_tree(
         rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains, np.inf
     )
-    return arviz_stats.loo(tree, pointwise=True)
+    return _for_installed_arviz(arviz_stats.loo(tree, pointwise=True))
+
+
+def _for_installed_arviz(loo: Any) -> Any:
+    """ArviZ 1 takes arviz-stats's result as it is. ArviZ 0.x has a class of its own for it."""
+    import arviz
+
+    if not arviz.__version__.startswith("0."):
+        return loo
+    # ArviZ 0.x reads the first three by position.
+    fields = {"elpd_loo": loo.elpd, "se": loo.se, "p_loo": loo.p, "loo_i": loo.elpd_i}
+    # ArviZ 1's names too, so that one program serves both versions.
+    for name in ("elpd", "p", "elpd_i"):
+        fields[name] = getattr(loo, name)
+    for name in ("n_samples", "n_data_points", "warning", "pareto_k", "scale", "good_k"):
+        fields[name] = getattr(loo, name)
+    return arviz.ELPDData(data=list(fields.values()), index=list(fields))
 
 
 def smoothed_weights(

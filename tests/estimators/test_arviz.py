@@ -46,3 +46,22 @@ def test_arviz_summarises_scores_compares_and_plots_every_model(y, names):
         assert len(pyplot.gca().lines) > 20, name
         pyplot.close("all")
     assert list(az.compare(each).index) == sorted(scores, key=scores.get, reverse=True)
+
+
+@pytest.mark.filterwarnings("ignore")  # such short chains do not converge
+def test_compare_takes_what_loo_returns_beside_other_fits():
+    networks = {f"{k} neurons": quick("network", n_neurons=k, draws=50).fit(X, Y) for k in (1, 3)}
+    results = {name: fit.loo() for name, fit in networks.items()}
+    others = {"gp": quick("gp", draws=100).fit(X, Y).to_arviz()}
+    table = az.compare(results | others, **({} if OLD else {"round_to": "none"}))
+    assert table["weight"].sum() == pytest.approx(1, abs=1e-3)
+    for name, loo in results.items():
+        assert table.loc[name, "elpd_loo" if OLD else "elpd"] == pytest.approx(loo.elpd)
+        assert loo.elpd_i.sum().item() == pytest.approx(loo.elpd)
+        assert f"{loo.elpd:.2f}" in str(loo)
+        # ArviZ's own estimate differs only in the draws' efficiency, which sets the tail's length.
+        own = az.loo(networks[name].to_arviz(), pointwise=True)
+        assert type(loo) is type(own)
+        assert loo.elpd == pytest.approx(own.elpd_loo if OLD else own.elpd, abs=0.1 * loo.se)
+        az.plot_khat(loo)
+        pyplot.close("all")
