@@ -1,7 +1,9 @@
 """One of the user's columns, in and out of a fit's encoded rows."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,12 +11,15 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix.tables import Column, Encoder, ExtrapolationWarning, find_column
-from pystan_mix.tables.codings import Category, Date, Number
+from pystan_mix.tables.codings import Category, Date, Duration, Number
 from pystan_mix.tables.names import listed
+from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.scaling import off_log_scale
 from pystan_mix.tables.values import from_seconds
 
 _BISECTIONS = 80  # from a million ranges wide down to rounding
+_SECONDS_IN_A_DAY = 86_400
+_LONGEST_STEP = 1e5 * 365.25 * _SECONDS_IN_A_DAY  # dates in microseconds overflow at 292,000 years
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +83,9 @@ class Input:
         )
         if isinstance(coding, Category):
             known = np.column_stack(coding.encode(pd.Series(coding.levels, dtype="category"))[0])
-            same = (own[:, None] == known).all(axis=2)
-            levels = np.array([*coding.levels, None], dtype=object)
-            return levels[np.where(same.any(axis=1), same.argmax(axis=1), -1)]
+            # By hash, since comparing each row with each level takes rows x levels² of memory.
+            places = pd.Index(hash_rows(known)).get_indexer(hash_rows(own))
+            return np.array([*coding.levels, None], dtype=object)[places]  # -1 is no level
         if not isinstance(coding, Number):
             return own[:, 0]
         numbers = np.where(missing, np.nan, _unscaled(coding, own[:, 0]))
@@ -93,13 +98,27 @@ class Input:
                 f"Column {self.column.name!r} is a category, so it takes no step. Give two of its "
                 "levels."
             )
+        change = self._as_change(step)
+        return self.set_to(inputs, self.encoded(self.values(inputs) + change))
+
+    def _as_change(self, step: Any) -> np.timedelta64 | float:
+        """Return a step as it is added to `values`. A bare number of a date column is days."""
+        amount = _read_step(step)
+        is_span = isinstance(amount, pd.Timedelta)
+        if isinstance(self.coding, Date) and amount is not None:
+            seconds = amount.total_seconds() if is_span else amount * _SECONDS_IN_A_DAY
+            if abs(seconds) < _LONGEST_STEP:
+                return np.timedelta64(round(seconds * 1e6), "us")
+        elif isinstance(self.coding, Duration) and is_span:
+            return amount.total_seconds()
+        elif isinstance(amount, float):
+            return amount
+        cure = "a finite number"
         if isinstance(self.coding, Date):
-            step = (
-                pd.Timedelta(days=step)
-                if np.isreal(step) and not hasattr(step, "dtype")
-                else pd.Timedelta(step)
-            ).to_numpy()
-        return self.set_to(inputs, self.encoded(self.values(inputs) + step))
+            cure = "a number of days, or a timedelta, of under 100,000 years"
+        raise ValueError(
+            f"step={step!r} cannot be added to column {self.column.name!r}. Give {cure}."
+        )
 
     def parts(self, inputs: np.ndarray) -> dict[Any, np.ndarray]:
         """Return the rows of each level, of each of a few values, or else of each quartile."""
@@ -107,6 +126,18 @@ class Input:
         if not isinstance(self.coding, Category) and values.nunique() > 4:
             values = pd.qcut(values, 4, duplicates="drop")
         return dict(values.groupby(values, observed=True, dropna=False).indices)
+
+
+def _read_step(step: Any) -> Any:
+    """Return a finite float, a `pd.Timedelta`, or None if the step is neither."""
+    # Numbers come first, since pandas would take one for nanoseconds.
+    if not isinstance(step, timedelta | np.timedelta64):
+        with suppress(TypeError, ValueError):
+            return float(step) if np.isfinite(float(step)) else None
+    with suppress(TypeError, ValueError):
+        span = pd.Timedelta(step)
+        return None if pd.isna(span) else span
+    return None
 
 
 def _unscaled(coding: Number, positions: np.ndarray) -> np.ndarray:
