@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from pystan_mix import __version__
+from pystan_mix.commands.arguments import StrictCommand
 from pystan_mix.engine.errors import StanError, exit_on_signal
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+command = app.command(cls=StrictCommand)
 
 
 def _text(metavar: str, description: str, *names: str) -> Any:
@@ -54,7 +56,7 @@ def _options(
     pass
 
 
-@app.command()
+@command
 def demo(out: Out = Path("demo")) -> None:
     """Fit scikit-learn's diabetes table with the coupled sampler."""
     from pystan_mix.commands.demo import run_demo
@@ -62,7 +64,7 @@ def demo(out: Out = Path("demo")) -> None:
     run_demo(out)
 
 
-@app.command()
+@command
 def fit(
     table: Table,
     target: Annotated[str, _text("COLUMN", "The column to predict.")],
@@ -110,7 +112,7 @@ def fit(
 ) -> None:
     """Fit a table, and write the model, its report and a summary."""
     from pystan_mix.commands.fit import run_fit
-    from pystan_mix.commands.options import build_estimator
+    from pystan_mix.commands.options import build_estimator, check_options_apply, given_settings
     from pystan_mix.commands.request import FitRequest
     from pystan_mix.tables import TableOptions
 
@@ -120,6 +122,7 @@ def fit(
     given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
     given |= {"groups": groups, "time": time}
     roles = {role: column for role, column in given.items() if column is not None}
+    settings = given_settings(assignments or [], seed, family)
     request = FitRequest(
         table,
         options,
@@ -132,23 +135,29 @@ def fit(
         roles,
         levels or [],
         audit,
+        settings.get("family"),
     )
-    estimator = build_estimator(model, assignments or [], seed, family)
+    estimator = build_estimator(model, settings)
+    check_options_apply(model, settings, request)
     with _cluster(scheduler):
         run_fit(estimator, request)
 
 
-@app.command()
+@command
 def predict(
     model: Model,
     table: Table,
-    level: Annotated[float, typer.Option(help="The share that the intervals cover.")] = 0.9,
+    level: Annotated[
+        float | None, _text("P", "The share that the intervals cover; by default 0.9.")
+    ] = None,
     keep: Annotated[list[str] | None, _text("A,B", "Columns to copy to the output.")] = None,
     keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy every column.")] = False,
     quantiles: Annotated[
         list[str] | None, _text("P,Q", "Add these quantiles of a new value.")
     ] = None,
-    above: Annotated[float | None, _text("VALUE", "Add the probability of exceeding it.")] = None,
+    above: Annotated[
+        list[float] | None, _text("VALUE", "Add the probability of exceeding it. Repeatable.")
+    ] = None,
     missing: Missing = None,
     sep: Sep = None,
     decimal: Decimal = None,
@@ -164,11 +173,11 @@ def predict(
     options = TableOptions(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
-    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above)
+    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above or [])
     run_predict(model, table, options, wanted)
 
 
-@app.command()
+@command
 def effects(
     model: Model,
     column: Annotated[
@@ -194,7 +203,7 @@ def effects(
     run_effects(model, column, (first, second), step, by, ratio, level)
 
 
-@app.command()
+@command
 def evaluate(
     model: Model,
     table: Table,
@@ -216,7 +225,7 @@ def evaluate(
     )
 
 
-@app.command()
+@command
 def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to write.")]) -> None:
     """Write a saved model's report again."""
     from pystan_mix.estimators.registry import load
@@ -230,7 +239,7 @@ def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to wr
     print(f"Wrote {out}")
 
 
-@app.command()
+@command
 def setup() -> None:
     """Provision CmdStan and compile the programs, ahead of time."""
     from pystan_mix.commands.setup import run_setup

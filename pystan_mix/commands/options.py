@@ -7,6 +7,8 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from pystan_mix.commands.request import FitRequest
+from pystan_mix.core.job import Settings
 from pystan_mix.estimators.registry import CLASSIFIERS, MODELS
 from pystan_mix.families.catalogue import names_of
 from pystan_mix.settings import check_choice
@@ -14,31 +16,91 @@ from pystan_mix.settings import check_choice
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def build_estimator(
-    model: str, assignments: Iterable[str], seed: int | None, family: str | None = None
-) -> Any:
-    check_choice("--model", model, *MODELS)
-    estimator = MODELS[model]()
-    known = estimator.get_params()
-    settings: dict[str, Any] = {"random_state": 0}
-    if family and "family" not in known:
-        raise ValueError(
-            f"The {model} model has only normal noise. Drop --family, or choose another --model."
-        )
-    assignments = [*assignments, *[f"family={family}"] * bool(family)]
+def given_settings(
+    assignments: Iterable[str], seed: int | None, family: str | None
+) -> dict[str, Any]:
+    """Return the estimator's arguments that were typed. None may have two values."""
+    typed: list[tuple[str, str, Any]] = []  # the words, the argument that they set, and its value
+    if seed is not None:
+        typed.append((f"--seed {seed}", "random_state", seed))
+    if family is not None:
+        typed.append((f"--family {family}", "family", family))
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise ValueError(f"--set {assignment} has no value. Write --set ARGUMENT=VALUE.")
+        typed.append((f"--set {assignment}", name, _value(text)))
+    settings: dict[str, Any] = {}
+    set_by: dict[str, str] = {}
+    for words, name, value in typed:
+        if name in settings and settings[name] != value:
+            raise ValueError(f"{set_by[name]} and {words} give {name} two values. Choose one.")
+        settings[name] = value
+        set_by[name] = words
+    return settings
+
+
+def build_estimator(model: str, settings: Settings) -> Any:
+    """Return the model with these arguments, each of which it must have and use."""
+    check_choice("--model", model, *MODELS)
+    estimator = MODELS[model](random_state=0)
+    known = estimator.get_params()
+    if "family" in settings and "family" not in known:
+        raise ValueError(
+            f"The {model} model has only normal noise. Drop --family, or choose another --model."
+        )
+    for name in settings:
         if name not in known:
             nearest = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(known)}."
             raise ValueError(f"--set {name}: the {model} model has no such argument. {hint}")
-        settings[name] = _value(text)
-    if seed is not None:
-        settings["random_state"] = seed
     estimator.set_params(**settings)
+    unused = _unused_arguments(known | dict(settings))
+    for name in settings:
+        if name in unused:
+            raise ValueError(f"--set {name} would be ignored, since {unused[name]}. Leave it out.")
     return as_classifier(estimator) if settings.get("family") in names_of("label") else estimator
+
+
+def _unused_arguments(arguments: Settings) -> dict[str, str]:
+    """Return the arguments that the others leave without effect, each with the reason."""
+    unused = {}
+    if arguments.get("max_time") != "auto":
+        unused["effort"] = "a number for max_time replaces the budget that it multiplies"
+    if "auto" not in (arguments.get("warmup"), arguments.get("draws")):
+        for name in ("max_time", "effort"):
+            unused[name] = "numbers for warmup and draws fix the run's length"
+    if arguments.get("method") == "exact":
+        for name in ("chains", "warmup", "max_time"):
+            unused[name] = "method=exact runs no chains"
+    if arguments.get("covariance") != "squared_exponential":
+        unused["design_precision"] = "it is only for covariance=squared_exponential"
+    if arguments.get("sampler") != "gibbs":
+        unused["overrelaxation"] = "it is only for sampler=gibbs"
+    if arguments.get("sampler") == "mala":
+        unused["trajectory"] = "sampler=mala has no choice of trajectory"
+    else:
+        unused["inner_draws"] = "it is only for sampler=mala"
+    if arguments.get("prior") == "lattice":
+        unused["max_depth"] = "prior=lattice does not use NUTS"
+    else:
+        unused["resolution"] = "it is only for prior=lattice"
+    return unused
+
+
+def check_options_apply(model: str, settings: Settings, request: FitRequest) -> None:
+    """Refuse the options of `fit` that this model, with these settings, would ignore."""
+    if request.audit and model != "network":
+        raise ValueError(
+            f"--audit is for the network, and the {model} model has no audit. Leave it out, or "
+            "use --model network."
+        )
+    if request.levels and request.wants_numbers:
+        raise ValueError(
+            f"--levels orders labels, but --family {request.family} is for numbers. Choose one."
+        )
+    if "time" in request.roles and settings.get("cv") is not None:
+        raise ValueError("--time and --set cv both say which rows to hold out. Choose one.")
 
 
 def as_classifier(estimator: Any, target: str = "the target") -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier
 
+from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.estimators.registry import load
 from pystan_mix.settings import check_fraction
@@ -27,10 +28,10 @@ from pystan_mix.tables.target import to_row_values
 class Wanted:
     """What to print beside each prediction."""
 
-    level: float
+    level: float | None  # None if it was not given
     keep: list[str] | None  # None keeps every column
     quantiles: list[str]
-    above: float | None
+    above: list[float]
 
 
 def open_model(path: Path) -> Any:
@@ -49,7 +50,8 @@ def as_trained(options: TableOptions, fit: Posterior) -> TableOptions:
 
 
 def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted) -> None:
-    check_fraction("--level", wanted.level)
+    if wanted.level is not None:
+        check_fraction("--level", wanted.level)
     estimator = open_model(model)
     options, trained = as_trained(options, estimator.posterior_), estimator.posterior_.encoder
     kept = pd.DataFrame()
@@ -62,10 +64,16 @@ def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted)
 
 
 def _classes(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
-    if wanted.quantiles or wanted.above is not None:
-        raise ValueError(
-            "This model predicts labels, which have no --quantiles or --above. Leave them out."
-        )
+    for_numbers = {
+        "--level": wanted.level,
+        "--quantiles": wanted.quantiles,
+        "--above": wanted.above,
+    }
+    for option, value in for_numbers.items():
+        if value:
+            raise ValueError(
+                f"{option} is for numbers, and this model predicts labels. Leave it out."
+            )
     each, classes = estimator.predict_proba(rows), estimator.classes_
     found = pd.DataFrame(each, rows.index, [f"p_{name}" for name in classes])
     found.insert(0, "prediction", classes[each.argmax(axis=1)])
@@ -79,17 +87,16 @@ def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame
     except ValueError as error:
         raise ValueError(f"--quantiles: {error}. Write them as 0.1,0.9.") from None
     exposure = exposure_in(rows, estimator.posterior_)
-    found = estimator.predict_frame(rows, wanted.level, exposure=exposure)
+    found = estimator.predict_frame(rows, wanted.level or LEVEL, exposure=exposure)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been given
         if quantiles:
             found[[f"q_{text}" for text in texts]] = estimator.predict_quantiles(
                 rows, quantiles, exposure=exposure
             )
-        if wanted.above is not None:
-            found[f"p_above_{wanted.above:.15g}"] = 1 - estimator.predict_cdf(
-                rows, wanted.above, exposure=exposure
-            )
+        for threshold in wanted.above:
+            at_most = estimator.predict_cdf(rows, threshold, exposure=exposure)
+            found[f"p_above_{threshold:.15g}"] = 1 - at_most
     return found
 
 

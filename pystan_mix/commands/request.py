@@ -9,6 +9,7 @@ import pandas as pd
 
 from pystan_mix.core.job import Checkpoint
 from pystan_mix.estimators import stack_members
+from pystan_mix.families.catalogue import names_of
 from pystan_mix.storage.saved import save
 from pystan_mix.tables import (
     Gauge,
@@ -37,6 +38,12 @@ class FitRequest:
     roles: dict[str, str] = field(default_factory=dict)  # the column for an argument of `fit`
     levels: list[str] = field(default_factory=list)  # of an ordered target
     audit: bool | None = None
+    family: str | None = None  # None if it was not given
+
+    @property
+    def wants_numbers(self) -> bool:
+        """Whether the family that was given rules out a target of labels."""
+        return self.family in (*names_of("measurement", "count"), "counts")
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
         """Return the inputs and the numeric target of the table, or of a block of it."""
@@ -57,7 +64,11 @@ class FitRequest:
             try:
                 return *self.split(frame), extras
             except LabelTarget:
-                pass
+                if self.wants_numbers:
+                    raise ValueError(
+                        f"--family {self.family} is for numbers, but the target {self.target!r} "
+                        "holds labels. Leave it out, or name another --target."
+                    ) from None
         inputs, target = self._choose(list(frame.columns))
         return frame[inputs], to_labels(frame[target], self.levels), extras
 
@@ -73,6 +84,15 @@ class FitRequest:
             raise ValueError(
                 f"{target!r} is the target, so it cannot have another role. Name another column."
             )
+        if target in (find_column(names, name) for name in drop):
+            raise ValueError(f"{target!r} is the target, so it is needed. Take it out of --drop.")
+        for feature in (find_column(names, name) for name in features):
+            if feature not in inputs:
+                other = "it has another role" if feature in used else "so does --drop"
+                raise ValueError(
+                    f"--features names {feature!r}, but {other}, which keeps it from being an "
+                    "input. Take it out of one of the two."
+                )
         return inputs, target
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pystan_mix import cli, load
+from pystan_mix import load
 from tests.support import run_cli
 
 QUICK = [
@@ -21,20 +21,6 @@ QUICK = [
     "--set",
     "sampler=direct",
 ]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run `pystan-mix` in this process. Return its status, stdout and stderr."""
-    monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["pystan-mix", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +55,10 @@ def fit_arguments(table, out):
         out,
         *QUICK,
     ]
+
+
+def changed(arguments, old, new):
+    return [new if word == old else word for word in arguments]
 
 
 @pytest.fixture(scope="module")
@@ -145,11 +135,11 @@ def test_a_finished_fit_is_replaced_or_extended_only_when_asked(command, fitted,
     refusals = {
         "already holds a finished fit": arguments,
         "a fit of your own": ["demo", "--out", out],
-        "has n_neurons=2, not 4": [*arguments, "--resume", "--set", "n_neurons=4"],
+        "has n_neurons=2, not 4": [*changed(arguments, "n_neurons=2", "n_neurons=4"), "--resume"],
         "has random_state=0, not 5": [*arguments, "--resume", "--seed", 5],
         "other data": [*fit_arguments(other, out), "--resume"],
         "is the model itself": ["report", out / "model.nc", "--out", out / "model.nc"],
-        "n_neurons=0": [*arguments, "--overwrite", "--set", "n_neurons=0"],
+        "n_neurons=0": [*changed(arguments, "n_neurons=2", "n_neurons=0"), "--overwrite"],
     }
     for words, refused in refusals.items():
         status, _, stderr = command(*refused)
@@ -180,7 +170,10 @@ def test_a_finished_fit_is_replaced_or_extended_only_when_asked(command, fitted,
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_nothing(command, table, tmp_path, extra, words):
-    status, stdout, stderr = command(*fit_arguments(table, tmp_path / "out"), *extra)
+    arguments = fit_arguments(table, tmp_path / "out")
+    if extra[0] == "--target":
+        arguments = changed(arguments, "yield", extra[1])
+    status, stdout, stderr = command(*arguments, *extra)
     assert (status, stdout) == (2, "")
     assert words in stderr
     assert not (tmp_path / "out").exists()

@@ -38,9 +38,9 @@ def test_the_report_says_what_is_proved(settings, rows, present, absent, tmp_pat
 def test_resume_takes_the_rows_that_a_table_has_gained_and_refuses_others(tmp_path):
     X, y = cases.wave(70)
     frame, path, out = pd.DataFrame({"x": X[:, 0], "y": y}), tmp_path / "t.csv", tmp_path / "fit"
-    options = [word for name, value in QUICK.items() for word in ("--set", f"{name}={value}")]
 
-    def fit(rows, *more):
+    def fit(rows, *more, **changes):
+        options = [f"--set={name}={value}" for name, value in (QUICK | changes).items()]
         rows.to_csv(path, index=False)
         return run_cli(
             "fit", path, "--target", "y", "--model", "online", "--out", out, *options, *more
@@ -49,7 +49,7 @@ def test_resume_takes_the_rows_that_a_table_has_gained_and_refuses_others(tmp_pa
     assert fit(frame[:50]).returncode == 0
     before = load(out / "model.nc").forecasts_
     assert "other data" in fit(frame[1:], "--resume").stderr
-    assert "draws=32" in fit(frame, "--resume", "--set", "draws=64").stderr
+    assert "draws=32" in fit(frame, "--resume", draws=64).stderr
     assert fit(frame, "--resume").returncode == 0
     after = load(out / "model.nc").forecasts_
     np.testing.assert_array_equal(after[:50], before)
