@@ -26,6 +26,8 @@ from pystan_mix.estimators.jobs import arguments, kind_of, new_job, task
 from pystan_mix.estimators.registry import load
 from pystan_mix.gp import fitting as gp
 from pystan_mix.network import fitting as network
+from pystan_mix.network.limits import WHERE_PROVED
+from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.online import fitting as online
 from pystan_mix.stack import fitting as stack
 from pystan_mix.stack.validation import validated
@@ -53,6 +55,12 @@ def run_fit(asked: Estimator, request: FitRequest) -> None:
         Journal(request.checkpoint).clear()
         Path(request.checkpoint).unlink(missing_ok=True)  # last, for it marks an unfinished command
     print_summary(fit, summary, request.out)
+    # Only the fit can tell, since the rows may choose its family.
+    if request.audit and isinstance(fit, NetworkPosterior) and not fit.network.couples:
+        raise ValueError(
+            "The fit is saved, but --audit needs the coupling, which is proved only "
+            f"{WHERE_PROVED}. Leave --audit out."
+        )
 
 
 def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
@@ -120,8 +128,6 @@ def _fit_online(
 
 def _saved_fit(request: FitRequest) -> Path | None:
     """Return the fit to resume from, if any, and refuse to replace one unasked."""
-    if request.resume and request.overwrite:
-        raise ValueError("--resume keeps the earlier fit and --overwrite replaces it. Choose one.")
     found = [path for name in (CHECKPOINT, MODEL) if (path := request.out / name).exists()]
     if found and not (request.resume or request.overwrite):
         kind = "an interrupted" if found[0].name == CHECKPOINT else "a finished"

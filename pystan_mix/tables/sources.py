@@ -55,16 +55,20 @@ def open_source(
         raise ValueError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     origin = Origin(quiet=verbatim)
     if signature.startswith(b"PAR1"):
+        _refuse_unused(options, "a Parquet file", "sep", "encoding", "sheet")
         return Source(parquet_batches(path, BATCH_CELLS), origin)
     if signature.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(
             f"{path} is an old .xls workbook or has a password. Save it as plain .xlsx or as CSV."
         )
     if (table := statistical_table(path, signature)) is not None:
+        _refuse_unused(options, "a Stata, SPSS or SAS file", "sep", "sheet")
         return Source(iter([table]), origin)
     if signature.startswith(b"PK\x03\x04") and is_workbook(path):
+        _refuse_unused(options, "a workbook", "sep", "encoding")
         rows, row_names = sheet_rows(path, options.sheet, verbatim), "never"
     else:
+        _refuse_unused(options, "a text file", "sheet")
         is_header = partial(_is_only_input, trained)
         text = TextFile.sniff(path, signature, options, ENCODING_SAMPLE_BYTES, is_header)
         rows, origin.sep = text.rows(), text.sep
@@ -77,6 +81,12 @@ def open_source(
         origin.tell(f"Took the row below the header for units: {listed(layout.units)}.")
     body = enumerate(chain(head[layout.start :], rows), layout.start + 1)
     return Source(_batches(body, layout, options.keep_empty_rows, origin), origin)
+
+
+def _refuse_unused(options: TableOptions, kind: str, *unused: str) -> None:
+    for name in unused:
+        if getattr(options, name) is not None:
+            raise ValueError(f"--{name} would be ignored, since the table is {kind}. Leave it out.")
 
 
 def _is_only_input(trained: Encoder | None, name: str) -> bool:

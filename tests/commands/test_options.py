@@ -98,3 +98,30 @@ def test_options_for_numbers_are_refused_for_labels(run):
 
 def test_the_help_is_given_whatever_else_is_typed(run):
     assert run(f"{FIT} --target a --help")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "option"),
+    [
+        ("t.csv", "--sheet 1"),
+        ("t.xlsx", "--sep ;"),
+        ("t.parquet", "--encoding cp1250"),
+        ("t.dta", "--sheet 1"),
+    ],
+)
+def test_an_option_for_another_kind_of_file_is_refused(run, file, option):
+    table = pd.read_csv("t.csv")
+    table.to_excel("t.xlsx")
+    table.to_parquet("t.parquet")
+    table.to_stata("t.dta")
+    status, _, stderr = run(f"fit {file} --target y --out out {option}")
+    assert status == 2
+    assert f"{option.split()[0]} would be ignored" in stderr
+
+
+def test_an_audit_that_the_family_lacks_is_an_error_but_the_fit_is_kept(run):
+    short = "--set n_neurons=2 --set warmup=20 --set draws=10 --set chains=1 --set max_depth=4"
+    status, _, stderr = run(f"{FIT} --family student_t --audit {short}")
+    assert status == 2
+    assert "--audit needs the coupling" in stderr
+    assert load("out/model.nc").family_ == "student_t"
