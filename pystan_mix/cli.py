@@ -12,6 +12,7 @@ import typer
 from pystan_mix import __version__
 from pystan_mix.commands.arguments import StrictCommand
 from pystan_mix.engine.errors import StanError, exit_on_signal
+from pystan_mix.words import say
 
 app = typer.Typer(
     help="Bayesian regression in Stan that tells you whether to trust it.",
@@ -43,7 +44,7 @@ Missing = Annotated[list[str] | None, _text("CODE", "A code for a missing value.
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"pystan-mix {__version__}")
+        say(f"pystan-mix {__version__}")
         raise typer.Exit
 
 
@@ -236,7 +237,7 @@ def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to wr
             f"--out {out} is the model itself. Name another file, such as report.html."
         )
     estimator.report(out)
-    print(f"Wrote {out}")
+    say(f"Wrote {out}")
 
 
 @command
@@ -269,7 +270,7 @@ def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    say(f"Warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
@@ -279,5 +280,5 @@ def main() -> None:
     try:
         app(prog_name="pystan-mix")
     except (ValueError, OSError, StanError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, StanError) else 2)

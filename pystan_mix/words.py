@@ -1,6 +1,35 @@
-"""Small pieces of English that messages share."""
+"""Small pieces of English that messages share, and the ways by which messages go out.
+
+A table's text may hold codes that a terminal would obey, so messages leave by `say` or `warn`.
+"""
 
 import math
+import re
+import warnings
+from typing import TextIO
+
+# Control characters; Unicode's line breaks and overrides of direction; and surrogates, which stand
+# for the raw bytes of a file's name. Joiners and no-break spaces are ordinary text, and stay.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Return the text on one line, with each control character spelt out as `repr` spells it."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(message: str, file: TextIO | None = None) -> None:
+    """Print a message, with no control character but its line breaks."""
+    print(_printable_lines(message), file=file)
+
+
+def warn(message: str, category: type[Warning] = UserWarning, stacklevel: int = 1) -> None:
+    """Do as `warnings.warn`, with no control character but the message's line breaks."""
+    warnings.warn(_printable_lines(message), category, stacklevel=stacklevel + 1)
+
+
+def _printable_lines(message: str) -> str:
+    return "\n".join(map(printable, message.split("\n")))
 
 
 def counted(count: int, noun: str) -> str:

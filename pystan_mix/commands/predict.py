@@ -1,6 +1,5 @@
 """`pystan-mix predict`: a CSV row of predictions for every row of a table."""
 
-import sys
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier
 
+from pystan_mix.commands.terminal import print_table
 from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.estimators.registry import load
@@ -22,6 +22,7 @@ from pystan_mix.tables import (
     spreadsheet_safe,
 )
 from pystan_mix.tables.target import to_row_values
+from pystan_mix.words import warn
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def open_model(path: Path) -> Any:
     """Load a fit, and warn if its verdict is bad."""
     estimator = load(path / "model.nc" if path.is_dir() else path)
     if (found := estimator.diagnose()).verdict == "bad":
-        warnings.warn(f"This model's verdict is bad. {found.findings[0]}", stacklevel=1)
+        warn(f"This model's verdict is bad. {found.findings[0]}", stacklevel=1)
     return estimator
 
 
@@ -60,7 +61,7 @@ def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted)
     rows = read_table(table, options, trained=trained)
     found = (_classes if is_classifier(estimator) else _numbers)(estimator, rows, wanted)
     kept = kept.rename(columns={name: f"{name} (input)" for name in found.columns})
-    pd.concat([kept, found], axis=1).to_csv(sys.stdout, index=False)
+    print_table(pd.concat([kept, found], axis=1))
 
 
 def _classes(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
@@ -107,7 +108,7 @@ def exposure_in(rows: pd.DataFrame, fit: Posterior) -> Any:
     try:
         column = find_column(rows.columns, name)
     except ValueError:
-        warnings.warn(
+        warn(
             f"The table has no column {name!r}, so the predictions are for an exposure of 1.",
             stacklevel=1,
         )

@@ -1,9 +1,12 @@
-"""The summary that `fit` and `demo` print: one screen, on which each thing is said once."""
+"""What the commands print: tables, and a summary of one screen that says each thing once."""
 
 import re
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from pystan_mix.commands.results import MODEL, REPORT, SUMMARY
 from pystan_mix.core.findings import HEADLINES
@@ -13,7 +16,7 @@ from pystan_mix.report.canvas import label
 from pystan_mix.report.effects import size
 from pystan_mix.tables.names import listed
 from pystan_mix.verdict.judge import NOT_CALIBRATED
-from pystan_mix.words import counted, number
+from pystan_mix.words import counted, number, printable, say
 
 Entry = tuple[str, str]  # a heading and its text
 _HEADING, _WIDTH, _SCREEN = 14, 85, 24
@@ -34,13 +37,25 @@ def print_summary(
         whole = [*entries, *(("Note", note) for note in notes[:shown]), ("Time", time + more)]
         if len(lines := [line for entry in whole for line in _lines(*entry)]) < _SCREEN:
             break
-    print(*lines, f"{'Report':<{_HEADING}}{out / REPORT}, beside {MODEL} and {SUMMARY}", sep="\n")
+    lines.append(f"{'Report':<{_HEADING}}{out / REPORT}, beside {MODEL} and {SUMMARY}")
+    for line in lines:
+        say(printable(line))
+
+
+def print_table(table: pd.DataFrame) -> None:
+    """Print CSV. A file or a program gets the cells as they are, and a terminal no control code."""
+    if sys.stdout.isatty():
+        table = table.map(_printable_cell).rename(columns=_printable_cell)
+    table.to_csv(sys.stdout, index=False)
+
+
+def _printable_cell(cell: Any) -> Any:
+    return printable(cell) if isinstance(cell, str) else cell
 
 
 def _lines(heading: str, text: str) -> list[str]:
-    # `label` keeps a column's name from sending control codes to the terminal.
     return textwrap.wrap(
-        label(text, 2000),
+        label(printable(text), 2000),
         _HEADING + _WIDTH,
         initial_indent=heading.ljust(_HEADING),
         subsequent_indent=" " * _HEADING,
@@ -54,10 +69,14 @@ def _unsaid(notes: list[str], said: str) -> list[str]:
     return [" ".join(sentences) for sentences in each if sentences]
 
 
+def _short(name: str) -> str:
+    return label(printable(name), 40)
+
+
 def _on_one_line(names: list[str]) -> str:
     for shown in range(min(len(names), _WIDTH), 0, -1):
         more = f", and {len(names) - shown:,} more" * (shown < len(names))
-        if len(line := ", ".join(label(name, 40) for name in names[:shown]) + more) <= _WIDTH:
+        if len(line := ", ".join(_short(name) for name in names[:shown]) + more) <= _WIDTH:
             break
     return line
 
@@ -118,9 +137,7 @@ def _checks(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
     ]
     if "audit" in summary and fit.job.settings["sampler"] in ("gibbs", "mala"):
         entries.append(("Theory", f"Log-concavity: {summary['audit']}. {summary['audit_caution']}"))
-    top = [
-        f"{label(name, 40)} ({size(each['mean'])})" for name, each in summary["importance"].items()
-    ]
+    top = [f"{_short(name)} ({size(each['mean'])})" for name, each in summary["importance"].items()]
     return [
         *entries,
         *[("Matters most", ", ".join(top[:_MOST_NAMED]))] * bool(top),

@@ -1,6 +1,5 @@
 """One of the user's columns, in and out of a fit's encoded rows."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,6 +15,7 @@ from pystan_mix.tables.names import listed
 from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.scaling import off_log_scale
 from pystan_mix.tables.values import from_seconds
+from pystan_mix.words import warn
 
 _BISECTIONS = 80  # from a million ranges wide down to rounding
 _SECONDS_IN_A_DAY = 86_400
@@ -65,7 +65,7 @@ class Input:
             message = (
                 f"This question goes beyond the training data: {name!r} {' and '.join(remarks)}."
             )
-            warnings.warn(message, ExtrapolationWarning, stacklevel=5)
+            warn(message, ExtrapolationWarning, stacklevel=5)
         return self.encoder.encode_column(name, values)
 
     def set_to(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:

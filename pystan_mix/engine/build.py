@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pystan_mix.engine.errors import StanError
 from pystan_mix.engine.toolchain import Toolchain, cache_root, find_toolchain, make_once
+from pystan_mix.words import say
 
 # cmdstanpy changes the working directory and reads os.environ while it compiles, so a child
 # process does it. Its input closes when we stop, however we stop, and it then ends make and the
@@ -54,7 +55,7 @@ class Program:
         return folder / self.name
 
     def _compile(self, toolchain: Toolchain, folder: Path) -> None:
-        print(f"Compiling {self.name}.stan (once; about a minute).", file=sys.stderr)
+        say(f"Compiling {self.name}.stan (once; about a minute).", file=sys.stderr)
         folder.mkdir()
         for name, content in _sources(self).items():
             (folder / name).parent.mkdir(exist_ok=True)

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from pystan_mix.engine import download
 from pystan_mix.engine.errors import StanError
+from pystan_mix.words import say
 
 _SERIES = "2.39"  # pinned, so that every user's download is the same release of Stan
 _OLDEST = (2, 37)  # what cmdstanpy 2 supports
@@ -136,7 +137,7 @@ def _inspect(cmdstan: Path) -> Toolchain:
 
 
 def _provision(prefix: Path) -> None:
-    print(
+    say(
         f"Downloading CmdStan {_SERIES} and a C++ compiler from conda-forge to {prefix} "
         "(once; about 200 MB, 1.1 GB unpacked).",
         file=sys.stderr,
