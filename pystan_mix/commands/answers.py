@@ -1,6 +1,5 @@
 """`pystan-mix effects` and `pystan-mix evaluate`: a saved fit's answers, as CSV."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from pystan_mix.commands.predict import as_trained, exposure_in, open_model
+from pystan_mix.commands.terminal import print_table
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import TableOptions, find_column, read_table, split_target, spreadsheet_safe
 from pystan_mix.tables.target import to_labels, to_row_values
@@ -35,7 +35,7 @@ def run_effects(
         table = estimator.contrast(column, *ends, by=by, level=level, step=step, ratio=ratio)
     else:
         table = estimator.effect(column, by=by, level=level)
-    spreadsheet_safe(table).to_csv(sys.stdout, index=False)
+    print_table(spreadsheet_safe(table))
 
 
 def _as_typed(text: str | None) -> Any:
@@ -60,4 +60,4 @@ def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
     bounds = fit.job.source.get("censored")
     censored = to_row_values(rows[find_column(rows.columns, bounds)]) if bounds else None
     found = estimator.evaluate(rows, y, exposure=exposure_in(rows, fit), censored=censored)
-    pd.DataFrame([found]).to_csv(sys.stdout, index=False)
+    print_table(pd.DataFrame([found]))

@@ -16,6 +16,7 @@ from pystan_mix.commands.terminal import print_summary
 from pystan_mix.estimators.network import NetworkRegressor
 from pystan_mix.estimators.registry import load
 from pystan_mix.tables import ExtrapolationWarning
+from pystan_mix.words import warn
 
 _SETTINGS = {"n_neurons": 16, "variation": 3.0, "gain": 3.0, "noise": 0.7}
 
@@ -25,7 +26,7 @@ def run_demo(out: Path) -> None:
     if (out / MODEL).exists():
         if not load(out / MODEL).posterior_.job.source.get("demo"):
             raise ValueError(f"{out} already holds a fit of your own. Choose another --out.")
-        warnings.warn(f"The earlier demo in {out} will be replaced.", stacklevel=1)
+        warn(f"The earlier demo in {out} will be replaced.", stacklevel=1)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     X, X_test, y, y_test = train_test_split(
         X, y.rename("disease progression"), test_size=0.2, random_state=0

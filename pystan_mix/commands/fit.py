@@ -1,7 +1,6 @@
 """`pystan-mix fit`: from a file to a folder of results, without ever losing an earlier fit."""
 
 import time
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +32,7 @@ from pystan_mix.stack import fitting as stack
 from pystan_mix.stack.validation import validated
 from pystan_mix.tables.target import LabelTarget
 from pystan_mix.tables.target_scale import read_target
+from pystan_mix.words import warn
 
 # What --resume lets change: these set how long a run is, or how it looks, and not what it samples.
 _LENGTHS = ("draws", "max_time", "effort")
@@ -136,9 +136,7 @@ def _saved_fit(request: FitRequest) -> Path | None:
             "--overwrite to replace it, or choose another --out."
         )
     if request.resume and not found and not Journal(request.checkpoint).folder.exists():
-        warnings.warn(
-            f"{request.out} holds nothing to resume, so the fit starts anew.", stacklevel=1
-        )
+        warn(f"{request.out} holds nothing to resume, so the fit starts anew.", stacklevel=1)
     return found[0] if found and request.resume else None
 
 

@@ -5,6 +5,7 @@ from pystan_mix.engine.parallel import parallel_map
 from pystan_mix.engine.toolchain import cache_root, find_toolchain
 from pystan_mix.gp.sampler import PROGRAM as GP_PROGRAM
 from pystan_mix.network.programs import network_program
+from pystan_mix.words import say
 
 PROGRAMS = [network_program("direct"), network_program("conditional"), GP_PROGRAM]
 PROGRAMS += [kernel_program("network_family"), kernel_program("gp_family")]
@@ -13,5 +14,5 @@ PROGRAMS += [kernel_program("network_family"), kernel_program("gp_family")]
 def run_setup() -> None:
     toolchain = find_toolchain()
     parallel_map(Program.executable, PROGRAMS, n_jobs=2)  # a compiler takes about 2 GB
-    print(f"CmdStan {toolchain.version} is in {toolchain.cmdstan}")
-    print(f"{len(PROGRAMS)} compiled programs are in {cache_root() / 'programs'}")
+    say(f"CmdStan {toolchain.version} is in {toolchain.cmdstan}")
+    say(f"{len(PROGRAMS)} compiled programs are in {cache_root() / 'programs'}")

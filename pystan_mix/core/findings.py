@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from pystan_mix.words import format_ess, format_rhat
+from pystan_mix.words import format_ess, format_rhat, printable
 
 Level = Literal["good", "care", "bad"]
 AT_ESTIMATES = "at point estimates of whatever is learned"  # in the note of every closed form
@@ -33,6 +33,11 @@ class Finding:
     cure: str
     figures: Mapping[str, float] = field(default_factory=dict, hash=False)
 
+    def __post_init__(self) -> None:
+        # These quote the table, and users print them one by one as well as together.
+        object.__setattr__(self, "cause", printable(self.cause))
+        object.__setattr__(self, "cure", printable(self.cure))
+
     def __str__(self) -> str:
         return f"{self.cause} {self.cure}"
 
@@ -57,6 +62,9 @@ class Diagnosis:
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(map(printable, self.notes)))  # as for a finding
 
     @property
     def verdict(self) -> Level:

@@ -1,6 +1,5 @@
 """Warnings that an answer rests on little: few rows, rows that never occur, or unmixed chains."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import ExtrapolationWarning
-from pystan_mix.words import counted
+from pystan_mix.words import counted, warn
 
 _FEW_ROWS = 10  # a level's own rows then fix its mean no better than to a third of the noise
 _MOST_ROWS, _ROWS_PER_INPUT = 2000, 5  # with fewer, any column seems to follow from the others
@@ -23,7 +22,7 @@ def warn_if_unconverged(fit: Posterior) -> None:
             "This answer rests on chains that have not converged, so its interval is an "
             "ensemble's and not the posterior's. See diagnose()."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray) -> None:
@@ -42,7 +41,7 @@ def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray
         message = (
             f"In {column.column.name!r}, {', '.join(rare[:5])}, so the answer leans on the prior."
         )
-        warnings.warn(message, stacklevel=4)
+        warn(message, stacklevel=4)
 
 
 def warn_of_strange(fit: Posterior, column: Input, asked: np.ndarray) -> None:
@@ -63,7 +62,7 @@ def warn_of_strange(fit: Posterior, column: Input, asked: np.ndarray) -> None:
             f"This question goes beyond the training data: {column.column.name!r} is tied to other "
             f"columns, and {strange.mean():.0%} of the rows that are compared are unlike any seen."
         )
-        warnings.warn(message, ExtrapolationWarning, stacklevel=6)
+        warn(message, ExtrapolationWarning, stacklevel=6)
 
 
 def _beyond(values: np.ndarray, usual: np.ndarray, margin: float) -> np.ndarray:

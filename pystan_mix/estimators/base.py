@@ -1,7 +1,6 @@
 """What all the estimators share: reading X and y, predicting, saving and reporting."""
 
 import os
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -23,6 +22,7 @@ from pystan_mix.storage import saved
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.verdict.judge import judged
+from pystan_mix.words import warn
 
 FilePath = str | os.PathLike[str]
 MAX_PREDICTED_DRAWS = 5e8  # 4 GB
@@ -132,7 +132,7 @@ class Estimator(Answers, BaseEstimator):
         jobs.hold(self, fit)
         if not (found := fit.diagnosis).converged:
             said = "\n- ".join([found.convergence, *found.problems])
-            warnings.warn(said, ConvergenceWarning, stacklevel=3)
+            warn(said, ConvergenceWarning, stacklevel=3)
         return self
 
     def _current(self) -> Any:

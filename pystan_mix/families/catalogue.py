@@ -1,7 +1,6 @@
 """The families by name, found by listing this folder, and which of them a fit may use."""
 
 import pkgutil
-import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from pystan_mix.core.job import Job, Settings
 from pystan_mix.core.observations import Observations
 from pystan_mix.settings import check_choice
 from pystan_mix.tables.names import listed
+from pystan_mix.words import warn
 
 _FOUND = {
     thing
@@ -92,7 +92,7 @@ def _check_rows(family: Family, job: Job, rows: Observations) -> None:
         )
     names = job.labels.classes if job.labels and not job.labels.ordered else []
     if family.name == "ordinal" and len(names) > 2 and isinstance(names[0], str):
-        warnings.warn(
+        warn(
             f"The classes are taken in alphabetical order: {listed(names)}. For another, give y as "
             "an ordered pandas category, or use --levels.",
             stacklevel=6,

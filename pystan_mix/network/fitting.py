@@ -1,6 +1,5 @@
 """From a table to a fitted network, and on to its audit."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +19,7 @@ from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.network.programs import program_of
 from pystan_mix.network.settings import check_settings, resolve_settings
+from pystan_mix.words import warn
 
 _PREDICTION_DRAWS = 600  # as many effective draws as an automatic run aims for
 extend = run.extend
@@ -57,7 +57,7 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Network
     chosen |= {"sampler": name, "sampler_reason": reason}
     found = run.start(replace(found, job=job.compiled(program), chosen=chosen), checkpoint)
     for finding in low_rho(found.network, found.stored_draws()["scalars"]):
-        warnings.warn(str(finding), UserWarning, stacklevel=3)
+        warn(str(finding), UserWarning, stacklevel=3)
     return found
 
 

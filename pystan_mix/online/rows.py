@@ -1,6 +1,5 @@
 """How the sequence takes in rows, on a scale that no later row can change."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from pystan_mix.online.window import Window
 from pystan_mix.tables import Encoder, ExtrapolationWarning, as_frame
 from pystan_mix.tables.names import listed
 from pystan_mix.tables.target_scale import TargetScale
-from pystan_mix.words import counted
+from pystan_mix.words import counted, warn
 
 _LARGEST_TARGET = 1e30  # its square must fit the kernel's arithmetic
 
@@ -76,7 +75,7 @@ class Intake:
             check_inputs(inputs, encoder.output_names, ", or use scale=True")
         elif found := windows.outside(encoder, inputs, -1, 1):
             rows = counted(int(np.any([*found.values()], axis=0).sum()), "row")
-            warnings.warn(
+            warn(
                 f"In {rows}, {listed(found)} left the range or the levels that set the scaling. "
                 "Numbers beyond it are compressed, and new levels count as the average level. "
                 "Raise window, or give ranges.",
@@ -112,5 +111,5 @@ def encode_beyond(encoder: Encoder, seen: np.ndarray, table: Any) -> np.ndarray:
             for name, rows in found.items()
         )
         message = f"Some predictions go beyond the training data: {remarks}."
-        warnings.warn(message, ExtrapolationWarning, stacklevel=4)
+        warn(message, ExtrapolationWarning, stacklevel=4)
     return inputs

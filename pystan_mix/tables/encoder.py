@@ -1,7 +1,6 @@
 """A table's columns as one matrix of finite numbers, the same way in training and prediction."""
 
 import json
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -9,6 +8,8 @@ from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
+
+from pystan_mix import words
 
 from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
@@ -109,7 +110,7 @@ class Encoder:
                 remarks += [f"{column.name!r} {remark}" for remark in found]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
-            warnings.warn(message, ExtrapolationWarning, stacklevel=2)
+            words.warn(message, ExtrapolationWarning, stacklevel=2)
         return matrix
 
     def sweep(self, name: str, points: int = 25) -> tuple[np.ndarray, np.ndarray]:

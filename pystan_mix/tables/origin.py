@@ -1,10 +1,11 @@
 """What reading a file learned and its DataFrame cannot show. It rides in the frame's `attrs`."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pandas as pd
+
+from pystan_mix.words import warn
 
 _KEY = "pystan_mix"
 
@@ -41,7 +42,7 @@ class Origin:
         """Warn of something that was done to the table, and keep it for the summary."""
         self.notes.append(note)
         if not self.quiet:
-            warnings.warn(note, UserWarning, stacklevel=2)
+            warn(note, UserWarning, stacklevel=2)
 
     def __deepcopy__(self, memo: object) -> Self:  # as pandas does to `attrs` at every step
         return self

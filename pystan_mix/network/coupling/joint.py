@@ -1,6 +1,5 @@
 """The coupling of the weights and xi, piece by piece, for those who study the sampler."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -19,6 +18,7 @@ from pystan_mix.settings import (
     resolve_seed,
     stream,
 )
+from pystan_mix.words import warn
 
 _CHAINS = 4  # for R-hat
 _WARMUP = 300  # from the prior, at a xi that may be far out
@@ -72,7 +72,7 @@ class Coupling:
         check_network_size(len(X), *self._network.shape, n_draws=1)
         self._n_jobs = n_jobs
         for finding in low_rho(self._network, self._network.centre):
-            warnings.warn(str(finding), UserWarning, stacklevel=2)
+            warn(str(finding), UserWarning, stacklevel=2)
 
     @property
     def rho(self) -> float:
