@@ -28,6 +28,7 @@ def run(tmp_path, monkeypatch, capsys):
         "grade": np.array(["low", "mid", "high"])[np.digitize(noisy, [-1, 1])],
         "flag": 1 * (noisy > 0),
         "years": years,
+        "balance": noisy,
         "claims": rng.poisson(years * np.exp(x)),
         "days": np.minimum(days, 35),
         "alive": days > 35,
@@ -122,7 +123,7 @@ def test_censoring_and_weights_come_from_columns(run):
         ("--target paid --set noise=1", "--set noise means nothing"),
         ("--target grade --levels low,mid", "--levels lacks 'high'"),
         ("--target claims --exposure claims", "another role"),
-        ("--target days --weights x", "sample_weight is -"),
+        ("--target days --weights balance", "sample_weight is -"),
     ],
 )
 def test_what_does_not_go_together_is_refused(run, words, message):
