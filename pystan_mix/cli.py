@@ -10,7 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from pystan_mix import __version__
+from pystan_mix.commands.arguments import StrictCommand
 from pystan_mix.engine.errors import StanError, exit_on_signal
+from pystan_mix.words import say
 
 app = typer.Typer(
     help="Bayesian regression in Stan that tells you whether to trust it.",
@@ -19,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+command = app.command(cls=StrictCommand)
 
 
 def _text(metavar: str, description: str, *names: str) -> Any:
@@ -41,7 +44,7 @@ Missing = Annotated[list[str] | None, _text("CODE", "A code for a missing value.
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"pystan-mix {__version__}")
+        say(f"pystan-mix {__version__}")
         raise typer.Exit
 
 
@@ -54,7 +57,7 @@ def _options(
     pass
 
 
-@app.command()
+@command
 def demo(out: Out = Path("demo")) -> None:
     """Fit scikit-learn's diabetes table with the coupled sampler."""
     from pystan_mix.commands.demo import run_demo
@@ -62,7 +65,7 @@ def demo(out: Out = Path("demo")) -> None:
     run_demo(out)
 
 
-@app.command()
+@command
 def fit(
     table: Table,
     target: Annotated[str, _text("COLUMN", "The column to predict.")],
@@ -110,7 +113,7 @@ def fit(
 ) -> None:
     """Fit a table, and write the model, its report and a summary."""
     from pystan_mix.commands.fit import run_fit
-    from pystan_mix.commands.options import build_estimator
+    from pystan_mix.commands.options import build_estimator, check_options_apply, given_settings
     from pystan_mix.commands.request import FitRequest
     from pystan_mix.tables import TableOptions
 
@@ -120,6 +123,7 @@ def fit(
     given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
     given |= {"groups": groups, "time": time}
     roles = {role: column for role, column in given.items() if column is not None}
+    settings = given_settings(assignments or [], seed, family)
     request = FitRequest(
         table,
         options,
@@ -132,23 +136,29 @@ def fit(
         roles,
         levels or [],
         audit,
+        settings.get("family"),
     )
-    estimator = build_estimator(model, assignments or [], seed, family)
+    estimator = build_estimator(model, settings)
+    check_options_apply(model, settings, request)
     with _cluster(scheduler):
         run_fit(estimator, request)
 
 
-@app.command()
+@command
 def predict(
     model: Model,
     table: Table,
-    level: Annotated[float, typer.Option(help="The share that the intervals cover.")] = 0.9,
+    level: Annotated[
+        float | None, _text("P", "The share that the intervals cover; by default 0.9.")
+    ] = None,
     keep: Annotated[list[str] | None, _text("A,B", "Columns to copy to the output.")] = None,
     keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy every column.")] = False,
     quantiles: Annotated[
         list[str] | None, _text("P,Q", "Add these quantiles of a new value.")
     ] = None,
-    above: Annotated[float | None, _text("VALUE", "Add the probability of exceeding it.")] = None,
+    above: Annotated[
+        list[float] | None, _text("VALUE", "Add the probability of exceeding it. Repeatable.")
+    ] = None,
     missing: Missing = None,
     sep: Sep = None,
     decimal: Decimal = None,
@@ -164,11 +174,11 @@ def predict(
     options = TableOptions(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
-    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above)
+    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above or [])
     run_predict(model, table, options, wanted)
 
 
-@app.command()
+@command
 def effects(
     model: Model,
     column: Annotated[
@@ -194,7 +204,7 @@ def effects(
     run_effects(model, column, (first, second), step, by, ratio, level)
 
 
-@app.command()
+@command
 def evaluate(
     model: Model,
     table: Table,
@@ -216,7 +226,7 @@ def evaluate(
     )
 
 
-@app.command()
+@command
 def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to write.")]) -> None:
     """Write a saved model's report again."""
     from pystan_mix.estimators.registry import load
@@ -227,10 +237,10 @@ def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to wr
             f"--out {out} is the model itself. Name another file, such as report.html."
         )
     estimator.report(out)
-    print(f"Wrote {out}")
+    say(f"Wrote {out}")
 
 
-@app.command()
+@command
 def setup() -> None:
     """Provision CmdStan and compile the programs, ahead of time."""
     from pystan_mix.commands.setup import run_setup
@@ -260,7 +270,7 @@ def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    say(f"Warning: {message}", file=sys.stderr)
 
 
 def main() -> None:
@@ -270,5 +280,5 @@ def main() -> None:
     try:
         app(prog_name="pystan-mix")
     except (ValueError, OSError, StanError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        say(f"Error: {error}", file=sys.stderr)
         sys.exit(1 if isinstance(error, StanError) else 2)
