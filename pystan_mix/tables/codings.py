@@ -6,7 +6,7 @@ and the default of a new one must leave older models as they were.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -16,9 +16,11 @@ from pystan_mix.words import counted
 
 from .cells import Cells, is_missing
 from .dates import Dates
-from .names import fold, listed
+from .durations import is_duration, read_duration
+from .names import listed
 from .quantities import read_quantity
 from .scaling import Scaling, off_log_scale, on_log_scale
+from .spellings import spelling_key
 from .values import describe_cell, from_seconds, to_durations, to_labels, to_numbers, to_seconds
 
 Encoded = tuple[list[np.ndarray], list[str]]
@@ -144,6 +146,7 @@ class Category:
     kind: ClassVar[str] = "category"
     levels: list[str]
     indicator: bool
+    codes: list[str] = field(default_factory=list)  # of the levels, if they are value labels
 
     @property
     def _coded(self) -> range:
@@ -174,15 +177,11 @@ class Category:
         return np.array(self.levels, dtype=object)
 
     def match(self, labels: list[str]) -> np.ndarray:
-        """Find each label's level, or -1: by its spelling, or else by what it stands for."""
-        exact = {level: k for k, level in enumerate(self.levels)}
-        if all(label in exact for label in labels):
-            return np.array([exact[label] for label in labels], dtype=int)
-        meanings = _meanings(self.levels)
-        counts = Counter(meanings)
-        loose = {meaning: k for k, meaning in enumerate(meanings) if counts[meaning] == 1}
-        pairs = zip(labels, _meanings(labels), strict=True)
-        return np.array([exact.get(label, loose.get(key, -1)) for label, key in pairs], dtype=int)
+        """Find the level that each label names, or whose code it is, or else give -1."""
+        found = match_labels(labels, self.levels)
+        if self.codes and (found < 0).any():
+            found = np.where(found < 0, match_labels(labels, self.codes), found)
+        return found
 
 
 Coding = Dropped | Unscaled | Number | Category
@@ -196,21 +195,33 @@ CODINGS: dict[str, type[Coding]] = {
 }
 
 
-def spelling_key(label: str) -> str:
-    """Return a key under which `Paris`, `PARIS` and `Paris.` are the same."""
-    return fold(label).removesuffix(".")
+def match_labels(labels: list[str], levels: list[str]) -> np.ndarray:
+    """Find each label among `levels`, or -1: by its spelling, or else by what it stands for."""
+    exact = {level: k for k, level in enumerate(levels)}
+    if all(label in exact for label in labels):
+        return np.array([exact[label] for label in labels], dtype=int)
+    meanings = _meanings(levels)
+    counts = Counter(meanings)
+    loose = {meaning: k for k, meaning in enumerate(meanings) if counts[meaning] == 1}
+    pairs = zip(labels, _meanings(labels), strict=True)
+    return np.array([exact.get(label, loose.get(key, -1)) for label, key in pairs], dtype=int)
 
 
 def _meanings(labels: list[str]) -> list[object]:
     """Return keys that survive a change of dtype: 007 is 7.0, TRUE is 1, a date is its instant."""
-    numbers, dates = map(read_quantity, labels), Dates.of(Cells.of(labels)).in_utc(None)
-    keys = [_TRUTH.get(key, key) for key in map(spelling_key, labels)]
-    return [
-        (number.comma if np.isnan(number.point) else number.point)
-        if number.is_bare
-        else (key if np.isnat(date) else str(date))
-        for number, date, key in zip(numbers, dates, keys, strict=True)
-    ]
+    dates = Dates.of(Cells.of(labels)).in_utc(None)
+    return [_meaning(label, date) for label, date in zip(labels, dates, strict=True)]
+
+
+def _meaning(label: str, date: np.datetime64) -> object:
+    if (number := read_quantity(label)).is_bare:
+        return number.value
+    if not np.isnat(date):
+        return str(date)
+    if is_duration(label):
+        return "seconds", read_duration(label)
+    key = spelling_key(label)
+    return _TRUTH.get(key, key)
 
 
 def _signs(flags: np.ndarray) -> np.ndarray:

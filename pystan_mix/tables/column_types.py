@@ -17,7 +17,7 @@ from .frames import to_series
 from .names import find_column, split_names
 from .options import TableOptions
 from .origin import Origin, Spelling
-from .quantities import Quantities, read_quantity
+from .quantities import Quantities, is_among, read_quantity
 from .values import describe_cell
 
 _GLANCE_ROWS = 100  # from which a column is seen to be no numbers, without reading all of it
@@ -37,15 +37,24 @@ class _Type:
 
 
 class ColumnTypes:
-    """Settled by the options, else by the model that is `trained`, else by the rows of `first`."""
+    """Settled by the options, else by the model that is `trained`, else by the rows of `first`.
+
+    `classes` names a column that is known to be a target of classes.
+    """
 
     def __init__(
-        self, first: pa.Table, options: TableOptions, origin: Origin, trained: Encoder | None
+        self,
+        first: pa.Table,
+        options: TableOptions,
+        origin: Origin,
+        trained: Encoder | None,
+        classes: str | None = None,
     ) -> None:
         self._options, self._origin, self._trained = options, origin, trained
         names = first.column_names
         self._known: Mapping[str, Coding] = trained.codings_for(names) if trained else {}
         categorical = {find_column(names, n) for n in split_names(options.categorical, names)}
+        self._classes = None if classes is None else find_column(names, classes)
         # The first block is converted next, so what was read to settle its types is kept.
         self._first, self._numbers = first, dict[str, Quantities]()
         self._types = {name: self._type(name, name in categorical) for name in names}
@@ -70,6 +79,8 @@ class ColumnTypes:
             return _Type("typed" if known else "category")
         if not _may_be_text(column.type):
             return _Type("stored")
+        if name == self._classes:
+            return _Type("typed")
         if pa.types.is_decimal(column.type):
             return _Type("number", Spelling("."))
         cells, pattern = self._cells(column), self._options.date_format
@@ -146,11 +157,16 @@ class ColumnTypes:
                 return times
         elif how.kind == "pattern":
             cells = _in_iso(cells, Dates.of(cells, spelt.spelling, spelt.year))
+        elif how.kind == "typed" and name not in self._known:
+            cells = self._without_numeric_codes(cells)
         # Among labels that were asked for as such, "NA" is one more.
         blank = MISSING_ARRAY[: None if how.kind in ("number", "date", "text") else 1]
         gaps = pc.is_in(pc.utf8_lower(cells.text), blank)
         text = _series(pc.if_else(gaps, pa.scalar(None, cells.text.type), cells.text), rows)
-        return text.astype("category") if how.kind == "category" else text
+        if how.kind != "category":
+            return text
+        labels = self._origin.value_labels.get(name)
+        return text.astype(pd.CategoricalDtype(list(labels.codes)) if labels else "category")
 
     def _only_gaps(self, cells: Cells, unread: np.ndarray) -> bool:
         # With no value beside them, "None" and "-" may be levels of a category.
@@ -169,12 +185,16 @@ class ColumnTypes:
         """Return floats, without the codes for missing values however spelt: -999 or -999.0."""
         floats = np.array(numbers, dtype=float)
         if self._options.missing:
-            decimal = self._options.decimal or "."
-            codes = Quantities.of(Cells.of(self._options.missing)).values(decimal)
-            if numbers.dtype.kind == "f":
-                codes = codes.astype(numbers.dtype)  # -99.9 is another number in single precision
-            floats[np.isin(numbers, codes)] = np.nan
+            floats[is_among(numbers, self._options.missing, self._options.decimal)] = np.nan
         return floats
+
+    def _without_numeric_codes(self, cells: Cells) -> Cells:
+        """Do the same for cells that stay text."""
+        if not self._options.missing:
+            return cells
+        numbers = Quantities.of(cells).values(self._options.decimal or ".")
+        missing = is_among(numbers, self._options.missing, self._options.decimal)
+        return Cells(pc.if_else(missing, pa.scalar("", cells.text.type), cells.text))
 
 
 def _may_be_text(kind: pa.DataType) -> bool:

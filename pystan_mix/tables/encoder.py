@@ -14,7 +14,7 @@ from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
 from .inference import infer
 from .names import find_column, listed, name_key, unique_names
-from .origin import Origin, Spelling
+from .origin import Origin
 from .scaling import Scaling
 
 # Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
@@ -22,7 +22,7 @@ MAX_COLUMNS = 5_000
 
 Style = Literal["box", "unskewed", "standard", "none"]
 # Saved only when set, so that a model without them is written as in earlier formats.
-_WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
+_WRITTEN_IF_SET = ("knee", "zone", "codes", "sep", "notes")
 
 
 class ExtrapolationWarning(UserWarning):
@@ -82,10 +82,7 @@ class Encoder:
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")
         check_columns(frame.shape[1])
         origin = Origin.of(X) or Origin()
-        inputs = [
-            (name, *infer(values, style, origin.spellings.get(name, Spelling())))
-            for name, values in frame.items()
-        ]
+        inputs = [(name, *infer(values, style, origin)) for name, values in frame.items()]
         encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
         if encoder.width > MAX_COLUMNS:
             widest = sorted(encoder.columns, key=lambda column: -len(column.outputs))

@@ -1,7 +1,7 @@
 """Deciding what a training column is: a number, a date, a category, or of no use."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
@@ -12,13 +12,15 @@ import pandas as pd
 from pystan_mix.words import counted
 
 from .cells import Cells, is_gap, is_missing
-from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled, spelling_key
+from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled
 from .dates import DAY_FIRST, Dates, looks_like_date
 from .durations import duration_spelling, is_duration
 from .names import fold, listed
-from .origin import Spelling
+from .origin import Origin, Spelling
 from .quantities import FEW_MEASUREMENTS, Quantities, read_quantity
 from .scaling import Scaling, log_knee, on_log_scale, unskewing_knee, varies
+from .spellings import usual_spellings
+from .value_labels import ValueLabels
 from .values import is_dated, to_durations, to_labels, to_numbers, to_seconds
 
 MAX_LEVELS = 500  # of a category, since each level takes a column of the dense matrix
@@ -41,16 +43,17 @@ _STRAY_CURE = (
 Inferred = tuple[Coding, str]
 
 
-def infer(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
+def infer(values: pd.Series, style: str, origin: Origin) -> Inferred:
     """Return the coding for a training column, and a phrase that tells the user about it.
 
-    `spelt` is how a file had the column, if it came from one.
+    `origin` says how a file had the column, if it came from one.
     """
+    spelt = origin.spellings.get(str(values.name), Spelling())
     if style == "none":
         numbers = Unscaled.read(values)
         return Unscaled(float(numbers.min()), float(numbers.max())), "used as given"
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return _category(_label_counts(values), len(values), values.name)
+        return _declared_category(values, origin.value_labels.get(str(values.name)))
     if is_dated(values):
         return _date(values, style, spelt)
     if values.dtype.kind == "m":
@@ -104,7 +107,7 @@ def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
         if quantities and not has_id_name(values.name):
             _refuse_mixed_units(values, quantities)
         return Dropped(), f"looks like an ID ({len(merged):,} values in {_total(merged):,} rows)"
-    coding, note = _category(merged, len(values), values.name)
+    coding, note = _category(_alphabetical(merged), len(values), values.name)
     if len(merged) < len(counts):
         note += f"; {listed(sorted(set(counts) - set(merged)))} taken as other spellings"
     return coding, note
@@ -188,7 +191,24 @@ def _quantity(
     return coding, "; ".join(notes)
 
 
+def _declared_category(values: pd.Series, labels: ValueLabels | None) -> Inferred:
+    """Keep the levels in the order of the dtype, and with any codes that their file gave them."""
+    counts = _label_counts(values)
+    order = to_labels(pd.Series(values.cat.categories, name=values.name))[1]
+    ordered = {level: counts[level] for level in [*order, *counts] if level in counts}
+    coding, note = _category(ordered, len(values), values.name)
+    if labels and isinstance(coding, Category):
+        codes = labels.codes
+        coding = replace(coding, codes=[codes.get(level, level) for level in coding.levels])
+    return coding, note
+
+
+def _alphabetical(counts: Mapping[str, int]) -> dict[str, int]:
+    return {level: counts[level] for level in sorted(counts, key=lambda each: (fold(each), each))}
+
+
 def _category(counts: Mapping[str, int], rows: int, name: object) -> Inferred:
+    """Return a category with its levels in the order of `counts`."""
     gaps = rows - _total(counts)
     if len(counts) + (gaps > 0) < 2:
         return Dropped(), "constant" if len(counts) else "no values"
@@ -197,7 +217,7 @@ def _category(counts: Mapping[str, int], rows: int, name: object) -> Inferred:
             f"Column {name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS}. "
             "Group the rare levels, or leave the column out with --drop."
         )
-    levels = sorted(counts, key=lambda level: (fold(level), level))
+    levels = list(counts)
     note = f"{counted(len(levels), 'level')}: {listed(levels)}"
     return Category(levels, gaps > 0), note + (f"; {gaps:,} missing, flagged" if gaps else "")
 
@@ -217,13 +237,9 @@ def _label_counts(values: pd.Series) -> dict[str, int]:
 
 def _merge_spellings(counts: Mapping[str, int]) -> dict[str, int]:
     """Count `paris` and `Paris.` under the commonest spelling, but keep `Aa` apart from `AA`."""
-    groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for label, count in counts.items():
-        groups[spelling_key(label)][label] = count
-    merged: dict[str, int] = {}
-    for key, group in groups.items():
-        is_word = len(key) > 2 or key == "no"
-        merged |= {group.most_common(1)[0][0]: group.total()} if is_word else group
+    merged: Counter[str] = Counter()
+    for label, usual in usual_spellings(counts).items():
+        merged[usual] += counts[label]
     return merged
 
 

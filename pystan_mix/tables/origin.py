@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
+from .value_labels import ValueLabels
+
 _KEY = "pystan_mix"
 
 
@@ -25,13 +27,14 @@ class Origin:
 
     sep: str | None = None
     spellings: dict[str, Spelling] = field(default_factory=dict)
+    value_labels: dict[str, ValueLabels] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     quiet: bool = False
 
     @staticmethod
     def of(table: Any) -> "Origin | None":
         """Return the origin that `attach` gave a frame, or any part of that frame."""
-        return table.attrs.get(_KEY) if isinstance(table, pd.DataFrame) else None
+        return table.attrs.get(_KEY) if isinstance(table, pd.DataFrame | pd.Series) else None
 
     def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
         frame.attrs = {_KEY: self}
@@ -45,3 +48,9 @@ class Origin:
 
     def __deepcopy__(self, memo: object) -> Self:  # as pandas does to `attrs` at every step
         return self
+
+
+def value_labels_of(values: pd.Series) -> ValueLabels | None:
+    """Return the labels that a column's codes had in its file, if any."""
+    origin = Origin.of(values)
+    return origin.value_labels.get(str(values.name)) if origin else None

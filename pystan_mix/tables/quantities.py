@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import isnan, nan
@@ -46,6 +47,11 @@ class Quantity(NamedTuple):
     @property
     def is_number(self) -> bool:
         return not (isnan(self.point) and isnan(self.comma))
+
+    @property
+    def value(self) -> float:
+        """The number, read with a decimal point where it can be."""
+        return self.comma if isnan(self.point) else self.point
 
     @property
     def is_bare(self) -> bool:
@@ -232,6 +238,14 @@ class Quantities:
             return unit if spaced or not recurring else ""
         serial = np.ptp(distinct) < 2 * len(distinct)
         return unit if spaced and not recurring and not serial else ""
+
+
+def is_among(numbers: np.ndarray, codes: Iterable[str], decimal: str | None) -> np.ndarray:
+    """Mark the numbers that are one of these codes, however spelt: -999 or -999.0."""
+    values = Quantities.of(Cells.of(codes)).values(decimal or ".")
+    if numbers.dtype.kind == "f":
+        values = values.astype(numbers.dtype)  # -99.9 is another number in single precision
+    return np.isin(numbers, values)
 
 
 def _floats(text: pa.Array) -> np.ndarray | None:

@@ -36,14 +36,16 @@ def read_table(
     *,
     trained: Encoder | None = None,
     watch: Watch | None = None,
+    classes: str | None = None,
 ) -> pd.DataFrame:
     """Read a file whole: numbers as floats, dates as UTC, the rest as text.
 
-    For prediction, `trained` settles how each column is read.
+    For prediction, `trained` settles how each column is read. `classes` names a target of classes,
+    whose cells stay as typed, so that `01` is not `1`.
     """
     source = open_source(Path(path), options, trained)
     raw, rows = next(_observed_parts(source, watch=watch, trained=trained))
-    return ColumnTypes(raw, options, source.origin, trained).convert(raw, rows)
+    return ColumnTypes(raw, options, source.origin, trained, classes).convert(raw, rows)
 
 
 def read_text_columns(

@@ -23,7 +23,8 @@ from .layout import (
 from .names import listed, quoted, tidy
 from .options import TableOptions
 from .origin import Origin
-from .typed_files import parquet_batches, statistical_table
+from .parquet import parquet_batches
+from .statistical_files import statistical_table
 from .workbook import is_workbook, sheet_rows
 
 BATCH_CELLS = 200_000  # bounds the memory of cells that are still Python strings
@@ -60,7 +61,7 @@ def open_source(
         raise ValueError(
             f"{path} is an old .xls workbook or has a password. Save it as plain .xlsx or as CSV."
         )
-    if (table := statistical_table(path, signature)) is not None:
+    if (table := statistical_table(path, signature, options, trained, origin)) is not None:
         return Source(iter([table]), origin)
     if signature.startswith(b"PK\x03\x04") and is_workbook(path):
         rows, row_names = sheet_rows(path, options.sheet, verbatim), "never"

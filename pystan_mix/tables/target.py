@@ -7,8 +7,10 @@ import pandas as pd
 
 from .cells import Cells, is_missing
 from .labels import MAX_CLASSES
-from .names import find_column, fold, listed, split_names, unique_names
+from .names import find_column, fold, unique_names
+from .origin import value_labels_of
 from .quantities import Quantities
+from .value_labels import is_non_answer
 from .values import to_numbers
 
 _CURE = (
@@ -19,7 +21,7 @@ _MARKS = {"true": 1, "yes": 1, "right": 1, "false": 0, "no": 0, "left": -1}
 
 
 class LabelTarget(ValueError):
-    """The target is not numeric, because it holds a few words that recur."""
+    """The target is not numeric, because it is a category or holds a few words that recur."""
 
 
 def split_target(
@@ -32,7 +34,14 @@ def split_target(
     frame = frame.set_axis(unique_names(frame.columns), axis=1)
     inputs, target = choose_columns(list(frame.columns), target, features, drop)
     values = frame[target]
-    unit = ""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        raise LabelTarget(f"Column {target!r} holds labels. {_CURE}.")
+    return frame[inputs], to_target(values)
+
+
+def to_target(values: pd.Series) -> pd.Series:
+    """Return a file's column as floats, with NaN where it is missing."""
+    values, unit = to_codes(values), ""
     if values.dtype.kind not in "biufcm":
         quantities = Quantities.of(Cells.of(values))
         # "2 °C" is a number however few values there are, but "grade 2" is a label.
@@ -46,45 +55,36 @@ def split_target(
         if numeric < 0.5 and words.nunique() <= min(MAX_CLASSES, len(words) / 2):
             raise LabelTarget(str(error)) from None
         raise
-    return frame[inputs], pd.Series(numbers, frame.index, name=target)
+    return pd.Series(numbers, values.index, name=values.name)
 
 
-def to_labels(values: pd.Series, levels: Iterable[str]) -> pd.Series:
-    """Return a file's column as a category, in the order of `levels` if there are any."""
-    if values.dtype.kind == "f" and (values.dropna() % 1 == 0).all():
-        values = values.astype("Int64")
-    labels = values.astype(object) if values.dtype.kind in "biuf" else _words(values)
-    if not (levels := list(levels)):
-        return labels.astype("category")
-    seen = {str(label): label for label in labels.dropna().unique()}
-    order = list(dict.fromkeys(name.strip() for name in split_names(levels, list(seen))))
-    if lacking := [name for name in seen if name not in order]:
-        raise ValueError(
-            f"--levels lacks {listed(lacking)}. List every class of the target, lowest first."
-        )
-    return labels.astype(
-        pd.CategoricalDtype([seen[name] for name in order if name in seen], ordered=True)
-    )
+def to_codes(values: pd.Series) -> pd.Series:
+    """Return a file's column with its codes, if it shows their value labels.
+
+    A label such as "refused" stays, since its code is no quantity.
+    """
+    labels = value_labels_of(values)
+    if not (labels and isinstance(values.dtype, pd.CategoricalDtype)):
+        return values
+    codes = {name: code for name, code in labels.codes.items() if not is_non_answer(name)}
+    cells = Cells.of(values).each(lambda cell: codes.get(cell, cell) or None, object)
+    found = pd.Series(cells, values.index, object, values.name)
+    try:
+        return found.astype(float)
+    except ValueError:
+        return found
 
 
 def to_row_values(values: pd.Series) -> np.ndarray:
     """Return a file's column of weights, exposures or censoring marks as numbers."""
-    if (
-        values.dtype.kind == "O"
-        and (words := _words(values).str.lower()).dropna().isin(list(_MARKS)).all()
-    ):
+    if values.dtype.kind == "O" and (words := _words(values)).dropna().isin(list(_MARKS)).all():
         return words.map(_MARKS).to_numpy(float)
-    return to_numbers(values)
+    return to_numbers(to_codes(values))
 
 
 def _words(values: pd.Series) -> pd.Series:
-    """Return the cells with gaps missing, and each word in its commonest letter case."""
-    cells = Cells.of(values)
-    usual = {
-        fold(cells.spellings[i]): cells.spellings[i]
-        for i in np.argsort(cells.counts, kind="stable")
-    }
-    words = cells.each(lambda cell: None if is_missing(cell) else usual[fold(cell)], object)
+    """Return the cells in lower case, with gaps missing."""
+    words = Cells.of(values).each(lambda cell: None if is_missing(cell) else fold(cell), object)
     return pd.Series(words, values.index, object, values.name)
 
 
