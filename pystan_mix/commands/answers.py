@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from sklearn.base import is_classifier
 
 from pystan_mix.commands.predict import as_trained, exposure_in, open_model
 from pystan_mix.effects.columns import Input
-from pystan_mix.tables import TableOptions, find_column, read_table, split_target, spreadsheet_safe
-from pystan_mix.tables.target import to_labels, to_row_values
+from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet_safe
+from pystan_mix.tables.classes import to_known_classes
+from pystan_mix.tables.target import to_row_values, to_target
 
 
 def run_effects(
@@ -51,11 +51,8 @@ def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
     fit = estimator.posterior_
     rows = read_table(table, as_trained(options, fit), trained=fit.encoder)
     name = find_column(rows.columns, fit.target.name)
-    y = (
-        to_labels(rows[name], [])
-        if is_classifier(estimator)
-        else split_target(rows[[name]], name)[1]
-    )
+    labels = fit.job.labels
+    y = to_known_classes(rows[name], labels.classes) if labels else to_target(rows[name])
     rows, y = rows[y.notna()], y.dropna()
     bounds = fit.job.source.get("censored")
     censored = to_row_values(rows[find_column(rows.columns, bounds)]) if bounds else None

@@ -19,7 +19,8 @@ from pystan_mix.tables import (
     split_names,
     split_target,
 )
-from pystan_mix.tables.target import LabelTarget, to_labels, to_row_values
+from pystan_mix.tables.classes import to_classes
+from pystan_mix.tables.target import LabelTarget, to_codes, to_row_values, to_target
 
 CHECKPOINT = "checkpoint.nc"
 
@@ -48,18 +49,23 @@ class FitRequest:
 
         A target of labels comes as a category: if `labels` asks for that, or if it holds words.
         """
-        frame = read_table(self.table, self.options, watch=self.gauge(estimator))
+        classes = self.target if labels or self.levels else None
+        frame = read_table(self.table, self.options, watch=self.gauge(estimator), classes=classes)
         extras = {
             role: _values(role, frame[find_column(frame.columns, name)])
             for role, name in self.roles.items()
         }
-        if not (labels or self.levels):
+        inputs, target = self._choose(list(frame.columns))
+        family = getattr(estimator, "family", None)
+        if classes is None:
+            if family != getattr(type(estimator)(), "family", None):  # one of numbers was asked for
+                return frame[inputs], to_target(frame[target]), extras
             try:
                 return *self.split(frame), extras
             except LabelTarget:
                 pass
-        inputs, target = self._choose(list(frame.columns))
-        return frame[inputs], to_labels(frame[target], self.levels), extras
+        y = to_classes(frame[target], self.levels, ordinal=family == "ordinal")
+        return frame[inputs], y, extras
 
     def gauge(self, estimator: Any) -> Gauge:
         """Return what stops the reading as soon as the table is too large for `estimator`."""
@@ -86,6 +92,7 @@ class FitRequest:
 
 
 def _values(role: str, column: pd.Series) -> Any:
+    column = to_codes(column) if role == "time" else column
     if role == "time" and column.dtype.kind not in "iufMm":
         raise ValueError(
             f"--time {column.name} holds text, which has no order. Name a column of dates or "
