@@ -80,9 +80,15 @@ def fit(
         _text("NAME", "The target's family, such as lognormal, poisson, ordinal or auto."),
     ] = None,
     weights: Annotated[str | None, _text("COLUMN", "Each row's weight.")] = None,
+    weighting: Annotated[
+        str | None, _text("NAME", "What the weights are: counts, sampling or auto.")
+    ] = None,
     exposure: Annotated[str | None, _text("COLUMN", "What multiplies a count's mean.")] = None,
     censored: Annotated[
         str | None, _text("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
+    ] = None,
+    event: Annotated[
+        str | None, _text("COLUMN[=VALUE]", "True, or VALUE, where the time was observed.")
     ] = None,
     groups: Annotated[
         str | None, _text("COLUMN", "Hold out rows that share its value together.")
@@ -121,9 +127,9 @@ def fit(
         sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
     )
     given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
-    given |= {"groups": groups, "time": time}
+    given |= {"event": event, "groups": groups, "time": time}
     roles = {role: column for role, column in given.items() if column is not None}
-    settings = given_settings(assignments or [], seed, family)
+    settings = given_settings(assignments or [], seed, family, weighting)
     request = FitRequest(
         table,
         options,

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from sklearn.base import is_classifier
 
-from pystan_mix.commands.predict import as_trained, exposure_in, open_model
+from pystan_mix.commands.predict import as_trained, open_model, reader_of
 from pystan_mix.commands.terminal import print_table
 from pystan_mix.effects.columns import Input
-from pystan_mix.tables import TableOptions, find_column, read_table, split_target, spreadsheet_safe
-from pystan_mix.tables.target import to_labels, to_row_values
+from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet_safe
+from pystan_mix.tables.classes import to_known_classes
+from pystan_mix.tables.roles import Roles
+from pystan_mix.tables.target import to_target
 
 
 def run_effects(
@@ -49,15 +50,11 @@ def _as_typed(text: str | None) -> Any:
 def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
     estimator = open_model(model)
     fit = estimator.posterior_
-    rows = read_table(table, as_trained(options, fit), trained=fit.encoder)
-    name = find_column(rows.columns, fit.target.name)
-    y = (
-        to_labels(rows[name], [])
-        if is_classifier(estimator)
-        else split_target(rows[[name]], name)[1]
-    )
-    rows, y = rows[y.notna()], y.dropna()
-    bounds = fit.job.source.get("censored")
-    censored = to_row_values(rows[find_column(rows.columns, bounds)]) if bounds else None
-    found = estimator.evaluate(rows, y, exposure=exposure_in(rows, fit), censored=censored)
-    print_table(pd.DataFrame([found]))
+    rows = read_table(table, as_trained(options, fit), trained=reader_of(fit, with_target=True))
+    target = rows[find_column(rows.columns, fit.target.name)]
+    if fit.job.labels:
+        y = to_known_classes(target, fit.job.labels.classes)
+    else:
+        spellings = Roles.from_source(fit.job.source).spellings
+        y = to_target(target, *spellings.get(fit.target.name, ()))
+    print_table(pd.DataFrame([estimator.evaluate(rows[y.notna()], y.dropna())]))

@@ -29,7 +29,8 @@ from pystan_mix.network.limits import WHERE_PROVED
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.online import fitting as online
 from pystan_mix.stack import fitting as stack
-from pystan_mix.stack.validation import validated
+from pystan_mix.stack.validation import remembering, validated
+from pystan_mix.tables.roles import Roles, spelling_in
 from pystan_mix.tables.target import LabelTarget
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.words import warn
@@ -57,10 +58,7 @@ def run_fit(asked: Estimator, request: FitRequest) -> None:
     print_summary(fit, summary, request.out)
     # Only the fit can tell, since the rows may choose its family.
     if request.audit and isinstance(fit, NetworkPosterior) and not fit.network.couples:
-        raise ValueError(
-            "The fit is saved, but --audit needs the coupling, which is proved only "
-            f"{WHERE_PROVED}. Leave --audit out."
-        )
+        warn(f"--audit has no effect: it needs the coupling, which is proved only {WHERE_PROVED}.")
 
 
 def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
@@ -69,7 +67,7 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
         if gp.sums_suffice(settings):
             with suppress(LabelTarget):
                 return _fit_streamed(asked, saved, request)
-    X, y, extras = request.read(asked, labels=is_classifier(asked))
+    X, y, roles, extras = request.read(asked, labels=is_classifier(asked))
     if isinstance(y.dtype, pd.CategoricalDtype):
         asked = as_classifier(asked, str(y.name))
     kind, earlier = kind_of(asked), _earlier(saved, asked, request)
@@ -78,12 +76,12 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
             "The online model takes plain rows in order. Choose another --model for these options."
         )
     if kind == "OnlineNetworkRegressor":
-        return _fit_online(asked, earlier, request, X, y)
+        return _fit_online(asked, earlier, request, X, y, roles)
     fingerprint = Fingerprint.of(X.assign(**{f"--{k}": v for k, v in extras.items()}), y)
     if earlier:
         _check_same_table(earlier.fit, fingerprint, request)
         asked.set_params(random_state=earlier.fit.job.seed)
-    job, rows = task(asked, X, y, request.source(fingerprint), **extras)
+    job, rows = task(asked, X, y, request.source(fingerprint, **roles.record()), **extras)
     model: Any = network if kind.startswith("Network") else gp
     if earlier and earlier.complete:
         fit = earlier.fit
@@ -95,9 +93,9 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
         with journal_beside(request.checkpoint):
             fit = stack.fit(job, rows, request.checkpoint, members, asked.cv, before)
     elif earlier:
-        fit = model.extend(earlier.fit, request.checkpoint)
+        fit = model.extend(earlier.fit, remembering(request.checkpoint, rows))
     else:
-        fit = model.fit(job, rows, request.checkpoint)
+        fit = model.fit(job, rows, remembering(request.checkpoint, rows))
     return validated(fit, rows, partial(model.fit, job, checkpoint=None))
 
 
@@ -105,7 +103,8 @@ def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> 
     gauge = request.gauge(asked)
     read = Streamed.read(arguments(asked), request.table, request.options, request.split, gauge)
     if (earlier := _earlier(saved, asked, request)) is None:
-        source = request.source(read.fingerprint)
+        spellings = {read.target_name: spelling_in(read.survey.sample.inputs, read.target_name)}
+        source = request.source(read.fingerprint, spellings=spellings)
         job = new_job(asked, read.survey.sample.inputs, read.target_name, source)
         return gp.fit_surveyed(job, read.survey, read.partitions, request.checkpoint)
     _check_same_table(fit := earlier.fit, read.fingerprint, request)
@@ -113,10 +112,15 @@ def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> 
 
 
 def _fit_online(
-    asked: Estimator, earlier: _Earlier | None, request: FitRequest, X: pd.DataFrame, y: pd.Series
+    asked: Estimator,
+    earlier: _Earlier | None,
+    request: FitRequest,
+    X: pd.DataFrame,
+    y: pd.Series,
+    roles: Roles,
 ) -> Posterior:
     """Fit the table, or go on from an `earlier` fit to its first rows: a table may have grown."""
-    source = request.source(Fingerprint.of(X, y), rows=len(y))
+    source = request.source(Fingerprint.of(X, y), rows=len(y), **roles.record())
     if earlier is None:
         return online.fit(*task(asked, X, y, source), request.checkpoint)
     known = earlier.fit.job.source.get("rows", len(y))

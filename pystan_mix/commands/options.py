@@ -12,12 +12,13 @@ from pystan_mix.core.job import Settings
 from pystan_mix.estimators.registry import CLASSIFIERS, MODELS
 from pystan_mix.families.catalogue import names_of
 from pystan_mix.settings import check_choice
+from pystan_mix.words import warn
 
 _WORDS = {"true": True, "false": False, "none": None}
 
 
 def given_settings(
-    assignments: Iterable[str], seed: int | None, family: str | None
+    assignments: Iterable[str], seed: int | None, family: str | None, weighting: str | None = None
 ) -> dict[str, Any]:
     """Return the estimator's arguments that were typed. None may have two values."""
     typed: list[tuple[str, str, Any]] = []  # the words, the argument that they set, and its value
@@ -25,6 +26,8 @@ def given_settings(
         typed.append((f"--seed {seed}", "random_state", seed))
     if family is not None:
         typed.append((f"--family {family}", "family", family))
+    if weighting is not None:
+        typed.append((f"--weighting {weighting}", "weighting", weighting))
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
@@ -41,7 +44,7 @@ def given_settings(
 
 
 def build_estimator(model: str, settings: Settings) -> Any:
-    """Return the model with these arguments, each of which it must have and use."""
+    """Return the model with these arguments, each of which it must have."""
     check_choice("--model", model, *MODELS)
     estimator = MODELS[model](random_state=0)
     known = estimator.get_params()
@@ -58,7 +61,7 @@ def build_estimator(model: str, settings: Settings) -> Any:
     unused = _unused_arguments(known | dict(settings))
     for name in settings:
         if name in unused:
-            raise ValueError(f"--set {name} would be ignored, since {unused[name]}. Leave it out.")
+            warn(f"--set {name} has no effect, since {unused[name]}.")
     return as_classifier(estimator) if settings.get("family") in names_of("label") else estimator
 
 
@@ -99,6 +102,8 @@ def check_options_apply(model: str, settings: Settings, request: FitRequest) -> 
         raise ValueError(
             f"--levels orders labels, but --family {request.family} is for numbers. Choose one."
         )
+    if "weighting" in settings and "sample_weight" not in request.roles:
+        raise ValueError("--weighting says what the weights mean. Add --weights COLUMN.")
     if "time" in request.roles and settings.get("cv") is not None:
         raise ValueError("--time and --set cv both say which rows to hold out. Choose one.")
 

@@ -14,14 +14,13 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.estimators.registry import load
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables import (
-    ExtrapolationWarning,
+    Encoder,
     TableOptions,
-    find_column,
     read_table,
     read_text_columns,
     spreadsheet_safe,
 )
-from pystan_mix.tables.target import to_row_values
+from pystan_mix.tables.roles import Roles
 from pystan_mix.words import warn
 
 
@@ -50,11 +49,17 @@ def as_trained(options: TableOptions, fit: Posterior) -> TableOptions:
     return replace(options, missing=missing, date_format=date_format, keep_empty_rows=True)
 
 
+def reader_of(fit: Posterior, *, with_target: bool = False) -> Encoder:
+    """Return what reads a file's inputs, weights and exposure, and its target, as the fit did."""
+    target = fit.target.name if with_target and not fit.job.labels else None
+    return fit.encoder.reading(Roles.from_source(fit.job.source).codings(target))
+
+
 def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted) -> None:
     if wanted.level is not None:
         check_fraction("--level", wanted.level)
     estimator = open_model(model)
-    options, trained = as_trained(options, estimator.posterior_), estimator.posterior_.encoder
+    options, trained = as_trained(options, estimator.posterior_), reader_of(estimator.posterior_)
     kept = pd.DataFrame()
     if wanted.keep != []:
         kept = spreadsheet_safe(read_text_columns(table, wanted.keep, options, trained=trained))
@@ -77,6 +82,7 @@ def _classes(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame
             )
     each, classes = estimator.predict_proba(rows), estimator.classes_
     found = pd.DataFrame(each, rows.index, [f"p_{name}" for name in classes])
+    found = found[[f"p_{name}" for name in estimator.levels_]]
     found.insert(0, "prediction", classes[each.argmax(axis=1)])
     return spreadsheet_safe(found)
 
@@ -87,30 +93,11 @@ def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame
         quantiles = [float(text) for text in texts]
     except ValueError as error:
         raise ValueError(f"--quantiles: {error}. Write them as 0.1,0.9.") from None
-    exposure = exposure_in(rows, estimator.posterior_)
-    found = estimator.predict_frame(rows, wanted.level or LEVEL, exposure=exposure)
+    found = estimator.predict_frame(rows, wanted.level or LEVEL)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been given
+        warnings.simplefilter("ignore", UserWarning)  # what these rows deserve has been said
         if quantiles:
-            found[[f"q_{text}" for text in texts]] = estimator.predict_quantiles(
-                rows, quantiles, exposure=exposure
-            )
+            found[[f"q_{text}" for text in texts]] = estimator.predict_quantiles(rows, quantiles)
         for threshold in wanted.above:
-            at_most = estimator.predict_cdf(rows, threshold, exposure=exposure)
-            found[f"p_above_{threshold:.15g}"] = 1 - at_most
+            found[f"p_above_{threshold:.15g}"] = 1 - estimator.predict_cdf(rows, threshold)
     return found
-
-
-def exposure_in(rows: pd.DataFrame, fit: Posterior) -> Any:
-    """Return the rows' exposure, from the column that the fit took it from."""
-    if (name := fit.job.source.get("exposure")) is None:
-        return None
-    try:
-        column = find_column(rows.columns, name)
-    except ValueError:
-        warn(
-            f"The table has no column {name!r}, so the predictions are for an exposure of 1.",
-            stacklevel=1,
-        )
-        return None
-    return to_row_values(rows[column])

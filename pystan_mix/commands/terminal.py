@@ -14,6 +14,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.report.canvas import label
 from pystan_mix.report.effects import size
+from pystan_mix.report.inputs import rows_in_words
 from pystan_mix.tables.names import listed
 from pystan_mix.verdict.judge import NOT_CALIBRATED
 from pystan_mix.words import counted, number, printable, say
@@ -100,6 +101,7 @@ def _table(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
     return [
         ("Model", f"{fit.title} for {summary['target']}"),
         ("Rows", rows),
+        *rows_in_words(fit).items(),
         *((heading, _on_one_line(names)) for heading, names in lists.items() if names),
         *[("Log scale", f"{listed(logged)}, for spanning many powers of ten")] * bool(logged),
         *(

@@ -10,7 +10,7 @@ import xarray as xr
 from pystan_mix.core.parameters import arrays
 from pystan_mix.tables import without_summaries
 from pystan_mix.tables.repeats import hash_rows
-from pystan_mix.tables.row_values import read_censored, read_exposure, read_keys, read_weights
+from pystan_mix.tables.row_values import read_bounds, read_exposure, read_keys, read_weights
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.tables.weighting import Weighting, effective_rows, resolve_weighting
 
@@ -47,6 +47,7 @@ class Observations:
         exposure: Any = None,
         censored: Any = None,
         groups: Any = None,
+        event: Any = None,
         time: Any = None,
     ) -> Self:
         """Return training rows. With `scale`, a DataFrame loses any rows that sum up others."""
@@ -58,7 +59,7 @@ class Observations:
             y,
             weights,
             read_exposure(exposure, needed),
-            _bounds_that_fix_y(read_censored(censored, needed), needed),
+            _bounds_that_fix_y(read_bounds(censored, event, needed), needed),
             read_keys("groups", groups, needed),
             read_keys("time", time, needed),
             np.arange(len(y)),
@@ -134,6 +135,15 @@ class Observations:
             known &= self.weights > 0
         return self if known.all() else self.take(known)
 
+    def without_bounds_at_zero(self) -> Self:
+        """Take "later than time zero" for a missing y, if the other rows show that y is a time."""
+        if self.censored is None:
+            return self
+        empty = (self.y == 0) & (self.censored == 1)
+        if not empty.any() or (self.y[~empty] <= 0).any():
+            return self
+        return replace(self, y=np.where(empty, np.nan, self.y))
+
     def weighted(self, asked: str, *, write_out: bool = True) -> Self:
         """Return the rows with their weights read as `weighting` asks."""
         if self.weights is None:
@@ -197,9 +207,13 @@ class Observations:
             return self.take(places)
         return replace(self.take(places), weights=times * self.weights.sum() / times.sum())
 
-    def datasets(self, input_names: tuple[str, ...], prefix: str = "") -> dict[str, xr.Dataset]:
-        """Return encoded rows as groups of a DataTree."""
-        given: Any = {name: ("row", values) for name, values in self.extras.items()}
+    def datasets(
+        self, input_names: tuple[str, ...], prefix: str = "", *, with_keys: bool = False
+    ) -> dict[str, xr.Dataset]:
+        """Return encoded rows as groups of a DataTree; `with_keys`, their groups and time too."""
+        keys = {"groups": self.groups, "time": self.time} if with_keys else {}
+        kept = {name: values for name, values in (self.extras | keys).items() if values is not None}
+        given: Any = {name: ("row", values) for name, values in kept.items()}
         given["inputs"] = ("row", "feature"), self.inputs
         names = {"feature": np.array(input_names, dtype=object)}
         meaning = {"weighting": self.weighting} if self.weighting else {}

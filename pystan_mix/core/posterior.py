@@ -16,7 +16,7 @@ from pystan_mix.core.job import Job, Settings
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.parameters import Parameters
-from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.predictive import Predictive, log_exposure
 from pystan_mix.core.sandwich import MOST_VALUES, Sandwich
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.tables import Encoder
@@ -100,6 +100,16 @@ class Posterior:
     @property
     def rows_used(self) -> int:
         return self.observations.count
+
+    @property
+    def rows_censored(self) -> dict[str, int]:
+        """How many of the rows used have only a "lower" or an "upper" bound for their y."""
+        rows = self.observations
+        sides = np.zeros(len(rows)) if rows.censored is None else rows.censored
+        return {
+            name: round(rows.counts[sides == side].sum())
+            for name, side in (("lower", 1), ("upper", -1))
+        }
 
     @property
     def n_chains(self) -> int:
@@ -204,7 +214,7 @@ class Posterior:
     ) -> np.ndarray:
         """Return a new y at each of those draws, as (chain, draw, row)."""
         f, given = self._in_units(inputs, every)
-        return self.family.draw(rng, f if exposure is None else f + np.log(exposure), given)
+        return self.family.draw(rng, f if exposure is None else f + log_exposure(exposure), given)
 
     def draws_at(self, inputs: np.ndarray, every: int = 1) -> Predictive:
         """Return the law of y with a component for every `every`-th draw, chain after chain."""
@@ -244,7 +254,9 @@ class Posterior:
         found["weighting"] = self.observations.weighting
         if "feature_names_in" in found:
             found["feature_names_in"] = np.array(found["feature_names_in"], dtype=object)
-        return found | ({"classes": self.job.labels.values} if self.job.labels else {})
+        if labels := self.job.labels:
+            found |= {"classes": labels.values[labels.sorting], "levels": labels.values}
+        return found
 
     def header(self) -> dict[str, Any]:
         """Return all that `tree` lacks, as JSON can hold it. Subclasses add their own fields."""

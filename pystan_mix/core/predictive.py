@@ -121,7 +121,7 @@ class Predictive:
         """Return the law of counts whose means are multiplied by each row's exposure."""
         if exposure is None:
             return self
-        shift = np.log(exposure)[:, None]
+        shift = log_exposure(exposure)[:, None]
         return replace(self, parts=tuple(replace(part, f=part.f + shift) for part in self.parts))
 
     def stretched(self, factor: Any) -> Self:
@@ -265,6 +265,11 @@ class Predictive:
 
     def _average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
         return np.sum([np.einsum("rc,rc->r", values(p), p.weights) for p in self.parts], axis=0)
+
+
+def log_exposure(exposure: np.ndarray) -> np.ndarray:
+    """Return its logarithm. That of zero is finite, and yet leaves a mean of exactly zero."""
+    return np.log(exposure, out=np.full(len(exposure), -2000.0), where=exposure > 0)
 
 
 def _components(picks: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -24,18 +24,15 @@ LEFT_OUT = "is predicted as if it had been left out of the fit."
 _CURE = "Check the intervals on rows that were held out of the fit."
 
 
-def pointwise_tree(
-    rows: Observations, draws: Predictive, chains: int, most: float = 1
-) -> xr.DataTree:
+def pointwise_tree(rows: Observations, draws: Predictive, chains: int) -> xr.DataTree:
     """Return what ArviZ's `loo` takes. `draws` has a component for each draw of each chain.
 
-    A row is left out with up to `most` of its weight: one unit, for a row that stands for many.
+    What is left out is one observation, though a row may count as many.
     """
     (part,), dims, y = draws.parts, ("chain", "draw", "row"), rows.y
     side = None if rows.censored is None else rows.censored[:, None]
     each = part.family.log_likelihood(y[:, None], side, part.f, part.given)
-    if rows.weights is not None:
-        each *= np.minimum(rows.weights, most)[:, None]
+    each *= rows.weights_of_one[:, None]
     f, log_likelihood = (values.T.reshape(chains, -1, len(y)) for values in (part.f[0], each))
     scalars = {
         name: (dims[:2], values[0].reshape(chains, -1)) for name, values in part.given.items()
@@ -54,9 +51,7 @@ def arviz_loo(fit: Posterior) -> Any:
 
     rows, cure = fit.observations, "The report has PSIS-LOO for a sample of the rows."
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    tree = pointwise_tree(
-        rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains, np.inf
-    )
+    tree = pointwise_tree(rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains)
     return _for_installed_arviz(arviz_stats.loo(tree, pointwise=True))
 
 

@@ -20,6 +20,12 @@ _STREAM = 2**31 + 5
 
 def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
     """Average each row's scores. Only the log score can use a censored row."""
+    counted = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
+    if rows.exposure is not None:
+        counted &= rows.exposure > 0  # a gap has no answer, and zero nothing to forecast
+    if len(rows) and not counted.any():
+        raise ValueError("No row has an exposure above zero, so none can be scored. Correct them.")
+    rows = rows.take(counted)
 
     def scores(law: Predictive, block: slice) -> np.ndarray:
         some = rows.take(block)
@@ -60,7 +66,7 @@ def for_arviz(fit: Posterior) -> Any:
         "Fit fewer rows or draws; the report checks a sample of the rows.",
     )
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    each = fit.log_likelihood_draws(rows) * (1 if rows.weights is None else rows.weights)
+    each = fit.log_likelihood_draws(rows) * rows.weights_of_one
     new = fit.new_draws(rows.inputs, rows.exposure, stream(fit.job.seed, _STREAM))
     names = [name for name in ("posterior", "sample_stats") if name in fit.tree.children]
     groups: dict[str, Any] = {name: fit.tree.children[name].to_dataset() for name in names} | {

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pystan_mix.core.findings import Diagnosis
-from pystan_mix.core.new_rows import new_exposure, scored_rows
+from pystan_mix.core.new_rows import NewRows, blanked, usable
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
@@ -49,28 +49,29 @@ class Estimator(Answers, BaseEstimator):
         return judged(fit, replace(fit).diagnosis)  # anew, in case `datatree_` was edited
 
     def log_predictive_density(
-        self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None
+        self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None, event: Any = None
     ) -> np.ndarray:
         """Score new rows.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
+            event: The reverse of `censored`: true where the time was observed.
 
         Returns:
             The log density of each y in its own units, or the log probability of a count, a
             class or a censored tail, of shape (rows,).
         """
-        fit, inputs = self._encoded(X)
-        rows = scored_rows(fit, inputs, y, exposure, censored)
+        new = self._asked_about(X)
+        rows = new.scored(y, {"exposure": exposure, "censored": censored, "event": event})
 
         def density(law: Predictive, block: slice) -> np.ndarray:
             some = rows.take(block)
-            return law.exposed(some.exposure).log_density(some.y, some.censored)
+            return law.exposed(usable(some.exposure)).log_density(some.y, some.censored)
 
-        return fit.by_blocks(inputs, density)
+        return blanked(new.fit.by_blocks(rows.inputs, density), rows.exposure)
 
     def predict_draws(self, X: Any, of: str = "mean", *, exposure: Any = None) -> np.ndarray:
         """Return posterior draws for each row, in sampling order.
@@ -78,7 +79,7 @@ class Estimator(Answers, BaseEstimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             of: "mean" for the expected value, or "observation" for new values of y.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             An array of shape (chain, draw, rows), in the units of y. A classifier's "mean" is
@@ -89,12 +90,13 @@ class Estimator(Answers, BaseEstimator):
         cure = "Ask for fewer rows at a time, or use predict and predict_interval."
         what, each = f"All the draws for {len(inputs):,} rows", max(fit.family.n_classes, 1)
         check_size(what, len(inputs) * fit.n_draws * each, MAX_PREDICTED_DRAWS, cure)
-        exposure = new_exposure(fit, exposure, len(inputs))
+        exposure, labels = self._asked_about(X).exposure(exposure), fit.job.labels
         if of == "observation":
-            y = fit.new_draws(inputs, exposure, stream(fit.job.seed, _NEW_ROWS_STREAM))
-            return fit.job.labels.values[y] if fit.job.labels else y
+            y = fit.new_draws(inputs, usable(exposure), stream(fit.job.seed, _NEW_ROWS_STREAM))
+            return labels.values[y] if labels else blanked(y, exposure, axis=-1)
         means = fit.mean_draws(inputs) * (1 if exposure is None else exposure)
-        return np.stack([1 - means, means], axis=-1) if each == 2 else means
+        means = np.stack([1 - means, means], axis=-1) if each == 2 else means
+        return means[..., labels.sorting] if labels else means
 
     def report(self, path: FilePath) -> None:
         """Write the fit's verdict and its evidence as one HTML file. This samples nothing.
@@ -156,6 +158,9 @@ class Estimator(Answers, BaseEstimator):
         table = self._new_table(X)
         return Observations(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
+    def _asked_about(self, X: Any) -> NewRows:
+        return NewRows(self._with_draws(), self._new_table(X))
+
     def _encoded(self, X: Any) -> tuple[Posterior, np.ndarray]:
         fit = self._with_draws()
         return fit, fit.encode(self._new_table(X))
@@ -163,7 +168,11 @@ class Estimator(Answers, BaseEstimator):
     def _each_row(
         self, X: Any, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
     ) -> np.ndarray:
-        fit, inputs = self._encoded(X)
-        if (exposure := new_exposure(fit, exposure, len(inputs))) is None:
+        new = self._asked_about(X)
+        fit, inputs = new.fit, new.fit.encode(new.table)
+        exposure = new.exposure(exposure)
+        factors = usable(exposure)
+        if factors is None:
             return fit.by_blocks(inputs, summarise)
-        return fit.by_blocks(inputs, lambda law, rows: summarise(law.exposed(exposure[rows]), rows))
+        found = fit.by_blocks(inputs, lambda law, rows: summarise(law.exposed(factors[rows]), rows))
+        return blanked(found, exposure)

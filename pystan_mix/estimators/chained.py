@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Any, Self
 
+from pystan_mix.core.observations import Observations
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.base import Estimator, FilePath
 from pystan_mix.estimators.classifier import Classifier
 from pystan_mix.estimators.regressor import Regressor
-from pystan_mix.stack.validation import validated
-from pystan_mix.storage.saved import checkpoint_at
+from pystan_mix.stack.validation import remembering, validated
+from pystan_mix.storage.saved import checkpoint_at, save
 
 
 class Chained(Estimator):
@@ -28,12 +29,19 @@ class Chained(Estimator):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(self._fitting.extend(self._current(), checkpoint_at(checkpoint)))
+        found = self._fitting.extend(self._current(), checkpoint_at(checkpoint))
+        return self._hold(self._validated(found, None, checkpoint))
 
     def _fitted(self, X: Any, y: Any, checkpoint: FilePath | None, **extras: Any) -> Any:
         job, rows = jobs.task(self, X, y, **extras)
-        found = self._fitting.fit(job, rows, checkpoint_at(checkpoint))
-        return validated(found, rows, partial(self._fitting.fit, job, checkpoint=None))
+        found = self._fitting.fit(job, rows, remembering(checkpoint_at(checkpoint), rows))
+        return self._validated(found, rows, checkpoint)
+
+    def _validated(self, fit: Any, rows: Observations | None, checkpoint: FilePath | None) -> Any:
+        found = validated(fit, rows, partial(self._fitting.fit, fit.job, checkpoint=None))
+        if checkpoint is not None and found is not fit:
+            save(checkpoint, found)
+        return found
 
 
 class ChainedRegressor(Chained, Regressor):
@@ -43,39 +51,38 @@ class ChainedRegressor(Chained, Regressor):
         self,
         X: Any,
         y: Any,
-        *,
         sample_weight: Any = None,
         exposure: Any = None,
         censored: Any = None,
         groups: Any = None,
+        *,
+        event: Any = None,
+        time: Any = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
         """Find the posterior.
 
+        Each value for a row may be given as the name of a column of X. That column is then no
+        input, unless it is the time, and is read again from every X that the fit is asked about.
+
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The target of each row. With `scale=True`, rows that lack one are dropped.
-            sample_weight: The factor on each row's log-likelihood, (rows,).
+            sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             exposure: For counts, the factor on each row's mean, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
             groups: A value for each row. Rows that share one are held out together, in checks
                 that refit five folds.
+            event: The reverse of `censored`: true where the time was observed; or "column=value".
+            time: A number or a date for each row. The checks forecast later rows from earlier.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(
-            self._fitted(
-                X,
-                y,
-                checkpoint,
-                groups=groups,
-                sample_weight=sample_weight,
-                exposure=exposure,
-                censored=censored,
-            )
-        )
+        extras = {"sample_weight": sample_weight, "exposure": exposure, "censored": censored}
+        extras |= {"groups": groups, "event": event, "time": time}
+        return self._hold(self._fitted(X, y, checkpoint, **extras))
 
 
 class ChainedClassifier(Chained, Classifier):
@@ -85,24 +92,29 @@ class ChainedClassifier(Chained, Classifier):
         self,
         X: Any,
         y: Any,
-        *,
         sample_weight: Any = None,
+        *,
         groups: Any = None,
+        time: Any = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
         """Find the posterior.
 
+        Each value for a row may be given as the name of a column of X. That column is then no
+        input, unless it is the time, and is read again from every X that the fit is asked about.
+
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The class of each row. With `scale=True`, rows that lack one are dropped.
-            sample_weight: The factor on each row's log-likelihood, (rows,).
+            sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             groups: A value for each row. Rows that share one are held out together, in checks
                 that refit five folds.
+            time: A number or a date for each row. The checks forecast later rows from earlier.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
         return self._hold(
-            self._fitted(X, y, checkpoint, groups=groups, sample_weight=sample_weight)
+            self._fitted(X, y, checkpoint, sample_weight=sample_weight, groups=groups, time=time)
         )

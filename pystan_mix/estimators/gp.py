@@ -26,8 +26,8 @@ class TruncatedGPRegressor(ChainedRegressor):
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
-            chooses a measurement's by left-out score, and "counts" a count's.
+        family: "normal", "student_t", "lognormal", "gamma", "poisson" or "negative_binomial".
+            "auto" chooses a measurement's by left-out score, and "counts" a count's.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
@@ -122,7 +122,8 @@ class TruncatedGPClassifier(ChainedClassifier):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
-        classes_: The labels, in the order of `predict_proba`.
+        classes_: The labels, sorted, as `predict_proba` has them.
+        levels_: The same in their own order, if y was an ordered category.
         family_: The family that was used, and `family_reason_` why.
     """
 

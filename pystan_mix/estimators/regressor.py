@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
-from pystan_mix.core.new_rows import new_exposure
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.estimators.base import Estimator
 from pystan_mix.settings import check_choice, check_fraction
@@ -22,7 +22,7 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             return_std: Whether to return the standard deviation of a new y too, noise included.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             The means, of shape (rows,), or the pair (means, sds), in the units of y.
@@ -30,6 +30,24 @@ class Regressor(RegressorMixin, Estimator):
         if not return_std:
             return self._each_row(X, exposure, lambda law, _: law.mean())
         return tuple(self._each_row(X, exposure, lambda law, _: np.c_[law.mean(), law.sd()]).T)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """Return the R² of `predict`.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            y: The observed target of each row.
+            sample_weight: Each row's weight; by default the fit's column, or equal weights.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+
+        Returns:
+            One less the ratio of the squared errors to those of always predicting the average.
+        """
+        means = self.predict(X, exposure=exposure)
+        weights = self._asked_about(X).weights(sample_weight)
+        if (unanswered := np.isnan(means)).any():
+            weights = np.where(unanswered, 0, 1 if weights is None else weights)
+        return float(r2_score(y, np.where(unanswered, 0, means), sample_weight=weights))
 
     def predict_interval(
         self, X: Any, level: float = 0.9, of: str = "observation", *, exposure: Any = None
@@ -40,7 +58,7 @@ class Regressor(RegressorMixin, Estimator):
             X: A data frame with the training columns, or an array of shape (rows, columns).
             level: The probability inside each interval, between 0 and 1.
             of: "observation" for a new y, noise included, or "mean" for its expected value.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             The lower and upper ends, of shape (rows, 2), in the units of y.
@@ -50,7 +68,7 @@ class Regressor(RegressorMixin, Estimator):
         if of == "observation":
             return self._each_row(X, exposure, lambda law, _: law.interval(level))
         fit, inputs = self._encoded(X)
-        exposure = new_exposure(fit, exposure, len(inputs))
+        exposure = self._asked_about(X).exposure(exposure)
         ends = fit.mean_intervals(inputs, level)
         return ends if exposure is None else ends * exposure[:, None]
 
@@ -60,7 +78,7 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             level: The probability that a new y lies in its interval, between 0 and 1.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             The columns mean, sd, lower and upper, in the units of y, with the index of X.
@@ -78,7 +96,7 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             quantiles: The probabilities, each between 0 and 1.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             An array of shape (rows, quantiles), in the units of y.
@@ -98,7 +116,7 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: A number, or one for each row, in the units of the target.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
 
         Returns:
             P(Y <= y) for each row, of shape (rows,).

@@ -20,7 +20,7 @@ from pystan_mix.report.audit import audit_section
 from pystan_mix.report.brief import brief_section
 from pystan_mix.report.chains import convergence_section
 from pystan_mix.report.effects import effects_section
-from pystan_mix.report.inputs import columns_section
+from pystan_mix.report.inputs import columns_section, rows_in_words
 from pystan_mix.report.labels import class_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
@@ -39,6 +39,7 @@ def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
         f"{fit.title}{fit.family_words}, fitted to {counted(fit.rows_used, 'row')} and "
         f"{counted(used, 'input')}"
     )
+    subtitle += "".join(f". {heading}: {text}" for heading, text in rows_in_words(fit).items())
     with replacing(path) as draft:
         draft.write_text(
             render(

@@ -161,11 +161,24 @@ class Pooling:
 
     def pooled(self, shaped: Sequence[Predictive]) -> Predictive:
         """Return the mixture of those laws, in order, with its mean and its spread set."""
-        pool = Predictive.pool(shaped, self.shares)
         if self.shape_weights is not None:
-            pool = moved(pool, self.mean(shaped))
+            shaped = self._settlers_moved(shaped)
+        pool = Predictive.pool(shaped, self.shares)
         factor = self.spread * self.profile(pool.mean()) if self.profile else self.spread
         return stretched(pool, factor) if self.spread_holds_mean else pool.stretched(factor)
+
+    def _settlers_moved(self, laws: Sequence[Predictive]) -> list[Predictive]:
+        """Move the members that settle the mean all together, so that they still disagree."""
+        places = np.flatnonzero(self.weights).tolist()
+        share = self.shares[places].sum()
+        # The others are at the mean already, but for a positive law where that is not above zero.
+        others = sum(self.shares[k] * law.mean() for k, law in enumerate(laws) if k not in places)
+        pool = Predictive.pool([laws[k] for k in places], self.shares[places] / share)
+        together = moved(pool, (self.mean(laws) - others) / share)
+        found = list(laws)
+        for k, part in zip(places, together.parts, strict=True):
+            found[k] = Predictive((replace(laws[k].parts[0], f=part.f),))
+        return found
 
 
 def is_closed_form(law: Predictive) -> bool:

@@ -75,6 +75,10 @@ class StackPosterior(Posterior):
     def rows_used(self) -> int:
         return self.n_rows
 
+    @property
+    def rows_censored(self) -> dict[str, int]:
+        return self.members[0].rows_censored  # a member keeps every censored row
+
     def with_members(self, members: list[Posterior], spread: float) -> Self:
         """Return the stack with later versions of its members."""
         if (*members, spread) == (*self.members, self.chosen["spread"]):

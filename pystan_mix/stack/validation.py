@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pystan_mix.core.held_out import Folds
+from pystan_mix.core.job import Checkpoint
 from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
@@ -15,19 +17,21 @@ from pystan_mix.families.normal import normals
 
 Refit = Callable[[Observations], Posterior]
 COMPONENTS = 200  # of a row's forecast: enough to tune by, and quick
+_AWAITED = "awaited_"  # the prefix of the groups in which a checkpoint keeps the rows
 
 
 def forecast_unseen(
     fit: Posterior, refit: Refit, rows: Observations, folds: Folds
 ) -> tuple[Predictive, str]:
     """Forecast the scored rows by the cheapest way that can be trusted, and name that way."""
-    encoded = replace(rows, inputs=fit.encoder.transform(rows.inputs, warn=False))
-    if found := fit.held_out(encoded, folds):
-        return found
+    return fit.held_out(_encoded(fit, rows), folds) or _by_refits(refit, rows, folds)
+
+
+def _by_refits(refit: Refit, rows: Observations, folds: Folds) -> tuple[Predictive, str]:
     parts = []
     for fold, held in enumerate(map(rows.take, folds.held)):
         rest = refit(rows.take(folds.training(fold)))
-        law = rest.predictor()(rest.encoder.transform(held.inputs, warn=False))
+        law = rest.predictor()(_encoded(rest, held).inputs)
         if rest.family.name == "normal":  # however many components the folds have
             parts.append(normals(law.mean()[:, None], law.sd()[:, None]))
         else:
@@ -35,20 +39,59 @@ def forecast_unseen(
     return folds.gather(parts, "fitted anew")
 
 
-def validated(fit: Posterior, table: Observations, refit: Refit) -> Posterior:
-    """Return the fit with forecasts that respect the rows' groups or time order, if any."""
-    if (table.groups is None and table.time is None) or "validation" in fit.tree.children:
+def remembering(checkpoint: Checkpoint | None, table: Observations) -> Checkpoint | None:
+    """Return a checkpoint that keeps any groups or time, for the checks that end the run."""
+    if checkpoint is None or not _has_keys(table):
+        return checkpoint
+
+    def write(path: Any, fit: Posterior) -> None:
+        if not is_awaited(fit) and "validation" not in fit.tree.children:
+            rows = _encoded(fit, table.labelled())
+            fit = _with_groups(
+                fit, rows.datasets(fit.encoder.output_names, _AWAITED, with_keys=True)
+            )
+        checkpoint.write(path, fit)
+
+    return replace(checkpoint, write=write)
+
+
+def is_awaited(fit: Posterior) -> bool:
+    """Tell whether this is a checkpoint whose checks by groups or time are still to come."""
+    return f"{_AWAITED}constant_data" in fit.tree.children
+
+
+def validated(fit: Posterior, table: Observations | None, refit: Refit) -> Posterior:
+    """Return the fit with forecasts that respect the rows' groups or time order, if any.
+
+    Without a `table`, those are the ones that a checkpoint remembered.
+    """
+    if "validation" in fit.tree.children:
         return fit
-    rows = table.labelled()
-    encoded = replace(rows, inputs=fit.encoder.transform(rows.inputs, warn=False))
+    if table is not None and _has_keys(table):
+        rows = table.labelled()
+        encoded = _encoded(fit, rows)
+    elif is_awaited(fit):
+        rows = encoded = Observations.from_tree(fit.tree, _AWAITED)
+    else:
+        return fit
     folds = Folds.of(fit.job.seed, encoded, kind=fit.family.kind)
-    law, how = forecast_unseen(fit, refit, rows, folds)
+    law, how = fit.held_out(encoded, folds) or _by_refits(refit, rows, folds)
     scored = encoded.take(folds.scored)
     groups = scored.datasets(fit.encoder.output_names, "held_")
     groups["validation"] = validation_dataset([forecast_arrays(scored, law)], np.ones(1), [how])
-    kept = {name: group.to_dataset() for name, group in fit.tree.children.items()}
-    return replace(
-        fit,
-        tree=xr.DataTree.from_dict(kept | groups),
-        chosen={**fit.chosen, "held_out_by": folds.by},
-    )
+    return replace(_with_groups(fit, groups), chosen={**fit.chosen, "held_out_by": folds.by})
+
+
+def _has_keys(table: Observations) -> bool:
+    return table.groups is not None or table.time is not None
+
+
+def _encoded(fit: Posterior, rows: Observations) -> Observations:
+    return replace(rows, inputs=fit.encoder.transform(rows.inputs, warn=False))
+
+
+def _with_groups(fit: Posterior, groups: dict[str, xr.Dataset]) -> Posterior:
+    """Return the fit with these in its tree, in place of any rows that awaited their checks."""
+    children = fit.tree.children.items()
+    kept = {name: each.to_dataset() for name, each in children if not name.startswith(_AWAITED)}
+    return replace(fit, tree=xr.DataTree.from_dict(kept | groups))

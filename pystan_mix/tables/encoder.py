@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, get_args
 
@@ -15,7 +15,7 @@ from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
 from .inference import infer
 from .names import find_column, listed, name_key, unique_names
-from .origin import Origin, Spelling
+from .origin import Origin
 from .scaling import Scaling
 
 # Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
@@ -23,7 +23,7 @@ MAX_COLUMNS = 5_000
 
 Style = Literal["box", "unskewed", "standard", "none"]
 # Saved only when set, so that a model without them is written as in earlier formats.
-_WRITTEN_IF_SET = ("knee", "zone", "sep", "notes")
+_WRITTEN_IF_SET = ("knee", "zone", "codes", "sep", "notes")
 
 
 class ExtrapolationWarning(UserWarning):
@@ -83,10 +83,7 @@ class Encoder:
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")
         check_columns(frame.shape[1])
         origin = Origin.of(X) or Origin()
-        inputs = [
-            (name, *infer(values, style, origin.spellings.get(name, Spelling())))
-            for name, values in frame.items()
-        ]
+        inputs = [(name, *infer(values, style, origin)) for name, values in frame.items()]
         encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
         if encoder.width > MAX_COLUMNS:
             widest = sorted(encoder.columns, key=lambda column: -len(column.outputs))
@@ -165,6 +162,13 @@ class Encoder:
         found = {name: self.codings[own] for name, own in stands_for.items()}
         return {name: coding for name, coding in found.items() if not isinstance(coding, Dropped)}
 
+    def reading(self, others: Mapping[str, Coding]) -> "Encoder":
+        """Return an encoder by which a file's `others` are read too, though they are no inputs."""
+        if not self.by_name:
+            return self
+        inputs = [(name, coding, "") for name, coding in {**others, **self.codings}.items()]
+        return Encoder(inputs, self.by_name, self.sep)
+
     def lacking(self, names: Sequence[str]) -> list[str]:
         """Return the columns that the model needs and cannot find among these."""
         found = set(self._stands_for(names).values())
@@ -203,7 +207,8 @@ class Encoder:
         for name in names:
             if name not in found:
                 spare[name_key(name)].append(name)
-        for name in [c.name for c in self.columns if c.outputs and c.name not in found]:
+        used = [c.name for c in self.columns if c.kind != "dropped"]
+        for name in [name for name in used if name not in found]:
             if candidates := spare.pop(name_key(name), None):
                 found[find_column(candidates, name)] = name
         return found

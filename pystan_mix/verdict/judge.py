@@ -16,6 +16,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.diagnostics.stored import checked_forecasts
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.stack.posterior import StackPosterior
+from pystan_mix.stack.validation import is_awaited
 from pystan_mix.verdict import cures, forecasts, groups, rows
 from pystan_mix.verdict.yardstick import Yardstick, yardsticks
 
@@ -58,6 +59,9 @@ def _gather(fit: Posterior) -> Evidence:
     alike = by in ("rows", "copies") and not isinstance(fit, OnlinePosterior)
     others, labels = yardsticks(fit, checked) if alike else {}, family.kind == "label"
     found = [*rows.leaked_target(checked.rows, fit.encoder.columns, labels)]
+    if is_awaited(fit):
+        cause = "The run was interrupted before its checks by groups or by time."
+        found.append(Finding("unchecked", "care", cause, "Finish it with extend(), or --resume."))
     if family.kind == "measurement" and by in ("rows", "copies"):
         # Copies that were held out together still teach a member that there is no noise.
         heaviest = fit.members[fit.weights.argmax()] if isinstance(fit, StackPosterior) else fit
