@@ -24,12 +24,13 @@ class Part:
     weights: np.ndarray  # for each row, they sum to 1 over all the parts
     # A closed form knows f only to within this sd, which is counted in the noise too.
     doubt: np.ndarray | None = None
+    anchored: bool = False  # whether a stretch of the mixture leaves this part's own mean in place
 
     def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Return the part with `change` applied to each of its arrays."""
         given = {name: change(values) for name, values in self.given.items()}
         doubt = None if self.doubt is None else change(self.doubt)
-        return type(self)(self.family, change(self.f), given, change(self.weights), doubt)
+        return replace(self, f=change(self.f), given=given, weights=change(self.weights), doubt=doubt)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,10 +136,9 @@ class Predictive:
 
         def stretch(part: Part) -> Part:
             centre = mean
-            if part.family.positive:
-                centre = np.average(part.f[0], 1, np.broadcast_to(part.weights, part.f[0].shape))[
-                    :, None
-                ]
+            if part.family.positive or part.anchored:
+                weights = np.broadcast_to(part.weights, part.f[0].shape)
+                centre = np.average(part.f[0], 1, weights, keepdims=True)
             doubt = None if part.doubt is None else factor * part.doubt
             given = {**part.given, "noise": factor * part.given["noise"]}
             return replace(part, f=centre + factor * (part.f - centre), given=given, doubt=doubt)

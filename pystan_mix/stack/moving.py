@@ -44,4 +44,5 @@ def _shifted(part: Part, step: np.ndarray) -> Part:
 
 
 def _lightened(part: Part, share: float) -> Part:
-    return replace(part, weights=share * part.weights)
+    # A stretch about the mean would move the bulk, which lies to one side of it.
+    return replace(part, weights=share * part.weights, anchored=share < 1)

@@ -29,7 +29,7 @@ from pystan_mix.stack.spread import (
 from pystan_mix.stack.weights import Score, balanced_weights, mean_weights, stacking_weights
 
 _TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
-_MOVED_SHARES = (1.0, 0.3, 0.1)  # of a law, that may carry what its mean lacks
+_MOVED_SHARES = (1.0, 0.3, 0.1, 0.03)  # of a law, that may carry what its mean lacks
 
 
 @dataclass(frozen=True, eq=False)

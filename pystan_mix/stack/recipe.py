@@ -72,9 +72,7 @@ def automatic(
             rough = n_rows <= MOST_SCORED and gain < _SHARP
             shape = {"covariance": "mixed"} if rough else {"covariance": "matern52", "n_terms": 250}
             yield member("gp", noise="varying", **shape)
-            # A member that gives only the shape leaves the mean still to be improved.
-            ahead = np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH
-            if rough and ahead and family == choice.mean:
+            if rough and np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH:
                 return
         elif family != choice.mean:
             yield member("gp", covariance="matern52", n_terms=250)
