@@ -180,7 +180,9 @@ class Rows:
         if not (near := miss <= slack + 1e-6 * np.abs(values)).any():
             return near, np.full(values.shape, -np.inf)
         middle, spread, step = self._shape
-        chance = np.maximum(2 * miss, step) * spread / np.square(spread + np.abs(values - middle))
+        window = np.maximum(2 * miss, step)
+        chance = window * spread / np.square(spread + np.abs(values - middle))
+        chance = np.fmax(chance, window * self._run_density[rows])
         for j, column in enumerate(self._sorted):
             first = np.searchsorted(column, values[:, j], "left")
             last = np.searchsorted(column, values[:, j], "right")
@@ -201,6 +203,24 @@ class Rows:
         allowed = np.where(summed.any(axis=1), matched.sum(axis=1), 0)
         scores = np.where(matched, np.maximum(cells, 0), 0).sum(axis=1) - _CONTRADICTION * wrong
         return np.where(matched.any(axis=1) & (wrong <= allowed), scores, -np.inf)
+
+    @cached_property
+    def _run_density(self) -> np.ndarray:
+        """How likely each value is, given only those next to it; NaN where they tell nothing.
+
+        Readings often come in runs, so that one is close to the next without summing anything.
+        This is the share of the column that lies as near a neighbour, over twice that distance.
+        """
+        single = np.where(self.counts[:, None] == 1, self.values, np.nan)
+        steps = np.abs(np.diff(single, axis=0, prepend=np.nan, append=np.nan))
+        steps[steps == 0] = np.nan  # a total may repeat its only subtotal
+        distances = np.fmin(steps[:-1], steps[1:])
+        sample = np.sort(distances[:: len(distances) // _SAMPLE_ROWS + 1], axis=0)
+        as_near = [
+            np.searchsorted(usual, own, "right")
+            for usual, own in zip(sample.T, distances.T, strict=True)
+        ]
+        return np.column_stack(as_near) / len(sample) / (2 * distances)
 
     @cached_property
     def _sorted(self) -> list[np.ndarray]:

@@ -104,6 +104,26 @@ def test_rows_that_only_resemble_summaries_are_kept(read, name):
     assert len(read(ORDINARY[name].to_csv(index=False))) == len(ORDINARY[name])
 
 
+RUNS = {
+    "bursts": np.add.outer([0, 30, 9e6, 9e6 + 30, 18e6], np.arange(4)).ravel(),
+    "seconds since 1970": 1.7e9 + np.cumsum([1, 2, 5, 86400, 1, 1, 2] * 4),
+    "a counter that jumps": np.cumsum([1, 0, 2, 812_345, 1, 2, 1, 1, 77_000, 2, 1, 1]),
+    "a gauge that drifts": np.add.outer([4821.5, 77.25, 912.0], [0.02, 0.05, 0.06, 0.04]).ravel(),
+    "dates as numbers": 20240100 + np.array([2, 4, 9, 10, 13, 17, 18, 22, 25, 27, 28, 31]),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("columns", [["start"], ["start", "end"], ["start", "probe"]])
+def test_a_reading_that_is_close_to_the_next_is_not_their_sum(read, name, columns):
+    start = RUNS[name]
+    probe = np.resize(["a", "b", "c"], len(start))
+    table = pd.DataFrame({"start": start, "end": start + 1, "probe": probe})[columns]
+    table["y"] = np.random.default_rng(1).normal(10, 3, len(start)).round(2)
+    assert len(read(table.to_csv(index=False))) == len(start)
+
+
 @settings(max_examples=150)
 @given(st.integers(0, 10**6), st.integers(3, 300), st.integers(1, 8), st.sampled_from([1, 5, 40]))
 def test_random_whole_numbers_hold_no_summary(seed, rows, columns, largest):
