@@ -215,7 +215,7 @@ def _meanings(labels: list[str]) -> list[object]:
 
 def _meaning(label: str, date: np.datetime64) -> object:
     if (number := read_quantity(label)).is_bare:
-        return number.value
+        return int(label) if label.isdecimal() else number.value  # a long ID keeps every digit
     if not np.isnat(date):
         return str(date)
     if is_duration(label):

@@ -14,10 +14,11 @@ from .codings import Category, Coding, Date, Number, Unscaled
 from .dates import Dates, fits_pattern, looks_like_date
 from .encoder import Encoder
 from .frames import to_series
+from .inference import has_id_name
 from .names import find_column, split_names
 from .options import TableOptions
 from .origin import Origin, Spelling
-from .quantities import Quantities, is_among, read_quantity
+from .quantities import EXACT_WHOLE_NUMBERS, Quantities, is_among, read_quantity
 from .values import describe_cell
 
 _GLANCE_ROWS = 100  # from which a column is seen to be no numbers, without reading all of it
@@ -77,6 +78,8 @@ class ColumnTypes:
         column, known = self._first[name], self._known.get(name)
         if categorical or pa.types.is_dictionary(column.type):
             return _Type("typed" if known else "category")
+        if has_id_name(name) and not self._trained and self._has_long_numbers(column):
+            return _Type("text")
         if not _may_be_text(column.type):
             return _Type("stored")
         if name == self._classes:
@@ -96,6 +99,11 @@ class ColumnTypes:
         if _all_filled(cells.spellings[:_GLANCE_ROWS], looks_like_date):
             return _date_type(cells, pattern)
         return _Type("text")
+
+    def _has_long_numbers(self, column: pa.ChunkedArray) -> bool:
+        """Tell whether floats would lose some digits, and so make two IDs one."""
+        numbers = _numbers_in(self._cells(column)) if casts_to_text(column.type) else None
+        return bool(numbers and (np.abs(numbers.values()) >= EXACT_WHOLE_NUMBERS).any())
 
     def _type_for_model(self, name: str, cells: Cells, known: Coding | None) -> _Type:
         """Only the decimal mark and the options come from the file. The codings do the rest."""

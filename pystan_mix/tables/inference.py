@@ -17,7 +17,7 @@ from .dates import DAY_FIRST, Dates, looks_like_date
 from .durations import duration_spelling, is_duration
 from .names import fold, listed
 from .origin import Origin, Spelling
-from .quantities import FEW_MEASUREMENTS, Quantities, read_quantity
+from .quantities import EXACT_WHOLE_NUMBERS, FEW_MEASUREMENTS, Quantities, read_quantity
 from .scaling import Scaling, log_knee, on_log_scale, unskewing_knee, varies
 from .spellings import usual_spellings
 from .value_labels import ValueLabels
@@ -29,8 +29,9 @@ FEW_LEVELS = 20
 _JUDGED_VALUES = 2000  # distinct ones tell a text column's kind; each is parsed in Python
 _MOST_UNITS = 4  # more than these around the numbers, and they are codes or addresses
 
+_ROW_NUMBER_NAME = re.compile(r"index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names")
 _ID_NAME = re.compile(
-    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names"
+    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*"
     r"|(row|sample|record|serial|case|subject|patient|customer|order)"
     r"[ _.-]?(number|num|no|nr|id)\.?"
 )
@@ -64,9 +65,9 @@ def infer(values: pd.Series, style: str, origin: Origin) -> Inferred:
 
 
 def has_id_name(name: object) -> bool:
-    """Tell whether a column's name says that it numbers the rows."""
+    """Tell whether a column's name says that it numbers the rows, or what they belong to."""
     words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(name))  # PassengerId, but not Lipid
-    return bool(_ID_NAME.fullmatch(fold(words)))
+    return any(pattern.fullmatch(fold(words)) for pattern in (_ID_NAME, _ROW_NUMBER_NAME))
 
 
 def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
@@ -106,7 +107,7 @@ def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
     if _is_identifier(values, merged):
         if quantities and not has_id_name(values.name):
             _refuse_mixed_units(values, quantities)
-        return Dropped(), f"looks like an ID ({len(merged):,} values in {_total(merged):,} rows)"
+        return _dropped_id(merged)
     coding, note = _category(_alphabetical(merged), len(values), values.name)
     if len(merged) < len(counts):
         note += f"; {listed(sorted(set(counts) - set(merged)))} taken as other spellings"
@@ -126,16 +127,38 @@ def _refuse_mixed_units(values: pd.Series, quantities: Quantities) -> None:
 
 def _number(values: pd.Series, style: str, spelt: Spelling, source: str = "") -> Inferred:
     numbers = to_numbers(values, spelt.spelling, _STRAY_CURE, spelt.unit)
-    if has_id_name(values.name):
-        present = numbers[~np.isnan(numbers)]
-        if (present % 1 == 0).all() and len(np.unique(present)) > min(len(present) - 1, FEW_LEVELS):
-            return Dropped(), "looks like an ID (whole numbers under such a name)"
+    if has_id_name(values.name) and (found := _numeric_id(values, numbers)):
+        return found
     return _quantity(
         Number(None, 0.0, False, spelt.spelling, spelt.unit),
         numbers,
         style,
         lambda low, high: f"{_short(low)} to {_short(high)} {spelt.unit}".rstrip() + source,
     )
+
+
+def _numeric_id(values: pd.Series, numbers: np.ndarray) -> Inferred | None:
+    """Whole numbers under an ID's name are labels: a category if they repeat, and else no use."""
+    known = ~np.isnan(numbers)
+    if not known.any() or (numbers[known] % 1 != 0).any():
+        return None
+    if np.abs(numbers[known]).max() < EXACT_WHOLE_NUMBERS:
+        distinct, repeats = np.unique(numbers[known].astype(np.int64), return_counts=True)
+        counts = dict(zip(map(str, distinct.tolist()), repeats.tolist(), strict=True))
+    else:
+        counts = _label_counts(values[known])
+    numbers_rows = bool(_ROW_NUMBER_NAME.fullmatch(fold(str(values.name))))
+    if len(counts) == known.sum() or (numbers_rows and len(counts) > FEW_LEVELS):
+        return Dropped(), "looks like an ID (whole numbers under such a name)"
+    if numbers_rows:  # a few that repeat, as of an index from 1 to 5, measure something
+        return None
+    if _is_identifier(values, counts):
+        return _dropped_id(counts)
+    return _category(counts, len(values), values.name)
+
+
+def _dropped_id(counts: Mapping[str, int]) -> Inferred:
+    return Dropped(), f"looks like an ID ({len(counts):,} values in {_total(counts):,} rows)"
 
 
 def _short(value: float) -> str:

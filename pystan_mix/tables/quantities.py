@@ -17,6 +17,7 @@ from .cells import MISSING_ARRAY, Cells, plain
 
 # With no more values than this, "5 mg" and "10 mg" are better taken as levels.
 FEW_MEASUREMENTS = 5
+EXACT_WHOLE_NUMBERS = 2**53  # from here on, a float cannot tell one from the next
 
 _GROUPED = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:[ ']\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
 _DIGITS = {

@@ -19,7 +19,7 @@ from .layout import check_width
 from .names import find_column, fold, split_names, tidy, unique_names
 from .options import TableOptions
 from .origin import Origin
-from .quantities import is_among
+from .quantities import EXACT_WHOLE_NUMBERS, is_among
 from .stored_times import stored_times
 from .value_labels import (
     ValueLabels,
@@ -203,4 +203,4 @@ def _as_values(variable: _Variable, known: Coding | None, *, for_model: bool) ->
 
 
 def _are_whole(numbers: pd.Series) -> bool:
-    return bool(((numbers % 1 == 0) & (numbers.abs() < 2**53)).all())
+    return bool(((numbers % 1 == 0) & (numbers.abs() < EXACT_WHOLE_NUMBERS)).all())
