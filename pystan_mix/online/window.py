@@ -94,8 +94,11 @@ def open_window(
         rows[name] = 0.0
     encoder = Encoder.fit(rows if by_name else rows.to_numpy(), "box")
     for name, given in ranges.items():
+        # A range is one of numbers even under the name of an ID, so the name is held back.
         values = pd.Series(given * 2, dtype="category" if len(given) > 2 else None)
-        encoder = _recoded(encoder, Encoder.fit(values.to_frame(name), "box"), "as given in ranges")
+        encoder = _recoded(
+            encoder, name, Encoder.fit(values.to_frame("x"), "box"), "as given in ranges"
+        )
     constant = [c.name for c in encoder.columns if not c.outputs and c.note == "constant"]
     asleep = {name: _cell(rows[name].iloc[0]) for name in constant}
     if len(frame) >= size:
@@ -129,7 +132,9 @@ def wake(
     for name, constant in window.asleep.items():
         if name in frame and (single := _first_change(constant, frame[name])):
             origin = float(single.transform(pd.DataFrame({name: [constant]}), warn=False)[0, 0])
-            encoder = _recoded(encoder, single, "constant at first, so scaled by its first change")
+            encoder = _recoded(
+                encoder, name, single, "constant at first, so scaled by its first change"
+            )
             place = next(column.outputs[0] for column in encoder.columns if column.name == name)
             inputs = np.insert(inputs, place, origin, axis=1)
             asleep = {other: value for other, value in window.asleep.items() if other != name}
@@ -171,9 +176,10 @@ def _first_change(constant: Any, values: pd.Series) -> Encoder | None:
     return None
 
 
-def _recoded(encoder: Encoder, single: Encoder, why: str) -> Encoder:
+def _recoded(encoder: Encoder, name: str, single: Encoder, why: str) -> Encoder:
     """Return `encoder` with one column coded as `single` codes it."""
     whole, (new,) = json.loads(encoder.to_json()), json.loads(single.to_json())["columns"]
+    new["name"] = name
     new["note"] += f"; {why}"
     whole["columns"] = [new if old["name"] == new["name"] else old for old in whole["columns"]]
     return Encoder.from_json(json.dumps(whole))
