@@ -22,7 +22,6 @@ _HEAD_CELLS = 20_000  # each is parsed in Python, so fewer of those rows are jud
 MAX_FILE_COLUMNS = 16_384  # as in a spreadsheet
 
 _PREAMBLE = re.compile(r"#.+|```.*|.*:")
-_FOOTNOTE = re.compile(r"```|[#*] .*|(source|note)s?:.*")
 _PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _UNIT = re.compile(r"[^\s\d<>~]\S{0,11}")
 _EMPTY, _GAP, _VALUE, _WORD = range(4)
@@ -46,22 +45,12 @@ class Layout:
     most_fields: int  # more than the header's when every row ends in a separator
     numeric: frozenset[int]  # positions that hold numbers or dates
     labels: frozenset[str]  # that repeat in the first rows or are a model's levels, and so are data
+    most_words: dict[int, int]  # in a cell at each position, among the first observations
     units: tuple[str, ...]  # from a row below the header
 
     def overflows(self, row: Row) -> bool:
         """Tell whether a row has fields that would shift its cells out of their columns."""
         return len(row) > self.most_fields or bool("".join(row[self.header_fields :]).strip())
-
-    def is_note(self, row: Row) -> bool:
-        """Tell whether one of the last rows is a remark, and not an observation."""
-        filled = [(position, fold(cell)) for position, cell in enumerate(row) if cell.strip()]
-        if len(filled) != 1 or filled[0][1] in self.labels:
-            return False
-        position, label = filled[0]
-        if len(self.columns) == 1 or position != min(self.columns.values()):
-            return label == "```"
-        is_word = _kind(label) == _WORD
-        return bool(_FOOTNOTE.fullmatch(label)) or (position in self.numeric and is_word)
 
 
 def check_width(columns: int) -> None:
@@ -87,13 +76,15 @@ def find_layout(rows: list[Row], row_names: str, trained: Encoder | None) -> Lay
         raise ValueError("The table is empty. Check that the export finished, and --sheet if any.")
     names, last = _header(head, trained)
     body = [row for row in range(last + 1, len(rows)) if head.filled[row].any()]
-    repeats = Counter(word for row in body for word in head.words(row))
-    labels = {label for label, count in repeats.items() if count > 1}
+    observed = _observations(head, body)
+    repeats = Counter(word for row in observed for word in head.words(row))
+    labels = {label for label, count in repeats.items() if count > 1 and not label.endswith(":")}
     labels |= {fold(level) for level in trained.levels()} if trained else set()
     units = [] if len(body) < 2 or labels & head.words(body[0]) else _units(head, body)
     start = body.pop(0) + 1 if units else last + 1
     # A column without a name is real only if it is mostly filled, as a saved index is.
-    real = 2 * head.filled[body].sum(axis=0) > len(body)
+    observed = [row for row in observed if row >= start] or body
+    real = 2 * head.filled[observed].sum(axis=0) > len(observed)
     positions = [j for j, name in enumerate(names) if name or real[j]]
     usual_fields = Counter(len(rows[row]) for row in body).most_common(1)
     return Layout(
@@ -101,15 +92,26 @@ def find_layout(rows: list[Row], row_names: str, trained: Encoder | None) -> Lay
         columns=dict(zip(_named([names[j] for j in positions]), positions, strict=True)),
         header_fields=len(names),
         most_fields=max(positions[-1] + 1, usual_fields[0][0] if body else 0),
-        numeric=frozenset(np.flatnonzero(head.numeric(body)).tolist()),
+        numeric=frozenset(np.flatnonzero(head.numeric(observed)).tolist()),
         labels=frozenset(labels),
+        most_words=head.most_words(observed),
         units=tuple(units),
     )
 
 
 def holds_values(head: list[Row]) -> bool:
     """Tell whether the rows hold a number or a date, as a sheet of notes does not."""
-    return any(_kind(cell) == _VALUE for row in head for cell in row)
+    return any(is_value(cell) for row in head for cell in row)
+
+
+def is_value(cell: str) -> bool:
+    """Tell whether a cell is a number, a date or a time."""
+    return _kind(cell) == _VALUE
+
+
+def is_word(cell: str) -> bool:
+    """Tell whether a cell is neither a value nor a gap."""
+    return _kind(cell) == _WORD
 
 
 def _kind(cell: str) -> int:
@@ -143,8 +145,25 @@ class _Head:
     def words(self, row: int) -> set[str]:
         return {fold(self.rows[row][position]) for position in np.flatnonzero(self.worded[row])}
 
+    def most_words(self, rows: list[int]) -> dict[int, int]:
+        """Return the most words that each column has in a cell of these rows."""
+        most: dict[int, int] = {}
+        for row in rows:
+            for position, cell in enumerate(self.rows[row]):
+                most[position] = max(most.get(position, 0), len(cell.split()))
+        return most
+
     def names(self, row: int) -> list[str]:
         return [tidy(cell) for cell in self.rows[row]]
+
+
+def _observations(head: _Head, body: list[int]) -> list[int]:
+    """Return the rows down to the last that is surely no note, as it is full and has a value."""
+    filled = head.filled[body].sum(axis=1)
+    is_sure = 2 * filled > filled.max(initial=0)
+    if head.valued[body].any():
+        is_sure &= head.valued[body].any(axis=1)
+    return body[: np.flatnonzero(is_sure).max(initial=-1) + 1]
 
 
 def _named(names: list[str]) -> list[str]:

@@ -20,7 +20,8 @@ from .layout import (
     check_width,
     find_layout,
 )
-from .names import listed, quoted, tidy
+from .names import listed
+from .notes import Line, filled_lines, without_notes
 from .options import TableOptions
 from .origin import Origin
 from .parquet import parquet_batches
@@ -28,7 +29,6 @@ from .statistical_files import statistical_table
 from .workbook import is_workbook, sheet_rows
 
 BATCH_CELLS = 200_000  # bounds the memory of cells that are still Python strings
-FOOTER_ROWS = 10  # held back from each batch, as the last rows of a file may be notes
 ENCODING_SAMPLE_BYTES = 1 << 24  # large, as the first byte that is not ASCII may come late
 
 
@@ -87,21 +87,16 @@ def _is_only_input(trained: Encoder | None, name: str) -> bool:
 def _batches(
     rows: Iterator[tuple[int, Row]], layout: Layout, keep_empty: bool, origin: Origin
 ) -> Iterator[pa.Table]:
-    size = max(BATCH_CELLS // layout.header_fields, 2 * FOOTER_ROWS)
-    single = len(layout.columns) == 1
+    size = max(BATCH_CELLS // layout.header_fields, 1)
     batch: list[Row] = []
-    empty, gap = [""] * layout.header_fields, 0
-    for number, row in rows:
-        # In a file of one column, "" is how a missing value is written.
-        if not "".join(row).strip() and not (single and row == [""]):
-            gap += keep_empty and (single or len(row) > 1 or isinstance(row, SheetRow))
-            continue
-        if type(row) is TotalsRow:
-            origin.tell(f"Skipped row {number} of the sheet, which holds its totals.")
-            gap = 0
-            continue
-        batch += [empty] * gap
-        gap = 0
+    empty = [""] * layout.header_fields
+    lines = _without_totals(filled_lines(rows, layout), origin)
+    for number, row, _, empty_rows in without_notes(lines, layout, origin):
+        if len(batch) >= size:
+            yield _table(batch, layout)
+            batch = []
+        if keep_empty:
+            batch += [empty] * empty_rows
         if len(row) != layout.header_fields or len(row) > layout.most_fields:
             if layout.overflows(row) and not isinstance(row, SheetRow):
                 raise ValueError(
@@ -109,17 +104,17 @@ def _batches(
                     f"{len(layout.columns)} columns of the header. Put quotes around any value "
                     "that contains the separator, or give the right one with --sep."
                 )
-            row = (row + [""] * layout.header_fields)[: layout.header_fields]
+            row = (row + empty)[: layout.header_fields]
         batch.append(row)
-        if len(batch) >= size:
-            yield _table(batch[:-FOOTER_ROWS], layout)
-            batch = batch[-FOOTER_ROWS:]
-    for _ in range(FOOTER_ROWS):
-        if batch and batch[-1] is empty:  # it only set a note apart
-            batch.pop()
-        elif len(batch) > 1 and layout.is_note(batch[-1]):
-            origin.tell(f"Skipped a note below the table: {quoted(tidy(' '.join(batch.pop())))}.")
     yield _table(batch, layout)
+
+
+def _without_totals(lines: Iterator[Line], origin: Origin) -> Iterator[Line]:
+    for line in lines:
+        if type(line.cells) is TotalsRow:
+            origin.tell(f"Skipped row {line.number} of the sheet, which holds its totals.")
+        else:
+            yield line
 
 
 def _table(rows: list[Row], layout: Layout) -> pa.Table:
