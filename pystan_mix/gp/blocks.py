@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.settings import check_magnitudes
 from pystan_mix.gp.statistics import Sums
 from pystan_mix.tables import Encoder
+from pystan_mix.tables.coverage import unrepresented
 from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.target_scale import TargetScale
 
@@ -33,11 +34,38 @@ _WAVE_NUMBERS = 2**24
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """A uniform sample of the rows that have a y, in the table's order, and the table's size."""
+    """A sample of the rows that have a y, in the table's order, and the table's size.
+
+    It is uniform, but for the few rows that give it every level of the table.
+    """
 
     sample: Observations
     rows: int
     rows_without_target: int
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """Some rows, each with its random key and its place in the table."""
+
+    inputs: Table
+    y: np.ndarray
+    keys: np.ndarray
+    places: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        parts = [part for part in parts if len(part.y)] or parts[:1]
+        return cls(
+            _stack([part.inputs for part in parts]),
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.places for part in parts]),
+        )
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        table = self.inputs.iloc if isinstance(self.inputs, pd.DataFrame) else self.inputs
+        return type(self)(table[rows], self.y[rows], self.keys[rows], self.places[rows])
 
 
 def split_rows(table: Observations) -> Partitions:
@@ -47,27 +75,39 @@ def split_rows(table: Observations) -> Partitions:
 
 
 def take_survey(partitions: Iterable[Partition]) -> Survey:
-    """Keep the rows with the smallest random keys, wherever in the table they are."""
+    """Keep the rows with the smallest random keys, and a few for each level that those lack."""
     rng = np.random.default_rng(0)
-    tables: list[Table] = []
-    targets, keys, threshold, rows, seen = np.zeros(0), np.zeros(0), 1.0, 0, 0
+    pool: list[_Drawn] = []
+    examples: _Drawn | None = None
+    threshold, rows, seen = 1.0, 0, 0
     for X, y in partitions:
         size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(X.shape[1], 1), 2000))
-        drawn, known = rng.random(len(y)), ~np.isnan(y)
-        rows, seen = rows + int(known.sum()), seen + len(y)
-        if (taken := known & (drawn < threshold)).any():
-            tables.append(X[taken])
-            targets, keys = np.r_[targets, y[taken]], np.r_[keys, drawn[taken]]
-        if len(keys) > 2 * size:
-            threshold = np.partition(keys, size)[size]
-            taken = keys < threshold
-            tables, targets, keys = [_stack(tables)[taken]], targets[taken], keys[taken]
-    if not rows:
+        part = _Drawn(X, y, rng.random(len(y)), seen + np.arange(len(y))).take(~np.isnan(y))
+        rows += len(part.y)
+        seen += len(y)
+        if not len(part.y):
+            continue
+        examples = _with_unrepresented(part.take(slice(0)) if examples is None else examples, part)
+        pool.append(part.take(part.keys < threshold))
+        if sum(len(each.y) for each in pool) > 2 * size:
+            whole = _Drawn.joined(pool)
+            threshold = np.partition(whole.keys, size)[size]
+            pool = [whole.take(whole.keys < threshold)]
+    if examples is None:
         raise ValueError(
             f"None of the {seen} rows has a value of y. Give at least one row that does."
         )
-    taken = np.isin(np.arange(len(keys)), np.argsort(keys)[:size])
-    return Survey(Observations(_stack(tables)[taken], targets[taken]), rows, seen - rows)
+    whole = _Drawn.joined(pool)
+    sample = whole.take(np.argsort(whole.keys)[:size])
+    sample = _with_unrepresented(sample, examples.take(~np.isin(examples.places, sample.places)))
+    sample = sample.take(np.argsort(sample.places))
+    return Survey(Observations(sample.inputs, sample.y), rows, seen - rows)
+
+
+def _with_unrepresented(known: _Drawn, new: _Drawn) -> _Drawn:
+    if not len(new.y):
+        return known
+    return _Drawn.joined([known, new.take(unrepresented(known.inputs, new.inputs))])
 
 
 def _stack(tables: list[Table]) -> Table:
