@@ -3,12 +3,14 @@
 import json
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
+
+from pystan_mix.words import counted
 
 from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
@@ -19,6 +21,7 @@ from .scaling import Scaling
 
 # Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
 MAX_COLUMNS = 5_000
+_MOST_NAMED = 20  # of the dropped columns, in a warning
 
 Style = Literal["box", "unskewed", "standard", "none"]
 # Saved only when set, so that a model without them is written as in earlier formats.
@@ -203,6 +206,22 @@ class Encoder:
             if candidates := spare.pop(name_key(name), None):
                 found[find_column(candidates, name)] = name
         return found
+
+
+def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
+    """Name, in one warning, those of the columns that the model does not see."""
+    dropped = [f"{column.name!r}: {column.note}" for column in columns if column.kind == "dropped"]
+    if not dropped:
+        return
+    reasons = dropped[:_MOST_NAMED]
+    if len(dropped) > _MOST_NAMED:
+        reasons.append(f"and {len(dropped) - _MOST_NAMED:,} more")
+    warnings.warn(
+        f"Dropped {counted(len(dropped), 'column')} ({'; '.join(reasons)}). To keep an ID or "
+        "text as levels, use astype('category').",
+        UserWarning,
+        stacklevel=stacklevel + 1,
+    )
 
 
 def check_columns(count: int) -> None:
