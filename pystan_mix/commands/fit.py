@@ -1,7 +1,6 @@
 """`pystan-mix fit`: from a file to a folder of results, without ever losing an earlier fit."""
 
 import time
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -26,11 +25,15 @@ from pystan_mix.estimators.jobs import arguments, kind_of, new_job, task
 from pystan_mix.estimators.registry import load
 from pystan_mix.gp import fitting as gp
 from pystan_mix.network import fitting as network
+from pystan_mix.network.limits import WHERE_PROVED
+from pystan_mix.network.posterior import NetworkPosterior
 from pystan_mix.online import fitting as online
 from pystan_mix.stack import fitting as stack
-from pystan_mix.stack.validation import validated
+from pystan_mix.stack.validation import remembering, validated
+from pystan_mix.tables.roles import Roles, spelling_in
 from pystan_mix.tables.target import LabelTarget
 from pystan_mix.tables.target_scale import read_target
+from pystan_mix.words import warn
 
 # What --resume lets change: these set how long a run is, or how it looks, and not what it samples.
 _LENGTHS = ("draws", "max_time", "effort")
@@ -53,6 +56,9 @@ def run_fit(asked: Estimator, request: FitRequest) -> None:
         Journal(request.checkpoint).clear()
         Path(request.checkpoint).unlink(missing_ok=True)  # last, for it marks an unfinished command
     print_summary(fit, summary, request.out)
+    # Only the fit can tell, since the rows may choose its family.
+    if request.audit and isinstance(fit, NetworkPosterior) and not fit.network.couples:
+        warn(f"--audit has no effect: it needs the coupling, which is proved only {WHERE_PROVED}.")
 
 
 def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
@@ -61,7 +67,7 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
         if gp.sums_suffice(settings):
             with suppress(LabelTarget):
                 return _fit_streamed(asked, saved, request)
-    X, y, extras = request.read(asked, labels=is_classifier(asked))
+    X, y, roles, extras = request.read(asked, labels=is_classifier(asked))
     if isinstance(y.dtype, pd.CategoricalDtype):
         asked = as_classifier(asked, str(y.name))
     kind, earlier = kind_of(asked), _earlier(saved, asked, request)
@@ -70,12 +76,12 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
             "The online model takes plain rows in order. Choose another --model for these options."
         )
     if kind == "OnlineNetworkRegressor":
-        return _fit_online(asked, earlier, request, X, y)
+        return _fit_online(asked, earlier, request, X, y, roles)
     fingerprint = Fingerprint.of(X.assign(**{f"--{k}": v for k, v in extras.items()}), y)
     if earlier:
         _check_same_table(earlier.fit, fingerprint, request)
         asked.set_params(random_state=earlier.fit.job.seed)
-    job, rows = task(asked, X, y, request.source(fingerprint), **extras)
+    job, rows = task(asked, X, y, request.source(fingerprint, **roles.record()), **extras)
     model: Any = network if kind.startswith("Network") else gp
     if earlier and earlier.complete:
         fit = earlier.fit
@@ -87,9 +93,9 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
         with journal_beside(request.checkpoint):
             fit = stack.fit(job, rows, request.checkpoint, members, asked.cv, before)
     elif earlier:
-        fit = model.extend(earlier.fit, request.checkpoint)
+        fit = model.extend(earlier.fit, remembering(request.checkpoint, rows))
     else:
-        fit = model.fit(job, rows, request.checkpoint)
+        fit = model.fit(job, rows, remembering(request.checkpoint, rows))
     return validated(fit, rows, partial(model.fit, job, checkpoint=None))
 
 
@@ -97,7 +103,8 @@ def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> 
     gauge = request.gauge(asked)
     read = Streamed.read(arguments(asked), request.table, request.options, request.split, gauge)
     if (earlier := _earlier(saved, asked, request)) is None:
-        source = request.source(read.fingerprint)
+        spellings = {read.target_name: spelling_in(read.survey.sample.inputs, read.target_name)}
+        source = request.source(read.fingerprint, spellings=spellings)
         job = new_job(asked, read.survey.sample.inputs, read.target_name, source)
         return gp.fit_surveyed(job, read.survey, read.partitions, request.checkpoint)
     _check_same_table(fit := earlier.fit, read.fingerprint, request)
@@ -105,10 +112,15 @@ def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> 
 
 
 def _fit_online(
-    asked: Estimator, earlier: _Earlier | None, request: FitRequest, X: pd.DataFrame, y: pd.Series
+    asked: Estimator,
+    earlier: _Earlier | None,
+    request: FitRequest,
+    X: pd.DataFrame,
+    y: pd.Series,
+    roles: Roles,
 ) -> Posterior:
     """Fit the table, or go on from an `earlier` fit to its first rows: a table may have grown."""
-    source = request.source(Fingerprint.of(X, y), rows=len(y))
+    source = request.source(Fingerprint.of(X, y), rows=len(y), **roles.record())
     if earlier is None:
         return online.fit(*task(asked, X, y, source), request.checkpoint)
     known = earlier.fit.job.source.get("rows", len(y))
@@ -120,8 +132,6 @@ def _fit_online(
 
 def _saved_fit(request: FitRequest) -> Path | None:
     """Return the fit to resume from, if any, and refuse to replace one unasked."""
-    if request.resume and request.overwrite:
-        raise ValueError("--resume keeps the earlier fit and --overwrite replaces it. Choose one.")
     found = [path for name in (CHECKPOINT, MODEL) if (path := request.out / name).exists()]
     if found and not (request.resume or request.overwrite):
         kind = "an interrupted" if found[0].name == CHECKPOINT else "a finished"
@@ -130,9 +140,7 @@ def _saved_fit(request: FitRequest) -> Path | None:
             "--overwrite to replace it, or choose another --out."
         )
     if request.resume and not found and not Journal(request.checkpoint).folder.exists():
-        warnings.warn(
-            f"{request.out} holds nothing to resume, so the fit starts anew.", stacklevel=1
-        )
+        warn(f"{request.out} holds nothing to resume, so the fit starts anew.", stacklevel=1)
     return found[0] if found and request.resume else None
 
 

@@ -1,6 +1,6 @@
 """What `pystan-mix fit` was asked, and the rows that it reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import pandas as pd
 
 from pystan_mix.core.job import Checkpoint
 from pystan_mix.estimators import stack_members
+from pystan_mix.families.catalogue import names_of
 from pystan_mix.storage.saved import save
 from pystan_mix.tables import (
     Gauge,
@@ -20,9 +21,11 @@ from pystan_mix.tables import (
     split_target,
 )
 from pystan_mix.tables.classes import to_classes
-from pystan_mix.tables.target import LabelTarget, to_codes, to_row_values, to_target
+from pystan_mix.tables.roles import Roles, spelling_of
+from pystan_mix.tables.target import LabelTarget, to_target
 
 CHECKPOINT = "checkpoint.nc"
+Values = dict[str, Any]  # of each row, by the argument of `fit` that takes them
 
 
 @dataclass(frozen=True)
@@ -38,34 +41,48 @@ class FitRequest:
     roles: dict[str, str] = field(default_factory=dict)  # the column for an argument of `fit`
     levels: list[str] = field(default_factory=list)  # of an ordered target
     audit: bool | None = None
+    family: str | None = None  # None if it was not given
+
+    @property
+    def wants_numbers(self) -> bool:
+        """Whether the family that was given rules out a target of labels."""
+        return self.family in (*names_of("measurement", "count"), "counts")
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
         """Return the inputs and the numeric target of the table, or of a block of it."""
         inputs, target = self._choose(list(frame.columns))
         return split_target(frame[[*inputs, target]], target)
 
-    def read(self, estimator: Any, labels: bool) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
-        """Return the inputs, the target, and any weights, exposure and censoring.
+    def read(self, estimator: Any, labels: bool) -> tuple[pd.DataFrame, pd.Series, Roles, Values]:
+        """Return the inputs, the target, and the columns and the values of the other roles.
 
         A target of labels comes as a category: if `labels` asks for that, or if it holds words.
         """
         classes = self.target if labels or self.levels else None
         frame = read_table(self.table, self.options, watch=self.gauge(estimator), classes=classes)
-        extras = {
-            role: _values(role, frame[find_column(frame.columns, name)])
-            for role, name in self.roles.items()
-        }
         inputs, target = self._choose(list(frame.columns))
-        family = getattr(estimator, "family", None)
-        if classes is None:
-            if family != getattr(type(estimator)(), "family", None):  # one of numbers was asked for
-                return frame[inputs], to_target(frame[target]), extras
-            try:
-                return *self.split(frame), extras
-            except LabelTarget:
-                pass
-        y = to_classes(frame[target], self.levels, ordinal=family == "ordinal")
-        return frame[inputs], y, extras
+        roles = Roles.named_in(frame, self.roles)
+        y = None if classes else self._numeric_target(frame)
+        if y is None:
+            y = to_classes(frame[target], self.levels, ordinal=self.family == "ordinal")
+        else:
+            roles = replace(
+                roles, spellings={**roles.spellings, target: spelling_of(frame[target])}
+            )
+        return frame[inputs], y, roles, roles.values(frame)
+
+    def _numeric_target(self, frame: pd.DataFrame) -> pd.Series | None:
+        """Return the target, or None if it holds labels and the family allows that."""
+        target = frame[find_column(frame.columns, self.target)]
+        try:
+            return to_target(target) if self.wants_numbers else self.split(frame)[1]
+        except LabelTarget:
+            if self.wants_numbers:
+                raise ValueError(
+                    f"--family {self.family} is for numbers, but the target {self.target!r} "
+                    "holds labels. Leave it out, or name another --target."
+                ) from None
+        return None
 
     def gauge(self, estimator: Any) -> Gauge:
         """Return what stops the reading as soon as the table is too large for `estimator`."""
@@ -73,12 +90,21 @@ class FitRequest:
 
     def _choose(self, names: list[str]) -> tuple[list[str], str]:
         features, drop = split_names(self.features, names), split_names(self.drop, names)
-        used = [find_column(names, name) for role, name in self.roles.items() if role != "time"]
+        used = Roles.named_in(pd.DataFrame(columns=names), self.roles).not_inputs
         inputs, target = choose_columns(names, self.target, features, [*drop, *used])
         if target in used:
             raise ValueError(
                 f"{target!r} is the target, so it cannot have another role. Name another column."
             )
+        if target in (find_column(names, name) for name in drop):
+            raise ValueError(f"{target!r} is the target, so it is needed. Take it out of --drop.")
+        for feature in (find_column(names, name) for name in features):
+            if feature not in inputs:
+                other = "it has another role" if feature in used else "so does --drop"
+                raise ValueError(
+                    f"--features names {feature!r}, but {other}, which keeps it from being an "
+                    "input. Take it out of one of the two."
+                )
         return inputs, target
 
     @property
@@ -88,14 +114,4 @@ class FitRequest:
     def source(self, fingerprint: str, **more: Any) -> dict[str, Any]:
         """Return what a fit remembers of its table, for `--resume` and for `predict`."""
         reading = {"missing": list(self.options.missing), "date_format": self.options.date_format}
-        return {"fingerprint": fingerprint, **reading, **self.roles, **more}
-
-
-def _values(role: str, column: pd.Series) -> Any:
-    column = to_codes(column) if role == "time" else column
-    if role == "time" and column.dtype.kind not in "iufMm":
-        raise ValueError(
-            f"--time {column.name} holds text, which has no order. Name a column of dates or "
-            "numbers, or give --date-format."
-        )
-    return column if role in ("groups", "time") else to_row_values(column)
+        return {"fingerprint": fingerprint, **reading, **more}

@@ -78,6 +78,8 @@ def write_results(
         "target": fit.target.name,
         "rows_used": fit.rows_used,
         "rows_without_target": fit.rows_dropped,
+        "rows_censored": fit.rows_censored,
+        "weighting": fit.observations.weighting,
         "columns": {column.name: column.kind for column in columns},
         "column_notes": {column.name: column.note for column in columns},
         "seed": fit.job.seed,

@@ -24,18 +24,15 @@ LEFT_OUT = "is predicted as if it had been left out of the fit."
 _CURE = "Check the intervals on rows that were held out of the fit."
 
 
-def pointwise_tree(
-    rows: Observations, draws: Predictive, chains: int, most: float = 1
-) -> xr.DataTree:
+def pointwise_tree(rows: Observations, draws: Predictive, chains: int) -> xr.DataTree:
     """Return what ArviZ's `loo` takes. `draws` has a component for each draw of each chain.
 
-    A row is left out with up to `most` of its weight: one unit, for a row that stands for many.
+    What is left out is one observation, though a row may count as many.
     """
     (part,), dims, y = draws.parts, ("chain", "draw", "row"), rows.y
     side = None if rows.censored is None else rows.censored[:, None]
     each = part.family.log_likelihood(y[:, None], side, part.f, part.given)
-    if rows.weights is not None:
-        each *= np.minimum(rows.weights, most)[:, None]
+    each *= rows.weights_of_one[:, None]
     f, log_likelihood = (values.T.reshape(chains, -1, len(y)) for values in (part.f[0], each))
     scalars = {
         name: (dims[:2], values[0].reshape(chains, -1)) for name, values in part.given.items()
@@ -49,15 +46,29 @@ def pointwise_tree(
 
 
 def arviz_loo(fit: Posterior) -> Any:
-    """Return ArviZ's PSIS-LOO over all the training rows."""
+    """Return ArviZ's PSIS-LOO over all the training rows, as the installed `compare` takes it."""
     import arviz_stats
 
     rows, cure = fit.observations, "The report has PSIS-LOO for a sample of the rows."
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    tree = pointwise_tree(
-        rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains, np.inf
-    )
-    return arviz_stats.loo(tree, pointwise=True)
+    tree = pointwise_tree(rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains)
+    return _for_installed_arviz(arviz_stats.loo(tree, pointwise=True))
+
+
+def _for_installed_arviz(loo: Any) -> Any:
+    """ArviZ 1 takes arviz-stats's result as it is. ArviZ 0.x has a class of its own for it."""
+    import arviz
+
+    if not arviz.__version__.startswith("0."):
+        return loo
+    # ArviZ 0.x reads the first three by position.
+    fields = {"elpd_loo": loo.elpd, "se": loo.se, "p_loo": loo.p, "loo_i": loo.elpd_i}
+    # ArviZ 1's names too, so that one program serves both versions.
+    for name in ("elpd", "p", "elpd_i"):
+        fields[name] = getattr(loo, name)
+    for name in ("n_samples", "n_data_points", "warning", "pareto_k", "scale", "good_k"):
+        fields[name] = getattr(loo, name)
+    return arviz.ELPDData(data=list(fields.values()), index=list(fields))
 
 
 def smoothed_weights(

@@ -20,6 +20,12 @@ _STREAM = 2**31 + 5
 
 def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
     """Average each row's scores. Only the log score can use a censored row."""
+    counted = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
+    if rows.exposure is not None:
+        counted &= rows.exposure > 0  # a gap has no answer, and zero nothing to forecast
+    if len(rows) and not counted.any():
+        raise ValueError("No row has an exposure above zero, so none can be scored. Correct them.")
+    rows = rows.take(counted)
 
     def scores(law: Predictive, block: slice) -> np.ndarray:
         some = rows.take(block)
@@ -37,13 +43,18 @@ def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
         return np.c_[log_score, law.mean() - y, crps, (low <= y) & (y <= high)]
 
     table = fit.by_blocks(rows.inputs, scores)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
-        return pd.Series(table.mean(axis=0), ["log_score", "accuracy", "brier"])
-    exact = pd.DataFrame(table if rows.censored is None else table[rows.censored == 0])
-    size = exact[1].abs().max() or 1.0
-    rmse = size * np.sqrt(np.square(exact[1] / size).mean())
-    found = [table[:, 0].mean(), rmse, exact[2].mean(), exact[3].mean()]
-    return pd.Series(found, ["log_score", "rmse", "crps", "coverage"])
+        return pd.Series(np.average(table, 0, weights), ["log_score", "accuracy", "brier"])
+    found = pd.Series(np.nan, ["log_score", "rmse", "crps", "coverage"])
+    found["log_score"] = np.average(table[:, 0], weights=weights)
+    exact = np.ones(len(rows), bool) if rows.censored is None else rows.censored == 0
+    if exact.any():
+        errors, crps, covered = table[exact, 1:].T
+        size = np.abs(errors).max() or 1.0
+        averages = np.average([np.square(errors / size), crps, covered], 1, weights[exact])
+        found[["rmse", "crps", "coverage"]] = size * np.sqrt(averages[0]), *averages[1:]
+    return found
 
 
 def for_arviz(fit: Posterior) -> Any:
@@ -55,7 +66,7 @@ def for_arviz(fit: Posterior) -> Any:
         "Fit fewer rows or draws; the report checks a sample of the rows.",
     )
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    each = fit.log_likelihood_draws(rows) * (1 if rows.weights is None else rows.weights)
+    each = fit.log_likelihood_draws(rows) * rows.weights_of_one
     new = fit.new_draws(rows.inputs, rows.exposure, stream(fit.job.seed, _STREAM))
     names = [name for name in ("posterior", "sample_stats") if name in fit.tree.children]
     groups: dict[str, Any] = {name: fit.tree.children[name].to_dataset() for name in names} | {
@@ -63,6 +74,8 @@ def for_arviz(fit: Posterior) -> Any:
         "posterior_predictive": draws_dataset({"y": (("row",), new)}),
         "observed_data": xr.Dataset({"y": ("row", rows.y.astype(new.dtype))}),
     }
+    if rows.extras:  # a censored row's y is only a bound
+        groups["constant_data"] = xr.Dataset({k: ("row", v) for k, v in rows.extras.items()})
     places = np.arange(len(rows))
     groups = {k: v.assign_coords(row=places) if "row" in v.dims else v for k, v in groups.items()}
     return (

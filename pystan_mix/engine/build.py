@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pystan_mix.engine.errors import StanError
 from pystan_mix.engine.toolchain import Toolchain, cache_root, find_toolchain, make_once
+from pystan_mix.words import say
 
 # cmdstanpy changes the working directory and reads os.environ while it compiles, so a child
 # process does it. Its input closes when we stop, however we stop, and it then ends make and the
@@ -54,7 +55,7 @@ class Program:
         return folder / self.name
 
     def _compile(self, toolchain: Toolchain, folder: Path) -> None:
-        print(f"Compiling {self.name}.stan (once; about a minute).", file=sys.stderr)
+        say(f"Compiling {self.name}.stan (once; about a minute).", file=sys.stderr)
         folder.mkdir()
         for name, content in _sources(self).items():
             (folder / name).parent.mkdir(exist_ok=True)
@@ -77,11 +78,13 @@ class Program:
         if child.returncode:
             lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
             reasons = [line for line in lines if "error" in line.lower()][:6] or lines[-6:]
-            raise StanError(
-                f"CmdStan {toolchain.version} could not compile {self.name}.stan:\n"
-                + "\n".join(line[:300] for line in reasons)
-                + f"\nThe full output is in {log}."
-            )
+            message = [
+                f"CmdStan {toolchain.version} could not compile {self.name}.stan:",
+                *(line[:300] for line in reasons),
+                f"The full output is in {log}.",
+                toolchain.version_advice(),
+            ]
+            raise StanError("\n".join(message).strip())
 
 
 @cache

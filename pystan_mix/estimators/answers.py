@@ -1,12 +1,11 @@
 """The questions that every estimator answers."""
 
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from pystan_mix.core.new_rows import scored_rows
-from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
 
@@ -30,7 +29,7 @@ class Answers:
 
         Returns:
             The columns value, mean, lower and upper, in the units of y. For labels they are the
-            probability of `classes_[1]` or, with more than two, of each `class`.
+            probability of `levels_[1]` or, with more than two, of each `class`.
         """
         return self._question(X, level).effect(column, values, by)
 
@@ -75,23 +74,37 @@ class Answers:
             The columns mean, lower and upper, in the units of y, with a row for each column that
             is used, most important first. An additive effect scores its own standard deviation.
         """
-        return self._question(X, level, _IMPORTANCE_ROWS, _IMPORTANCE_DRAWS).importance()
+        return self._question(
+            X, level, most_rows=_IMPORTANCE_ROWS, most_draws=_IMPORTANCE_DRAWS
+        ).importance()
 
-    def evaluate(self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None) -> pd.Series:
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        censored: Any = None,
+        event: Any = None,
+    ) -> pd.Series:
         """Score the fit on rows that it has not seen.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
-            exposure: For counts, the factor on each row's mean, (rows,); by default 1.
+            sample_weight: Each row's weight; by default the fit's column, or equal weights.
+            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
+            event: The reverse of `censored`: true where the time was observed.
 
         Returns:
             log_score, per row; then rmse and crps in the units of y and the coverage of 90%
             intervals, over the uncensored rows; or, for labels, accuracy and brier.
         """
-        fit, inputs = self._encoded(X)
-        return scores.evaluate(fit, scored_rows(fit, inputs, y, exposure, censored))
+        new = self._asked_about(X)
+        rows = new.scored(y, {"exposure": exposure, "censored": censored, "event": event})
+        return scores.evaluate(new.fit, replace(rows, weights=new.weights(sample_weight)))
 
     def to_arviz(self) -> Any:
         """Return the fit as the installed ArviZ takes it, for `summary`, `loo` or `compare`.
@@ -102,13 +115,16 @@ class Answers:
         """
         return scores.for_arviz(self._with_draws())
 
-    def _question(self, X: Any, level: float, *limits: int) -> Question:
-        fit, inputs = (self._with_draws(), None) if X is None else self._encoded(X)
+    def _question(self, X: Any, level: float, **limits: Any) -> Question:
+        fit, inputs, weights = self._with_draws(), None, None
+        if X is not None:
+            new = self._asked_about(X)
+            inputs, weights = fit.encode(new.table), new.weights(None, expected=False)
         cautions.warn_if_unconverged(fit)
-        return Question(fit, inputs, level, *limits)
+        return Question(fit, inputs, level, weights=weights, **limits)
 
     def _with_draws(self) -> Any:
         raise NotImplementedError
 
-    def _encoded(self, X: Any) -> tuple[Posterior, np.ndarray]:
+    def _asked_about(self, X: Any) -> NewRows:
         raise NotImplementedError

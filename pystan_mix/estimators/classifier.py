@@ -20,7 +20,8 @@ class Classifier(ClassifierMixin, Estimator):
         Returns:
             An array of shape (rows, classes), in the order of `classes_`.
         """
-        return self._each_row(X, None, lambda law, _: law.probabilities())
+        each = self._each_row(X, None, lambda law, _: law.probabilities())
+        return each[:, self._current().job.labels.sorting]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.
@@ -33,3 +34,16 @@ class Classifier(ClassifierMixin, Estimator):
         """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return vars(self)["classes_"][likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            y: The observed class of each row.
+            sample_weight: Each row's weight; by default the fit's column, or equal weights.
+
+        Returns:
+            The weighted share of the rows whose class is predicted.
+        """
+        return super().score(X, y, self._asked_about(X).weights(sample_weight))

@@ -26,12 +26,14 @@ class TruncatedGPRegressor(ChainedRegressor):
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        family: "normal", "student_t", "lognormal", "poisson" or "negative_binomial". "auto"
-            chooses a measurement's by left-out score, and "counts" a count's.
+        family: "normal", "student_t", "lognormal", "gamma", "poisson" or "negative_binomial".
+            "auto" chooses a measurement's by left-out score, and "counts" a count's.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -64,6 +66,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
         repeats: str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -111,13 +114,16 @@ class TruncatedGPClassifier(ChainedClassifier):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
 
     Attributes:
-        classes_: The labels, in the order of `predict_proba`.
+        classes_: The labels, sorted, as `predict_proba` has them.
+        levels_: The same in their own order, if y was an ordered category.
         family_: The family that was used, and `family_reason_` why.
     """
 
@@ -133,6 +139,7 @@ class TruncatedGPClassifier(ChainedClassifier):
         family: str = "auto",
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",

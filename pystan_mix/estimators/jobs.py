@@ -6,6 +6,7 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
+import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
 from pystan_mix import __version__
@@ -14,9 +15,13 @@ from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
 from pystan_mix.storage.saved import UnknownSetting
+from pystan_mix.storage.splitters import splitter_from
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.labels import Labels
+from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.target_scale import target_name
+from pystan_mix.tables.weighting import check_weighting
+from pystan_mix.words import warn
 
 CLASSES: dict[str, Any] = {}  # by name; each estimator's class adds itself
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
@@ -54,13 +59,25 @@ def new_job(estimator: Any, table: Any, target_name: str, source: Settings | Non
 def task(
     estimator: Any, X: Any, y: Any, source: Settings | None = None, **extras: Any
 ) -> tuple[Job, Observations]:
-    """Return what a new fit is given. `extras` are the weights, exposure and censoring."""
+    """Return what a new fit is given. `extras` are values for each row, or their columns' names."""
     table = as_table(X, estimator)
-    job = new_job(estimator, table, target_name(y), source)
+    roles = Roles.named_in(table, extras)
+    if isinstance(table, pd.DataFrame) and roles.columns:
+        extras |= roles.values(table)
+        table = table.loc[:, [str(name) not in roles.not_inputs for name in table.columns]]
+    if extras.get("groups") is not None and extras.get("time") is not None:
+        warn("With a time, the checks hold out later rows, and not whole groups.", stacklevel=4)
+    job = new_job(estimator, table, target_name(y), {**roles.record(), **(source or {})})
     if is_classifier(estimator):
         labels = Labels.of(y)
         job, y = replace(job, labels=labels), labels.numbers(y)
-    return job, Observations.read(table, y, scale=estimator.scale, **extras)
+    rows = Observations.read(table, y, scale=estimator.scale, **extras)
+    if job.settings.get("family") not in ("normal", "student_t"):  # under these it tells something
+        rows = rows.without_bounds_at_zero()
+    weighting = job.settings.get("weighting", "auto")
+    check_weighting(weighting)
+    # Written out, counts would be taken for the copies that repeats="once" leaves out.
+    return job, rows.weighted(weighting, write_out=job.settings.get("repeats") != "once")
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:
@@ -103,8 +120,8 @@ def _read(saved: Any) -> Any:
         else [saved["estimator"]]
     ):
         raise UnknownSetting(", ".join(unknown))
-    if isinstance(settings.get("cv"), str):  # a splitter was saved only as its description
-        settings["cv"] = None
+    if isinstance(settings.get("cv"), str):
+        settings["cv"] = splitter_from(settings["cv"])
     if isinstance(settings.get("estimators"), list):
         settings["estimators"] = list(map(_read, settings["estimators"]))
     return CLASSES[saved["estimator"]](**settings)

@@ -63,13 +63,16 @@ class StackedRegressor(_Stack, Regressor):
         estimators: "auto", or a list of networks' widths, "gp", "linear" and pystan-mix
             estimators, each alone or in a (name, member) pair.
         family: That of the members which are not estimators: a regressor's, or "auto" or "counts".
-        cv: A scikit-learn splitter for the held-out rows, or None for 5 random folds.
+        cv: The held-out rows: a number of folds, a scikit-learn splitter or a list of (train,
+            test) positions; or None for 5 random folds.
         spread: The factor on the mixture's spread about its mean, or "auto".
         chains: How many Markov chains to run.
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
             of settings such as `noise`; or "unskew", to take in the inputs' long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
@@ -77,8 +80,9 @@ class StackedRegressor(_Stack, Regressor):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
-        estimators_: The fitted members, with their `names_` and `weights_`.
-        family_: That of the heaviest member, and `family_reason_` why.
+        estimators_: The fitted members, with their `names_`, their `weights_` in the mean and
+            their `shape_weights_` in the law about it.
+        family_: That of the heaviest member in that law, and `family_reason_` why.
         spread_: The factor that was used.
         seconds_: How long each member took, without its folds.
         datatree_: Its "validation" group has the held-out forecasts.
@@ -91,6 +95,7 @@ class StackedRegressor(_Stack, Regressor):
         family: str = "auto",
         cv: Any = None,
         spread: float | str = "auto",
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -107,27 +112,35 @@ class StackedRegressor(_Stack, Regressor):
         self,
         X: Any,
         y: Any,
-        *,
         sample_weight: Any = None,
         exposure: Any = None,
         censored: Any = None,
         groups: Any = None,
+        *,
+        event: Any = None,
+        time: Any = None,
     ) -> Self:
         """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
+
+        Each value for a row may be given as the name of a column of X. That column is then no
+        input, unless it is the time, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The target of each row. With `scale=True`, rows that lack one are dropped.
-            sample_weight: The factor on each row's log-likelihood, (rows,).
+            sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             exposure: For counts, the factor on each row's mean, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
             groups: A value for each row. Rows that share one are held out together.
+            event: The reverse of `censored`: true where the time was observed; or "column=value".
+            time: A number or a date for each row. The checks forecast later rows from earlier.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
         extras = {"sample_weight": sample_weight, "exposure": exposure, "censored": censored}
-        return self._hold(self._fitted(X, y, groups=groups, **extras))
+        extras |= {"groups": groups, "event": event, "time": time}
+        return self._hold(self._fitted(X, y, **extras))
 
 
 class StackedClassifier(_Stack, Classifier):
@@ -137,19 +150,23 @@ class StackedClassifier(_Stack, Classifier):
         estimators: "auto", or a list of networks' widths, "gp", "linear" and pystan-mix
             estimators, each alone or in a (name, member) pair.
         family: That of the members which are not estimators: a classifier's, or "auto".
-        cv: A scikit-learn splitter for the held-out rows, or None for 5 random folds.
+        cv: The held-out rows: a number of folds, a scikit-learn splitter or a list of (train,
+            test) positions; or None for 5 random folds.
         chains: How many Markov chains to run.
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
+            only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
         random_state: A seed or a generator. None follows `np.random.seed`.
         n_jobs: How many cores to use, or -1 for all. The fit does not depend on it.
         progress: Whether to show progress bars on stderr.
 
     Attributes:
-        classes_: The labels, in the order of `predict_proba`.
+        classes_: The labels, sorted, as `predict_proba` has them.
+        levels_: The same in their own order, if y was an ordered category.
         estimators_: The fitted members, with their `names_` and `weights_`.
         family_: That of the heaviest member, and `family_reason_` why.
         seconds_: How long each member took, without its folds.
@@ -162,6 +179,7 @@ class StackedClassifier(_Stack, Classifier):
         *,
         family: str = "auto",
         cv: Any = None,
+        weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
         warmup: int | str = "auto",
@@ -174,16 +192,28 @@ class StackedClassifier(_Stack, Classifier):
     ) -> None:
         self._keep(locals())
 
-    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
+
+        Each value for a row may be given as the name of a column of X. That column is then no
+        input, unless it is the time, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The class of each row. With `scale=True`, rows that lack one are dropped.
-            sample_weight: The factor on each row's log-likelihood, (rows,).
+            sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             groups: A value for each row. Rows that share one are held out together.
+            time: A number or a date for each row. The checks forecast later rows from earlier.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(self._fitted(X, y, sample_weight=sample_weight, groups=groups))
+        return self._hold(self._fitted(X, y, sample_weight=sample_weight, groups=groups, time=time))

@@ -2,11 +2,33 @@
 
 from collections.abc import Sequence
 
+from pystan_mix.core.posterior import Posterior
 from pystan_mix.report.canvas import label
 from pystan_mix.report.page import Section, Table
 from pystan_mix.tables import Column
+from pystan_mix.words import counted
 
 _MOST_COLUMNS_LISTED = 300  # which keeps the file small
+_WEIGHTS = {
+    "counts": "counts, so each line stands for that many rows",
+    "sampling": "sampling weights, so only their ratios matter and effects have robust intervals",
+}
+
+
+def rows_in_words(fit: Posterior) -> dict[str, str]:
+    """Return, by heading, how the rows' censoring and weights were taken. Either may be absent."""
+    found = {}
+    lower, upper = fit.rows_censored["lower"], fit.rows_censored["upper"]
+    bounds = [
+        f"in {counted(count, 'row')} y is taken for {bound} bound"
+        for count, bound in ((lower, "a lower"), (upper, "an upper"))
+        if count
+    ]
+    if bounds:
+        found["Censored"] = f"{(lower + upper) / fit.rows_used:.0%}: {', and '.join(bounds)}"
+    if weighting := fit.observations.weighting:
+        found["Weights"] = _WEIGHTS[weighting]
+    return found
 
 
 def columns_section(

@@ -1,16 +1,15 @@
 """A table's columns as one matrix of finite numbers, the same way in training and prediction."""
 
 import json
-import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 
-from pystan_mix.words import counted
+from pystan_mix import words
 
 from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
@@ -109,7 +108,7 @@ class Encoder:
                 remarks += [f"{column.name!r} {remark}" for remark in found]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
-            warnings.warn(message, ExtrapolationWarning, stacklevel=2)
+            words.warn(message, ExtrapolationWarning, stacklevel=2)
         return matrix
 
     def sweep(self, name: str, points: int = 25) -> tuple[np.ndarray, np.ndarray]:
@@ -164,6 +163,13 @@ class Encoder:
         found = {name: self.codings[own] for name, own in stands_for.items()}
         return {name: coding for name, coding in found.items() if not isinstance(coding, Dropped)}
 
+    def reading(self, others: Mapping[str, Coding]) -> "Encoder":
+        """Return an encoder by which a file's `others` are read too, though they are no inputs."""
+        if not self.by_name:
+            return self
+        inputs = [(name, coding, "") for name, coding in {**others, **self.codings}.items()]
+        return Encoder(inputs, self.by_name, self.sep)
+
     def lacking(self, names: Sequence[str]) -> list[str]:
         """Return the columns that the model needs and cannot find among these."""
         found = set(self._stands_for(names).values())
@@ -202,7 +208,8 @@ class Encoder:
         for name in names:
             if name not in found:
                 spare[name_key(name)].append(name)
-        for name in [c.name for c in self.columns if c.outputs and c.name not in found]:
+        used = [c.name for c in self.columns if c.kind != "dropped"]
+        for name in [name for name in used if name not in found]:
             if candidates := spare.pop(name_key(name), None):
                 found[find_column(candidates, name)] = name
         return found
@@ -216,8 +223,8 @@ def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
     reasons = dropped[:_MOST_NAMED]
     if len(dropped) > _MOST_NAMED:
         reasons.append(f"and {len(dropped) - _MOST_NAMED:,} more")
-    warnings.warn(
-        f"Dropped {counted(len(dropped), 'column')} ({'; '.join(reasons)}). To keep an ID or "
+    words.warn(
+        f"Dropped {words.counted(len(dropped), 'column')} ({'; '.join(reasons)}). To keep an ID or "
         "text as levels, use astype('category').",
         UserWarning,
         stacklevel=stacklevel + 1,

@@ -64,6 +64,11 @@ class Labels:
     def values(self) -> np.ndarray:
         return np.array(self.classes, dtype=self.dtype)
 
+    @property
+    def sorting(self) -> np.ndarray:
+        """The classes' numbers in the sorted order of their labels, which scikit-learn assumes."""
+        return np.argsort(self.values, kind="stable")
+
     def numbers(self, y: Any) -> np.ndarray:
         """Return each row's class, counted from 0, or NaN where it has none."""
         values = pd.Series(_values(y), dtype=object)

@@ -12,7 +12,7 @@ def read_weights(values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Return the weights, or None if they are all 1. Only the `needed` rows must have one."""
     if (weights := _numbers("sample_weight", values, needed)) is None:
         return None
-    cure = "A weight multiplies its row's log-likelihood: use 0 to leave a row out."
+    cure = "Use 0 to leave a row out."
     _refuse("sample_weight", weights, weights < 0, "cannot be negative", cure)
     if needed.any() and not weights[needed].any():
         raise ValueError(
@@ -29,6 +29,29 @@ def read_exposure(values: Any, needed: np.ndarray) -> np.ndarray | None:
     return exposure
 
 
+def read_new_exposure(values: Any, n_rows: int) -> np.ndarray:
+    """Return the same for rows to predict, with NaN where it is unusable. Zero is usable there."""
+    exposure = np.broadcast_to(_floats("exposure", values, n_rows), n_rows)
+    return np.where(np.isfinite(exposure) & (exposure >= 0), exposure, np.nan)
+
+
+def read_bounds(censored: Any, event: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Return `read_censored` of either kind of mark. An event is a time that was observed."""
+    if event is None:
+        return read_censored(censored, needed)
+    if censored is not None:
+        raise ValueError(
+            "`event` and `censored` both say where y is a bound, in opposite ways. Give only one."
+        )
+    events = np.asarray(_numbers("event", event, needed))
+    cure = (
+        "Use 1 or true where the time was observed, and else 0. For other codes, name the one that "
+        "marks an event, as in event='status=2' (--event status=2)."
+    )
+    _refuse("event", events, ~np.isin(events, (0, 1)), "is not one of its codes", cure)
+    return (1 - events).astype(int)
+
+
 def read_censored(values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Return 1 where y is a lower bound, -1 where it is an upper one, and 0 elsewhere."""
     if (sides := _numbers("censored", values, needed)) is None:
@@ -42,6 +65,8 @@ def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Number each row's group or time from 0, in sorted order."""
     if values is None:
         return None
+    if isinstance(values, pd.DataFrame) and name == "groups":  # the checks go by the first
+        values = values.iloc[:, 0]
     if np.shape(values) != needed.shape:
         raise ValueError(
             f"{name} has shape {np.shape(values)}, but X has {len(needed)} rows. Give one value "
@@ -65,24 +90,26 @@ def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
 def _numbers(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     if values is None:
         return None
-    given = np.asarray(unmasked(values))
-    given = given[:, 0] if given.shape == (len(needed), 1) else given
-    if given.shape not in ((), needed.shape):
-        raise ValueError(
-            f"{name} has shape {given.shape}, but X has {len(needed)} rows. Give one value for "
-            "each row."
-        )
-    try:
-        numbers = np.where(pd.isna(given), np.nan, given.astype(object)).astype(float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{name} must hold numbers: {error}. Give its values, not a name."
-        ) from None
-    numbers = np.where(needed, numbers, 1.0)
+    numbers = np.where(needed, _floats(name, values, len(needed)), 1.0)
     _refuse(
         name, numbers, ~np.isfinite(numbers), "must be a number", "Fill it in, or drop the row."
     )
     return numbers
+
+
+def _floats(name: str, values: Any, n_rows: int) -> np.ndarray:
+    given = np.asarray(unmasked(values))
+    given = given[:, 0] if given.shape == (n_rows, 1) else given
+    if given.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"{name} has shape {given.shape}, but X has {n_rows} rows. Give one value for each row."
+        )
+    try:
+        return np.where(pd.isna(given), np.nan, given.astype(object)).astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must hold numbers: {error}. Give its values, or the name of a column of X."
+        ) from None
 
 
 def _refuse(name: str, values: np.ndarray, wrong: np.ndarray, why: str, cure: str) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pystan_mix.words import warn
+
 from .delimited import TextFile
 from .encoder import Encoder
 from .layout import (
@@ -56,16 +58,20 @@ def open_source(
         raise ValueError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     origin = Origin(quiet=verbatim)
     if signature.startswith(b"PAR1"):
+        _warn_of_unused(options, "a Parquet file", "sep", "encoding", "sheet")
         return Source(parquet_batches(path, BATCH_CELLS), origin)
     if signature.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(
             f"{path} is an old .xls workbook or has a password. Save it as plain .xlsx or as CSV."
         )
     if (table := statistical_table(path, signature, options, trained, origin)) is not None:
+        _warn_of_unused(options, "a Stata, SPSS or SAS file", "sep", "sheet")
         return Source(iter([table]), origin)
     if signature.startswith(b"PK\x03\x04") and is_workbook(path):
+        _warn_of_unused(options, "a workbook", "sep", "encoding")
         rows, row_names = sheet_rows(path, options.sheet, verbatim), "never"
     else:
+        _warn_of_unused(options, "a text file", "sheet")
         is_header = partial(_is_only_input, trained)
         text = TextFile.sniff(path, signature, options, ENCODING_SAMPLE_BYTES, is_header)
         rows, origin.sep = text.rows(), text.sep
@@ -78,6 +84,12 @@ def open_source(
         origin.tell(f"Took the row below the header for units: {listed(layout.units)}.")
     body = enumerate(chain(head[layout.start :], rows), layout.start + 1)
     return Source(_batches(body, layout, options.keep_empty_rows, origin), origin)
+
+
+def _warn_of_unused(options: TableOptions, kind: str, *unused: str) -> None:
+    for name in unused:
+        if getattr(options, name) is not None:
+            warn(f"--{name} has no effect, since the table is {kind}.")
 
 
 def _is_only_input(trained: Encoder | None, name: str) -> bool:

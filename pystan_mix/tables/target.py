@@ -39,15 +39,19 @@ def split_target(
     return frame[inputs], to_target(values)
 
 
-def to_target(values: pd.Series) -> pd.Series:
-    """Return a file's column as floats, with NaN where it is missing."""
-    values, unit = to_codes(values), ""
-    if values.dtype.kind not in "biufcm":
-        quantities = Quantities.of(Cells.of(values))
-        # "2 °C" is a number however few values there are, but "grade 2" is a label.
-        unit = quantities.measured_unit() if quantities.unit_first else quantities.common_unit()
+def unit_of(quantities: Quantities) -> str:
+    """Return the unit of a column that is meant to be numbers, or ""."""
+    # "2 °C" is a number however few values there are, but "grade 2" is a label.
+    return quantities.measured_unit() if quantities.unit_first else quantities.common_unit()
+
+
+def to_target(values: pd.Series, decimal: str | None = None, unit: str | None = None) -> pd.Series:
+    """Return a file's column as floats, with NaN in its gaps. A fit may know its spelling."""
+    values = to_codes(values)
+    if unit is None and values.dtype.kind not in "biufcm":
+        unit = unit_of(Quantities.of(Cells.of(values)))
     try:
-        numbers = to_numbers(values, cure=_CURE, unit=unit)
+        numbers = to_numbers(values, decimal, _CURE, unit or "")
     except ValueError as error:
         words = _words(values).dropna() if values.dtype.kind == "O" else pd.Series()
         # Mostly numbers means a slip of the pen, and not a further class.
@@ -75,11 +79,11 @@ def to_codes(values: pd.Series) -> pd.Series:
         return found
 
 
-def to_row_values(values: pd.Series) -> np.ndarray:
+def to_row_values(values: pd.Series, decimal: str | None = None, unit: str = "") -> np.ndarray:
     """Return a file's column of weights, exposures or censoring marks as numbers."""
     if values.dtype.kind == "O" and (words := _words(values)).dropna().isin(list(_MARKS)).all():
         return words.map(_MARKS).to_numpy(float)
-    return to_numbers(to_codes(values))
+    return to_numbers(to_codes(values), decimal, unit=unit)
 
 
 def _words(values: pd.Series) -> pd.Series:
