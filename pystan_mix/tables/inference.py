@@ -29,11 +29,13 @@ FEW_LEVELS = 20
 _JUDGED_VALUES = 2000  # distinct ones tell a text column's kind; each is parsed in Python
 _MOST_UNITS = 4  # more than these around the numbers, and they are codes or addresses
 
-_ROW_NUMBER_NAME = re.compile(r"index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names")
+_ROW_NUMBER_NAME = re.compile(
+    r"index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names"
+    r"|(row|sample|record|serial)[ _.-]?(number|num|no|nr)\.?"
+)
 _ID_NAME = re.compile(
-    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*"
-    r"|(row|sample|record|serial|case|subject|patient|customer|order)"
-    r"[ _.-]?(number|num|no|nr|id)\.?"
+    r"(.*[ _.-])?(id\.?|uuid|guid)|id[ _.-].*|(row|sample|record|serial)id"
+    r"|(case|subject|patient|customer|order)[ _.-]?(number|num|no|nr|id)\.?"
 )
 _NOTES_NAME = re.compile(r"(comment|note|remark|description)s?")
 _STRAY_CURE = (

@@ -28,6 +28,7 @@ def test_a_repeating_id_has_a_level_for_each_value(name, count, dtype):
         ("id", [*range(MAX_LEVELS + 1)] * 3, "dropped"),
         ("id", [0.5, 1.5] * 3, "number"),
         ("Unnamed: 0", [*range(30)] * 3, "dropped"),
+        ("Sample Number", [*range(30)] * 3, "dropped"),
         ("index", [1, 2, 3] * 3, "number"),
     ],
 )
