@@ -19,7 +19,7 @@ from pystan_mix.core.parameters import Parameters
 from pystan_mix.core.predictive import Predictive, log_exposure
 from pystan_mix.core.sandwich import MOST_VALUES, Sandwich
 from pystan_mix.engine.parallel import one_blas_thread
-from pystan_mix.tables import Encoder
+from pystan_mix.tables import Column, Encoder
 from pystan_mix.tables.encoder import Style
 from pystan_mix.tables.labels import Labels
 from pystan_mix.tables.target_scale import TargetScale
@@ -56,6 +56,11 @@ class Posterior:
         """What follows its nickname or its title, to say its family."""
         family = self.family
         return f", {family.name}" * (family.name != "normal") + ", varying noise" * family.varying
+
+    @property
+    def dropped_columns(self) -> list[Column]:
+        """The table's columns that the model does not see."""
+        return [column for column in self.encoder.columns if column.kind == "dropped"]
 
     @property
     def parameters(self) -> Parameters:

@@ -19,6 +19,7 @@ from pystan_mix.estimators import jobs
 from pystan_mix.estimators.answers import Answers
 from pystan_mix.settings import check_choice, check_size, stream
 from pystan_mix.storage import saved
+from pystan_mix.tables.encoder import warn_of_dropped
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.verdict.judge import judged
@@ -131,7 +132,13 @@ class Estimator(Answers, BaseEstimator):
 
     def _hold(self, fit: Posterior) -> Self:
         """Take a finished fit. Until then the earlier one stays, whatever goes wrong."""
+        dropped = fit.dropped_columns
+        earlier = getattr(self, "posterior_", None)
+        if earlier is not None and earlier.job.settings is fit.job.settings:  # the same fit goes on
+            said_before = {column.name for column in earlier.dropped_columns}
+            dropped = [column for column in dropped if column.name not in said_before]
         jobs.hold(self, fit)
+        warn_of_dropped(dropped, stacklevel=3)
         if not (found := fit.diagnosis).converged:
             said = "\n- ".join([found.convergence, *found.problems])
             warn(said, ConvergenceWarning, stacklevel=3)

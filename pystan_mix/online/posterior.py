@@ -22,6 +22,7 @@ from pystan_mix.online import diagnosis, forecasts, plan
 from pystan_mix.online.cloud import Cloud, State
 from pystan_mix.online.rows import Intake, encode_beyond
 from pystan_mix.online.window import Window
+from pystan_mix.tables import Column
 from pystan_mix.tables.rows import spread_rows
 from pystan_mix.words import counted
 
@@ -38,6 +39,11 @@ class OnlinePosterior(Posterior):
     nickname = "online network"
 
     window: Window
+
+    @property
+    def dropped_columns(self) -> list[Column]:
+        """A column that has been constant so far is not one: it counts once it varies."""
+        return [each for each in super().dropped_columns if each.name not in self.window.asleep]
 
     @property
     def intake(self) -> Intake:

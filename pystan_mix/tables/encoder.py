@@ -216,8 +216,8 @@ class Encoder:
 
 
 def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
-    """Name, in one warning, those of the columns that the model does not see."""
-    dropped = [f"{column.name!r}: {column.note}" for column in columns if column.kind == "dropped"]
+    """Name any columns that the model does not see, and say why, in one warning."""
+    dropped = [f"{column.name!r}: {column.note}" for column in columns]
     if not dropped:
         return
     reasons = dropped[:_MOST_NAMED]

@@ -7,6 +7,7 @@ from tests.gp.examples import gp, wavy
 
 pytestmark = [
     pytest.mark.filterwarnings("error"),
+    pytest.mark.filterwarnings("ignore:Dropped . column"),
     pytest.mark.filterwarnings("ignore:Some predictions go beyond"),
 ]
 X, Y = wavy(60, 2)
