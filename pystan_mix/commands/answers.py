@@ -52,9 +52,9 @@ def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
     fit = estimator.posterior_
     rows = read_table(table, as_trained(options, fit), trained=reader_of(fit, with_target=True))
     target = rows[find_column(rows.columns, fit.target.name)]
+    roles = Roles.from_source(fit.job.source)
     if fit.job.labels:
-        y = to_known_classes(target, fit.job.labels.classes)
+        y = to_known_classes(target, fit.job.labels.classes, roles.class_labels)
     else:
-        spellings = Roles.from_source(fit.job.source).spellings
-        y = to_target(target, *spellings.get(fit.target.name, ()))
+        y = to_target(target, *roles.spellings.get(fit.target.name, ()))
     print_table(pd.DataFrame([estimator.evaluate(rows[y.notna()], y.dropna())]))

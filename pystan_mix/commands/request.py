@@ -21,6 +21,7 @@ from pystan_mix.tables import (
     split_target,
 )
 from pystan_mix.tables.classes import to_classes
+from pystan_mix.tables.origin import value_labels_of
 from pystan_mix.tables.roles import Roles, spelling_of
 from pystan_mix.tables.target import LabelTarget, to_target
 
@@ -65,6 +66,8 @@ class FitRequest:
         y = None if classes else self._numeric_target(frame)
         if y is None:
             y = to_classes(frame[target], self.levels, ordinal=self.family == "ordinal")
+            named = value_labels_of(frame[target])
+            roles = replace(roles, class_labels=named.names if named else {})
         else:
             roles = replace(
                 roles, spellings={**roles.spellings, target: spelling_of(frame[target])}

@@ -144,7 +144,7 @@ class Observations:
             return self
         return replace(self, y=np.where(empty, np.nan, self.y))
 
-    def weighted(self, asked: str, *, write_out: bool = True) -> Self:
+    def weighted(self, asked: str, *, write_out: bool = True) -> "Observations":
         """Return the rows with their weights read as `weighting` asks."""
         if self.weights is None:
             return self
@@ -152,24 +152,8 @@ class Observations:
         weighting = resolve_weighting(asked, used.inputs, used.y, np.asarray(used.weights))
         rows = replace(self, weighting=weighting).take(self.weights > 0)
         if weighting == "sampling":
-            return rows._worth_their_sample()
-        return rows._written_out() if write_out else rows
-
-    def _worth_their_sample(self) -> Self:
-        """Scale the weights to add up to the rows' effective number, so that only ratios matter."""
-        known = ~np.isnan(self.y)
-        shares = np.asarray(self.weights) / np.asarray(self.weights)[known].max()
-        if (shares[known] == 1).all():
-            return replace(self, weights=None)
-        return replace(self, weights=shares * effective_rows(shares[known]) / shares[known].sum())
-
-    def _written_out(self) -> Self:
-        """Repeat each row as often as its count says, so that all else sees the long table."""
-        counts = np.asarray(self.weights)
-        each_stands_for = max(counts.sum() / _MOST_WRITTEN_OUT, 1)
-        copies = np.maximum(np.round(counts / each_stands_for), 1).astype(int)
-        weights = None if (counts == copies).all() else counts / copies
-        return replace(self, weights=weights).take(np.repeat(np.arange(len(self)), copies))
+            return _worth_their_sample(rows)
+        return _written_out(rows) if write_out else rows
 
     def merged(self, *, once: bool = False) -> Self:
         """Return each distinct encoded row with its total weight or, if `once`, its own.
@@ -221,6 +205,24 @@ class Observations:
             f"{prefix}constant_data": xr.Dataset(given, names, meaning),
             f"{prefix}observed_data": xr.Dataset({"y": ("row", self.y)}),
         }
+
+
+def _worth_their_sample(rows: Observations) -> Observations:
+    """Scale the weights to add up to the rows' effective number, so that only ratios matter."""
+    known = ~np.isnan(rows.y)
+    shares = np.asarray(rows.weights) / np.asarray(rows.weights)[known].max()
+    if (shares[known] == 1).all():
+        return replace(rows, weights=None)
+    return replace(rows, weights=shares * effective_rows(shares[known]) / shares[known].sum())
+
+
+def _written_out(rows: Observations) -> Observations:
+    """Repeat each row as often as its count says, so that all else sees the long table."""
+    counts = np.asarray(rows.weights)
+    each_stands_for = max(counts.sum() / _MOST_WRITTEN_OUT, 1)
+    copies = np.maximum(np.round(counts / each_stands_for), 1).astype(int)
+    weights = None if (counts == copies).all() else counts / copies
+    return replace(rows, weights=weights).take(np.repeat(np.arange(len(rows)), copies))
 
 
 def _bounds_that_fix_y(sides: np.ndarray | None, needed: np.ndarray) -> np.ndarray | None:

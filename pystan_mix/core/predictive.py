@@ -30,7 +30,9 @@ class Part:
         """Return the part with `change` applied to each of its arrays."""
         given = {name: change(values) for name, values in self.given.items()}
         doubt = None if self.doubt is None else change(self.doubt)
-        return replace(self, f=change(self.f), given=given, weights=change(self.weights), doubt=doubt)
+        return replace(
+            self, f=change(self.f), given=given, weights=change(self.weights), doubt=doubt
+        )
 
 
 @dataclass(frozen=True, eq=False)

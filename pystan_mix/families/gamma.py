@@ -3,7 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, polygamma
+from scipy.special import (
+    gammainc,
+    gammaincc,
+    gammainccinv,
+    gammaincinv,
+    gammaln,
+    hyp1f1,
+    hyperu,
+    polygamma,
+)
 
 from pystan_mix.core.family import Values, refuse_target
 from pystan_mix.core.observations import Observations
@@ -55,7 +64,19 @@ class Gamma(Measurement):
     def log_tail(self, y: np.ndarray, f: np.ndarray, given: Values, side: Any) -> np.ndarray:
         tails = np.where(side > 0, self.tail(y, f, given, upper=True), self.tail(y, f, given))
         with np.errstate(divide="ignore"):
-            return np.log(tails)
+            found = np.log(tails)
+        far = (tails < 1e-200) & (y > 0)
+        if far.any():  # Kummer's functions do not underflow: DLMF 8.5.1 and 8.5.3
+            shape, x, sides = (
+                np.broadcast_to(each, far.shape)[far]
+                for each in (self.shape(f, given), y / finite_exp(f[0]), side)
+            )
+            x = shape * x
+            above, series = sides > 0, np.empty_like(x)
+            series[above] = hyperu(1, 1 + shape[above], x[above])
+            series[~above] = hyp1f1(1, 1 + shape[~above], x[~above]) / shape[~above]
+            found[far] = shape * np.log(x) - x - gammaln(shape) + np.log(series)
+        return found
 
     def quantile(self, tail: float, f: np.ndarray, given: Values, upper: bool) -> np.ndarray:
         shape = self.shape(f, given)

@@ -44,6 +44,8 @@ def fit(
     usual = (
         family == NORMAL
         and rows.censored is None
+        # A part of the rows that is weighted down would be shrunk as if it were that small.
+        and rows.weighting != "sampling"
         and settings["covariance"] == "squared_exponential"
     )
     trend = not usual if settings["trend"] == "auto" else settings["trend"]

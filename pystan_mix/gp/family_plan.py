@@ -15,6 +15,8 @@ MAX_CELLS = {"exact": 1e8, "stan": 2e7}
 # n_terms="auto" keeps within so many cells, and these bounds on the terms of all the functions.
 _AUTO_CELLS = {"exact": 1e7, "stan": 1.5e6}
 _AUTO_TERMS = {"exact": (200, 1500), "stan": (100, 500)}
+_AUTO_COEFFICIENTS = MAX_TERMS // 2  # whose covariance takes 130 MB
+FEWEST_TERMS = 30  # of each function
 
 
 def wanted_for(
@@ -46,8 +48,8 @@ def _most_terms(model: Model, n_rows: int, family: Family, line: int, linear: bo
     functions, most = 1 if family.varying else family.outputs, model.n_terms
     if most == "auto":
         most = int(np.clip(_AUTO_CELLS[model.method] / n_rows, *_AUTO_TERMS[model.method]))
-        room = MAX_TERMS // family.outputs - line
-        most = max(min(int(most / np.sqrt(functions)), room), min(30, room), 1)
+        room = _AUTO_COEFFICIENTS // family.outputs - line
+        most = max(min(int(most / np.sqrt(functions)), room), FEWEST_TERMS)
     width = min(most, n_rows) * (not linear) + line
     cure = "Lower n_terms, fit a sample of the rows, or use the network."
     check_size(

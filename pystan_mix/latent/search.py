@@ -13,6 +13,7 @@ from pystan_mix.latent.climbing import Loss, climb
 from pystan_mix.latent.covariance import PARTS, Covariance, log_evidence
 from pystan_mix.latent.features import Features
 from pystan_mix.latent.laplace import Laplace
+from pystan_mix.tables.repeats import label_rows
 
 LEARNING_ROWS = 1200  # a gradient costs their cube
 _SCOUT_ROWS = 250  # on which several starts are climbed
@@ -74,22 +75,38 @@ class Search:
         return Covariance(self.name, parts[:, :-1], np.square(parts[:, -1] / values[0])), values
 
     def _loss(self, medians: np.ndarray, sds: np.ndarray, size: int) -> Loss:
+        """Return minus the log posterior, from all the rows at the first `size` distinct inputs."""
+        places = label_rows(self.x, np.zeros(len(self.x)))  # there may be no inputs
+        seen = places < size
+        places = places[seen]
+        x = self.x[seen][np.unique(places, return_index=True)[1]]
         slopes, information = self.fit.derivatives[0], np.einsum("jjn->jn", self.fit.derivatives[1])
         information = np.maximum(
             information, 1e-4 * information.mean(axis=1, keepdims=True) + 1e-300
         )
         working = self.fit.f + slopes / information
-        targets = [(working[j, :size], 1 / information[j, :size]) for j in range(self.outputs)]
-        line = self.features.line_terms(self.x[:size], 0)
-        evidence = partial(log_evidence, self.name, self.x[:size], line @ line.T, targets)
-        # A row of weight w is one of variance noise² / w here, but its likelihood has the noise's
-        # normalising constant w times, and not once.
-        further_rows = (self.fit.likelihood.weights[:size] - 1).sum()
+
+        # Rows with the same inputs tell of f only by their mean, and of the noise by their scatter.
+        targets, scatter = [], 0.0
+        for values, precisions in zip(
+            working[: self.outputs, seen], information[:, seen], strict=False
+        ):
+            totals = np.bincount(places, precisions)
+            means = np.bincount(places, precisions * values) / totals
+            targets.append((means, 1 / totals))
+            scatter += precisions @ np.square(values - means[places])
+        rows = self.fit.likelihood
+        # Copies must not drive a varying noise to zero: see `Laplace.counted`.
+        count = len(places) if rows.family.varying else rows.weights[seen].sum()
+        degrees = count - len(x)
+        line = self.features.line_terms(x, 0)
+        evidence = partial(log_evidence, self.name, x, line @ line.T, targets)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = evidence(point)
-            value -= further_rows * point[-1]
-            gradient[-1] -= further_rows
+            squares = scatter * np.exp(-2 * point[-1])
+            value -= squares / 2 + degrees * point[-1]
+            gradient[-1] += squares - degrees
             z = (point - medians) / sds
             return float(z @ z) / 2 - value, z / sds - gradient
 

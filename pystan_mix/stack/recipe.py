@@ -8,6 +8,7 @@ import numpy as np
 from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
+from pystan_mix.gp.family_plan import FEWEST_TERMS
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
 from pystan_mix.latent.choice import Choice
 from pystan_mix.network.settings import auto_width
@@ -63,8 +64,10 @@ def automatic(
 
     # A closed form gets its heavy tails from the stack, and a network is quicker without.
     plain = "normal" if choice.mean.name == "student_t" else choice.mean.name
-    yield member("linear", choice.mean.name)
-    if n_inputs <= MAX_INPUTS:
+    closed_forms_fit = family.outputs * (1 + n_inputs + FEWEST_TERMS) <= MAX_TERMS
+    if closed_forms_fit:
+        yield member("linear", choice.mean.name)
+    if closed_forms_fit and n_inputs <= MAX_INPUTS:
         yield member("gp", plain, covariance="mixed")
         gain = _gain(scores[0], scores[1])
         if family.kind == "measurement" and (n_rows <= _SHORT or _uneven(scores[1].errors)):
@@ -76,11 +79,17 @@ def automatic(
                 return
         elif family != choice.mean:
             yield member("gp", covariance="matern52", n_terms=250)
-        elif family.name == "ordinal" and family.n_classes > 2:
-            yield member("gp", "categorical", covariance="matern32", n_terms=_class_terms(family))
+        elif (
+            family.name == "ordinal"
+            and family.n_classes > 2
+            and _class_terms(family, n_inputs) >= FEWEST_TERMS
+        ):
+            yield member(
+                "gp", "categorical", covariance="matern32", n_terms=_class_terms(family, n_inputs)
+            )
         if gain < _CURVED and not (family.n_classes and _clearly_better(*scores[:2])):
             return
-    elif n_rows < n_inputs:
+    elif closed_forms_fit and n_rows < n_inputs:
         return
     if family.n_classes or n_inputs > _MANY_INPUTS:
         # Labels often follow thresholds in a few inputs, which a GP would smooth over.
@@ -91,9 +100,9 @@ def automatic(
     yield member(2 * auto_width(n_rows) if n_rows < _LONG else _LONG_WIDTH, plain)
 
 
-def _class_terms(family: Family) -> int:
-    """Return the terms for each class, so that they all take at most half the limit."""
-    return min(_CLASS_TERMS, MAX_TERMS // (2 * family.n_classes))
+def _class_terms(family: Family, n_inputs: int) -> int:
+    """Return the terms for each class, so that with their lines they take half the limit."""
+    return min(_CLASS_TERMS, MAX_TERMS // (2 * family.n_classes) - 1 - n_inputs)
 
 
 def _gain(line: Score, curve: Score) -> float:

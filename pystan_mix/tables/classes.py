@@ -1,7 +1,7 @@
 """A file's column as the classes of a target."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,13 @@ def to_classes(
     return pd.Series(each, values.index, name=values.name)
 
 
-def to_known_classes(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
-    """Return each row's class among a model's, however it is spelt. Others stay as they are."""
+def to_known_classes(
+    values: pd.Series, classes: Sequence[Any], labels: Mapping[str, str] | None = None
+) -> pd.Series:
+    """Return each row's class among a model's, however it is spelt. Others stay as they are.
+
+    `labels` has the class for each code, if the model's own file had value labels.
+    """
     cells, names = Cells.of(values), [str(name) for name in classes]
     is_blank = is_gap if _are_numbers(names) else is_missing
     found = {}
@@ -55,7 +60,7 @@ def to_known_classes(values: pd.Series, classes: Sequence[Any]) -> pd.Series:
         if place >= 0:
             found[cell] = classes[place]
         elif not is_blank(cell):
-            found[cell] = cell
+            found[cell] = (labels or {}).get(cell.removesuffix(".0"), cell)
     return pd.Series(cells.each(found.get, object), values.index, object, values.name)
 
 

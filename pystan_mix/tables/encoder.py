@@ -13,7 +13,7 @@ from pystan_mix import words
 
 from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
-from .inference import infer
+from .inference import FEW_LEVELS, infer
 from .names import find_column, listed, name_key, unique_names
 from .origin import Origin
 from .scaling import Scaling
@@ -85,6 +85,8 @@ class Encoder:
         check_columns(frame.shape[1])
         origin = Origin.of(X) or Origin()
         inputs = [(name, *infer(values, style, origin)) for name, values in frame.items()]
+        if frame.index.has_duplicates and style != "none":
+            inputs = _without_names_of_lines(inputs, frame, style, origin)
         encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
         if encoder.width > MAX_COLUMNS:
             widest = sorted(encoder.columns, key=lambda column: -len(column.outputs))
@@ -229,6 +231,19 @@ def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
         UserWarning,
         stacklevel=stacklevel + 1,
     )
+
+
+def _without_names_of_lines(
+    inputs: list[tuple[str, Coding, str]], frame: pd.DataFrame, style: Style, origin: Origin
+) -> list[tuple[str, Coding, str]]:
+    """Drop an ID that repeats only because its whole line does, as when counts are written out."""
+    lines = frame[~pd.util.hash_pandas_object(frame).duplicated().to_numpy()]
+    found = []
+    for name, coding, note in inputs:
+        if isinstance(coding, Category) and len(lines) > FEW_LEVELS and lines[name].is_unique:
+            coding, note = infer(lines[name], style, origin)
+        found.append((name, coding, note))
+    return found
 
 
 def check_columns(count: int) -> None:

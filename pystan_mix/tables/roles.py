@@ -16,6 +16,7 @@ from .target import to_codes, to_row_values, unit_of
 
 ROLES = ("sample_weight", "exposure", "censored", "event", "groups", "time")
 _AMOUNTS = ("sample_weight", "exposure")
+_DETAILS = ("event_value", "spellings", "class_labels")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Roles:
     event_value: str | None = None  # what marks an event, unless that is true or 1
     # The decimal mark and the unit of the target's column, and of each of amounts.
     spellings: Mapping[str, Any] = field(default_factory=dict)
+    class_labels: Mapping[str, str] = field(default_factory=dict)  # for each code of the target
 
     @classmethod
     def named_in(cls, table: Any, given: Mapping[str, Any]) -> Self:
@@ -58,11 +60,11 @@ class Roles:
     def from_source(cls, source: Mapping[str, Any]) -> Self:
         """Undo `record`."""
         columns = {role: source[role] for role in ROLES if role in source}
-        return cls(columns, source.get("event_value"), source.get("spellings", {}))
+        return cls(columns, **{name: source[name] for name in _DETAILS if name in source})
 
     def record(self) -> dict[str, Any]:
         """Return what a fit keeps of them, as JSON can hold it."""
-        others = {"event_value": self.event_value, "spellings": self.spellings}
+        others = {name: getattr(self, name) for name in _DETAILS}
         return {**self.columns, **{name: value for name, value in others.items() if value}}
 
     @property

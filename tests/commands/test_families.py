@@ -100,7 +100,9 @@ def test_counts_are_predicted_at_each_rows_exposure(run):
     )
     found = run("predict", "--keep-all", "--quantiles", "0.05,0.5", "--above", "3")[1]
     model = load("out/model.nc")
-    assert found["mean"].to_numpy() == pytest.approx(found["years"] * model.predict(found))
+    assert found["mean"].to_numpy() == pytest.approx(
+        found["years"] * model.predict(found, exposure=1)
+    )
     assert found["q_0.05"].equals(found["lower"])
     assert ((found["p_above_3"] > 0.5) == (found["q_0.5"] > 3)).all()
 
@@ -110,7 +112,7 @@ def test_censoring_and_weights_come_from_columns(run):
     assert run("fit", "--target", "days", *more, *EXACT)[0] == 0
     rows, table = load("out/model.nc").posterior_.observations, pd.read_csv("t.csv")
     assert rows.censored.tolist() == table["alive"].tolist()
-    assert rows.weights == pytest.approx(table["years"])
+    assert rows.weights / rows.weights[0] == pytest.approx(table["years"] / table["years"][0])
     model = TruncatedGPRegressor(family="lognormal", method="exact")
     model.fit(table[["x"]], table["days"], sample_weight=table["years"], censored=table["alive"])
     assert run("predict")[1]["mean"].to_numpy() == pytest.approx(model.predict(table), rel=0.01)

@@ -1,4 +1,4 @@
-"""No part of a command line is ignored: it takes effect, or an error names it."""
+"""No part of a command line is ignored: it takes effect, or a message names it."""
 
 import io
 import json
@@ -11,6 +11,7 @@ import typer
 
 from pystan_mix import cli, load
 from pystan_mix.commands import results
+from pystan_mix.commands.options import build_estimator
 
 FIT = "fit t.csv --target y --out out"
 EXACT = "--model gp --set method=exact"
@@ -58,11 +59,8 @@ def test_every_single_valued_option_refuses_two_values(command, name, option):
         (f"{FIT} --family normal --levels 1,2", "--levels orders labels"),
         ("fit t.csv --target kind --out out --family normal", "--family normal is for numbers"),
         (f"{FIT} {EXACT} --audit", "the gp model has no audit"),
-        (f"{FIT} {EXACT} --set chains=4", "--set chains would be ignored"),
-        (f"{FIT} --set max_time=9 --set effort=2", "--set effort would be ignored"),
-        (f"{FIT} --set warmup=9 --set draws=9 --set max_time=9", "--set max_time would be"),
-        (f"{FIT} --set inner_draws=9", "only for sampler=mala"),
-        (f"{FIT} --model online --set resolution=4", "only for prior=lattice"),
+        (f"{FIT} --censored a --event b", "--censored marks the bounds"),
+        (f"{FIT} --weighting counts", "Add --weights"),
         ("predict out t.csv --keep a --keep-all", "--keep copies some columns"),
     ],
 )
@@ -109,19 +107,34 @@ def test_the_help_is_given_whatever_else_is_typed(run):
         ("t.dta", "--sheet 1"),
     ],
 )
-def test_an_option_for_another_kind_of_file_is_refused(run, file, option):
+def test_an_option_for_another_kind_of_file_is_warned_of(run, file, option):
     table = pd.read_csv("t.csv")
     table.to_excel("t.xlsx")
     table.to_parquet("t.parquet")
     table.to_stata("t.dta")
-    status, _, stderr = run(f"fit {file} --target y --out out {option}")
-    assert status == 2
-    assert f"{option.split()[0]} would be ignored" in stderr
+    status, _, stderr = run(f"fit {file} --target y --out out {EXACT} {option}")
+    assert status == 0
+    assert f"{option.split()[0]} has no effect" in stderr
 
 
-def test_an_audit_that_the_family_lacks_is_an_error_but_the_fit_is_kept(run):
+@pytest.mark.parametrize(
+    ("model", "settings", "words"),
+    [
+        ("gp", {"method": "exact", "chains": 4}, "--set chains has no effect"),
+        ("network", {"max_time": 9, "effort": 2}, "--set effort has no effect"),
+        ("network", {"warmup": 9, "draws": 9, "max_time": 9}, "--set max_time has no effect"),
+        ("network", {"inner_draws": 9}, "only for sampler=mala"),
+        ("online", {"resolution": 4}, "only for prior=lattice"),
+    ],
+)
+def test_an_argument_that_the_others_leave_idle_is_warned_of(model, settings, words):
+    with pytest.warns(UserWarning, match=words):
+        build_estimator(model, settings)
+
+
+def test_an_audit_that_the_family_lacks_is_warned_of(run):
     short = "--set n_neurons=2 --set warmup=20 --set draws=10 --set chains=1 --set max_depth=4"
     status, _, stderr = run(f"{FIT} --family student_t --audit {short}")
-    assert status == 2
-    assert "--audit needs the coupling" in stderr
+    assert status == 0
+    assert "--audit has no effect" in stderr
     assert load("out/model.nc").family_ == "student_t"

@@ -1,7 +1,7 @@
 """A row for each family: its SciPy reference, from latent values f and named parameters p."""
 
 import numpy as np
-from scipy import stats
+from scipy import integrate, stats
 from scipy.special import expit, softmax
 
 from pystan_mix.families.catalogue import FAMILIES
@@ -43,6 +43,7 @@ REFERENCES = {
     "normal": lambda f, p: stats.norm(f[0], noise(f, p)),
     "student_t": lambda f, p: stats.t(2 + p["extra_degrees"], f[0], noise(f, p)),
     "lognormal": lambda f, p: stats.lognorm(noise(f, p), scale=np.exp(f[0])),
+    "gamma": lambda f, p: stats.gamma(noise(f, p) ** -2, scale=np.exp(f[0]) * noise(f, p) ** 2),
     "poisson": lambda f, p: stats.poisson(np.exp(f[0])),
     "negative_binomial": lambda f, p: stats.nbinom(p["shape"], 1 / (1 + np.exp(f[0]) / p["shape"])),
     "bernoulli": lambda f, p: Classes([expit(-f[0]), expit(f[0])]),
@@ -61,7 +62,13 @@ def log_likelihood(family, y, f, p, censored=0):
     law = REFERENCES[family.name](f, p)
     if family.kind != "measurement":
         return law.logpmf(y)
-    return np.choose(censored + np.ones(len(y), int), [law.logcdf(y), law.logpdf(y), law.logsf(y)])
+    sides = censored + np.zeros(len(y), int)
+    found = np.choose(sides + 1, [law.logcdf(y), law.logpdf(y), law.logsf(y)])
+    for row in np.flatnonzero(np.isinf(found) & (sides != 0)):  # SciPy's tail has underflowed
+        own = REFERENCES[family.name](f[:, row], p)
+        ends = (y[row], np.inf) if sides[row] > 0 else (own.support()[0], y[row])
+        found[row] = integrate.tanhsinh(own.logpdf, *ends, log=True).integral.real
+    return found
 
 
 def draw(family, rng, f, p):

@@ -123,7 +123,9 @@ def test_weights_under_normal_noise_give_the_weighted_process_in_closed_form():
     X, y, _, _ = cases.table(CASES["normal"], 40)
     weights = np.random.default_rng(0).uniform(0.2, 5, 40)
     fixed = {"length_scale": 0.6, "amplitude": 1.3, "noise": 0.4, "scale": False, "n_terms": 40}
-    model = TruncatedGPRegressor(method="exact", **fixed).fit(X, y, sample_weight=weights)
+    model = TruncatedGPRegressor(method="exact", weighting="counts", **fixed).fit(
+        X, y, sample_weight=weights
+    )
     kernel = 1.3**2 * np.exp(-0.5 * np.square((X[:, None] - X) / 0.6).sum(axis=2))
     gain = kernel @ np.linalg.inv(kernel + np.diag(0.16 / weights))
     mean, sd = model.predict(X, return_std=True)
@@ -219,7 +221,8 @@ def test_labels_keep_their_names_and_any_order(y, family, classes, tmp_path):
     X = np.arange(4.0)[:, None]
     TruncatedGPClassifier(method="exact").fit(X, y).save(tmp_path / "model.nc")
     model = load(tmp_path / "model.nc")
-    assert (model.family_, model.classes_.tolist()) == (family, classes)
+    assert (model.family_, model.levels_.tolist()) == (family, classes)
+    assert model.classes_.tolist() == sorted(classes)
     assert set(model.predict(X)) <= set(classes)
 
 

@@ -40,19 +40,20 @@ def no_stan(monkeypatch):
             "y is 2.5 in row 3.*whole numbers.*exposure",
         ),
         ({"family": "counts"}, {"y": with_row(-2, Y)}, "y is -2 in row 3"),
-        ({}, {"sample_weight": with_row(-1)}, "sample_weight is -1 in row 3.*use 0"),
+        ({}, {"sample_weight": with_row(-1)}, "sample_weight is -1 in row 3.*Use 0"),
         ({}, {"sample_weight": with_row(np.nan)}, "sample_weight is missing in row 3"),
         ({}, {"sample_weight": np.zeros(6)}, "Every sample weight is zero"),
         ({}, {"sample_weight": np.ones(5)}, "X has 6 rows"),
         ({"family": "poisson"}, {"exposure": with_row(0)}, "exposure is 0 in row 3.*drop the row"),
-        ({"family": "poisson"}, {"exposure": "years"}, "Give its values"),
+        ({"family": "poisson"}, {"exposure": "years"}, "give the values of exposure"),
         ({}, {"exposure": Y}, "family='counts'"),
-        ({}, {"censored": np.ones(6, bool)}, "Every row is censored.*reverse it"),
+        ({}, {"censored": np.ones(6, bool)}, "Every row is censored.*`event`"),
         ({}, {"censored": with_row(2, 0)}, "censored is 2 in row 3"),
         ({"family": "poisson"}, {"censored": with_row(1, 0)}, "cannot be censored"),
         ({"family": "poisson", "noise": "varying"}, {}, "noise='varying' means nothing"),
         ({"family": "bernoulli"}, {}, "Use a classifier"),
-        ({"family": "gamma"}, {}, "family='gamma' is not allowed"),
+        ({"family": "gamma"}, {"y": with_row(0, Y)}, "y is 0 in row 3.*above zero"),
+        ({"family": "cauchy"}, {}, "family='cauchy' is not allowed"),
         ({"trend": "yes"}, {}, "trend='yes' is not allowed"),
     ],
 )
@@ -93,8 +94,8 @@ def test_the_coupling_is_refused_where_no_bound_holds(settings):
 
 def test_new_rows_are_checked_too():
     counts = TruncatedGPRegressor(family="poisson", method="exact").fit(X, Y)
-    with pytest.raises(ValueError, match="exposure is -1 in row 3"):
-        counts.predict(X, exposure=with_row(-1))
+    with pytest.warns(UserWarning, match="first in row 3"):
+        assert np.isnan(counts.predict(X, exposure=with_row(-1))).nonzero()[0].tolist() == [3]
     with pytest.raises(ValueError, match=r"in row 3.*whole numbers"):
         counts.log_predictive_density(X, with_row(0.5))
     with pytest.raises(ValueError, match="family is normal"):
