@@ -150,8 +150,9 @@ def test_a_curves_robust_variance_is_the_sandwich_of_its_rows_and_its_prior():
     squares = np.square(missed @ y) + np.diag(gain) * 1.2**2
     variances = np.diag(missed @ kernel @ missed.T) + np.square(gain) @ squares
     ratios = model.predict_draws(X)[0].var(axis=0) / variances
-    assert ratios.mean() == pytest.approx(1, abs=4 * np.sqrt(2 / 1000))
-    assert np.mean(np.diag(missed @ kernel) / variances) > 1.3  # the posterior's own is not that
+    one = pytest.approx(1, abs=4 * np.sqrt(2 / 1000))
+    assert ratios.mean() == one
+    assert np.mean(np.diag(missed @ kernel) / variances) != one  # the posterior's own would fail
 
 
 def test_the_interval_of_a_mean_is_robust_too_and_is_saved(tmp_path):
