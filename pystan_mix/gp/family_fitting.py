@@ -70,7 +70,7 @@ def fit(
         "covariance": features.covariance,
         "neighbours": NEIGHBOURS * process.local,
         "capped_noise": process.capped,
-        "sds_from_mode": float(np.nan_to_num(laplace.sds_from_mode(), nan=1e300)),
+        "sds_from_mode": float(np.nan_to_num(laplace.sds_from_mode, nan=1e300)),
         "log_evidence": laplace.log_evidence() - float(units),
     }
     groups = rows.datasets(encoder.output_names) | {

@@ -33,7 +33,7 @@ from pystan_mix.tables.repeats import notes_on_repeats
 from pystan_mix.words import counted, number
 
 _PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
-_AT_MODE = 1.0  # posterior sds, along the worst of all directions
+_AT_MODE = 0.3  # posterior sds, along the worst of all directions
 _DIMS = {"coefficients": ("term",), "remainder": ("output", "wave")}
 
 

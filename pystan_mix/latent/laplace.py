@@ -5,6 +5,7 @@ in for the curvature.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
@@ -37,6 +38,8 @@ class Laplace:
     scalars: Scalars
     values: np.ndarray  # of the scalars
     coefficients: np.ndarray  # of all the functions, one after another
+    # How far the step that the last climb left untaken would move any quantity, in its own sds.
+    sds_from_mode: float = 0.0
 
     @classmethod
     def start(
@@ -153,16 +156,6 @@ class Laplace:
         by_rows = np.concatenate([pull @ block.terms for block, pull in pairs])
         return by_rows - self.prior_precision * self.coefficients
 
-    def sds_from_mode(self) -> float:
-        """Return how far Newton's next step would move any quantity, in its own posterior sds."""
-        pulls = np.zeros_like(self.f)
-        if self.likelihood.family.varying:  # see `at_mode`
-            pulls[1] = self.counted(self.leverages[0])
-        whitened = linalg.solve_triangular(
-            self.factor, self.slope(pulls), lower=True, check_finite=False
-        )
-        return float(np.linalg.norm(whitened))
-
     def at_mode(
         self, steps: int = _MOST_STEPS, spent: np.ndarray | None = None, *, refresh: bool = True
     ) -> Self:
@@ -187,15 +180,16 @@ class Laplace:
             if refresh and taken % _STEPS_PER_FACTOR == _STEPS_PER_FACTOR - 1:
                 factor = self.factor
             slope = self.slope(credit(self))
-            step, before = (
-                linalg.cho_solve((factor, True), slope, check_finite=False),
-                height(self),
-            )
-            if (promised := slope @ step) < _FLAT:
+            step = linalg.cho_solve((factor, True), slope, check_finite=False)
+            promised = slope @ step
+            if promised < _FLAT:
                 break
+            before = height(self)
             tries = (replace(self, coefficients=self.coefficients + step / 2**k) for k in range(30))
             better = (t for k, t in enumerate(tries) if height(t) > before + 0.2 * promised / 2**k)
             if (moved := next(better, None)) is None:
                 break
             self = moved
-        return self
+        found = copy(self)  # with all that it has worked out
+        vars(found)["sds_from_mode"] = float(np.sqrt(abs(promised)))
+        return found

@@ -8,14 +8,13 @@ from pystan_mix import (
     StackedRegressor,
     TruncatedGPClassifier,
 )
-from pystan_mix.latent import laplace, tuning
+from pystan_mix.latent import laplace
 from tests.estimators.claims import CLAIMS, QUIET, ROWS, TABLE, X, line
 
 
 def test_a_climb_that_gave_up_is_not_called_converged(monkeypatch):
     assert line(family="poisson").fit(X, CLAIMS).diagnose().converged
-    monkeypatch.setattr(laplace.Laplace, "at_mode", lambda self, *_, **__: self)
-    monkeypatch.setattr(tuning, "_MOST_ROUNDS", 1)
+    monkeypatch.setattr(laplace.Laplace, "log_joint", lambda _: 0.0)  # no step is then uphill
     with pytest.warns(UserWarning, match="NOT converged"):
         found = line(family="poisson").fit(X, CLAIMS).diagnose()
     assert found.verdict == "bad"
