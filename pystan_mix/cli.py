@@ -91,7 +91,7 @@ def fit(
         str | None, _text("COLUMN[=VALUE]", "True, or VALUE, where the time was observed.")
     ] = None,
     groups: Annotated[
-        str | None, _text("COLUMN", "Hold out rows that share its value together.")
+        str | None, _text("A,B", "Hold out together the rows that share the first.")
     ] = None,
     time: Annotated[str | None, _text("COLUMN", "Hold out later rows, never earlier ones.")] = None,
     levels: Annotated[list[str] | None, _text("A,B", "The target's classes, lowest first.")] = None,

@@ -42,7 +42,7 @@ def fit(
     likelihood = Likelihood.of(family, target, counted)
     check_magnitudes(counted.inputs, likelihood.y * (not family.positive))
     usual = (
-        family == NORMAL
+        choice.density == NORMAL
         and rows.censored is None
         # A part of the rows that is weighted down would be shrunk as if it were that small.
         and rows.weighting != "sampling"

@@ -26,7 +26,7 @@ from pystan_mix.gp.statistics import Spectrum, Sums
 from pystan_mix.latent.choice import Choice, choose_family, counted_once, settled
 from pystan_mix.latent.covariance import PARTS
 from pystan_mix.settings import check_choice, check_flag, stream
-from pystan_mix.tables.repeats import first_of_each
+from pystan_mix.tables.repeats import first_of_each, has_copies
 from pystan_mix.tables.rows import spread_rows
 
 KEPT_ROWS = 2000  # for the report
@@ -55,7 +55,8 @@ def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> Chained
     """Fit a table in memory."""
     check_settings(job.settings)
     choice = choose_family(job, table)
-    if table.extras or not sums_suffice({**job.settings, "family": choice.alone.name}):
+    plain = choice.density == NORMAL and not table.extras
+    if not (plain and sums_suffice({**job.settings, "family": "normal"})):
         return family_fitting.fit(job, choice, table, checkpoint)
     partitions = blocks.split_rows(table)
     survey = blocks.take_survey(partitions())
@@ -79,7 +80,10 @@ def fit_surveyed(
     if repeats == "once":
         rows = rows.take(first_of_each(rows.inputs, rows.y))
         n_rows = sum(int((~np.isnan(y)).sum()) for _, y in blocks.once_each(partitions(), encoder))
-    shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
+    # Copies alone would pass for proof that there is no noise, and shorten the scales.
+    copied = model.noise == "learn" and has_copies(rows.inputs, rows.y)
+    distinct = rows.take(first_of_each(rows.inputs, rows.y)) if copied else rows
+    shuffled = distinct.take(np.random.default_rng(0).permutation(len(distinct)))
     basis, length_rows = choose_basis(
         shuffled.inputs, target.apply(shuffled.y), n_rows, model, model.given_lengths(encoder)
     )

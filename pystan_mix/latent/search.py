@@ -85,6 +85,13 @@ class Search:
             information, 1e-4 * information.mean(axis=1, keepdims=True) + 1e-300
         )
         working = self.fit.f + slopes / information
+        rows = self.fit.likelihood
+        count = rows.weights[seen].sum()
+        # Copies alone would pass for proof that there is no noise, and shorten the scales.
+        if rows.family.kind == "measurement" and len(x) == len(places) <= count - 1:
+            information, count = information / rows.weights, len(places)
+        elif rows.family.varying:  # as in `Laplace.counted`
+            count = len(places)
 
         # Rows with the same inputs tell of f only by their mean, and of the noise by their scatter.
         targets, scatter = [], 0.0
@@ -95,9 +102,6 @@ class Search:
             means = np.bincount(places, precisions * values) / totals
             targets.append((means, 1 / totals))
             scatter += precisions @ np.square(values - means[places])
-        rows = self.fit.likelihood
-        # Copies must not drive a varying noise to zero: see `Laplace.counted`.
-        count = len(places) if rows.family.varying else rows.weights[seen].sum()
         degrees = count - len(x)
         line = self.features.line_terms(x, 0)
         evidence = partial(log_evidence, self.name, x, line @ line.T, targets)

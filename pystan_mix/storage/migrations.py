@@ -1,5 +1,6 @@
 """Bring what an earlier format saved up to the current one. Each step changes its arguments."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,12 @@ def _from_5(tree: xr.DataTree, header: dict[str, Any]) -> None:
     for name in ("constant_data", "held_constant_data"):
         if name in tree.children and "weights" in tree[name]:
             tree[name].attrs["weighting"] = "counts"
+    # The families that "auto" compared were kept only in the sentence about them.
+    reason = header["attributes"].get("family_reason_", "")
+    if reason.startswith("Left-out log score"):
+        header["attributes"]["families_tried_"] = re.findall(
+            r"[:,] (\w+) (?:-?\d|nan|-inf)", reason
+        )
     if "members" in header:
         header["attributes"] |= {"shape_weights_": None, "moved_share_": 1.0}
         header["attributes"]["spread_holds_mean_"] = bool(header["labels"])

@@ -31,6 +31,8 @@ def other_family(settings: Settings, name: str) -> str:
     members = settings.get("estimators")
     if isinstance(members, list) and all(map(_is_estimator, members)):
         return f"Add a member with family={name!r}, or use the default members."
+    if settings.get("family") == name:
+        return no_better_family(settings)
     return use(settings, family=name)
 
 

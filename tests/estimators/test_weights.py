@@ -185,6 +185,14 @@ def test_large_whole_weights_on_individuals_are_ambiguous(discrete):
         gp().fit(X, y, np.round(20 * weights))
 
 
+@pytest.mark.parametrize("covariance", ["squared_exponential", "matern52"])
+def test_small_counts_on_individuals_do_not_make_the_fit_follow_the_noise(covariance):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (150, 2))
+    model = gp(covariance=covariance).fit(X, rng.normal(X[:, 0], 0.5), rng.integers(1, 4, 150))
+    assert np.std(model.predict(X) - X[:, 0]) < 0.25  # following it would give the noise's 0.5
+
+
 def test_small_counts_on_individuals_are_named_as_the_cause_of_the_copies():
     X, y, _ = survey(60)
     (finding,) = [
