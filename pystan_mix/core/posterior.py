@@ -141,10 +141,7 @@ class Posterior:
     @property
     def robust(self) -> bool:
         """Whether the mean's intervals go by the rows' own scatter, and not by the family's."""
-        rows = self.observations
-        if rows.weighting == "sampling" and rows.weights is not None:
-            return True
-        return bool(self.chosen.get("shape_is_wrong"))
+        return self.observations.weighting == "sampling" or bool(self.chosen.get("shape_is_wrong"))
 
     def _in_units(
         self, inputs: np.ndarray, every: int, robust: bool = False

@@ -15,6 +15,7 @@ class Miss(NamedTuple):
 
     chance: float  # of so large a miss, allowing for the number of places that were searched
     column: int | None
+    rows: np.ndarray  # true for those of the level
     forecast: float
     observed: float
     sds: float  # the miss, over the sd of the errors
@@ -42,5 +43,5 @@ def worst_miss(inputs: np.ndarray, y: np.ndarray, means: np.ndarray) -> Miss | N
         sds = abs(errors[rows].mean()) / sd
         chance = searched * 2 * stats.t.sf(sds * np.sqrt(rows.sum()), rows.sum() - 1)
         if sds > _SLACK:
-            misses.append(Miss(chance, column, means[rows].mean(), y[rows].mean(), sds))
+            misses.append(Miss(chance, column, rows, means[rows].mean(), y[rows].mean(), sds))
     return min(misses, key=lambda each: each.chance, default=None)

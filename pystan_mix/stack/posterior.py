@@ -115,7 +115,7 @@ class StackPosterior(Posterior):
         return means
 
     def means(self, inputs: np.ndarray) -> np.ndarray:
-        if self.family.n_classes:
+        if self.family.n_classes or not self.pooling.spread_holds_mean:
             return super().means(inputs)
         each = zip(self.weights, self.members, self.encoder.parts, strict=True)
         return np.sum([w * member.means(inputs[:, own]) for w, member, own in each if w], axis=0)
@@ -225,6 +225,9 @@ class StackPosterior(Posterior):
     def summary(self) -> dict[str, Any]:
         *members, whole = self.scores()
         shares = ", ".join(f"{each.name} ({each.weight:.0%})" for each in members)
+        if self.pooling.shape_weights is not None:
+            each_pair = (f"{m.name} ({m.weight:.0%}, {m.shape_weight:.0%})" for m in members)
+            shares = f"in the mean and in the shape, {', '.join(each_pair)}"
         rows = counted(len(self.scored_rows), "held-out row")
         return {
             **{name: self.chosen[name] for name in ("family", "family_reason", "tails")},

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
@@ -12,7 +13,9 @@ from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.bias import worst_miss
 from pystan_mix.diagnostics.calibration import inside
+from pystan_mix.effects.columns import Input
 from pystan_mix.tables import Encoder
+from pystan_mix.tables.names import listed
 from pystan_mix.verdict.cures import more_flexible, no_better_family, other_family, use
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
@@ -91,10 +94,12 @@ def biased_mean(
         return
     where = ""
     if encoder and miss.column is not None:
-        name = next(each.name for each in encoder.columns if miss.column in each.outputs)
-        where = f" in a part of the rows that {name!r} marks"
+        column = next(each for each in encoder.columns if miss.column in each.outputs)
+        values = pd.Series(Input(encoder, column).values(inputs[miss.rows])).drop_duplicates()
+        levels = ["missing" if pd.isna(each) else str(each) for each in values]
+        where = f" where {column.name!r} is {listed(levels, 3)}"
     cause = (
-        f"Held-out predictions average {number(miss.forecast)}{where}, where y averages "
+        f"Held-out predictions average {number(miss.forecast)}{where}, and y averages "
         f"{number(miss.observed)}. The {family.name} family does not aim at the mean, so "
         "predictions and effects are not those of the mean of y."
     )

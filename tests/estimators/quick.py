@@ -64,6 +64,14 @@ def family_fit(name):
     return quick(name).fit(X, np.where(y > 8, "high", np.where(y > 0, "fair", "low")))
 
 
+def skewed_stack():
+    """Return a weighted, stretched stack, of which only one member aims at the mean."""
+    X, y = mixed_table()
+    members = [quick("gp", family=name, covariance="linear") for name in ("lognormal", "normal")]
+    model = quick("stack", estimators=members, spread=1.3)
+    return model.fit(X, np.exp(y / 5 + np.cos(3 * y)), sample_weight=0.5 + X.index % 3)
+
+
 def forecasts(model):
     X = mixed_table()[0]
     labels = hasattr(model, "classes_")

@@ -197,3 +197,18 @@ def test_the_saved_families_open_and_predict(name, version):
     found = forecasts(load(SAVED / f"{name}-{version}.nc"))
     expected = pd.read_csv(SAVED / f"{name}-{version}.csv")
     assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("version", "weighting"), [(5, "counts"), (6, "sampling")])
+def test_a_weighted_stack_of_a_skewed_target_keeps_its_meaning(version, weighting, tmp_path):
+    path, X = SAVED / f"stack-skewed-{version}.nc", mixed_table()[0]
+    load(path).save(tmp_path / "again.nc")
+    for model in (load(path), load(tmp_path / "again.nc")):
+        expected = pd.read_csv(path.with_suffix(".csv")).to_numpy()
+        assert forecasts(model).to_numpy() == pytest.approx(expected, rel=1e-6)
+        assert model.weighting_ == model.estimators_[0].weighting_ == weighting
+        ends = [model.predict(X.assign(treated=each)) for each in (False, True)]
+        gain = np.average(ends[1] - ends[0], weights=0.5 + X.index % 3)
+        assert model.contrast("treated", False, True)["mean"][0] == pytest.approx(gain)
+        model.report(tmp_path / "report.html")

@@ -6,7 +6,15 @@ Run `python -m tests.saved.add_current` from the root. Existing files are never 
 from pathlib import Path
 
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, SAVED_FAMILIES, family_fit, forecasts, mixed_table, quick
+from tests.estimators.quick import (
+    NAMES,
+    SAVED_FAMILIES,
+    family_fit,
+    forecasts,
+    mixed_table,
+    quick,
+    skewed_stack,
+)
 
 X, y = mixed_table()
 for name in NAMES:
@@ -23,3 +31,8 @@ for name in SAVED_FAMILIES:
         model = family_fit(name)
         model.save(path)
         forecasts(model).to_csv(path.with_suffix(".csv"), index=False)
+path = Path(__file__).with_name(f"stack-skewed-{FORMAT_VERSION}.nc")
+if not path.exists():
+    model = skewed_stack()
+    model.save(path)
+    forecasts(model).to_csv(path.with_suffix(".csv"), index=False)
