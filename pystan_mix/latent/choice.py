@@ -25,7 +25,7 @@ class Choice:
     """The families that serve a table, and why."""
 
     density: Family  # the one that scores best
-    mean: Family  # the one that scores best of those which aim at the mean
+    mean: Family  # the same, or else the one on its scale that aims at the mean
     alone: Family  # for a model that has to give both
     tried: tuple[str, ...]
     why: str
@@ -76,9 +76,11 @@ def choose_family(job: Job, table: Observations) -> Choice:
 
     weights = np.asarray(rows.weights)
     best, highest = _simplest_good(trials, weights)
+    mean = best
     # Beyond a bound only a family's own shape can say where the mean is.
-    aiming = [each for each in trials if each.family.aims_at_mean or rows.censored is not None]
-    mean = best if best in aiming else _simplest_good(aiming, weights)[0]
+    if not best.family.aims_at_mean and rows.censored is None:
+        on_its_scale = (each for each in trials if each.family.positive == best.family.positive)
+        mean = next(each for each in on_its_scale if each.family.aims_at_mean)
     listed = ", ".join(
         f"{t.family.name} {np.average(t.scores, weights=weights):.3f}" for t in trials
     )
