@@ -188,6 +188,8 @@ class StackPosterior(Posterior):
             whose = f"In {name!r}, which has {weight:.0%} of the weight:"
             # What one member's terms omit is for the others to supply, as held-out rows will show.
             grave = [f for f in one.findings if f.code != "truncated"][:1]
+            # Held-out rows judge a member's forecasts, wherever its climb stopped.
+            grave = [replace(f, level="care") if f.code == "mode_not_found" else f for f in grave]
             notes = [*(f.cause for f in one.findings if f.code == "truncated"), *one.notes]
             if any(AT_ESTIMATES in note for note in notes):
                 notes, closed = [n for n in notes if AT_ESTIMATES not in n], [*closed, repr(name)]

@@ -19,6 +19,9 @@ def test_a_climb_that_gave_up_is_not_called_converged(monkeypatch):
         found = line(family="poisson").fit(X, CLAIMS).diagnose()
     assert found.verdict == "bad"
     assert "mode_not_found" in [each.code for each in found.findings]
+    with pytest.warns(UserWarning, match="NOT converged"):
+        stack = StackedRegressor(["linear"], family="poisson", **QUIET).fit(X, CLAIMS)
+    assert ("mode_not_found", "care") in [(f.code, f.level) for f in stack.diagnose().findings]
 
 
 @pytest.mark.filterwarnings("ignore::pystan_mix.ExtrapolationWarning")
