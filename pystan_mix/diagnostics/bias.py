@@ -38,8 +38,10 @@ def worst_miss(inputs: np.ndarray, y: np.ndarray, means: np.ndarray) -> Miss | N
     for column, rows, searched in places:
         if rows.sum() < _FEWEST_ROWS or not errors[rows].std():
             continue
+        sd = errors[rows].std()
         # A few rows may all have missed a long tail, and would then seem surer than they are.
-        sd = max(errors[rows].std(), errors.std() * (rows.sum() < 5 * _FEWEST_ROWS))
+        if rows.sum() < 5 * _FEWEST_ROWS:
+            sd = max(sd, errors.std())
         sds = abs(errors[rows].mean()) / sd
         chance = searched * 2 * stats.t.sf(sds * np.sqrt(rows.sum()), rows.sum() - 1)
         if sds > _SLACK:

@@ -43,12 +43,17 @@ def wanted_for(
     )
 
 
+def room_for_terms(functions: int, line: int) -> int:
+    """Return how many terms each function can afford, beside its `line` of coefficients."""
+    return _AUTO_COEFFICIENTS // functions - line
+
+
 def _most_terms(model: Model, n_rows: int, family: Family, line: int, linear: bool) -> int:
     """Return how many terms each function may have, or refuse a fit that is too large."""
     functions, most = 1 if family.varying else family.outputs, model.n_terms
     if most == "auto":
         most = int(np.clip(_AUTO_CELLS[model.method] / n_rows, *_AUTO_TERMS[model.method]))
-        room = _AUTO_COEFFICIENTS // family.outputs - line
+        room = room_for_terms(family.outputs, line)
         most = max(min(int(most / np.sqrt(functions)), room), FEWEST_TERMS)
     width = min(most, n_rows) * (not linear) + line
     cure = "Lower n_terms, fit a sample of the rows, or use the network."

@@ -150,8 +150,8 @@ class Laplace:
         rows = self.likelihood
         return leverages * np.maximum(rows.weights, 1) if rows.family.varying else leverages
 
-    def slope(self, pulls: Any = 0) -> np.ndarray:
-        """Return the log posterior's gradient, with any further `pulls` on f."""
+    def slope(self, pulls: np.ndarray) -> np.ndarray:
+        """Return the log posterior's gradient, with further `pulls` on f."""
         pairs = zip(self.blocks, self.derivatives[0] + pulls, strict=True)
         by_rows = np.concatenate([pull @ block.terms for block, pull in pairs])
         return by_rows - self.prior_precision * self.coefficients

@@ -8,7 +8,7 @@ import numpy as np
 from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
-from pystan_mix.gp.family_plan import FEWEST_TERMS
+from pystan_mix.gp.family_plan import FEWEST_TERMS, room_for_terms
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
 from pystan_mix.latent.choice import Choice
 from pystan_mix.network.settings import auto_width
@@ -101,8 +101,8 @@ def automatic(
 
 
 def _class_terms(family: Family, n_inputs: int) -> int:
-    """Return the terms for each class, so that with their lines they take half the limit."""
-    return min(_CLASS_TERMS, MAX_TERMS // (2 * family.n_classes) - 1 - n_inputs)
+    """Return the terms for each class of a GP that ignores their order."""
+    return min(_CLASS_TERMS, room_for_terms(family.n_classes, 1 + n_inputs))
 
 
 def _gain(line: Score, curve: Score) -> float:

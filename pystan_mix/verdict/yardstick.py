@@ -28,17 +28,18 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
         return {}
     once = fit.chosen.get("repeats") == "once"
     known = fit.observations
-    if len(known.merged()) > _MOST_ROWS:
+    distinct = known.merged(once=once)
+    if len(distinct) > _MOST_ROWS:
         known = rows
+        distinct = rows.merged(once=once)
     target = family.scaling(known, "")
-    known = known.merged(once=once)
     wide = rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS
     for name, columns in {
         "constant": slice(0),
         **({} if wide else {"linear model": slice(None)}),
     }.items():
         process = learn(
-            Likelihood.of(family, target, known), known.inputs[:, columns], Wanted("linear")
+            Likelihood.of(family, target, distinct), distinct.inputs[:, columns], Wanted("linear")
         )
         law = process.left_out(target, replace(rows, inputs=rows.inputs[:, columns]))
         each = law.probabilities() if family.kind == "label" else None
