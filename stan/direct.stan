@@ -12,10 +12,13 @@ data {
   vector[n] y;
   vector<lower=-1, upper=1>[K] signs;    // of the outer weights
   int<lower=1, upper=2> activation;      // 1: tanh; 2: max(z, 0)^2
-  real<lower=d> radius_shape;            // d for the Laplace prior; for the ball, d + 1 or more,
-                                         // which affects the sampler's speed and not the law of w
-  int<lower=0> directions;
-  matrix[directions, d + (radius_shape > d)] squeeze;  // for speed only; it may have no directions
+  int<lower=0, upper=1> laplace;         // the weights' prior; 0: uniform on the ball; 1: Laplace
+
+  // These affect the sampler's speed, and not the posterior. See network.stanfunctions.
+  real<lower=d + 1 - laplace> radius_shape;  // only the ball uses it
+  int<lower=0> directions;               // there may be none
+  matrix[directions, d + 1 - laplace] squeeze;
+  int<lower=0, upper=1> bend;
   real<lower=0> tolerance;               // see log_likelihood; 0 asks for double precision
 
   // The three scalars, in the order variation, gain, noise.
@@ -30,7 +33,7 @@ data {
 transformed data {
   matrix[1, d] last_x = X[n : n];
   vector[1] last_y = y[n : n];
-  int ridges = bends(squeeze);
+  real shape = laplace ? d : radius_shape;
   real inner = inner_variance(X);
   array[sum(learn)] int learned;
   for (i in 1 : 3) {
@@ -40,11 +43,11 @@ transformed data {
   }
 }
 parameters {
-  matrix[K, d + (radius_shape > d)] u;   // the weights are to_weights(squeezed(u, squeeze), d)
+  matrix[K, d + 1 - laplace] u;          // the weights are to_weights(squeezed(u, squeeze, bend), d)
   vector[sum(learn)] log_scalars;        // of those that are learned; with the bend, see off_ridge
 }
 model {
-  vector[sum(learn)] logs = off_ridge(log_scalars, learn, ridges, inner, activation);
+  vector[sum(learn)] logs = off_ridge(log_scalars, learn, bend, inner, activation);
   // Not by assigning into a copy of centre: under --O1, CmdStan 2.39 then overwrites centre itself.
   real variation = learn[1] ? exp(logs[1]) : centre[1];
   real gain = learn[2] ? exp(logs[1 + learn[1]]) : centre[2];
@@ -54,10 +57,10 @@ model {
   if (learn[2]) {
     target += -square(gain_penalty * gain);
   }
-  target += log_joint(u, squeeze, radius_shape, variation, gain, noise, X, y, signs, activation,
+  target += log_joint(u, squeeze, bend, shape, variation, gain, noise, X, y, signs, activation,
                       tolerance);
   if (last_power < 1) {
-    target += (last_power - 1) * log_likelihood(u, squeeze, variation, gain, noise, last_x, last_y,
-                                                signs, activation, tolerance);
+    target += (last_power - 1) * log_likelihood(u, squeeze, bend, variation, gain, noise, last_x,
+                                                last_y, signs, activation, tolerance);
   }
 }

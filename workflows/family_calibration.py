@@ -15,7 +15,7 @@ from common import parser, remembered, write_table
 from simulation_calibration import RANKED_DRAWS, p_values
 
 import pystan_mix
-from pystan_mix.latent.line import line_sds
+from pystan_mix.terms.line import line_sds
 from tests.families import cases
 
 X = np.linspace(-1, 1, 12)[:, None]

@@ -12,7 +12,7 @@ from common import parser, write_table
 
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.engine.runner import Runner
-from pystan_mix.latent.line import line_sds
+from pystan_mix.terms.line import line_sds
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network

@@ -1,8 +1,9 @@
 """A posterior whose tree holds chains, and the state from which they go on."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
@@ -10,8 +11,8 @@ import xarray as xr
 from pystan_mix.core.findings import Diagnosis, added, interrupted
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.model_posterior import ModelPosterior
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics import convergence
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import leave_one_out
@@ -38,37 +39,45 @@ _WHY_STOPPED = {
 
 def plan_of(settings: Settings) -> Plan:
     """Return the length of the run that these settings ask for, which checks them."""
-    lengths = (settings[name] for name in ("chains", "warmup", "draws", "max_time"))
-    return Plan(*lengths, effort=settings.get("effort", 1.0))  # type: ignore[misc]
+    return Plan(
+        settings["chains"],
+        settings["warmup"],
+        settings["draws"],
+        settings["max_time"],
+        effort=settings.get("effort", 1.0),
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class ChainedPosterior(Posterior):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ChainedPosterior(ModelPosterior):
     """Subclasses say how their sampler's draws are kept in the tree."""
-
-    monitored_rows: ClassVar[int] = 64  # whose predictions R-hat and ESS judge
 
     record: Record
 
+    @property
+    def monitored_rows(self) -> int:
+        """How many rows' predictions R-hat and ESS judge."""
+        return 64
+
+    @abstractmethod
     def sampler(self) -> Sampler:
         """Return the sampler of this fit."""
-        raise NotImplementedError
 
+    @abstractmethod
     def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
         """Return the groups "posterior" and "sample_stats"; the latter holds "lp"."""
-        raise NotImplementedError
 
+    @abstractmethod
     def stored_draws(self) -> Draws:
         """Undo `draw_groups`."""
-        raise NotImplementedError
 
+    @abstractmethod
     def no_draws(self, chains: int) -> Draws:
         """Return what `draw_groups` needs, for chains that have not started."""
-        raise NotImplementedError
 
+    @abstractmethod
     def identified(self) -> dict[str, np.ndarray]:
         """Return the draws of each identified parameter, by the name that sentences give it."""
-        raise NotImplementedError
 
     def cures(self) -> Cures:
         return Cures()
@@ -84,20 +93,24 @@ class ChainedPosterior(Posterior):
     def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
         """Return the fit with other draws."""
         kept = {name: group.to_dataset() for name, group in self.tree.children.items()}
-        tree = xr.DataTree.from_dict(groups | {k: v for k, v in kept.items() if k not in groups})
-        return replace(self, tree=tree, record=replace(record))
+        others = {name: group for name, group in kept.items() if name not in groups}
+        return replace(self, tree=xr.DataTree.from_dict(groups | others), record=replace(record))
 
     @property
     def finished(self) -> bool:
         return bool(self.record.stopped)
 
+    @property
+    def steps_taken(self) -> int:
+        return self.record.draws * self.record.thinning
+
     @cached_property
     def monitored(self) -> xr.DataTree:
         """What is identified. Raw weights are not: relabelling neurons changes nothing."""
-        inputs = self.observations.inputs
+        rows = self.observations.per_unit_exposure()
         statistics = self.tree["sample_stats"].to_dataset()
         count = self.monitored_rows // max(self.family.n_classes - 1, 1) or 1
-        means = self.mean_draws(inputs[spread_rows(len(inputs), count)], robust=False)
+        means = self.mean_draws(rows.take(spread_rows(len(rows), count)), robust=False)
         quantities = {
             "predictions": means.reshape(*means.shape[:2], -1),
             "log density": statistics["lp"].to_numpy(),
@@ -123,26 +136,27 @@ class ChainedPosterior(Posterior):
         if not self.n_draws:
             cause = "The run was interrupted during its warm-up,"
             return added(interrupted(cause, "and has no draws yet."), [], [_WHY_STOPPED[""]])
-        found = convergence.diagnose(self.mixing, self.tree["sample_stats"], self.cures())
-        stopped, halvings = self.record.stopped, self.record.halvings
+        diagnosis = convergence.diagnose(self.mixing, self.tree["sample_stats"], self.cures())
+        stopped = self.record.stopped
+        halvings = self.record.halvings
         if halvings:
             note = f"Trajectories diverged, so the steps were made {2**halvings} times shorter"
-            found = added(found, [], [f"{note} and the draws until then were discarded."])
-        if stopped == "" or (stopped in _WHY_STOPPED and not found.converged):
-            return replace(found, notes=(_WHY_STOPPED[stopped], *found.notes))
-        return found
+            diagnosis = added(diagnosis, [], [f"{note} and the draws until then were discarded."])
+        if stopped == "" or (stopped in _WHY_STOPPED and not diagnosis.converged):
+            return replace(diagnosis, notes=(_WHY_STOPPED[stopped], *diagnosis.notes))
+        return diagnosis
 
     @cached_property
     def checked(self) -> Checked:
         if "validation" not in self.tree.children:
             return self.left_out()
-        rows, counts = Observations.from_tree(self.tree, "held_"), self.family.kind == "count"
-        return stored_check(self.tree, rows, _HELD_OUT[self.chosen["held_out_by"]], counts)
+        rows = Rows.from_tree(self.tree, "held_")
+        return stored_check(self.tree, rows, _HELD_OUT[self.chosen.held_out_by], self.family)
 
     def left_out(self) -> Checked:
         """Return some training rows, each forecast from all the others."""
         rows = self.observations.sample(CHECKED_ROWS)
-        draws = self.draws_at(rows.inputs, self.every(_CHECKED_DRAWS)).exposed(rows.exposure)
+        draws = self.draws_at(rows, self.every(_CHECKED_DRAWS))
         return leave_one_out(rows, draws, self.n_chains)
 
     def header(self) -> dict[str, Any]:

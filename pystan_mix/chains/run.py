@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import ChainedPosterior, plan_of
+from pystan_mix.core.draws import arrays, state_dataset
 from pystan_mix.core.job import Checkpoint, Throttle
-from pystan_mix.core.parameters import arrays, state_dataset
 from pystan_mix.diagnostics.convergence import shortfall
 from pystan_mix.engine import chains as engine
 from pystan_mix.engine.chains import Chains
@@ -30,7 +30,9 @@ def start(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
 
 def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
     """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged."""
-    plan, sampler, looked_at = fit.plan(), fit.sampler(), fit
+    plan = fit.plan()
+    sampler = fit.sampler()
+    looked_at = fit  # the latest draws whose mixing is known
 
     def holding(chains: Chains) -> Chained:
         state = {"sampler_state": state_dataset(chains.state, "chain")}
@@ -53,11 +55,12 @@ def extend(fit: Chained, checkpoint: Checkpoint | None) -> Chained:
         else:
             chains = engine.warm_up(runner, sampler, plan, fit.job.seed)
         engine.sample(runner, sampler, plan, chains, look, partial(Throttle(), save))
-        record, found = chains.record, holding(chains)
-        if not (other := record.stopped == "remedy" and found.remedied()):
+        longer = holding(chains)
+        remedy = longer.remedied() if chains.record.stopped == "remedy" else None
+        if remedy is None:
             save(chains)
-    if other:
-        return start(other, checkpoint)
-    if (looked_at.record.blocks, looked_at.n_draws) == (record.blocks, found.n_draws):
-        vars(found)["mixing"] = looked_at.mixing  # of the same draws, and not cheap
-    return found
+    if remedy is not None:
+        return start(remedy, checkpoint)
+    if looked_at.record.blocks == longer.record.blocks and looked_at.n_draws == longer.n_draws:
+        vars(longer)["mixing"] = looked_at.mixing  # of the same draws, and not cheap
+    return longer

@@ -16,14 +16,15 @@ from pystan_mix.commands.request import CHECKPOINT, FitRequest
 from pystan_mix.commands.results import MODEL, SUMMARY, claim_folder, write_results
 from pystan_mix.commands.stream import Streamed
 from pystan_mix.commands.terminal import print_summary
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.rows import Rows
 from pystan_mix.engine.journal import Journal, journal_beside
 from pystan_mix.estimators import stack_members
 from pystan_mix.estimators.base import Estimator
 from pystan_mix.estimators.jobs import arguments, kind_of, new_job, task
 from pystan_mix.estimators.registry import load
 from pystan_mix.gp import fitting as gp
+from pystan_mix.gp import streaming
 from pystan_mix.network import fitting as network
 from pystan_mix.network.limits import WHERE_PROVED
 from pystan_mix.network.posterior import NetworkPosterior
@@ -106,9 +107,9 @@ def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> 
         spellings = {read.target_name: spelling_in(read.survey.sample.inputs, read.target_name)}
         source = request.source(read.fingerprint, spellings=spellings)
         job = new_job(asked, read.survey.sample.inputs, read.target_name, source)
-        return gp.fit_surveyed(job, read.survey, read.partitions, request.checkpoint)
+        return streaming.fit_surveyed(job, read.survey, read.partitions, request.checkpoint)
     _check_same_table(fit := earlier.fit, read.fingerprint, request)
-    return fit if earlier.complete else gp.resume(fit, read.partitions, request.checkpoint)
+    return fit if earlier.complete else streaming.resume(fit, read.partitions, request.checkpoint)
 
 
 def _fit_online(
@@ -125,7 +126,7 @@ def _fit_online(
         return online.fit(*task(asked, X, y, source), request.checkpoint)
     known = earlier.fit.job.source.get("rows", len(y))
     _check_same_table(earlier.fit, Fingerprint.of(X[:known], y[:known]), request)
-    rows = Observations(X, read_target(y, len(X), missing_allowed=bool(asked.scale)))
+    rows = Rows(X, read_target(y, len(X), missing_allowed=bool(asked.scale)))
     fit, later = earlier.fit.with_job(source=source), rows.take(slice(known, None))
     return online.add_table(fit, later, request.checkpoint)
 
@@ -158,8 +159,8 @@ def _earlier(saved: Path | None, asked: Estimator, request: FitRequest) -> _Earl
 def _resumable(earlier: Posterior, asked: Estimator, request: FitRequest) -> Posterior:
     if earlier.job.estimator != kind_of(asked):
         raise _refusal(request, f"is a {earlier.job.estimator}")
-    # An argument that the earlier release lacked had its default.
-    before, now = {**arguments(type(asked)()), **earlier.job.current}, arguments(asked)
+    before = dict(earlier.job.current)
+    now = arguments(asked)
     free = {name: now.pop(name) for name in _FREE_ON_RESUME if name in now}
     if "particles" in now:  # its draws are the size of its reservoir
         now["draws"] = free.pop("draws")

@@ -8,9 +8,10 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from pystan_mix.commands.request import FitRequest
+from pystan_mix.core.family import CLASSES
 from pystan_mix.core.job import Settings
 from pystan_mix.estimators.registry import CLASSIFIERS, MODELS
-from pystan_mix.families.catalogue import names_of
+from pystan_mix.families.catalogue import names_like
 from pystan_mix.settings import check_choice
 from pystan_mix.words import warn
 
@@ -62,7 +63,7 @@ def build_estimator(model: str, settings: Settings) -> Any:
     for name in settings:
         if name in unused:
             warn(f"--set {name} has no effect, since {unused[name]}.")
-    return as_classifier(estimator) if settings.get("family") in names_of("label") else estimator
+    return as_classifier(estimator) if settings.get("family") in names_like(CLASSES) else estimator
 
 
 def _unused_arguments(arguments: Settings) -> dict[str, str]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from pystan_mix.core.family import COUNTS, REAL
 from pystan_mix.core.job import Checkpoint
 from pystan_mix.estimators import stack_members
-from pystan_mix.families.catalogue import names_of
+from pystan_mix.families.catalogue import names_like
 from pystan_mix.storage.saved import save
 from pystan_mix.tables import (
     Gauge,
@@ -47,7 +48,7 @@ class FitRequest:
     @property
     def wants_numbers(self) -> bool:
         """Whether the family that was given rules out a target of labels."""
-        return self.family in (*names_of("measurement", "count"), "counts")
+        return self.family in (*names_like(REAL, COUNTS), "counts")
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
         """Return the inputs and the numeric target of the table, or of a block of it."""

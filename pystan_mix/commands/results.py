@@ -21,7 +21,6 @@ from pystan_mix.verdict.judge import judged
 
 MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
 _AUDIT_SHARE = 0.2  # so that it never outlasts the fit that it is a footnote to
-_UNAUDITED = {"audit": "not run", "audit_caution": ""}
 
 
 @contextmanager
@@ -85,7 +84,6 @@ def write_results(
         "seed": fit.job.seed,
         "family": fit.family.name,
         **({"classes": fit.job.labels.classes} if fit.job.labels else {}),
-        **(_UNAUDITED if isinstance(fit, NetworkPosterior) else {}),
         **fit.summary(),
         "verdict": diagnosis.verdict,
         "findings": [asdict(each) for each in diagnosis.findings],

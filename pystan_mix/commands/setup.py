@@ -3,11 +3,10 @@
 from pystan_mix.engine.build import Program, kernel_program
 from pystan_mix.engine.parallel import parallel_map
 from pystan_mix.engine.toolchain import cache_root, find_toolchain
-from pystan_mix.gp.sampler import PROGRAM as GP_PROGRAM
-from pystan_mix.network.programs import network_program
+from pystan_mix.gp.hermite_nuts import PROGRAM as GP_PROGRAM
 from pystan_mix.words import say
 
-PROGRAMS = [network_program("direct"), network_program("conditional"), GP_PROGRAM]
+PROGRAMS = [kernel_program("direct"), kernel_program("conditional"), GP_PROGRAM]
 PROGRAMS += [kernel_program("network_family"), kernel_program("gp_family")]
 
 

@@ -1,60 +1,155 @@
-"""What a family is: the law of y given a row's latent values."""
+"""What a family is: the law of y, given a row's latent functions and some named parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.priors import Parameter
+from pystan_mix.core.rows import Rows
 from pystan_mix.tables.target_scale import TargetScale
 
-# Parameters by name. Each broadcasts against f[0], as y does.
+# A family's parameters by name. Each broadcasts against f[0], as y does.
 Values = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
+class Support:
+    """The values that y can take. Laws can be compared, and pooled, if they share a `noun`."""
+
+    noun: str
+    discrete: bool = False  # equal values of y are then ordinary data, and no sign of copies
+    positive: bool = False  # y is above zero, and f is on the scale of its logarithm
+    multiplicative: bool = False  # a change in f multiplies the mean
+
+
+REAL = Support("measurements")
+POSITIVE = Support("measurements", positive=True, multiplicative=True)
+COUNTS = Support("counts", discrete=True, multiplicative=True)
+CLASSES = Support("labels", discrete=True)
+
+
+@dataclass(frozen=True)
+class Function:
+    """One of a row's latent values. A model gives it a sum of terms."""
+
+    name: str
+    # The prior sd of an input's linear effect over one of its own sds, and of all the inputs'.
+    effect_sd: float
+    all_effects_sd: float
+    # Rows tell far less about a function that only modifies one of the family's parameters, so it
+    # gets simpler terms. That parameter is its intercept.
+    modifies: str | None = None
+
+
+@dataclass(frozen=True)
 class Family:
-    """The base of the families. The first axis of `f` runs over a row's latent functions."""
+    """The base of the families. The first axis of `f` runs over a row's `functions`."""
 
     name: ClassVar[str]
     code: ClassVar[int]  # its place in `stan/families.stanfunctions`
-    kind: ClassVar[Literal["measurement", "count", "label"]]
-    # The family of log y, if that is easier to work with.
-    of_logarithm: ClassVar["Family | None"] = None
-    # Whether y is a measurement above zero, and f is on the scale of its logarithm.
-    positive: ClassVar[bool] = False
+    support: ClassVar[Support]
+    # Which of "censored", "exposure" and "noise" a fit may give it.
+    accepts: ClassVar[frozenset[str]] = frozenset()
+    # The noise is this parameter to this power. It spreads y about f, on the scale of f.
+    noise_parameter: ClassVar[str | None] = None
+    noise_power: ClassVar[float] = 0.0
     # Whether the fit finds the mean of y even if the shape is wrong (Gourieroux et al. 1984).
     aims_at_mean: ClassVar[bool] = True
     # Whether a normal doubt about f merely adds to the noise.
     absorbs_variance: ClassVar[bool] = False
+    # The family of log y, if that is easier to work with.
+    of_logarithm: ClassVar["Family | None"] = None
+    # The name of a family that drops one of this one's assumptions, and of the reverse.
+    looser: ClassVar[str | None] = None
+    stricter: ClassVar[str | None] = None
 
     varying: bool = False  # f[1] is then the log of a factor on the noise
     n_classes: int = 0
+    most_noise: float | None = field(default=None, compare=False)  # on the model's scale
+
+    # What a model needs to know of it.
+
+    @property
+    def functions(self) -> tuple[Function, ...]:
+        raise NotImplementedError
 
     @property
     def outputs(self) -> int:
         """How many latent functions a row has."""
-        return 1 + self.varying
+        return len(self.functions)
 
-    def priors(self) -> dict[str, tuple[float, float]]:
-        """Return the median and the log sd of each positive parameter, in Stan's order."""
-        return {}
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """Its positive parameters with their default priors, in Stan's order."""
+        return ()
+
+    def given(self, values: Values) -> dict[str, Any]:
+        """Return its own parameters, out of all that a model has."""
+        return {parameter.name: values[parameter.name] for parameter in self.parameters}
+
+    def parameters_with(self, noise: Parameter) -> tuple[Parameter, ...]:
+        """Return its parameters, where the noise, if it has one, has this prior."""
+        return self.parameters
+
+    def noise_of(self, given: Values) -> Any:
+        """Return the noise that its parameters state, or 1 if it has none."""
+        return 1.0
+
+    def noise(self, f: np.ndarray, given: Values) -> Any:
+        """Return each row's noise, which may vary with a function of its own."""
+        return self.noise_of(given)
+
+    def with_noise(self, given: Values, noise: Any) -> Values:
+        """Return the parameters that state this noise, and are otherwise as given."""
+        return given
+
+    # What it makes of the rows.
+
+    def is_candidate(self, rows: Rows) -> bool:
+        """Tell whether family="auto" should try it on rows that lie in its support."""
+        return True
 
     def check_target(self, y: np.ndarray) -> None:
         """Refuse a y outside the support. NaN marks a gap."""
 
-    def scaling(self, rows: Observations, name: str) -> TargetScale:
+    def check_classes(self, names: list[Any], ordered: bool) -> None:
+        """Refuse, or warn of, classes that do not suit it."""
+
+    def scaling(self, rows: Rows, name: str) -> TargetScale:
         """Return the map from the model's f[0] to that of y's own units."""
         return TargetScale(name)
+
+    def bounded_for(self, rows: Rows, target: TargetScale) -> Self:
+        """Return the family with the ceiling that these rows set on a noise that varies."""
+        return self
 
     def standardised(self, y: np.ndarray, target: TargetScale) -> np.ndarray:
         """Return y on the model's scale."""
         return y
 
+    def centre_left(self, target: TargetScale) -> float:
+        """Return the part of the target's centre that `standardised` could not take out of y."""
+        return target.centre
+
+    def log_jacobian(self, y: np.ndarray, target: TargetScale) -> Any:
+        """Return how far each row's log density in its own units lies below the model's."""
+        return 0.0
+
+    def linked(self, y: np.ndarray) -> np.ndarray:
+        """Return y on a scale where its errors have about the same size in every row."""
+        return y
+
+    def size(self, y: np.ndarray) -> float:
+        """Return a typical size of f[0], given y on the model's scale."""
+        return 1.0
+
     def in_units(self, f: np.ndarray, given: Values, target: TargetScale) -> tuple[Any, Values]:
         """Return f and the parameters that describe y in its own units."""
         return target.restore(f), given
+
+    # The law.
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the log density of y, or its log probability."""
@@ -80,9 +175,13 @@ class Family:
         """Return the standard deviation of y, whose square might overflow."""
         raise NotImplementedError
 
-    def probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
-        """Return each class's probability, along the first axis. Only labels need this."""
+    def log_probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
+        """Return each class's log probability, along the first axis. Only labels need this."""
         raise NotImplementedError
+
+    def probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
+        """Return each class's probability, along the first axis."""
+        return np.exp(self.log_probabilities(f, given))
 
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
         """Return a new y for each f."""
@@ -101,24 +200,28 @@ class Family:
 
     def log_likelihood(self, y: Any, censored: Any, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the log density, or the log tail where `censored` is not 0."""
-        found = self.log_density(y, f, given)
-        if censored is not None and (cut := np.broadcast_to(censored != 0, found.shape)).any():
+        logs = self.log_density(y, f, given)
+        if censored is None:
+            return logs
+        is_bound = np.broadcast_to(censored != 0, logs.shape)
+        if not is_bound.any():
+            return logs
 
-            def at_cut(values: Any) -> np.ndarray:
-                return np.broadcast_to(values, found.shape)[cut]
+        def at_bounds(values: Any) -> np.ndarray:
+            return np.broadcast_to(values, logs.shape)[is_bound]
 
-            there = {name: at_cut(values) for name, values in given.items()}
-            found[cut] = self.log_tail(
-                at_cut(y), np.array([*map(at_cut, f)]), there, at_cut(censored)
-            )
-        return found
+        f_at_bounds = np.array([at_bounds(function) for function in f])
+        given_at_bounds = {name: at_bounds(values) for name, values in given.items()}
+        sides = at_bounds(censored)
+        logs[is_bound] = self.log_tail(at_bounds(y), f_at_bounds, given_at_bounds, sides)
+        return logs
 
 
 def refuse_target(y: np.ndarray, outside: np.ndarray, why: str, cure: str) -> None:
     """Name the first row, counted from 0, whose y a family cannot take."""
-    if outside.any():
-        row, more = int(outside.argmax()), int(outside.sum()) - 1
-        others = f" So it is with {more:,} more." if more else ""
-        raise ValueError(
-            f"y is {y[row]:g} in row {row} (counting from 0), but {why}.{others} {cure}"
-        )
+    if not outside.any():
+        return
+    row = int(outside.argmax())
+    more = int(outside.sum()) - 1
+    others = f" So it is with {more:,} more." if more else ""
+    raise ValueError(f"y is {y[row]:g} in row {row} (counting from 0), but {why}.{others} {cure}")

@@ -7,7 +7,6 @@ from typing import Literal
 from pystan_mix.words import format_ess, format_rhat, printable
 
 Level = Literal["good", "care", "bad"]
-AT_ESTIMATES = "at point estimates of whatever is learned"  # in the note of every closed form
 HEADLINES = {
     "good": "This fit passed its checks, for new rows like those it was given.",
     "care": "Use this fit with care.",
@@ -50,18 +49,18 @@ class Diagnosis:
         converged: Whether the sampler passed all its checks.
         max_rhat: The worst R-hat of the monitored quantities, or None where there is none.
         min_ess: Their least effective sample size, in draws, or None where there is none.
-        problems: A sentence with cause and cure for each trouble of the sampler or the settings.
         notes: Sentences that are merely worth knowing.
         findings: A `Finding` for each thing to act on, held-out checks included, the gravest
             first. The worst level among them is the `verdict`.
+        sampler_findings: Those of the sampler and the settings, before held-out rows were heard.
     """
 
     converged: bool
     max_rhat: float | None
     min_ess: float | None
-    problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
+    sampler_findings: tuple[Finding, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(map(printable, self.notes)))  # as for a finding
@@ -69,8 +68,14 @@ class Diagnosis:
     @property
     def verdict(self) -> Level:
         """Whether the predictions can be used: "good", "care" or "bad"."""
-        levels = {finding.level for finding in self.findings}
-        return "bad" if "bad" in levels else "care" if "care" in levels else "good"
+        if any(finding.level == "bad" for finding in self.findings):
+            return "bad"
+        return "care" if self.findings else "good"
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """A sentence with cause and cure for each trouble of the sampler or the settings."""
+        return tuple(map(str, self.sampler_findings))
 
     @property
     def convergence(self) -> str:
@@ -84,17 +89,17 @@ class Diagnosis:
         return f"{answer}: {', '.join(figures)}." if figures else f"{answer}."
 
     def __str__(self) -> str:
-        # Problems that are no findings are those of a stack's members, which a note sums up.
-        said = [f"- {each}" for each in self.findings or self.notes[: bool(self.problems)]]
-        return "\n".join(
-            [self.convergence, f"Verdict: {self.verdict}. {HEADLINES[self.verdict]}", *said]
-        )
+        said: tuple[Finding | str, ...] = self.findings
+        if self.sampler_findings and not self.findings:
+            said = self.notes[:1]  # which sums up the troubles of a stack's members
+        lines = [self.convergence, f"Verdict: {self.verdict}. {HEADLINES[self.verdict]}"]
+        return "\n".join([*lines, *(f"- {item}" for item in said)])
 
 
 def added(to: Diagnosis, findings: Iterable[Finding], notes: Iterable[str] = ()) -> Diagnosis:
-    """Return a diagnosis with further findings and notes."""
+    """Return a sampler's diagnosis with further findings and notes."""
     whole = (*to.findings, *findings)
-    return replace(to, findings=whole, problems=tuple(map(str, whole)), notes=(*to.notes, *notes))
+    return replace(to, findings=whole, sampler_findings=whole, notes=(*to.notes, *notes))
 
 
 def interrupted(cause: str, cure: str) -> Diagnosis:

@@ -1,18 +1,16 @@
 """Rows that are set aside, and how a fit forecast them."""
 
-import reprlib
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
+from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Calibration
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
+from pystan_mix.core.splits import Split, splits_of
 from pystan_mix.settings import stream
 from pystan_mix.tables.repeats import has_copies, label_rows, mostly_copies
 
@@ -20,8 +18,6 @@ LEVEL = 0.9  # of the intervals that are checked and drawn
 FOLD_STREAM = 2**31 + 2
 MOST_SCORED = 1500  # they fix a coverage to within 0.8 points
 _FOLDS = 5  # each fit then sees 80% of the rows
-
-Split = tuple[np.ndarray, np.ndarray]  # the rows to fit, and the rows to forecast
 
 
 def drawn_rows(count: int) -> np.ndarray:
@@ -41,30 +37,40 @@ class Folds:
     copies: np.ndarray | None = None  # how many rows each scored one stands for, if not just itself
 
     @classmethod
-    def of(
-        cls, seed: int, rows: Observations, cv: Any = None, *, kind: str = "measurement"
-    ) -> Self:
-        """Take encoded rows, and the `kind` of their family."""
-        exact = label_rows(rows.inputs, rows.y)
-        has_twin = np.bincount(exact)[exact] > 1
+    def of(cls, seed: int, rows: Rows, family: Family, cv: Any = None) -> Self:
+        """Return the folds of some encoded rows: those of `cv`, or else what the rows call for."""
+        distinct = label_rows(rows.inputs, rows.y)
+        has_twin = np.bincount(distinct)[distinct] > 1
         rng = stream(seed, FOLD_STREAM)
         if cv is not None:
-            return cls._of_splits(_by_splitter(cv, rows, kind), "cv", has_twin, rng)
+            splits = splits_of(cv, rows, labels=bool(family.n_classes))
+            return cls._of_splits(splits, "cv", has_twin, rng)
         if rows.time is not None:
             return cls._of_splits(_by_time(rows), "time", has_twin, rng)
         if rows.groups is not None:
-            labels = np.unique(rows.groups, return_inverse=True)[1]
-            fold_of = rng.permutation(labels.max() + 1)[labels] % _FOLDS
-            firsts = np.unique(fold_of, return_index=True)[1]
-            scored = np.union1d(rng.permutation(len(rows))[:MOST_SCORED], firsts)
-            return cls(scored, fold_of, "groups", has_twin)
-        copies = _copies(rows, kind)
+            return cls._of_groups(rows.groups, has_twin, rng)
+        return cls._at_random(rows, _copies(rows, family), has_twin, rng)
+
+    @classmethod
+    def _of_groups(cls, groups: np.ndarray, has_twin: np.ndarray, rng: np.random.Generator) -> Self:
+        labels = np.unique(groups, return_inverse=True)[1]
+        fold_of = rng.permutation(labels.max() + 1)[labels] % _FOLDS
+        first_of_each_fold = np.unique(fold_of, return_index=True)[1]
+        scored = np.union1d(rng.permutation(len(groups))[:MOST_SCORED], first_of_each_fold)
+        return cls(scored, fold_of, "groups", has_twin)
+
+    @classmethod
+    def _at_random(
+        cls, rows: Rows, copies: np.ndarray | None, has_twin: np.ndarray, rng: np.random.Generator
+    ) -> Self:
+        """Deal the rows out. Any `copies` go together, and only the first of them is scored."""
         labels = np.arange(len(rows)) if copies is None else copies
         firsts = np.unique(labels, return_index=True)[1]
-        chosen = rng.permutation(len(firsts))[:MOST_SCORED]
+        dealt = rng.permutation(len(firsts))[:MOST_SCORED]
         fold_of_label = np.full(len(firsts), -1)
-        fold_of_label[chosen] = np.arange(len(chosen)) % _FOLDS
-        scored, fold_of = np.sort(firsts[chosen]), fold_of_label[labels]
+        fold_of_label[dealt] = np.arange(len(dealt)) % _FOLDS
+        scored = np.sort(firsts[dealt])
+        fold_of = fold_of_label[labels]
         if copies is None:
             return cls(scored, fold_of, "rows", has_twin)
         sizes = np.bincount(labels, rows.weights)[labels[scored]]
@@ -75,15 +81,15 @@ class Folds:
         cls, splits: list[Split], by: str, has_twin: np.ndarray, rng: np.random.Generator
     ) -> Self:
         fold_of = np.full(len(has_twin), -1)
-        for fold, (_, test) in enumerate(splits):
-            fold_of[test] = fold
+        for fold, split in enumerate(splits):
+            fold_of[split.test] = fold
         scored = np.sort(rng.permutation(np.flatnonzero(fold_of >= 0))[:MOST_SCORED])
         kept, folds = np.unique(fold_of[scored], return_inverse=True)
         fold_of[:] = -1
         fold_of[scored] = folds
-        return cls(scored, fold_of, by, has_twin, [splits[k][0] for k in kept])
+        return cls(scored, fold_of, by, has_twin, [splits[fold].train for fold in kept])
 
-    def scored_rows(self, rows: Observations) -> Observations:
+    def scored_rows(self, rows: Rows) -> Rows:
         """Return the rows that are scored. One that stands for its copies has their weight."""
         scored = rows.take(self.scored)
         if self.copies is None or not np.ptp(self.copies):
@@ -112,62 +118,25 @@ class Folds:
         return Predictive.join(parts).take(order), f"{len(self.held)} folds, {how}"
 
 
-def _by_time(rows: Observations) -> list[Split]:
+def _by_time(rows: Rows) -> list[Split]:
     """Forecast each stretch of the later half from all that came strictly before it."""
     time = np.asarray(rows.time)
     starts = np.quantile(time, np.linspace(0.5, 1, _FOLDS, endpoint=False), method="higher")
     starts = np.unique(np.maximum(starts, time[time > time.min()].min()))
     ends = [*starts[1:], np.inf]
     return [
-        (np.flatnonzero(time < a), np.flatnonzero((a <= time) & (time < b)))
-        for a, b in zip(starts, ends, strict=True)
+        Split(np.flatnonzero(time < start), np.flatnonzero((start <= time) & (time < end)))
+        for start, end in zip(starts, ends, strict=True)
     ]
 
 
-def _copies(rows: Observations, kind: str) -> np.ndarray | None:
+def _copies(rows: Rows, family: Family) -> np.ndarray | None:
     """Number the rows so that copies share a number, if a forecast from one would flatter."""
     if rows.weighting == "counts" and has_copies(rows.inputs, rows.y):
         return label_rows(rows.inputs, rows.y)
-    # Equal counts and labels are ordinary data.
-    return mostly_copies(rows.inputs, rows.y) if kind == "measurement" else None
-
-
-def _by_splitter(cv: Any, rows: Observations, kind: str) -> list[Split]:
-    """Return the splits of `cv`, which speaks of the lines of the user's table."""
-    lines = np.arange(len(rows)) if rows.lines is None else rows.lines
-    if isinstance(cv, str) or not (isinstance(cv, Integral | Iterable) or hasattr(cv, "split")):
-        raise _bad_cv(cv)
-    if isinstance(cv, Integral) and rows.groups is not None:
-        cv = StratifiedGroupKFold(cv) if kind == "label" else GroupKFold(cv)
-    if isinstance(cv, Iterable):
-        splits = _index_lists(cv)
-    else:
-        known, firsts = np.unique(lines, return_index=True)
-        once = rows.take(firsts)
-        splitter = check_cv(cv, once.y, classifier=kind == "label")
-        places = splitter.split(once.inputs, once.y, once.groups)
-        splits = [(known[train], known[test]) for train, test in places]
-    return [
-        (np.flatnonzero(np.isin(lines, train)), np.flatnonzero(np.isin(lines, test)))
-        for train, test in splits
-    ]
-
-
-def _index_lists(cv: Any) -> list[Split]:
-    try:
-        splits = [(np.asarray(train), np.asarray(test)) for train, test in cv]
-    except (TypeError, ValueError):
-        raise _bad_cv(cv) from None
-    if not splits or any(part.dtype.kind not in "iu" for pair in splits for part in pair):
-        raise _bad_cv(cv)
-    return splits
-
-
-def _bad_cv(cv: Any) -> ValueError:
-    return ValueError(
-        f"cv={reprlib.repr(cv)} is not allowed: use None, a number of folds, a scikit-learn "
-        "splitter, or a list of (train, test) positions."
-    )
+    if family.support.discrete:
+        return None
+    return mostly_copies(rows.inputs, rows.y)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +159,7 @@ class Smoothing:
 class Checked:
     """Some training rows beside their forecasts, in the units of y, and the verdict on those."""
 
-    rows: Observations
+    rows: Rows
     mean: np.ndarray
     interval: np.ndarray  # (row, 2) at LEVEL, for the `drawn_rows` only
     pit: np.ndarray
@@ -212,5 +181,6 @@ class Checked:
         """Return the RMSE of the forecasts, and that of always predicting the average."""
         exact = slice(None) if self.censored is None else self.censored == 0
         size = np.abs(self.observed).max() or 1.0
-        y, mean = self.observed[exact] / size, self.mean[exact] / size
+        y = self.observed[exact] / size
+        mean = self.mean[exact] / size
         return size * np.sqrt(np.mean(np.square(y - mean))), size * np.std(y)

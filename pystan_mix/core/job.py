@@ -41,7 +41,8 @@ class Job:
     def call(self) -> str:
         """Return the constructor's call that repeats the fit."""
         given = {**self.settings, "random_state": self.seed}
-        return f"{self.estimator}({', '.join(f'{k}={v!r}' for k, v in given.items())})"
+        arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
+        return f"{self.estimator}({arguments})"
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,12 @@ class Checkpoint:
     def save(self, posterior: Any, *, with_all_launches: bool = False) -> None:
         """Save. The journal can forget the launches whose results the posterior holds."""
         self.write(self.path, posterior)
-        if with_all_launches and posterior.finished:
+        if not with_all_launches:
+            return
+        journal = current_journal.get()
+        if posterior.finished:
             Journal(self.path).clear()
-        elif with_all_launches and (journal := current_journal.get()):
+        elif journal:
             journal.forget_passed()
 
 
@@ -71,6 +75,7 @@ class Throttle:
 
     def __call__(self, save: Callable[..., object], *arguments: Any) -> None:
         """Call `save`, if it is time to."""
-        if (began := time.monotonic()) >= self._due:
+        began = time.monotonic()
+        if began >= self._due:
             save(*arguments)
             self._due = began + 20 * (time.monotonic() - began)

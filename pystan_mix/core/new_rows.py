@@ -1,13 +1,12 @@
 """Read what comes with rows that are to be predicted or scored."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.rows import Rows
 from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.row_values import read_bounds, read_new_exposure, read_weights
 from pystan_mix.tables.target_scale import read_target
@@ -21,9 +20,37 @@ class NewRows:
     fit: Posterior
     table: Any
 
-    def exposure(self, given: Any) -> np.ndarray | None:
-        """Return each row's exposure, which only counts take. It is NaN where it is unusable."""
-        if given is not None and self.fit.family.kind != "count":
+    def to_predict(self, exposure: Any = None) -> Rows:
+        """Return the encoded rows with their exposure, which is NaN where it is unusable."""
+        return Rows.of(self.fit.encode(self.table), exposure=self._exposure(exposure))
+
+    def to_average(self) -> Rows:
+        """Return the encoded rows with any weights that the table holds."""
+        return Rows.of(self.fit.encode(self.table), weights=self.weights(None, expected=False))
+
+    def to_score(self, y: Any, exposure: Any, censored: Any, event: Any) -> Rows:
+        """Return the encoded rows with their observed y, their exposure and their censoring."""
+        labels = self.fit.job.labels
+        family = self.fit.family
+        inputs = self.fit.encode(self.table)
+        y = read_target(labels.numbers(y) if labels else y, len(self.table), missing_allowed=False)
+        if family.support.discrete:  # a measurement outside the support merely has no density
+            family.check_target(y)
+        sides = self._censoring(censored, event)
+        if sides is not None and sides.any() and "censored" not in family.accepts:
+            raise ValueError(f"The {family.name} family cannot be censored. Leave `censored` out.")
+        return Rows(inputs, y, exposure=self._exposure(exposure), censored=sides)
+
+    def weights(self, given: Any, *, expected: bool = True) -> np.ndarray | None:
+        """Return each row's weight. If they are `expected`, their column's absence is said."""
+        values = self._values("sample_weight", given)
+        lacking = self._lacking("sample_weight")
+        if values is None and expected and lacking:
+            warn(f"{lacking}, so every row counts alike.", stacklevel=4)
+        return read_weights(values, np.ones(len(self.table), bool))
+
+    def _exposure(self, given: Any) -> np.ndarray | None:
+        if given is not None and "exposure" not in self.fit.family.accepts:
             raise ValueError(
                 f"An exposure multiplies the mean of a count, but this fit's family is "
                 f"{self.fit.family.name}. Leave it out, or fit with family='counts'."
@@ -32,44 +59,27 @@ class NewRows:
         if values is None:
             if self.fit.observations.exposure is not None:
                 cause = self._lacking("exposure") or "The fit had an exposure and none is given"
-                warn(f"{cause}, so the predictions are for an exposure of 1.", stacklevel=4)
+                warn(f"{cause}, so the predictions are for an exposure of 1.", stacklevel=5)
             return None
         exposure = read_new_exposure(values, len(self.table))
-        if (unusable := np.isnan(exposure)).any():
+        unusable = np.isnan(exposure)
+        if unusable.any():
             warn(
                 "The exposure is missing, negative or no number in "
                 f"{counted(int(unusable.sum()), 'row')}, first in row {unusable.argmax()} "
                 "(counting from 0). Those rows get no answer.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return exposure
 
-    def weights(self, given: Any, *, expected: bool = True) -> np.ndarray | None:
-        """Return each row's weight. If they are `expected`, their column's absence is said."""
-        values = self._values("sample_weight", given)
-        if values is None and expected and (cause := self._lacking("sample_weight")):
-            warn(f"{cause}, so every row counts alike.", stacklevel=4)
-        return read_weights(values, np.ones(len(self.table), bool))
-
-    def scored(self, y: Any, given: Mapping[str, Any]) -> Observations:
-        """Return the encoded rows with their observed y, their exposure and their censoring."""
-        labels, family, count = self.fit.job.labels, self.fit.family, len(self.table)
-        inputs = self.fit.encode(self.table)
-        y = read_target(labels.numbers(y) if labels else y, count, missing_allowed=False)
-        if family.kind == "count":
-            family.check_target(y)
-        sides = self._censoring(given["censored"], given["event"])
-        if sides is not None and sides.any() and family.kind != "measurement":
-            raise ValueError(f"The {family.name} family cannot be censored. Leave `censored` out.")
-        return Observations(inputs, y, None, self.exposure(given["exposure"]), sides)
-
     def _censoring(self, censored: Any, event: Any) -> np.ndarray | None:
         marks = {"censored": censored, "event": event}
-        asked = [role for role, given in marks.items() if given is not None]
-        for role in asked or marks:
+        given_roles = [role for role, given in marks.items() if given is not None]
+        for role in given_roles or marks:
             marks[role] = self._values(role, marks[role])
-            if marks[role] is None and (cause := self._lacking(role)):
-                raise ValueError(f"{cause}, which says where y is a bound. Add it to the table.")
+            lacking = self._lacking(role)
+            if marks[role] is None and lacking:
+                raise ValueError(f"{lacking}, which says where y is a bound. Add it to the table.")
         return read_bounds(marks["censored"], marks["event"], np.ones(len(self.table), bool))
 
     @property
@@ -90,15 +100,10 @@ class NewRows:
         return "" if name is None else f"The table has no column {name!r}"
 
 
-def usable(exposure: np.ndarray | None) -> np.ndarray | None:
-    """Return the exposure with 1 in its gaps, so that every row can be worked on alike."""
-    return None if exposure is None else np.nan_to_num(exposure, nan=1.0)
-
-
-def blanked(answers: np.ndarray, exposure: np.ndarray | None, axis: int = 0) -> np.ndarray:
+def blanked(answers: np.ndarray, rows: Rows, axis: int = 0) -> np.ndarray:
     """Return the answers with NaN for the rows that had no usable exposure."""
-    if exposure is None or not np.isnan(exposure).any():
+    if rows.exposure is None or not np.isnan(rows.exposure).any():
         return answers
-    found = answers.astype(float)
-    np.moveaxis(found, axis, 0)[np.isnan(exposure)] = np.nan
-    return found
+    with_gaps = answers.astype(float)
+    np.moveaxis(with_gaps, axis, 0)[np.isnan(rows.exposure)] = np.nan
+    return with_gaps

@@ -12,6 +12,7 @@ from pystan_mix.core.family import Family, Values
 from pystan_mix.settings import stream
 
 _PIT_STREAM = 2**31 + 4  # not the plain seed 0, from which a simulated table may well come
+_MOST_NEWTON_STEPS = 100  # a few usually do, and bisection would need about 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,53 @@ class Part:
     # A closed form knows f only to within this sd, which is counted in the noise too.
     doubt: np.ndarray | None = None
     anchored: bool = False  # whether a stretch of the mixture leaves this part's own mean in place
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(row, component)."""
+        return self.f.shape[1:]
+
+    @property
+    def n_components(self) -> int:
+        return self.f.shape[-1]
+
+    def means(self) -> np.ndarray:
+        return self.family.mean(self.f, self.given)
+
+    def sds(self) -> np.ndarray:
+        return self.family.sd(self.f, self.given)
+
+    def log_likelihood(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
+        """Return that of each row's y under each component."""
+        sides = None if censored is None else censored[:, None]
+        return self.family.log_likelihood(y[:, None], sides, self.f, self.given)
+
+    def stretched(self, factors: np.ndarray, mean: np.ndarray) -> Self:
+        """Return the part stretched about the mixture's mean or, if it must be, about its own f."""
+        family = self.family
+        centre = mean
+        if family.support.positive or self.anchored:
+            weights = np.broadcast_to(self.weights, self.shape)
+            centre = np.average(self.f[0], 1, weights, keepdims=True)
+        return replace(
+            self,
+            f=centre + factors * (self.f - centre),
+            given=family.with_noise(self.given, factors * family.noise_of(self.given)),
+            doubt=None if self.doubt is None else factors * self.doubt,
+        )
+
+    def law_of_mean(self) -> Self:
+        """Return the law of the mean of y. Without a doubt, that is all but a point."""
+        family = self.family
+        doubt = 0 if self.doubt is None else self.doubt
+        doubt = np.maximum(1e-13 * family.noise_of(self.given), doubt)
+        narrow = replace(self, given=family.with_noise(self.given, doubt))
+        if not family.support.positive:
+            return narrow
+        # The noise of a positive y may have a part in its mean, which f must then make up.
+        origin = np.zeros_like(self.f)
+        factors = family.mean(origin, self.given) / family.mean(origin, narrow.given)
+        return replace(narrow, f=self.f + np.log(factors))
 
     def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Self:
         """Return the part with `change` applied to each of its arrays."""
@@ -52,80 +100,79 @@ class Predictive:
         doubt: np.ndarray | None = None,
     ) -> Self:
         """Return a mixture of one family; without `weights`, an even one."""
-        each = np.full(f.shape[-1], 1 / f.shape[-1]) if weights is None else weights
-        part = Part(family, f, given, each, doubt).with_arrays(np.atleast_2d)
-        return cls((part,), even=weights is None)
+        even = weights is None
+        if weights is None:
+            weights = np.full(f.shape[-1], 1 / f.shape[-1])
+        part = Part(family, f, given, weights, doubt).with_arrays(np.atleast_2d)
+        return cls((part,), even)
 
     @classmethod
     def pool(cls, members: Sequence["Predictive"], shares: np.ndarray) -> Self:
         """Return the mixture of mixtures."""
-        pairs = zip(members, shares, strict=True)
-        return cls(tuple(replace(p, weights=s * p.weights) for m, s in pairs for p in m.parts))
+        parts = [
+            replace(part, weights=share * part.weights)
+            for member, share in zip(members, shares, strict=True)
+            for part in member.parts
+        ]
+        return cls(tuple(parts))
 
     @classmethod
     def join(cls, blocks: Sequence["Predictive"]) -> Self:
         """Return the rows of several one-part mixtures, one after another."""
         parts = [block.parts[0] for block in blocks]
 
-        def joined(pick: Callable[[Part], np.ndarray]) -> np.ndarray:
-            whole = [pick(part) + np.zeros(part.f.shape[1:]) for part in parts]
-            return np.concatenate(whole, axis=-2)
+        def joined(arrays: list[Any]) -> np.ndarray:
+            pairs = zip(arrays, parts, strict=True)
+            return np.concatenate([array + np.zeros(part.shape) for array, part in pairs], axis=-2)
 
-        given = {name: joined(lambda p, n=name: p.given[n]) for name in parts[0].given}  # type: ignore[misc]
-        doubt = None if parts[0].doubt is None else joined(lambda p: np.asarray(p.doubt))
-        return cls.of(
-            parts[0].family, joined(lambda p: p.f), given, joined(lambda p: p.weights), doubt
-        )
+        first = parts[0]
+        f = joined([part.f for part in parts])
+        given = {name: joined([part.given[name] for part in parts]) for name in first.given}
+        weights = joined([part.weights for part in parts])
+        doubt = None if first.doubt is None else joined([part.doubt for part in parts])
+        return cls.of(first.family, f, given, weights, doubt)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the mixtures of some rows."""
 
         def taken(values: np.ndarray) -> np.ndarray:
-            return values if values.shape[-2] == 1 and len(self) > 1 else values[..., rows, :]
+            is_shared = values.shape[-2] == 1 and len(self) > 1
+            return values if is_shared else values[..., rows, :]
 
         return type(self)(tuple(part.with_arrays(taken) for part in self.parts))
 
     def resampled(self, count: int) -> Self:
         """Return a one-part mixture with `count` even components, chosen by their weights."""
-        part, points = self.parts[0], (np.arange(count) + 0.5) / count
-        ends = np.cumsum(np.broadcast_to(part.weights, part.f.shape[1:]), axis=1)
-        picks = np.array([np.searchsorted(each[:-1], points) for each in ends]).reshape(
-            len(ends), count
-        )
+        part = self.parts[0]
+        points = (np.arange(count) + 0.5) / count
+        picks = np.empty((len(self), count), int)
+        for row, ends in enumerate(np.cumsum(np.broadcast_to(part.weights, part.shape), axis=1)):
+            picks[row] = np.searchsorted(ends[:-1], points)
 
         def picked(values: np.ndarray) -> np.ndarray:
-            whole = np.broadcast_to(values, (*values.shape[:-2], *part.f.shape[1:]))
-            return np.take_along_axis(
-                whole, picks.reshape(*[1] * (whole.ndim - 2), *picks.shape), -1
-            )
+            leading = values.shape[:-2]
+            whole = np.broadcast_to(values, (*leading, *part.shape))
+            return np.take_along_axis(whole, np.broadcast_to(picks, (*leading, *picks.shape)), -1)
 
-        found = part.with_arrays(picked)
-        return self.of(part.family, found.f, found.given, doubt=found.doubt)
+        even = part.with_arrays(picked)
+        return self.of(part.family, even.f, even.given, doubt=even.doubt)
 
     def draw(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
         """Return a new y for each of `points` in (0, 1), which pick components: (row, point)."""
         weights = np.hstack([part.weights[0] for part in self.parts])
-        picks, first = np.searchsorted(np.cumsum(weights)[:-1], points), 0
-        found = np.empty((len(self), len(points)), int if self.discrete else float)
+        picks = np.searchsorted(np.cumsum(weights)[:-1], points)
+        y = np.empty((len(self), len(points)), int if self.discrete else float)
+        first = 0
         for part in self.parts:
-            own = (first <= picks) & (picks < first + part.f.shape[-1])
-            some = part.with_arrays(partial(_components, picks[own] - first))
-            found[:, own], first = (
-                part.family.draw(rng, some.f, some.given),
-                first + part.f.shape[-1],
-            )
-        return found
+            is_own = (first <= picks) & (picks < first + part.n_components)
+            picked = part.with_arrays(partial(_components, picks[is_own] - first))
+            y[:, is_own] = part.family.draw(rng, picked.f, picked.given)
+            first += part.n_components
+        return y
 
     def reweighted(self, weights: np.ndarray) -> Self:
         """Return a one-part mixture with other weights, (row, component)."""
         return type(self)((replace(self.parts[0], weights=weights),))
-
-    def exposed(self, exposure: np.ndarray | None) -> Self:
-        """Return the law of counts whose means are multiplied by each row's exposure."""
-        if exposure is None:
-            return self
-        shift = log_exposure(exposure)[:, None]
-        return replace(self, parts=tuple(replace(part, f=part.f + shift) for part in self.parts))
 
     def stretched(self, factor: Any) -> Self:
         """Return the law of mean + factor * (y - mean); for a positive y, the same of log y.
@@ -134,109 +181,118 @@ class Predictive:
         """
         if np.isscalar(factor) and factor == 1:
             return self
-        mean, factor = self.mean()[:, None], np.reshape(factor, (-1, 1))
+        mean = self.mean()[:, None]
+        factors = np.reshape(factor, (-1, 1))
+        return type(self)(tuple(part.stretched(factors, mean) for part in self.parts))
 
-        def stretch(part: Part) -> Part:
-            centre = mean
-            if part.family.positive or part.anchored:
-                weights = np.broadcast_to(part.weights, part.f[0].shape)
-                centre = np.average(part.f[0], 1, weights, keepdims=True)
-            doubt = None if part.doubt is None else factor * part.doubt
-            given = {**part.given, "noise": factor * part.given["noise"]}
-            return replace(part, f=centre + factor * (part.f - centre), given=given, doubt=doubt)
-
-        return type(self)(tuple(map(stretch, self.parts)))
+    @property
+    def family(self) -> Family:
+        """That of the first part. The others' laws are of the same kind of y."""
+        return self.parts[0].family
 
     @property
     def discrete(self) -> bool:
-        return self.parts[0].family.kind != "measurement"
+        return self.family.support.discrete
 
     def __len__(self) -> int:
         return self.parts[0].f.shape[1]
 
     def mean(self) -> np.ndarray:
         """Return the mean of y."""
-        return self._average(lambda p: p.family.mean(p.f, p.given))
+        return self._average(Part.means)
 
     def sd(self) -> np.ndarray:
         """Return the standard deviation of y."""
         centre = self.mean()[:, None]
-        unit = self._average(lambda p: p.family.sd(p.f, p.given))[:, None]  # against overflow
-        unit = np.maximum(unit, np.finfo(float).tiny)
+        # In units of a typical component's sd, against overflow.
+        unit = np.maximum(self._average(Part.sds)[:, None], np.finfo(float).tiny)
 
-        def squares(p: Part) -> np.ndarray:
-            offsets, sds = p.family.mean(p.f, p.given) - centre, p.family.sd(p.f, p.given)
-            return np.square(offsets / unit) + np.square(sds / unit)
+        def squares(part: Part) -> np.ndarray:
+            return np.square((part.means() - centre) / unit) + np.square(part.sds() / unit)
 
         with np.errstate(over="ignore"):
             return unit[:, 0] * np.sqrt(self._average(squares))
 
     def log_density(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
         """Return the log density of each row's y, or the log probability of its censored tail."""
-        side = None if censored is None else censored[:, None]
         with np.errstate(divide="ignore"):
-            terms = [
-                p.family.log_likelihood(y[:, None], side, p.f, p.given) + np.log(p.weights)
-                for p in self.parts
-            ]
-        return logsumexp(np.hstack(terms), axis=1)
+            logs = [part.log_likelihood(y, censored) + np.log(part.weights) for part in self.parts]
+        return logsumexp(np.hstack(logs), axis=1)
+
+    def density(self, y: np.ndarray) -> np.ndarray:
+        """Return the density of each row's y, which may underflow."""
+        return self._average(lambda part: np.exp(part.log_likelihood(y)))
 
     def probabilities(self) -> np.ndarray:
         """Return each class's probability, (row, class)."""
-        each = ((p.family.probabilities(p.f, p.given), p.weights) for p in self.parts)
-        return np.sum([np.einsum("krc,rc->rk", *pair) for pair in each], axis=0)
+        by_part = [
+            np.einsum("krc,rc->rk", part.family.probabilities(part.f, part.given), part.weights)
+            for part in self.parts
+        ]
+        return np.sum(by_part, axis=0)
 
     def pit(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
         """Return P(Y <= y), drawn within what a class, a count or a bound leaves open.
 
         That is uniform if the forecasts are right (Dunn & Smyth 1996).
         """
-        high = low = self.tail(y)
-        if self.discrete:
-            low = self.tail(y - 1)
+        high = self.tail(y)
+        low = self.tail(y - 1) if self.discrete else high
         if censored is not None:
-            low, high = np.where(censored < 0, 0, low), np.where(censored > 0, 1, high)
+            low = np.where(censored < 0, 0, low)
+            high = np.where(censored > 0, 1, high)
         return low + (high - low) * stream(0, _PIT_STREAM).random(len(y))
 
     def tail(self, y: np.ndarray, upper: bool = False) -> np.ndarray:
         """Return P(Y <= y) or, if `upper`, P(Y > y)."""
-        return self._average(lambda p: p.family.tail(y[:, None], p.f, p.given, upper))
+        return self._average(lambda part: part.family.tail(y[:, None], part.f, part.given, upper))
 
     def interval(self, level: float, of: str = "observation") -> np.ndarray:
         """Return the equal-tailed interval of y, or of its "mean", as (row, 2)."""
-        tail, law = (1 - level) / 2, self
-        if of == "mean" and all(part.doubt is None for part in self.parts):
-            means = np.hstack([p.family.mean(p.f, p.given) for p in self.parts])
-            weights = np.hstack([p.weights[0] for p in self.parts])
-            how: Any = {} if self.even else {"method": "inverted_cdf", "weights": weights}
-            return np.quantile(means, [tail, 1 - tail], axis=1, **how).T
-        if of == "mean":
-            law = type(self)(tuple(map(_without_noise, self.parts)))
-        return np.column_stack([law.quantile(tail), law.quantile(tail, upper=True)])
+        tail = (1 - level) / 2
+        if of == "observation":
+            return np.column_stack([self.quantile(tail), self.quantile(tail, upper=True)])
+        if any(part.doubt is not None for part in self.parts):
+            return type(self)(tuple(part.law_of_mean() for part in self.parts)).interval(level)
+        means = np.hstack([part.means() for part in self.parts])
+        if self.even:
+            return np.quantile(means, [tail, 1 - tail], axis=1).T
+        weights = np.hstack([part.weights[0] for part in self.parts])
+        return np.quantile(means, [tail, 1 - tail], 1, method="inverted_cdf", weights=weights).T
 
     def quantile(self, tail: float, upper: bool = False) -> np.ndarray:
-        """Find the y with so much in that tail, by Newton's method on the probit scale.
-
-        On that scale the distribution function is nearly linear. Each row stops by itself.
-        """
+        """Return the y that has so much in that tail."""
         if self.discrete:
             return self._whole_quantile(tail, upper)
-        if all(part.family.of_logarithm for part in self.parts):
-            logs = (replace(p, family=p.family.of_logarithm or p.family) for p in self.parts)
-            return np.exp(np.clip(type(self)(tuple(logs)).quantile(tail, upper), -700, 700))
-        sign, law, scale = -1 if upper else 1, self, self.sd()
+        if not all(part.family.of_logarithm for part in self.parts):
+            return self._newton_quantile(tail, upper)
+        of_logs = [replace(part, family=part.family.of_logarithm) for part in self.parts]  # type: ignore[arg-type]
+        return np.exp(np.clip(type(self)(tuple(of_logs)).quantile(tail, upper), -700, 700))
+
+    def _newton_quantile(self, tail: float, upper: bool) -> np.ndarray:
+        """Use Newton's method on the probit scale, where the distribution is nearly linear.
+
+        The components' own quantiles bracket the answer. Each row stops by itself.
+        """
+        sign = -1 if upper else 1
         target = sign * ndtri(tail)
-        own = np.hstack([p.family.quantile(tail, p.f, p.given, upper) for p in self.parts])
-        low, high = own.min(axis=1), own.max(axis=1)
+        scale = self.sd()
+        of_components = np.hstack(
+            [part.family.quantile(tail, part.f, part.given, upper) for part in self.parts]
+        )
+        low = of_components.min(axis=1)
+        high = of_components.max(axis=1)
         answer = np.clip(self.mean() + target * scale, low, high)
-        rows = np.arange(len(answer))
-        for _ in range(100):
+        law = self
+        rows = np.arange(len(answer))  # those that have not stopped
+        for _ in range(_MOST_NEWTON_STEPS):
             at = answer[rows]
             with np.errstate(all="ignore"):
                 probit = sign * ndtri(law.tail(at, upper))
                 slope = np.sqrt(2 * np.pi) * law.density(at) * np.exp(0.5 * probit**2)
                 newton = at - (probit - target) / slope
-            low, high = np.where(probit < target, at, low), np.where(probit < target, high, at)
+            low = np.where(probit < target, at, low)
+            high = np.where(probit < target, high, at)
             inside = (newton >= low) & (newton <= high)
             answer[rows] = np.where(inside, newton, low / 2 + high / 2)
             # Convergence is quadratic, so the step from within 1e-4 ends within about 1e-8.
@@ -245,44 +301,35 @@ class Predictive:
             if not going.any():
                 break
             if not going.all():
-                rows, low, high, law = rows[going], low[going], high[going], law.take(going)
+                rows = rows[going]
+                low = low[going]
+                high = high[going]
+                law = law.take(going)
         return answer
 
     def _whole_quantile(self, tail: float, upper: bool) -> np.ndarray:
         """Bisect for the least count that reaches the probability, within Cantelli's bounds."""
-        below, mean, sd = 1 - tail if upper else tail, self.mean(), self.sd()
+        below = 1 - tail if upper else tail
+        mean = self.mean()
+        sd = self.sd()
         low = np.ceil(np.maximum(mean - sd * np.sqrt((1 - below) / below), 0)) - 2
         high = np.minimum(np.ceil(mean + sd * np.sqrt(below / (1 - below))), 2.0**52)
-        while len(rows := np.flatnonzero(high - low > 1)):
-            ends = low[rows] + 3, high[rows] + 3
-            middle = np.clip(np.round(np.sqrt(ends[0] * ends[1])), ends[0] + 1, ends[1] - 1) - 3
-            found = self.take(rows).tail(middle, upper)
-            reached = found <= tail if upper else found >= tail
-            high[rows[reached]], low[rows[~reached]] = middle[reached], middle[~reached]
+        while (high - low > 1).any():
+            rows = np.flatnonzero(high - low > 1)
+            # The geometric mean, since the bounds may be far apart. It needs ends above zero.
+            left = low[rows] + 3
+            right = high[rows] + 3
+            middle = np.clip(np.round(np.sqrt(left * right)), left + 1, right - 1) - 3
+            probability = self.take(rows).tail(middle, upper)
+            reached = probability <= tail if upper else probability >= tail
+            high[rows[reached]] = middle[reached]
+            low[rows[~reached]] = middle[~reached]
         return high
 
-    def density(self, y: np.ndarray) -> np.ndarray:
-        """Return the density of each row's y, which may underflow."""
-        return self._average(lambda p: np.exp(p.family.log_density(y[:, None], p.f, p.given)))
-
     def _average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
-        return np.sum([np.einsum("rc,rc->r", values(p), p.weights) for p in self.parts], axis=0)
-
-
-def log_exposure(exposure: np.ndarray) -> np.ndarray:
-    """Return its logarithm. That of zero is finite, and yet leaves a mean of exactly zero."""
-    return np.log(exposure, out=np.full(len(exposure), -2000.0), where=exposure > 0)
+        by_part = [np.einsum("rc,rc->r", values(part), part.weights) for part in self.parts]
+        return np.sum(by_part, axis=0)
 
 
 def _components(picks: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values[..., np.minimum(picks, values.shape[-1] - 1)]  # one may stand for them all
-
-
-def _without_noise(part: Part) -> Part:
-    """Return the law of the mean of y. Without a doubt, that is a point for all but division."""
-    f = part.f
-    doubt = np.maximum(1e-13 * part.given["noise"], 0 if part.doubt is None else part.doubt)
-    if part.family.of_logarithm:
-        half_variance = np.log(part.family.mean(np.zeros_like(f), part.given))  # it may be capped
-        f = f + np.maximum(half_variance - np.square(doubt) / 2, 0)
-    return replace(part, f=f, given={**part.given, "noise": doubt})

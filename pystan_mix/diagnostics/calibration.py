@@ -7,8 +7,8 @@ from scipy import stats
 
 from pystan_mix.core.findings import Calibration, Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.reliability import judge_probabilities
 
 _FEWEST_ROWS = 20  # of which two are expected outside their intervals
@@ -18,9 +18,9 @@ _COVERAGE_SLACK = 0.03
 _PIT_SLACK = 0.06
 
 
-def check_forecasts(rows: Observations, forecasts: Predictive, how: str) -> Checked:
+def check_forecasts(rows: Rows, forecasts: Predictive, how: str) -> Checked:
     """Set left-out rows beside their forecasts."""
-    y, labels = rows.y, forecasts.parts[0].family.kind == "label"
+    y, labels = rows.y, bool(forecasts.family.n_classes)
     pit, density = forecasts.pit(y, rows.censored), forecasts.log_density(y, rows.censored)
     each = forecasts.probabilities() if labels else None
     interval = np.empty((0, 2)) if labels else forecasts.take(drawn_rows(len(y))).interval(LEVEL)

@@ -9,9 +9,9 @@ import xarray as xr
 
 from pystan_mix.core.findings import Calibration, Finding
 from pystan_mix.core.held_out import Checked, Folds, Smoothing
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.settings import check_size
 
@@ -24,7 +24,7 @@ LEFT_OUT = "is predicted as if it had been left out of the fit."
 _CURE = "Check the intervals on rows that were held out of the fit."
 
 
-def pointwise_tree(rows: Observations, draws: Predictive, chains: int) -> xr.DataTree:
+def pointwise_tree(rows: Rows, draws: Predictive, chains: int) -> xr.DataTree:
     """Return what ArviZ's `loo` takes. `draws` has a component for each draw of each chain.
 
     What is left out is one observation, though a row may count as many.
@@ -51,7 +51,7 @@ def arviz_loo(fit: Posterior) -> Any:
 
     rows, cure = fit.observations, "The report has PSIS-LOO for a sample of the rows."
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    tree = pointwise_tree(rows, fit.draws_at(rows.inputs).exposed(rows.exposure), fit.n_chains)
+    tree = pointwise_tree(rows, fit.draws_at(rows), fit.n_chains)
     return _for_installed_arviz(arviz_stats.loo(tree, pointwise=True))
 
 
@@ -72,7 +72,7 @@ def _for_installed_arviz(loo: Any) -> Any:
 
 
 def smoothed_weights(
-    rows: Observations, draws: Predictive, chains: int
+    rows: Rows, draws: Predictive, chains: int
 ) -> tuple[np.ndarray, Smoothing] | str:
     """Return the weights (row, chain, draw) that leave each row out, or why there are none."""
     import arviz_stats
@@ -97,7 +97,7 @@ def smoothed_weights(
     return weights / weights.sum(axis=(1, 2), keepdims=True), smoothing
 
 
-def leave_one_out(rows: Observations, draws: Predictive, chains: int) -> Checked:
+def leave_one_out(rows: Rows, draws: Predictive, chains: int) -> Checked:
     """Judge the left-out forecasts, as far as their Pareto k lets them be trusted."""
     if isinstance(found := smoothed_weights(rows, draws, chains), str):
         seen = "is predicted by a fit that has seen it, which flatters the fit."
@@ -118,8 +118,9 @@ def leave_one_out(rows: Observations, draws: Predictive, chains: int) -> Checked
     return replace(checked, calibration=calibration, smoothing=smoothing)
 
 
-def fold_forecasts(fit: Posterior, folds: Folds, *, counted_once: bool) -> Predictive | None:
+def fold_forecasts(fit: Posterior, folds: Folds) -> Predictive | None:
     """Return the scored rows' forecasts in place of the folds', if Pareto's k allows it."""
+    counted_once = fit.chosen.counts_copies_once
     # It leaves out one of the rows that the likelihood counts, and no more.
     if not (
         folds.by == "rows"
@@ -128,7 +129,7 @@ def fold_forecasts(fit: Posterior, folds: Folds, *, counted_once: bool) -> Predi
         return None
     for rows in (folds.scored[:: -(-len(folds.scored) // _SCREENED_ROWS)], folds.scored):
         scored = fit.observations.take(rows)
-        draws = fit.draws_at(scored.inputs, fit.every(_FOLD_DRAWS)).exposed(scored.exposure)
+        draws = fit.draws_at(scored, fit.every(_FOLD_DRAWS))
         found = smoothed_weights(scored, draws, fit.n_chains)
         if isinstance(found, str) or found[1].unreliable > _MOST_UNRELIABLE_FOR_FOLDS * len(rows):
             return None

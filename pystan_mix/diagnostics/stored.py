@@ -6,23 +6,24 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import judged
 
 Arrays = dict[str, np.ndarray]
 _OF_THE_LAST = {"interval": ("row", "end"), "probabilities": ("row", "class")}
 
 
-def forecast_arrays(rows: Observations, law: Predictive, *, whole: bool = True) -> Arrays:
+def forecast_arrays(rows: Rows, law: Predictive, *, whole: bool = True) -> Arrays:
     """Return what is kept of each row's forecast; if `whole`, its interval or classes too."""
     found = {
         "log_density": law.log_density(rows.y, rows.censored),
         "mean": law.mean(),
         "pit": law.pit(rows.y, rows.censored),
     }
-    if whole and law.parts[0].family.kind == "label":
+    if whole and law.family.n_classes:
         return found | {"probabilities": law.probabilities()}
     return found | ({"interval": law.interval(LEVEL)} if whole else {})
 
@@ -41,18 +42,23 @@ def validation_dataset(
     return xr.Dataset(variables)
 
 
-def checked_forecasts(tree: xr.DataTree, rows: Observations) -> Arrays:
-    """Return the stored forecasts of `rows`, with each row as often as its weight says."""
+def checked_forecasts(tree: xr.DataTree, rows: Rows | None = None) -> Arrays:
+    """Return the stored forecasts, with each row as often as its weight says.
+
+    They are of the tree's own rows, unless they are of those given.
+    """
+    if rows is None:
+        rows = Rows.from_tree(tree)
     sampled = tree["validation"].to_dataset().isel(row=rows.sampled_places(len(rows)))
     return {str(name): values.to_numpy() for name, values in sampled.items()}
 
 
-def stored_check(tree: xr.DataTree, rows: Observations, how: str, counts: bool) -> Checked:
+def stored_check(tree: xr.DataTree, rows: Rows, how: str, family: Family) -> Checked:
     """Judge the fit's own forecasts of `rows`."""
     found = checked_forecasts(tree, rows)
     rows = rows.sample(len(rows))
     mean, pit, density = (found[name][-1] for name in ("mean", "pit", "log_density"))
     each = found.get("probabilities")
     interval = found["interval"][drawn_rows(len(rows))] if each is None else np.empty((0, 2))
-    verdict = judged(rows.y, pit, each, "held-out rows", counts)
+    verdict = judged(rows.y, pit, each, "held-out rows", family.support.discrete)
     return Checked(rows, mean, interval, pit, density, how, verdict, probabilities=each)

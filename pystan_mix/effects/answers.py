@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.rows import Rows
 from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
 from pystan_mix.settings import check_flag, check_fraction, stream
@@ -25,13 +25,12 @@ class Question:
     """Averages run over `given`, or else the training rows, within each of some draws."""
 
     fit: Posterior
-    given: np.ndarray | None = None  # encoded rows
+    given: Rows | None = None  # encoded
     level: float = 0.9
     # These bound the time of an answer. Past them rows are sampled, and draws thinned.
     most_rows: int = 2000
     most_draws: int = 1000
     most_predictions: int = 20_000  # on which the draws are centred; 0 leaves them as they are
-    weights: np.ndarray | None = None  # of the given rows
 
     def __post_init__(self) -> None:
         check_fraction("level", self.level)
@@ -39,34 +38,34 @@ class Question:
             raise ValueError("X has no rows to average over. Give some, or leave X out.")
 
     @cached_property
-    def population(self) -> Observations:
+    def population(self) -> Rows:
         """The distinct rows to average over, weighted so as to add up to the observations."""
         rows = self.fit.observations
         if self.given is not None:
-            rows = Observations(self.given, np.zeros(len(self.given)), self.weights).labelled()
+            rows = replace(self.given, y=np.zeros(len(self.given))).labelled()
         weights = None if rows.weights is None else rows.weights * rows.count / rows.weights.sum()
-        return Observations(rows.inputs, np.zeros(len(rows)), weights).merged()
+        # Rows that differ only in their y, their censoring or their exposure are alike here.
+        return Rows(rows.inputs, np.zeros(len(rows)), weights, covariates=rows.covariates).merged()
 
     @cached_property
-    def inputs(self) -> np.ndarray:
+    def sample(self) -> Rows:
         """A sample of them, in which each row counts alike."""
-        return self.population.sample(self.most_rows).inputs
+        return replace(self.population.sample(self.most_rows), weights=None)
 
-    def draws(self, inputs: np.ndarray) -> np.ndarray:
+    def draws(self, rows: Rows) -> np.ndarray:
         """Return the mean of y, (draw, row, class), with one class unless there are over two."""
-        return np.atleast_3d(
-            np.concatenate(self.fit.mean_draws(inputs, self.fit.every(self.most_draws)))
-        )
+        by_chain = self.fit.mean_draws(rows, self.fit.every(self.most_draws))
+        return np.atleast_3d(np.concatenate(by_chain))
 
-    def average(self, rows: Observations, changed: Change, averages: int) -> np.ndarray:
+    def average(self, rows: Rows, changed: Change, averages: int) -> np.ndarray:
         """Return that averaged over the changed rows, (draw, class), as one of so many averages."""
         most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(averages, 2))
         draws = _weighted_sum(rows.thinned(most_rows), changed, self.draws)
         if not self.most_predictions:
             return draws
 
-        def predicted(inputs: np.ndarray) -> np.ndarray:
-            return self.fit.means(inputs).reshape(1, len(inputs), -1)
+        def predicted(block: Rows) -> np.ndarray:
+            return self.fit.means(block).reshape(1, len(block), -1)
 
         # The predictions are free of Monte Carlo error, and can afford more rows.
         more_rows = rows.thinned(max(most_rows, self.most_predictions // averages))
@@ -89,7 +88,7 @@ class Question:
         outputs = column.encoded(values)
         warn_of_rare(self.fit, column, values, outputs)
 
-        def answer(rows: Observations) -> list[dict[str, Any]]:
+        def answer(rows: Rows) -> list[dict[str, Any]]:
             found = []
             for value, output in zip(values, outputs, strict=True):
                 draws = self.average(rows, partial(column.set_to, outputs=output), len(values))
@@ -114,7 +113,7 @@ class Question:
             warn_of_rare(self.fit, column, [first, second], outputs)
             changes = [partial(column.set_to, outputs=output) for output in outputs]
 
-        def answer(rows: Observations) -> list[dict[str, Any]]:
+        def answer(rows: Rows) -> list[dict[str, Any]]:
             some = rows.sample(self.most_rows).inputs
             warn_of_strange(self.fit, column, np.concatenate([each(some) for each in changes]))
             with warnings.catch_warnings():
@@ -159,14 +158,15 @@ class Question:
 
     def shuffled(self, *outputs: tuple[int, ...]) -> np.ndarray:
         """Return the draws with each set of encoded inputs shuffled in a way of its own."""
-        changed = self.inputs.copy()
+        inputs = self.sample.inputs
+        changed = inputs.copy()
         for way, some in enumerate(map(list, outputs)):
-            changed[:, some] = self.inputs[stream(0, way).permutation(len(changed))][:, some]
-        return self.draws(changed)
+            changed[:, some] = inputs[stream(0, way).permutation(len(changed))][:, some]
+        return self.draws(self.sample.with_inputs(changed))
 
     @cached_property
     def _as_they_are(self) -> np.ndarray:
-        return self.draws(self.inputs)
+        return self.draws(self.sample)
 
     def _ends(self, draws: np.ndarray) -> dict[str, float]:
         lower, upper = np.quantile(draws, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()
@@ -181,9 +181,7 @@ class Question:
             ]
         return [self._ends(draws[:, 0])]
 
-    def table(
-        self, answer: Callable[[Observations], list[dict[str, Any]]], by: Any
-    ) -> pd.DataFrame:
+    def table(self, answer: Callable[[Rows], list[dict[str, Any]]], by: Any) -> pd.DataFrame:
         """Return the answer for all the rows, or for each part of them."""
         whole = self.population
         if by is None:
@@ -202,11 +200,16 @@ class Question:
         return table
 
 
-def _weighted_sum(rows: Observations, changed: Change, values_at: Change) -> np.ndarray:
+def _weighted_sum(
+    rows: Rows, changed: Change, values_at: Callable[[Rows], np.ndarray]
+) -> np.ndarray:
     """Average values (draw, row, class) over the changed rows, in bounded memory."""
     shares = np.asarray(rows.weights) / np.sum(np.asarray(rows.weights))
-    blocks = [slice(top, top + _BLOCK_ROWS) for top in range(0, len(rows), _BLOCK_ROWS)]
-    return np.sum([shares[some] @ values_at(changed(rows.inputs[some])) for some in blocks], axis=0)
+    sums = []
+    for block in rows.blocks(_BLOCK_ROWS):
+        changed_rows = rows.take(block).with_inputs(changed(rows.inputs[block]))
+        sums.append(shares[block] @ values_at(changed_rows))
+    return np.sum(sums, axis=0)
 
 
 def _along_the_mean(changes: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pystan_mix.core.held_out import drawn_rows
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.rows import Rows
 from pystan_mix.effects.answers import Question
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import Column
@@ -77,10 +78,10 @@ def _seen(fit: Posterior, column: Input) -> np.ndarray:
     return column.values(fit.observations.sample(most).inputs)
 
 
-def _effect(fit: Posterior, column: Input, inputs: np.ndarray | None = None) -> Effect:
+def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the band shows where rows are few
-        question = Question(fit, inputs, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
+        question = Question(fit, rows, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
         table = question.effect(column.column.name)
     series = list(table["class"].unique()) if "class" in table else [""]
     mean, *band = table[["mean", "lower", "upper"]].to_numpy().T.reshape(3, -1, len(series))
@@ -103,7 +104,7 @@ def _with_points(fit: Posterior, effect: Effect) -> Effect:
     curve = np.interp(along[0], along[1], effect.mean[:, 0])
     y, mean = rows.y[inside], checked.mean[some][inside]
     # Errors that grow with the mean are factors, so that no count or price falls below zero.
-    factors = (fit.family.kind == "count" or fit.family.positive) and mean.min() > 0
+    factors = fit.family.support.multiplicative and mean.min() > 0
     return replace(effect, points=(at[inside], curve * (y / mean) if factors else curve + y - mean))
 
 
@@ -111,13 +112,16 @@ def _interaction(fit: Posterior, pair: tuple[str, str], size: dict[str, float]) 
     # The column with more values goes along the axis, and the other gets a curve for each.
     columns = [Input.named(fit.encoder, name) for name in pair]
     along, other = sorted(columns, key=lambda each: -pd.Series(_seen(fit, each)).nunique())
-    seen, inputs = pd.Series(_seen(fit, other)).dropna(), quick_question(fit).inputs
+    seen = pd.Series(_seen(fit, other)).dropna()
+    rows = quick_question(fit).sample
     if other.column.kind == "category" or seen.nunique() <= _MOST_LEVELS:
         held = seen.value_counts().index[:_MOST_LEVELS].sort_values()
     else:
         held = pd.Index(seen.quantile(_QUANTILES, interpolation="nearest").unique())
     outputs = fit.encoder.encode_column(other.column.name, held.to_numpy())
-    each = [_effect(fit, along, other.set_to(inputs, row)) for row in outputs]
+    each = [
+        _effect(fit, along, rows.with_inputs(other.set_to(rows.inputs, row))) for row in outputs
+    ]
     means = np.stack([one.mean for one in each], axis=1)  # (value, held, class)
     joint = means - means.mean(axis=0) - means.mean(axis=1, keepdims=True) + means.mean(axis=(0, 1))
     k = int(np.abs(joint).sum(axis=(0, 1)).argmax())

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pystan_mix.core.draws import draws_dataset
 from pystan_mix.core.held_out import LEVEL
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.parameters import draws_dataset
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.settings import check_size, stream
 
 _CRPS_DRAWS = 1000  # for each row; over 100 rows the Monte Carlo error is a quarter of a per cent
@@ -18,7 +18,7 @@ _MOST_POINTWISE = 1e8  # rows x draws, in each of two arrays
 _STREAM = 2**31 + 5
 
 
-def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
+def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
     """Average each row's scores. Only the log score can use a censored row."""
     counted = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
     if rows.exposure is not None:
@@ -29,7 +29,7 @@ def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
 
     def scores(law: Predictive, block: slice) -> np.ndarray:
         some = rows.take(block)
-        law, y = law.exposed(some.exposure), some.y
+        y = some.y
         log_score = law.log_density(y, some.censored)
         if fit.job.labels:
             each = law.probabilities()
@@ -42,7 +42,7 @@ def evaluate(fit: Posterior, rows: Observations) -> pd.Series:
         low, high = law.interval(LEVEL).T
         return np.c_[log_score, law.mean() - y, crps, (low <= y) & (y <= high)]
 
-    table = fit.by_blocks(rows.inputs, scores)
+    table = fit.by_blocks(rows, scores)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
         return pd.Series(np.average(table, 0, weights), ["log_score", "accuracy", "brier"])
@@ -67,7 +67,7 @@ def for_arviz(fit: Posterior) -> Any:
     )
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
     each = fit.log_likelihood_draws(rows) * rows.weights_of_one
-    new = fit.new_draws(rows.inputs, rows.exposure, stream(fit.job.seed, _STREAM))
+    new = fit.new_draws(rows, stream(fit.job.seed, _STREAM))
     names = [name for name in ("posterior", "sample_stats") if name in fit.tree.children]
     groups: dict[str, Any] = {name: fit.tree.children[name].to_dataset() for name in names} | {
         "log_likelihood": draws_dataset({"y": (("row",), each)}),

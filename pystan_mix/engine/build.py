@@ -61,7 +61,8 @@ class Program:
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content)
         headers = [folder / name for name in _sources(self) if name.endswith(".hpp")]
-        log, arguments = folder / "compile.log", [folder / f"{self.name}.stan", headers[0]]
+        log = folder / "compile.log"
+        arguments = [folder / f"{self.name}.stan", headers[0]]
         with (
             log.open("wb") as output,
             subprocess.Popen(
@@ -94,24 +95,34 @@ def _sources(program: Program) -> dict[str, bytes]:
     return {name.removeprefix("tuned/"): (stan_folder() / name).read_bytes() for name in names}
 
 
-_KERNEL = (
-    "network.stanfunctions",
-    "kernel.hpp",
-    "dispatch.hpp",
-    "ball.hpp",
-    "sweep.hpp",
-    "arrays.hpp",
+# What a program is built beside. The C++ kernel stands in for the functions of the same name.
+_FUNCTIONS = ("network.stanfunctions",)
+_HEADERS = ("kernel.hpp", "dispatch.hpp", "ball.hpp", "sweep.hpp", "arrays.hpp")
+_INCLUDES = ("ridge.stanfunctions",)
+# And what a program for any family needs besides.
+_FAMILY_FUNCTIONS = ("latent.stanfunctions",)
+_FAMILY_HEADERS = ("latent.hpp", "families.hpp")
+_FAMILY_INCLUDES = (
+    "rows.standata",
+    "terms.standata",
+    "terms.stanfunctions",
+    "families.stanfunctions",
 )
 
 
 @cache
 def kernel_program(name: str, kernel: str = "auto") -> Program:
     """Return a program that can use the C++ kernel; with `kernel="stan"`, built without it."""
-    tuned, plain = [*_KERNEL], ["ridge.stanfunctions"]
+    functions = [*_FUNCTIONS]
+    headers = [*_HEADERS]
+    includes = [*_INCLUDES]
     if name.endswith("_family"):
-        tuned = ["latent.stanfunctions", "latent.hpp", "families.hpp", *tuned]
-        files = sorted(stan_folder().glob("families/*.stanfunctions"))
-        plain += ["families.stanfunctions", *(f"families/{path.name}" for path in files)]
+        functions += _FAMILY_FUNCTIONS
+        headers = [*_FAMILY_HEADERS, *headers]  # the first includes the others
+        includes += _FAMILY_INCLUDES
+        for path in sorted(stan_folder().glob("families/*.stanfunctions")):
+            includes.append(f"families/{path.name}")
     if kernel == "stan":
-        return Program(name, (*(file for file in tuned if not file.endswith(".hpp")), *plain))
-    return Program(name, (*(f"tuned/{file}" for file in tuned), *plain))
+        return Program(name, (*functions, *includes))
+    tuned = [f"tuned/{file}" for file in (*functions, *headers)]
+    return Program(name, (*tuned, *includes))

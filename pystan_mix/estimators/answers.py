@@ -9,7 +9,9 @@ from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
 
-_IMPORTANCE_ROWS, _IMPORTANCE_DRAWS = 500, 400  # each column costs their product
+# Each column costs the product of these.
+_IMPORTANCE_ROWS = 500
+_IMPORTANCE_DRAWS = 400
 
 
 class Answers:
@@ -103,7 +105,7 @@ class Answers:
             intervals, over the uncensored rows; or, for labels, accuracy and brier.
         """
         new = self._asked_about(X)
-        rows = new.scored(y, {"exposure": exposure, "censored": censored, "event": event})
+        rows = new.to_score(y, exposure, censored, event)
         return scores.evaluate(new.fit, replace(rows, weights=new.weights(sample_weight)))
 
     def to_arviz(self) -> Any:
@@ -116,12 +118,10 @@ class Answers:
         return scores.for_arviz(self._with_draws())
 
     def _question(self, X: Any, level: float, **limits: Any) -> Question:
-        fit, inputs, weights = self._with_draws(), None, None
-        if X is not None:
-            new = self._asked_about(X)
-            inputs, weights = fit.encode(new.table), new.weights(None, expected=False)
+        fit = self._with_draws()
+        rows = None if X is None else self._asked_about(X).to_average()
         cautions.warn_if_unconverged(fit)
-        return Question(fit, inputs, level, weights=weights, **limits)
+        return Question(fit, rows, level, **limits)
 
     def _with_draws(self) -> Any:
         raise NotImplementedError

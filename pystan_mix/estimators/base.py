@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pystan_mix.core.findings import Diagnosis
-from pystan_mix.core.new_rows import NewRows, blanked, usable
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.new_rows import NewRows, blanked
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.answers import Answers
 from pystan_mix.settings import check_choice, check_size, stream
@@ -33,6 +33,7 @@ _NEW_ROWS_STREAM = 2**31 + 3
 class Estimator(Answers, BaseEstimator):
     """An estimator checks arguments, fits, and holds the result in the internal `posterior_`."""
 
+    scale_words: ClassVar[tuple[str, ...]] = ("unskew",)  # what `scale` takes, but True and False
     scale: bool | str
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -66,13 +67,13 @@ class Estimator(Answers, BaseEstimator):
             class or a censored tail, of shape (rows,).
         """
         new = self._asked_about(X)
-        rows = new.scored(y, {"exposure": exposure, "censored": censored, "event": event})
+        rows = new.to_score(y, exposure, censored, event)
 
         def density(law: Predictive, block: slice) -> np.ndarray:
-            some = rows.take(block)
-            return law.exposed(usable(some.exposure)).log_density(some.y, some.censored)
+            own = rows.take(block)
+            return law.log_density(own.y, own.censored)
 
-        return blanked(new.fit.by_blocks(rows.inputs, density), rows.exposure)
+        return blanked(new.fit.by_blocks(rows, density), rows)
 
     def predict_draws(self, X: Any, of: str = "mean", *, exposure: Any = None) -> np.ndarray:
         """Return posterior draws for each row, in sampling order.
@@ -87,17 +88,25 @@ class Estimator(Answers, BaseEstimator):
             the probability of each class, on a further axis.
         """
         check_choice("of", of, "mean", "observation")
-        fit, inputs = self._encoded(X)
-        cure = "Ask for fewer rows at a time, or use predict and predict_interval."
-        what, each = f"All the draws for {len(inputs):,} rows", max(fit.family.n_classes, 1)
-        check_size(what, len(inputs) * fit.n_draws * each, MAX_PREDICTED_DRAWS, cure)
-        exposure, labels = self._asked_about(X).exposure(exposure), fit.job.labels
+        new = self._asked_about(X)
+        fit = new.fit
+        labels = fit.job.labels
+        check_size(
+            f"All the draws for {len(new.table):,} rows",
+            len(new.table) * fit.n_draws * max(fit.family.n_classes, 1),
+            MAX_PREDICTED_DRAWS,
+            "Ask for fewer rows at a time, or use predict and predict_interval.",
+        )
+        rows = new.to_predict(exposure)
         if of == "observation":
-            y = fit.new_draws(inputs, usable(exposure), stream(fit.job.seed, _NEW_ROWS_STREAM))
-            return labels.values[y] if labels else blanked(y, exposure, axis=-1)
-        means = fit.mean_draws(inputs) * (1 if exposure is None else exposure)
-        means = np.stack([1 - means, means], axis=-1) if each == 2 else means
-        return means[..., labels.sorting] if labels else means
+            y = fit.new_draws(rows, stream(fit.job.seed, _NEW_ROWS_STREAM))
+            return labels.values[y] if labels else blanked(y, rows, axis=-1)
+        means = fit.mean_draws(rows)
+        if not labels:
+            return blanked(means, rows, axis=-1)
+        if fit.family.n_classes == 2:
+            means = np.stack([1 - means, means], axis=-1)
+        return means[..., labels.sorting]
 
     def report(self, path: FilePath) -> None:
         """Write the fit's verdict and its evidence as one HTML file. This samples nothing.
@@ -139,8 +148,9 @@ class Estimator(Answers, BaseEstimator):
             dropped = [column for column in dropped if column.name not in said_before]
         jobs.hold(self, fit)
         warn_of_dropped(dropped, stacklevel=3)
-        if not (found := fit.diagnosis).converged:
-            said = "\n- ".join([found.convergence, *found.problems])
+        diagnosis = fit.diagnosis
+        if not diagnosis.converged:
+            said = "\n- ".join([diagnosis.convergence, *diagnosis.problems])
             warn(said, ConvergenceWarning, stacklevel=3)
         return self
 
@@ -149,7 +159,8 @@ class Estimator(Answers, BaseEstimator):
         return jobs.current_fit(self)
 
     def _with_draws(self) -> Any:
-        if not (fit := self._current()).n_draws:
+        fit = self._current()
+        if not fit.n_draws:
             raise ValueError(
                 "This is the checkpoint of a run that was interrupted during its warm-up, so it "
                 "has no draws. Finish it with extend(), or with --resume."
@@ -157,29 +168,21 @@ class Estimator(Answers, BaseEstimator):
         return fit
 
     def _new_table(self, X: Any) -> Any:
-        if isinstance(table := as_table(X, self), np.ndarray):
+        table = as_table(X, self)
+        if isinstance(table, np.ndarray):
             validate_data(self, table, reset=False, skip_check_array=True)
         return table
 
-    def _new_rows(self, X: Any, y: Any) -> Observations:
+    def _new_rows(self, X: Any, y: Any) -> Rows:
         table = self._new_table(X)
-        return Observations(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
+        return Rows(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
     def _asked_about(self, X: Any) -> NewRows:
         return NewRows(self._with_draws(), self._new_table(X))
-
-    def _encoded(self, X: Any) -> tuple[Posterior, np.ndarray]:
-        fit = self._with_draws()
-        return fit, fit.encode(self._new_table(X))
 
     def _each_row(
         self, X: Any, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
     ) -> np.ndarray:
         new = self._asked_about(X)
-        fit, inputs = new.fit, new.fit.encode(new.table)
-        exposure = new.exposure(exposure)
-        factors = usable(exposure)
-        if factors is None:
-            return fit.by_blocks(inputs, summarise)
-        found = fit.by_blocks(inputs, lambda law, rows: summarise(law.exposed(factors[rows]), rows))
-        return blanked(found, exposure)
+        rows = new.to_predict(exposure)
+        return blanked(new.fit.by_blocks(rows, summarise), rows)

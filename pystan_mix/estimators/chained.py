@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Self
 
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.base import Estimator, FilePath
 from pystan_mix.estimators.classifier import Classifier
@@ -37,7 +37,7 @@ class Chained(Estimator):
         found = self._fitting.fit(job, rows, remembering(checkpoint_at(checkpoint), rows))
         return self._validated(found, rows, checkpoint)
 
-    def _validated(self, fit: Any, rows: Observations | None, checkpoint: FilePath | None) -> Any:
+    def _validated(self, fit: Any, rows: Rows | None, checkpoint: FilePath | None) -> Any:
         found = validated(fit, rows, partial(self._fitting.fit, fit.job, checkpoint=None))
         if checkpoint is not None and found is not fit:
             save(checkpoint, found)

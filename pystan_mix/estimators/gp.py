@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn.utils.metaestimators import available_if
 
 from pystan_mix.estimators.chained import ChainedClassifier, ChainedRegressor
-from pystan_mix.gp import fitting
+from pystan_mix.gp import fitting, streaming
 
 
 class TruncatedGPRegressor(ChainedRegressor):
@@ -94,7 +94,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
-        return self._hold(fitting.add_table(self._current(), self._new_rows(X, y)))
+        return self._hold(streaming.add_table(self._current(), self._new_rows(X, y)))
 
 
 class TruncatedGPClassifier(ChainedClassifier):

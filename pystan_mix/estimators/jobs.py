@@ -10,9 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
 from pystan_mix import __version__
+from pystan_mix.core.family import REAL
 from pystan_mix.core.job import Job, Settings
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.rows import Rows
+from pystan_mix.families.catalogue import FAMILIES
 from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
 from pystan_mix.storage.saved import UnknownSetting
 from pystan_mix.storage.splitters import splitter_from
@@ -42,23 +44,23 @@ def arguments(estimator: BaseEstimator, seed: int | None = None) -> dict[str, An
 
 def new_job(estimator: Any, table: Any, target_name: str, source: Settings | None = None) -> Job:
     """Fix the seed and the settings of a fit."""
-    check_flag(
-        "scale", estimator.scale, *["unskew"] * (kind_of(estimator) != "OnlineNetworkRegressor")
-    )
+    check_flag("scale", estimator.scale, *estimator.scale_words)
     check_flag("progress", estimator.progress)
     check_jobs(estimator.n_jobs)
-    seed, names = resolve_seed(estimator.random_state), list(getattr(table, "columns", [None]))
+    seed = resolve_seed(estimator.random_state)
+    names = list(getattr(table, "columns", [None]))
     features = {"feature_names_in": names} if all(isinstance(name, str) for name in names) else {}
     versions = {"pystan-mix": __version__, "Python": platform.python_version()}
     versions |= {name: version(name) for name in _LIBRARIES}
-    kind, given = kind_of(estimator), arguments(estimator, seed)
+    kind = kind_of(estimator)
+    given = arguments(estimator, seed)
     features |= {"n_features_in": table.shape[1]}
     return Job(kind, given, given, seed, versions, target_name, features, source or {})
 
 
 def task(
     estimator: Any, X: Any, y: Any, source: Settings | None = None, **extras: Any
-) -> tuple[Job, Observations]:
+) -> tuple[Job, Rows]:
     """Return what a new fit is given. `extras` are values for each row, or their columns' names."""
     table = as_table(X, estimator)
     roles = Roles.named_in(table, extras)
@@ -70,9 +72,12 @@ def task(
     job = new_job(estimator, table, target_name(y), {**roles.record(), **(source or {})})
     if is_classifier(estimator):
         labels = Labels.of(y)
-        job, y = replace(job, labels=labels), labels.numbers(y)
-    rows = Observations.read(table, y, scale=estimator.scale, **extras)
-    if job.settings.get("family") not in ("normal", "student_t"):  # under these it tells something
+        job = replace(job, labels=labels)
+        y = labels.numbers(y)
+    rows = Rows.read(table, y, scale=estimator.scale, **extras)
+    family = job.settings.get("family")
+    # A bound at zero tells something only if y could lie below it.
+    if family not in [name for name, kind in FAMILIES.items() if kind.support == REAL]:
         rows = rows.without_bounds_at_zero()
     weighting = job.settings.get("weighting", "auto")
     check_weighting(weighting)
@@ -113,15 +118,15 @@ def _read(saved: Any) -> Any:
         return tuple(map(_read, saved))
     if not isinstance(saved, dict):
         return saved
-    kind, settings = CLASSES.get(saved["estimator"]), dict(saved["settings"])
-    if (
-        unknown := sorted(set(settings) - set(kind().get_params()))
-        if kind
-        else [saved["estimator"]]
-    ):
+    if saved["estimator"] not in CLASSES:
+        raise UnknownSetting(saved["estimator"])
+    kind = CLASSES[saved["estimator"]]
+    settings = dict(saved["settings"])
+    unknown = sorted(set(settings) - set(kind().get_params()))
+    if unknown:
         raise UnknownSetting(", ".join(unknown))
     if isinstance(settings.get("cv"), str):
         settings["cv"] = splitter_from(settings["cv"])
     if isinstance(settings.get("estimators"), list):
         settings["estimators"] = list(map(_read, settings["estimators"]))
-    return CLASSES[saved["estimator"]](**settings)
+    return kind(**settings)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from pystan_mix.core.priors import LOG_SD
 from pystan_mix.diagnostics.leave_one_out import arviz_loo
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.chained import Chained, ChainedClassifier, ChainedRegressor
 from pystan_mix.network import fitting
 from pystan_mix.network.audit.results import Audit
-from pystan_mix.network.model import PRIOR_LOG_SD
 from pystan_mix.settings import check_count, check_positive, resolve_seed
 
 
@@ -115,7 +115,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior: str = "uniform",
         trend: bool | str = "auto",
         prior_medians: Any = "auto",
-        prior_log_sd: float = PRIOR_LOG_SD,
+        prior_log_sd: float = LOG_SD,
         gain_ceiling: float | str | None = "auto",
         repeats: str = "auto",
         weighting: str = "auto",
@@ -193,7 +193,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         prior: str = "uniform",
         trend: bool | str = "auto",
         prior_medians: Any = "auto",
-        prior_log_sd: float = PRIOR_LOG_SD,
+        prior_log_sd: float = LOG_SD,
         gain_ceiling: float | str | None = "auto",
         weighting: str = "auto",
         scale: bool | str = True,

@@ -47,6 +47,8 @@ class OnlineNetworkRegressor(Regressor):
         variation_weights_: The probability of each listed V.
     """
 
+    scale_words = ()
+
     def __init__(
         self,
         n_neurons: int | str = "auto",

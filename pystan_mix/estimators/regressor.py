@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from pystan_mix.core.new_rows import blanked
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.estimators.base import Estimator
 from pystan_mix.settings import check_choice, check_fraction
@@ -45,7 +46,8 @@ class Regressor(RegressorMixin, Estimator):
         """
         means = self.predict(X, exposure=exposure)
         weights = self._asked_about(X).weights(sample_weight)
-        if (unanswered := np.isnan(means)).any():
+        unanswered = np.isnan(means)
+        if unanswered.any():
             weights = np.where(unanswered, 0, 1 if weights is None else weights)
         return float(r2_score(y, np.where(unanswered, 0, means), sample_weight=weights))
 
@@ -67,10 +69,9 @@ class Regressor(RegressorMixin, Estimator):
         check_choice("of", of, "observation", "mean")
         if of == "observation":
             return self._each_row(X, exposure, lambda law, _: law.interval(level))
-        fit, inputs = self._encoded(X)
-        exposure = self._asked_about(X).exposure(exposure)
-        ends = fit.mean_intervals(inputs, level)
-        return ends if exposure is None else ends * exposure[:, None]
+        new = self._asked_about(X)
+        rows = new.to_predict(exposure)
+        return blanked(new.fit.mean_intervals(rows, level), rows)
 
     def predict_frame(self, X: Any, level: float = 0.9, *, exposure: Any = None) -> pd.DataFrame:
         """Return each row's prediction and interval, in one pass over the draws.
@@ -121,10 +122,9 @@ class Regressor(RegressorMixin, Estimator):
         Returns:
             P(Y <= y) for each row, of shape (rows,).
         """
-        count = len(self._new_table(X)) if self._with_draws() else 0
-        endless = np.isinf(limits := np.asarray(np.full(count, y) if np.ndim(y) == 0 else y, float))
-        limits = read_target(
-            np.where(endless, np.sign(limits) * 1e300, limits), count, missing_allowed=False
-        )
+        count = len(self._asked_about(X).table)
+        limits = np.asarray(np.full(count, y) if np.ndim(y) == 0 else y, float)
+        finite_limits = np.where(np.isinf(limits), np.sign(limits) * 1e300, limits)
+        limits = read_target(finite_limits, count, missing_allowed=False)
         with np.errstate(over="ignore"):
             return self._each_row(X, exposure, lambda law, rows: law.tail(limits[rows]).clip(0, 1))

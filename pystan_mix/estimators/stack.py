@@ -47,7 +47,8 @@ class _Stack(Estimator):
 
     def _current(self) -> Any:
         # A member may have been lengthened or audited since.
-        fit, own = super()._current(), vars(self)
+        fit = super()._current()
+        own = vars(self)
         return fit.with_members([*map(jobs.current_fit, own["estimators_"])], own["spread_"])
 
     def _fitted(self, X: Any, y: Any, **extras: Any) -> Any:

@@ -9,15 +9,15 @@ from typing import Any
 from sklearn.base import clone, is_classifier
 
 from pystan_mix.core.job import Job
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.estimators.jobs import arguments, new_job
 from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
-from pystan_mix.families.catalogue import names_of
+from pystan_mix.families.catalogue import support_asked
 from pystan_mix.gp import fitting as gp
-from pystan_mix.gp.settings import Model
-from pystan_mix.latent.choice import Choice, choose_family
+from pystan_mix.gp.family_choice import FamilyChoice, choose_family
+from pystan_mix.gp.settings import Arguments
 from pystan_mix.network import fitting as network
 from pystan_mix.network.limits import check_network_size
 from pystan_mix.online import fitting as online
@@ -59,7 +59,7 @@ def check_members(estimators: Any) -> None:
 def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
     """Refuse a table that is too large for an estimator, or for a member of it."""
     if isinstance(estimator, TruncatedGPRegressor | TruncatedGPClassifier):
-        Model.of(estimator.get_params()).check_table(n_rows, n_inputs)
+        Arguments.of(estimator.get_params()).check_table(n_rows, n_inputs)
     elif not isinstance(getattr(estimator, "estimators", None), list | tuple):
         check_network_size(n_rows, 1, n_inputs + 1)
     for member in by_parameter_name(getattr(estimator, "estimators", None)).values():
@@ -70,8 +70,8 @@ def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
 
 
 def to_fit(
-    stack: Any, job: Job, table: Observations, n_inputs: int, scores: list[Score]
-) -> tuple[Any, Choice | None]:
+    stack: Any, job: Job, table: Rows, n_inputs: int, scores: list[Score]
+) -> tuple[Any, FamilyChoice | None]:
     """Return the members of a stack, and how their families were chosen, unless each has its own.
 
     An estimator keeps its own settings, but for the cores, the progress bars and a seed that it
@@ -103,23 +103,24 @@ def _model_of(estimator: Any) -> Any:
     return next(model for kind, model in _MODELS.items() if isinstance(estimator, kind))
 
 
-def _check_estimator(member: Any, job: Job, table: Observations) -> None:
+def _check_estimator(member: Any, job: Job, table: Rows) -> None:
     """Refuse a member that is wrong in itself, or whose laws cannot be pooled with the others."""
     _model_of(member).check_settings(arguments(member))
-    counted = {*names_of("count"), "counts", *["auto"] * (table.exposure is not None)}
-    counts, own = job.settings["family"] in counted, getattr(member, "family", "normal") in counted
-    plain = isinstance(member, OnlineNetworkRegressor) and table.extras
-    if is_classifier(member) != bool(job.labels) or (not job.labels and counts != own) or plain:
-        kind = "labels" if job.labels else "counts" if counts else "measurements"
+    if job.labels:
+        kind = "labels"
+        suits = is_classifier(member)
+    else:
+        kind = support_asked(job.settings["family"], table).noun
+        own = support_asked(getattr(member, "family", "normal"), table).noun
+        suits = own == kind and not is_classifier(member)
+    if not suits or (isinstance(member, OnlineNetworkRegressor) and table.extras):
         raise ValueError(
             f"estimators holds {member!r}, which cannot fit this stack's {kind}. Give the stack "
             "and its members families of one kind."
         )
 
 
-def _member(
-    name: str | None, entry: Any, job: Job, table: Observations, index: int, more: int
-) -> Member:
+def _member(name: str | None, entry: Any, job: Job, table: Rows, index: int, more: int) -> Member:
     if isinstance(entry, Spec):
         entry = _KINDS[entry.model][bool(job.labels)](**entry.settings)
     made = clone(entry)

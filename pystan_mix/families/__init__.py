@@ -1,1 +1,1 @@
-"""One file for each law of y. `kinds` has what several share, and `catalogue` finds them all."""
+"""One file for each law of y, and a base for each kind of y. `catalogue` finds them all."""

@@ -1,20 +1,30 @@
 """Two classes."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import log_expit
 
 from pystan_mix.core.family import Values
-from pystan_mix.core.observations import Observations
-from pystan_mix.families.kinds import Label
+from pystan_mix.core.rows import Rows
+from pystan_mix.families.label import Label
 from pystan_mix.tables.target_scale import TargetScale
 
 
 class Bernoulli(Label):
     """f is the log odds of the second class."""
 
-    name, code = "bernoulli", 6
+    name = "bernoulli"
+    code = 6
 
-    def scaling(self, rows: Observations, name: str) -> TargetScale:
+    def check_classes(self, names: list[Any], ordered: bool) -> None:
+        if len(names) != 2:
+            raise ValueError(
+                f"family={self.name!r} is for two classes, and y has {len(names)}. Use "
+                "'categorical', or 'ordinal' if they are in order."
+            )
+
+    def scaling(self, rows: Rows, name: str) -> TargetScale:
         first, second = np.bincount(rows.y.astype(int), rows.weights, 2) + 0.5
         return TargetScale(name, float(np.log(second / first)))
 

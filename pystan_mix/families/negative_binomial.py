@@ -4,30 +4,34 @@ import numpy as np
 from scipy.special import betainc, expit, gammaln, log_expit
 
 from pystan_mix.core.family import Values
-from pystan_mix.families.kinds import Count
-from pystan_mix.families.poisson import LARGEST_DRAWN_MEAN
+from pystan_mix.core.priors import Parameter
+from pystan_mix.families.count import LARGEST_DRAWN_MEAN, Count
 
 
 class NegativeBinomial(Count):
     """y has mean m = exp f, and variance m + m² / shape."""
 
-    name, code = "negative_binomial", 5
+    name = "negative_binomial"
+    code = 5
 
-    def priors(self) -> dict[str, tuple[float, float]]:
-        return {"shape": (10.0, 2.0)}  # 95% from 0.2, which is very clumped, to 500, nearly Poisson
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        # 95% lies from 0.2, which is very clumped, to 500, which is nearly Poisson.
+        return (Parameter("shape", 10.0, log_sd=2.0),)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         shape = given["shape"]
-        odds, ways = f[0] - np.log(shape), gammaln(y + shape) - gammaln(shape) - gammaln(y + 1)
-        return ways + y * log_expit(odds) + shape * log_expit(-odds)
+        log_odds = f[0] - np.log(shape)
+        log_ways = gammaln(y + shape) - gammaln(shape) - gammaln(y + 1)
+        return log_ways + y * log_expit(log_odds) + shape * log_expit(-log_odds)
 
     def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
-        shape, beyond = given["shape"], np.floor(y.clip(0, 1e100)) + 1
-        odds = f[0] - np.log(shape)
-        found = (
-            betainc(beyond, shape, expit(odds)) if upper else betainc(shape, beyond, expit(-odds))
-        )
-        return np.where(y < 0, float(upper), found)
+        shape = given["shape"]
+        next_count = np.floor(y.clip(0, 1e100)) + 1
+        log_odds = f[0] - np.log(shape)
+        if upper:
+            return np.where(y < 0, 1.0, betainc(next_count, shape, expit(log_odds)))
+        return np.where(y < 0, 0.0, betainc(shape, next_count, expit(-log_odds)))
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         mean = self.mean(f, given)

@@ -7,7 +7,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from pystan_mix.core.family import Values
 from pystan_mix.core.predictive import Predictive
-from pystan_mix.families.kinds import Measurement
+from pystan_mix.families.measurement import Measurement
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
 
@@ -20,8 +20,10 @@ def log_likelihood(squares: Any, count: Any, noise: Any) -> Any:
 class Normal(Measurement):
     """y ~ Normal(f, noise)."""
 
-    name, code = "normal", 1
+    name = "normal"
+    code = 1
     absorbs_variance = True
+    looser = "student_t"
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         noise = self.noise(f, given)
@@ -34,7 +36,8 @@ class Normal(Measurement):
         return log_ndtr(side * (f[0] - y) / self.noise(f, given))
 
     def quantile(self, tail: float, f: np.ndarray, given: Values, upper: bool) -> np.ndarray:
-        return f[0] + (-1 if upper else 1) * ndtri(tail) * self.noise(f, given)
+        sign = -1 if upper else 1
+        return f[0] + sign * ndtri(tail) * self.noise(f, given)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         return np.broadcast_to(self.noise(f, given), f[0].shape)

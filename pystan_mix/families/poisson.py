@@ -4,24 +4,23 @@ import numpy as np
 from scipy.special import gammainc, gammaincc, gammaln
 
 from pystan_mix.core.family import Values
-from pystan_mix.families.kinds import Count
-
-LARGEST_DRAWN_MEAN = 1e18  # NumPy draws 64-bit integers
+from pystan_mix.families.count import LARGEST_DRAWN_MEAN, Count
 
 
 class Poisson(Count):
     """y ~ Poisson(exp f)."""
 
-    name, code = "poisson", 4
+    name = "poisson"
+    code = 4
+    looser = "negative_binomial"
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         return y * f[0] - self.mean(f, given) - gammaln(y + 1)
 
     def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
-        found = (gammainc if upper else gammaincc)(
-            np.floor(y.clip(0, 1e300)) + 1, self.mean(f, given)
-        )
-        return np.where(y < 0, float(upper), found)
+        next_count = np.floor(y.clip(0, 1e300)) + 1
+        gamma_tail = gammainc if upper else gammaincc
+        return np.where(y < 0, float(upper), gamma_tail(next_count, self.mean(f, given)))
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         return np.sqrt(self.mean(f, given))

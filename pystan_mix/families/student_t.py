@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import gammaln, ndtri, stdtr, stdtrit
 
 from pystan_mix.core.family import Values
-from pystan_mix.core.observations import Observations
-from pystan_mix.families.kinds import Measurement
+from pystan_mix.core.priors import Parameter
+from pystan_mix.core.rows import Rows
+from pystan_mix.families.measurement import Measurement
 from pystan_mix.tables.target_scale import TargetScale
 
 
@@ -18,20 +19,25 @@ def _degrees(given: Values) -> Any:
 class StudentT(Measurement):
     """y = f + noise * t. The degrees of freedom exceed 2, so that y has a standard deviation."""
 
-    name, code = "student_t", 2
+    name = "student_t"
+    code = 2
     aims_at_mean = False
+    stricter = "normal"
 
-    def priors(self) -> dict[str, tuple[float, float]]:
-        return super().priors() | {"extra_degrees": (4.0, 1.5)}  # 95% from 2.2 to 78 degrees
+    @property
+    def shape_parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("extra_degrees", 4.0),)  # 95% lies from 2.2 to 78 degrees
 
-    def scaling(self, rows: Observations, name: str) -> TargetScale:
+    def scaling(self, rows: Rows, name: str) -> TargetScale:
         """One wild y must not shrink the rest to nothing."""
         plain = TargetScale.fit(rows.y, name)
         low, middle, high = np.quantile(rows.y, [0.1, 0.5, 0.9]).tolist()
-        return TargetScale(name, middle, (high - low) / (2 * float(ndtri(0.9))) or plain.spread)
+        spread = (high - low) / (2 * float(ndtri(0.9)))
+        return TargetScale(name, middle, spread or plain.spread)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
-        degrees, noise = _degrees(given), self.noise(f, given)
+        degrees = _degrees(given)
+        noise = self.noise(f, given)
         constant = gammaln((degrees + 1) / 2) - gammaln(degrees / 2) - np.log(degrees * np.pi) / 2
         squares = np.square((y - f[0]) / noise)
         return constant - np.log(noise) - (degrees + 1) / 2 * np.log1p(squares / degrees)
@@ -43,7 +49,8 @@ class StudentT(Measurement):
         return np.log(stdtr(_degrees(given), side * (f[0] - y) / self.noise(f, given)))
 
     def quantile(self, tail: float, f: np.ndarray, given: Values, upper: bool) -> np.ndarray:
-        return f[0] + (-1 if upper else 1) * stdtrit(_degrees(given), tail) * self.noise(f, given)
+        sign = -1 if upper else 1
+        return f[0] + sign * stdtrit(_degrees(given), tail) * self.noise(f, given)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         factor = np.sqrt(_degrees(given) / given["extra_degrees"])
@@ -52,6 +59,6 @@ class StudentT(Measurement):
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
         return f[0] + self.noise(f, given) * rng.standard_t(_degrees(given), f[0].shape)
 
-    def standard_information(self, given: Values) -> tuple[Any, Any]:
+    def standard_information(self, noise: Any, given: Values) -> tuple[Any, Any]:
         degrees = _degrees(given)  # Lange, Little & Taylor (1989), appendix B
         return (degrees + 1) / (degrees + 3), 2 * degrees / (degrees + 3)

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
+from pystan_mix.core.term import Term
 from pystan_mix.engine.parallel import dask_client, one_blas_thread, parallel_map
-from pystan_mix.gp.basis import Basis
 from pystan_mix.gp.settings import check_magnitudes
-from pystan_mix.gp.statistics import Sums
+from pystan_mix.solvers.sums import Sums
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.coverage import unrepresented
 from pystan_mix.tables.repeats import hash_rows
@@ -39,7 +39,7 @@ class Survey:
     It is uniform, but for the few rows that give it every level of the table.
     """
 
-    sample: Observations
+    sample: Rows
     rows: int
     rows_without_target: int
 
@@ -68,7 +68,7 @@ class _Drawn:
         return type(self)(table[rows], self.y[rows], self.keys[rows], self.places[rows])
 
 
-def split_rows(table: Observations) -> Partitions:
+def split_rows(table: Rows) -> Partitions:
     """Return the partitions of a table in memory. They are views, so nothing is copied."""
     cuts = [slice(first, first + PARTITION_ROWS) for first in range(0, len(table), PARTITION_ROWS)]
     return lambda: ((part.inputs, part.y) for part in map(table.take, cuts))
@@ -79,7 +79,9 @@ def take_survey(partitions: Iterable[Partition]) -> Survey:
     rng = np.random.default_rng(0)
     pool: list[_Drawn] = []
     examples: _Drawn | None = None
-    threshold, rows, seen = 1.0, 0, 0
+    threshold = 1.0  # no row with a higher key can be in the sample
+    rows = 0  # that have a y
+    seen = 0
     for X, y in partitions:
         size = min(SAMPLE_ROWS, max(_SAMPLE_CELLS // max(X.shape[1], 1), 2000))
         part = _Drawn(X, y, rng.random(len(y)), seen + np.arange(len(y))).take(~np.isnan(y))
@@ -87,7 +89,9 @@ def take_survey(partitions: Iterable[Partition]) -> Survey:
         seen += len(y)
         if not len(part.y):
             continue
-        examples = _with_unrepresented(part.take(slice(0)) if examples is None else examples, part)
+        if examples is None:
+            examples = part.take(slice(0))
+        examples = _with_unrepresented(examples, part)
         pool.append(part.take(part.keys < threshold))
         if sum(len(each.y) for each in pool) > 2 * size:
             whole = _Drawn.joined(pool)
@@ -101,7 +105,7 @@ def take_survey(partitions: Iterable[Partition]) -> Survey:
     sample = whole.take(np.argsort(whole.keys)[:size])
     sample = _with_unrepresented(sample, examples.take(~np.isin(examples.places, sample.places)))
     sample = sample.take(np.argsort(sample.places))
-    return Survey(Observations(sample.inputs, sample.y), rows, seen - rows)
+    return Survey(Rows(sample.inputs, sample.y), rows, seen - rows)
 
 
 def _with_unrepresented(known: _Drawn, new: _Drawn) -> _Drawn:
@@ -120,16 +124,21 @@ def _stack(tables: list[Table]) -> Table:
     return stacked
 
 
-def encode(
-    encoder: Encoder, target: TargetScale, partition: Partition
-) -> tuple[np.ndarray, np.ndarray]:
+def count_with_y(partition: Partition) -> int:
+    """Return how many of its rows have a y."""
+    _, y = partition
+    return int((~np.isnan(y)).sum())
+
+
+def encode(encoder: Encoder, target: TargetScale, partition: Partition) -> Rows:
     """Return the rows that have a y, on the model's scale."""
     X, y = partition
-    if not (known := ~np.isnan(y)).all():
-        X, y = X[known], y[known]
-    inputs, scaled = encoder.transform(X, warn=False), target.apply(y)
-    check_magnitudes(inputs, scaled)
-    return inputs, scaled
+    rows = Rows(X, target.apply(y))
+    if np.isnan(y).any():
+        rows = rows.take(~np.isnan(y))
+    rows = rows.encoded(encoder)
+    check_magnitudes(rows.inputs, rows.y)
+    return rows
 
 
 def once_each(partitions: Iterable[Partition], encoder: Encoder) -> Iterator[Partition]:
@@ -145,8 +154,8 @@ def once_each(partitions: Iterable[Partition], encoder: Encoder) -> Iterator[Par
         yield X, np.where(np.isin(np.arange(len(y)), known[firsts[new]]), y, np.nan)
 
 
-def _sum_partition(encoder: Encoder, target: TargetScale, basis: Basis, part: Partition) -> Sums:
-    return Sums.of(basis, *encode(encoder, target, part))
+def _sum_partition(encoder: Encoder, target: TargetScale, term: Term, part: Partition) -> Sums:
+    return Sums.of(term, encode(encoder, target, part))
 
 
 def running_sums(
@@ -154,17 +163,21 @@ def running_sums(
     partitions: Iterable[Partition],
     encoder: Encoder,
     target: TargetScale,
-    basis: Basis,
+    term: Term,
     n_jobs: int | None,
 ) -> Iterator[Sums]:
     """Add the partitions to `total`, a wave at a time, and give the total after each wave."""
-    wave = int(
-        np.clip(_WAVE_NUMBERS // (basis.n_terms**2 + PARTITION_ROWS * basis.n_inputs), 2, 32)
-    )
-    if client := dask_client():
+    numbers_each = term.width**2 + PARTITION_ROWS * encoder.width
+    wave = int(np.clip(_WAVE_NUMBERS // numbers_each, 2, 32))
+    client = dask_client()
+    if client:
         wave = max(wave, sum(client.nthreads().values()))
-    task, remaining = partial(_sum_partition, encoder, target, basis), iter(partitions)
-    while batch := list(islice(remaining, wave)):
+    task = partial(_sum_partition, encoder, target, term)
+    remaining = iter(partitions)
+    while True:
+        batch = list(islice(remaining, wave))
+        if not batch:
+            return
         with one_blas_thread() if len(batch) > 1 else nullcontext():
             total = sum(parallel_map(task, batch, n_jobs), total)
         yield total
@@ -172,10 +185,10 @@ def running_sums(
 
 def after_rows(partitions: Iterable[Partition], summed: int) -> Iterator[Partition]:
     """Pass over the partitions that hold the first `summed` rows with a y."""
-    for X, y in partitions:
+    for partition in partitions:
         if summed <= 0:
-            yield X, y
-        summed -= int((~np.isnan(y)).sum())
+            yield partition
+        summed -= count_with_y(partition)
 
 
 def merge_samples(

@@ -1,87 +1,135 @@
-"""The log evidence of some rows, and its gradient.
+"""The evidence of normal observations under a whole Gaussian process, and its gradient.
 
-A `point` holds the logarithms of the length scales, then of the amplitude and the noise.
+These are (5.8) and (5.9) of Rasmussen & Williams (2006).
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
-from pystan_mix.gp.basis import Basis
+from pystan_mix.terms.covariance import PARTS, bands, correlation, correlation_slope
 
-# Added to the noise's variance, as a share of the prior's, so that a Cholesky factor exists.
-_JITTER = 1e-10
-
-
-def full_evidence(inputs: np.ndarray, y: np.ndarray, point: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return it for the untruncated process, in O(n³). The inputs should be centred."""
-    x = inputs * np.exp(-point[:-2])
-    kernel = cdist(x, x, "sqeuclidean")
-    np.minimum(kernel, 120.0, out=kernel)  # subnormal numbers would slow the factorisation
-    np.exp(np.multiply(kernel, -0.5, out=kernel), out=kernel)
-    value, by_scalars, weights = _dense(kernel.copy(), y, point[-2:])
-    weights *= kernel
-    np.fill_diagonal(weights, 0.0)
-    # Σ_ab weights_ab (x_a - x_b)² / 2, without the n × n × d differences.
-    by_lengths = weights.sum(axis=1) @ np.square(x) - np.einsum("ni,ni->i", x, weights @ x)
-    return value, np.r_[by_lengths, by_scalars]
+JITTER = 1e-10  # of the prior's variance, so that a Cholesky factor exists
 
 
-def truncated_evidence(
-    basis: Basis, inputs: np.ndarray, y: np.ndarray, point: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Return it for the degrees of `basis`, working on the shorter side of G."""
-    basis = replace(basis, length_scales=np.exp(point[:-2]))
-    terms = basis.terms(inputs)
-    if len(y) <= basis.n_terms:
-        value, by_scalars, weights = _dense(terms.T @ terms, y, point[-2:])
-        by_terms = terms @ weights
-    else:
-        value, by_scalars, by_terms = _narrow(terms, y, point[-2:])
-    return value, np.r_[basis.length_gradient(inputs, by_terms), by_scalars]
+class Target(NamedTuple):
+    """Observations of one function at the rows, and the variances of their errors."""
+
+    values: np.ndarray
+    variances: np.ndarray
 
 
-def _inverse(matrix: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the factor, inverse and log determinant of matrix + ridge I, spoiling `matrix`."""
-    matrix.flat[:: len(matrix) + 1] += ridge
-    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    lower, _ = lapack.dpotri(factor, lower=True)
-    inverse = lower + lower.T
-    inverse.flat[:: len(matrix) + 1] /= 2
-    return factor, inverse, 2 * np.log(factor.diagonal()).sum()
+class _Solved(NamedTuple):
+    """One target, under its whole covariance C."""
+
+    log_density: float
+    weights: np.ndarray  # C⁻¹ values
+    inverse: np.ndarray  # the lower triangle of C⁻¹
 
 
-def _dense(
-    kernel: np.ndarray, y: np.ndarray, log_scalars: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the evidence, its gradient by the scalars, and twice that by the kernel matrix."""
-    amplitude2, noise2 = np.exp(2 * log_scalars)
-    factor, inverse, log_determinant = _inverse(kernel, noise2 / amplitude2 + _JITTER)
-    solved = linalg.cho_solve((factor, True), y, check_finite=False)
-    misfit = y @ solved / amplitude2
-    weights = np.outer(solved / amplitude2, solved)
-    weights -= inverse
-    by_noise = noise2 / amplitude2 * weights.trace()
-    value = -(len(y) * np.log(2 * np.pi * amplitude2) + log_determinant + misfit) / 2
-    return float(value), np.array([misfit - len(y) - by_noise, by_noise]), weights
+class _Band(NamedTuple):
+    """One part's correlations of some rows with all the rows up to them, and their slopes."""
+
+    correlations: np.ndarray
+    slopes: np.ndarray
 
 
-def _narrow(
-    terms: np.ndarray, y: np.ndarray, log_scalars: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Return the evidence, and its gradients by the scalars and by the terms."""
-    amplitude2, noise2 = np.exp(2 * log_scalars)
-    ridge, spare = noise2 / amplitude2 + _JITTER, len(y) - len(terms)
-    factor, inverse, log_determinant = _inverse(terms @ terms.T, ridge)
-    mean = linalg.cho_solve((factor, True), terms @ y, check_finite=False)
-    solved = (y - mean @ terms) / ridge
-    misfit = (ridge * solved @ solved + mean @ mean) / amplitude2
-    trace = solved @ solved / amplitude2 - spare / ridge - inverse.trace()
-    by_noise = noise2 / amplitude2 * trace
-    log_determinant += spare * np.log(ridge)
-    value = -(len(y) * np.log(2 * np.pi * amplitude2) + log_determinant + misfit) / 2
-    by_terms = np.outer(mean / amplitude2, solved) - inverse @ terms
-    return float(value), np.array([misfit - len(y) - by_noise, by_noise]), by_terms
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A function of a point, which holds logarithms.
+
+    They are those of each part's length scales and its amplitude, then of the sd of each of the
+    `effects`, and last of a factor on the errors' sds. Only lower triangles are worked on, which
+    are the upper ones of LAPACK's transposes.
+    """
+
+    covariance: str
+    x: np.ndarray
+    targets: Sequence[Target]
+    fixed: np.ndarray  # the covariance of any other terms, such as a line
+    effects: Sequence[np.ndarray] = ()  # that of further terms, each for an sd of 1
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the log evidence, up to a constant, and its gradient."""
+        first_effect = len(point) - 1 - len(self.effects)
+        parts = point[:first_effect].reshape(len(PARTS[self.covariance]), -1)
+        scaled_inputs = [self.x * np.exp(-part[:-1]) for part in parts]
+        part_variances = np.exp(2 * parts[:, -1])
+        effect_variances = np.exp(2 * point[first_effect:-1])
+        noise_factor = np.exp(2 * point[-1])
+
+        prior, by_band = self._prior(scaled_inputs, part_variances)
+        for variance, effect in zip(effect_variances, self.effects, strict=True):
+            prior += variance * effect
+        solved = [self._solved(prior, target, noise_factor) for target in self.targets]
+
+        by_parts, by_effects = self._gradients(scaled_inputs, by_band, solved)
+        by_noise = 0.0
+        for target, own in zip(self.targets, solved, strict=True):
+            pulls = np.square(own.weights) - own.inverse.diagonal()
+            by_noise += noise_factor * target.variances @ pulls
+        gradient = np.r_[
+            (part_variances[:, None] * by_parts).ravel(), effect_variances * by_effects, by_noise
+        ]
+        return float(sum(own.log_density for own in solved)), gradient
+
+    def _prior(
+        self, scaled_inputs: list[np.ndarray], variances: np.ndarray
+    ) -> tuple[np.ndarray, list[list[_Band]]]:
+        """Return the covariance of f, and the pieces of it that the gradient needs again."""
+        prior = self.fixed.copy()
+        by_band = []
+        for rows in bands(len(self.x)):
+            by_part = []
+            for kind, u, variance in zip(
+                PARTS[self.covariance], scaled_inputs, variances, strict=True
+            ):
+                squares = cdist(u[rows], u[: rows.stop], "sqeuclidean")
+                correlations = correlation(kind, squares)
+                prior[rows, : rows.stop] += variance * correlations
+                by_part.append(_Band(correlations, correlation_slope(kind, squares, correlations)))
+            by_band.append(by_part)
+        return prior, by_band
+
+    def _solved(self, prior: np.ndarray, target: Target, noise_factor: float) -> _Solved:
+        """A single target spoils `prior`, which saves copying it."""
+        whole = prior.copy() if len(self.targets) > 1 else prior
+        whole.flat[:: len(whole) + 1] += noise_factor * target.variances + JITTER * prior.diagonal()
+        factor = linalg.cholesky(whole.T, overwrite_a=True, check_finite=False)
+        weights = linalg.cho_solve((factor, False), target.values, check_finite=False)
+        log_density = -(target.values @ weights / 2 + np.log(factor.diagonal()).sum())
+        return _Solved(log_density, weights, lapack.dpotri(factor, overwrite_c=True)[0].T)
+
+    def _gradients(
+        self, scaled_inputs: list[np.ndarray], by_band: list[list[_Band]], solved: list[_Solved]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return those by the parts and by the effects, each still to be times its variance."""
+        by_parts = np.zeros((len(scaled_inputs), self.x.shape[1] + 1))
+        by_effects = np.zeros(len(self.effects))
+        for rows, by_part in zip(bands(len(self.x)), by_band, strict=True):
+            seen = slice(rows.stop)
+            # The gradient by the lower triangle of the covariance.
+            by_targets = (
+                np.outer(own.weights[rows], own.weights[seen]) - own.inverse[rows, seen]
+                for own in solved
+            )
+            by_matrix = reduce(np.add, by_targets)
+            by_matrix[:, rows] *= np.tri(len(by_matrix)) - np.eye(len(by_matrix)) / 2
+            for part, (u, band) in enumerate(zip(scaled_inputs, by_part, strict=True)):
+                by_parts[part, :-1] += _weighted_squares(by_matrix * band.slopes, u[rows], u[seen])
+                by_parts[part, -1] += 2 * np.vdot(by_matrix, band.correlations)
+            for index, effect in enumerate(self.effects):
+                by_effects[index] += 2 * np.vdot(by_matrix, effect[rows, seen])
+        return by_parts, by_effects
+
+
+def _weighted_squares(weights: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return Σ_ij weights_ij (a_i - b_j)² for each input, without forming the differences."""
+    squares = weights.sum(axis=1) @ np.square(a) + weights.sum(axis=0) @ np.square(b)
+    return squares - 2 * np.einsum("ni,ni->i", a, weights @ b)

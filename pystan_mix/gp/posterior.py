@@ -1,78 +1,122 @@
-"""A Gaussian process once its rows are summed: what it predicts, and what it omits."""
+"""A fitted Gaussian process under any family: by NUTS, in closed form, or by Laplace's method."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 
-from pystan_mix.chains.posterior import ChainedPosterior
-from pystan_mix.core.findings import (
-    AT_ESTIMATES,
-    Calibration,
-    Diagnosis,
-    Finding,
-    added,
-    interrupted,
-)
+from pystan_mix.chains.posterior import CHECKED_ROWS, ChainedPosterior
+from pystan_mix.core.choices import Choices
+from pystan_mix.core.draws import ParameterDraws, arrays, draws_dataset
+from pystan_mix.core.family import Family
+from pystan_mix.core.findings import Calibration, Diagnosis, Finding, added, interrupted
+from pystan_mix.core.forecaster import Predictor
 from pystan_mix.core.held_out import Checked, Folds
 from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.parameters import Parameters
-from pystan_mix.core.posterior import Predictor
+from pystan_mix.core.model import Model
+from pystan_mix.core.posterior import saved_fields
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.priors import Parameter
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.diagnostics.leave_one_out import LEFT_OUT
 from pystan_mix.engine.chains import Draws, Record
-from pystan_mix.families.catalogue import family_named
-from pystan_mix.gp import groups
-from pystan_mix.gp.basis import Basis
-from pystan_mix.gp.closed_form import SCALARS, Conditionals, ScalarPrior, best_scalars, log_evidence
-from pystan_mix.gp.draws import Functions
-from pystan_mix.gp.sampler import Nuts
-from pystan_mix.gp.settings import Model
-from pystan_mix.gp.statistics import Spectrum
+from pystan_mix.gp.on_rows import OnRows
+from pystan_mix.gp.on_sums import OnSums
+from pystan_mix.gp.settings import Arguments
+from pystan_mix.gp.solver import Omitted, Solver
+from pystan_mix.gp.specify import specification
 from pystan_mix.gp.truncation import Truncation, remarks
-from pystan_mix.tables.repeats import label_rows, notes_on_repeats
-from pystan_mix.words import counted
+from pystan_mix.settings import stream
+from pystan_mix.solvers.nuts import Nuts
+from pystan_mix.tables import Encoder
+from pystan_mix.tables.repeats import notes_on_repeats
+from pystan_mix.terms.catalogue import saved_terms, term_groups, term_header
+from pystan_mix.words import counted, number
 
 READ_ON = "Repeat the command with --resume, or fit again."
-# Predictions average the closed form over at most this many draws of the amplitude and noise, or
-# else the terms over this many draws of everything.
-_SCALAR_COMPONENTS = 200
-_SAMPLED_COMPONENTS = 2000
-_MOST_LEFT_OUT = 3000  # at once, which costs their cube
+_AT_MODE = 0.3  # posterior sds, along the worst of all directions
+_EXACT_STREAM = 2**31
+_DIMS = {"coefficients": ("term",), "remainder": ("wave",), "length_scale": ("feature",)}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
+class GPChoices(Choices):
+    """What a Gaussian process settles."""
+
+    covariance: str = "squared_exponential"
+    trend: bool = False
+    neighbours: int = 0  # from which a prediction recovers what the terms omit
+    log_evidence: float = 0.0  # at the point estimates, in the units of y
+    sds_from_mode: float = 0.0  # at which Newton's method stopped
+    length_rows: int = 0  # from which streamed length scales were learned
+    rows_repeated: int = 0  # left out as copies
+    rows_unread: int = 0  # above 0 only in the checkpoint of a pass that was interrupted
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class GPPosterior(ChainedPosterior):
-    """Bhattacharya & Pati's truncated process under normal noise."""
+    """Bhattacharya & Pati's truncated process. Its solver knows how its rows were taken in."""
 
+    model_name = "gp"
     title = "Truncated Gaussian process"
-    nickname = "Gaussian process"
-    monitored_rows = 16  # given the scales, the draws of f are independent
 
-    rows_unread: int  # above 0 only in the checkpoint of a pass that was interrupted
-    rows_repeated: int  # left out as copies
-    length_rows: int  # how many rows the length scales were learned from
+    chosen: GPChoices
+    solver: Solver
 
-    @cached_property
-    def model(self) -> Model:
-        return Model.of(self.job.settings)
+    @classmethod
+    def without_draws(cls, solver: Solver, encoder: Encoder, **fields: Any) -> Self:
+        """Return the fit that this solver holds, before anything is drawn."""
+        groups = term_groups(solver.model.terms) | solver.datasets()
+        groups |= solver.rows.datasets(encoder.output_names)
+        return cls(
+            family=solver.model.family,
+            target=solver.model.target,
+            encoder=encoder,
+            solver=solver,
+            tree=xr.DataTree.from_dict(groups),
+            record=Record(fields["job"].seed, 0, 0),
+            **fields,
+        )
 
-    @cached_property
-    def basis(self) -> Basis:
-        return Basis(**groups.fields(self.tree, "basis"))
+    def with_exact_draws(self, count: int) -> Self:
+        """Return the fit with one chain of independent draws, at the point estimates."""
+        rng = stream(self.job.seed, _EXACT_STREAM)
+        draws = {
+            "coefficients": self.solver.exact_draws(rng, count)[None],
+            "remainder": rng.standard_normal((1, count, self.model.n_normals)),
+        }
+        record = Record(self.job.seed, warmup=0, goal=count, draws=count, stopped="draws")
+        return self.with_groups(self.draw_groups(draws), record)
 
-    @cached_property
-    def spectrum(self) -> Spectrum:
-        return Spectrum(**groups.fields(self.tree, "statistics"))
+    # What it is.
 
     @property
-    def point(self) -> np.ndarray:
-        """The estimates of the amplitude and the noise."""
-        return np.array([self.chosen[name] for name in SCALARS])
+    def model(self) -> Model:
+        return self.solver.model
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return Arguments.of(self.job.settings)
+
+    @property
+    def nickname(self) -> str:
+        if self.is_linear:
+            return "linear model"
+        if self.chosen.covariance == "squared_exponential":
+            return "Gaussian process"
+        return f"{self.chosen.covariance} Gaussian process"
+
+    @property
+    def is_linear(self) -> bool:
+        return self.chosen.covariance == "linear"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the posterior, given the point estimates, is normal."""
+        return self.model.likelihood(self.observations).is_gaussian
 
     @property
     def has_chains(self) -> bool:
@@ -80,186 +124,213 @@ class GPPosterior(ChainedPosterior):
 
     @property
     def finished(self) -> bool:
-        return super().finished and not self.rows_unread
+        return super().finished and not self.chosen.rows_unread
 
     @property
     def rows_used(self) -> int:
-        return self.spectrum.rows
+        return self.solver.rows_used
+
+    @property
+    def n_terms(self) -> int:
+        return self.solver.expansion.width if self.solver.expansion else 0
+
+    # Its draws.
+
+    @property
+    def monitored_rows(self) -> int:
+        return self.solver.monitored_rows
+
+    def sampler(self) -> Nuts:
+        return self.solver.sampler()
+
+    def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
+        names = (*_DIMS, *self.model.priors.names)
+        posterior = draws_dataset(
+            {name: (_DIMS.get(name, ()), draws[name]) for name in names if name in draws}
+        )
+        if "length_scale" in draws:
+            features = np.array(self.encoder.output_names, dtype=object)
+            posterior = posterior.assign_coords(feature=features)
+        statistics = {name: ((), values) for name, values in draws.items() if name not in names}
+        if not statistics:
+            return {"posterior": posterior}
+        return {"posterior": posterior, "sample_stats": draws_dataset(statistics)}
+
+    def no_draws(self, chains: int) -> Draws:
+        return {"coefficients": np.empty((chains, 0, self.model.n_coefficients))}
+
+    def stored_draws(self) -> Draws:
+        return arrays(self.tree, "posterior") | arrays(self.tree, "sample_stats")
+
+    @cached_property
+    def parameters(self) -> ParameterDraws:
+        return ParameterDraws.from_tree(self.tree, self.solver.estimates)
+
+    def identified(self) -> dict[str, np.ndarray]:
+        drawn = self.parameters
+        words = {name: name.replace("_", " ") for name in self.model.priors.names}
+        words["length_scale"] = "length scales"
+        return {word: drawn[name] for name, word in words.items() if name in drawn.learned}
+
+    # Its forecasts.
 
     @property
     def block_rows(self) -> int:
-        return 128 if self.model.samples_lengths else 512
-
-    def settled(self, spectrum: Spectrum, kept: Observations, rows_unread: int) -> Self:
-        """Return the fit of these statistics, with its point estimates and no draws."""
-        scalars = best_scalars(spectrum, self._prior(spectrum))
-        units = spectrum.rows * np.log(self.target.spread)
-        chosen = {**self.chosen, **dict(zip(SCALARS, scalars.tolist(), strict=True))}
-        chosen["log_evidence"] = float(log_evidence(spectrum, np.log(scalars))[0] - units)
-        tree = groups.model_tree(self.basis, spectrum, kept.datasets(self.encoder.output_names))
-        record = Record(self.job.seed, 0, 0)
-        return replace(self, chosen=chosen, tree=tree, record=record, rows_unread=rows_unread)
-
-    def _prior(self, spectrum: Spectrum) -> ScalarPrior:
-        mean_square = spectrum.squares / spectrum.rows
-        return ScalarPrior.of(self.model.amplitude, self.model.noise, mean_square)
-
-    def sampler(self) -> Nuts:
-        kept = self.observations  # all the rows, at the sizes that allow sampling
-        sampled = self.model.samples_lengths and self.basis.n_inputs
-        rows = (kept.inputs, self.target.apply(kept.y)) if sampled else None
-        return Nuts(self.basis, self.spectrum, self._prior(self.spectrum), self.point, rows)
-
-    def draw_groups(self, draws: Draws) -> dict[str, xr.Dataset]:
-        return groups.draw_groups(draws, self.encoder.output_names)
-
-    def no_draws(self, chains: int) -> Draws:
-        return {"coefficients": np.empty((chains, 0, self.basis.n_terms))}
-
-    def stored_draws(self) -> Draws:
-        return groups.read_draws(self.tree)
-
-    @cached_property
-    def parameters(self) -> Parameters:
-        return Parameters.from_tree(self.tree, dict(zip(SCALARS, self.point, strict=True)))
-
-    def identified(self) -> dict[str, np.ndarray]:
-        words = {"amplitude": "amplitude", "noise": "noise", "length_scale": "length scales"}
-        drawn = self.parameters
-        return {word: drawn[name] for name, word in words.items() if name in drawn.learned}
-
-    def _functions(self, every: int) -> Functions:
-        drawn = self.parameters.thinned(every)
-        lengths = drawn.pooled("length_scale") if "length_scale" in drawn.learned else None
-        coefficients, amplitudes, rest = map(
-            drawn.pooled, ("coefficients", "amplitude", "remainder")
+        predicts_from_draws = self.has_chains and (
+            self.arguments.samples_lengths or not self.solver.sampled_first()
         )
-        return Functions(self.basis, coefficients, amplitudes, rest, lengths)
+        return 128 if predicts_from_draws else 512
 
-    def latent(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
-        f = self._functions(every).at(inputs)
-        return f.reshape(1, self.n_chains, len(f) // self.n_chains, len(inputs))
+    def latent(self, rows: Rows, every: int = 1) -> np.ndarray:
+        return self.solver.latent(rows, self.parameters.thinned(every))
 
     def predictor(self) -> Predictor:
-        if "length_scale" in self.parameters.learned:
-            every = self.every(_SAMPLED_COMPONENTS)
-            functions = self._functions(every)
-            noise = self.parameters.thinned(every).pooled("noise")
-
-            def from_draws(inputs: np.ndarray) -> Predictive:
-                means, variances = (part.T.copy() for part in functions.moments(inputs))
-                return self.mixture(means[None], {"noise": noise}, variance=variances)
-
-            return from_draws
-        scalars = self.point[None]
-        if self.identified():
-            drawn = self.parameters.thinned(self.every(_SCALAR_COMPONENTS))
-            scalars = np.column_stack([drawn.pooled(name) for name in SCALARS])
-        given = Conditionals(self.spectrum, scalars)
-
-        def closed_form(inputs: np.ndarray) -> Predictive:
-            means, variances = given.moments(self.basis.terms(inputs))
-            return self.mixture(means[None], {"noise": scalars[:, 1]}, variance=variances)
-
-        return closed_form
-
-    def _left_out(self, rows: Observations, *, together: bool) -> Predictive:
-        """Leave rows out in closed form, which needs no importance sampling."""
-        given = Conditionals(self.spectrum, self.point[None])
-        forecast = given.left_out_together if together else given.left_out
-        mean, sd = forecast(self.basis.terms(rows.inputs), self.target.apply(rows.y))
-        doubt = np.maximum(sd**2 - self.point[1] ** 2, 0)[:, None]
-        return self.mixture(mean[None, :, None], {"noise": self.point[1]}, variance=doubt)
+        return self.solver.predictor(self.parameters if self.has_chains else None)
 
     def left_out(self) -> Checked:
-        rows = self.observations
-        found = check_forecasts(rows, self._left_out(rows, together=False), LEFT_OUT)
+        checked = check_forecasts(*self.solver.left_out(), LEFT_OUT)
+        if not self.chosen.rows_unread:
+            return checked
         unread = Calibration(None, "The intervals cannot be checked until all rows are read.")
-        return replace(found, calibration=unread) if self.rows_unread else found
+        return replace(checked, calibration=unread)
 
-    def held_out(self, rows: Observations, folds: Folds) -> tuple[Predictive, str] | None:
-        if folds.trains is not None or max(map(len, folds.held)) > _MOST_LEFT_OUT:
-            return None
-        parts = []
-        for held in map(rows.take, folds.held):
-            # What the likelihood counted once can be left out only once.
-            once = self.chosen["repeats"] == "once"
-            labels = label_rows(held.inputs, held.y) if once else np.arange(len(held))
-            distinct = held.take(np.unique(labels, return_index=True)[1])
-            parts.append(self._left_out(distinct, together=True).take(labels))
-        return folds.gather(parts, "in closed form")
+    def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str] | None:
+        return self.solver.held_out(rows, folds)
+
+    # What it omits.
 
     @cached_property
+    def omitted(self) -> Omitted:
+        return self.solver.omitted(self.parameters)
+
+    @property
     def truncation(self) -> Truncation:
-        share = self.spectrum.omitted_share
-        if "length_scale" in self.parameters.learned:
-            functions = self._functions(self.every(100))
-            lost = functions.moments(self.observations.inputs)[1]
-            share = float((lost / functions.amplitudes[:, None] ** 2).mean())
-        by_design, (amplitude, noise) = 1 - float(self.basis.eigenvalues.sum()), self.point.tolist()
-        return Truncation(
-            self.basis.n_terms, share, max(by_design, 0.0), share * amplitude**2 / noise**2
-        )
+        omitted = self.omitted
+        return Truncation(self.n_terms, omitted.share, omitted.design_share, omitted.beside_noise)
 
     def omitted_by_term(self) -> np.ndarray:
-        """Return the share of the prior's variance at the kept rows that each truncation omits."""
-        return 1 - np.cumsum(np.square(self.basis.terms(self.observations.inputs)).mean(axis=1))
-
-    @cached_property
-    def diagnosis(self) -> Diagnosis:
-        """The closed form's draws are exact given the point estimates, once all rows are summed."""
-        if self.rows_unread:
-            cause = f"The run was interrupted with {self.rows_unread:,} rows unread."
-            return interrupted(cause, READ_ON)
-        found = self.of_chains if self.has_chains else Diagnosis(True, None, None)
-        rows, learned = self.observations, self.model.noise == "learn"
-        repeats = notes_on_repeats(rows.inputs, rows.y, self.rows_repeated, learns_noise=learned)
-        estimated = not self.has_chains and "learn" in (self.model.noise, self.model.amplitude)
-        point = [f"{self.method_in_words()} method='stan' samples the scalars."] * estimated
-        return added(added(found, *self.remarks()), [], [*point, *repeats])
+        """Return the share of the prior's variance at some rows that each truncation omits."""
+        if self.solver.expansion is None:
+            return np.zeros(0)
+        columns = self.solver.expansion.columns(self.observations.sample(CHECKED_ROWS))
+        return 1 - np.cumsum(np.square(columns).mean(axis=0))
 
     def remarks(self) -> tuple[list[Finding], list[str]]:
         """Return the findings and the notes that the truncation deserves."""
-        return remarks(self.truncation, self.model)
+        if not self.chosen.neighbours:
+            return remarks(self.truncation, self.arguments)
+        note = (
+            f"{self.truncation} Each prediction recovers it from its {self.chosen.neighbours} "
+            "nearest rows; what only further rows would tell of it is lost."
+        )
+        return [], [note]
+
+    # What it says of itself.
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        chosen = self.chosen
+        if chosen.rows_unread:
+            cause = f"The run was interrupted with {chosen.rows_unread:,} rows unread."
+            return interrupted(cause, READ_ON)
+        diagnosis = self.of_chains if self.has_chains else self._of_newton()
+        diagnosis = added(diagnosis, *self.remarks())
+        rows = self.observations
+        learns_noise = self.model.learns_noise and not rows.weighting
+        notes = notes_on_repeats(
+            rows.inputs, rows.y, chosen.rows_repeated, learns_noise=learns_noise
+        )
+        return added(diagnosis, [], notes)
+
+    def _of_newton(self) -> Diagnosis:
+        """Say whether the approximation is centred on the mode, which the climb may have missed."""
+        distance = self.chosen.sds_from_mode
+        if distance <= _AT_MODE:
+            return Diagnosis(True, None, None)
+        cause = (
+            f"Newton's method stopped about {number(distance)} posterior sds short of the mode, so "
+            "the approximation is not centred on it."
+        )
+        cure = "Use method='stan' (--set method=stan), or a simpler family or noise."
+        finding = Finding("mode_not_found", "bad", cause, cure, {"sds": distance})
+        return added(Diagnosis(False, None, None), [finding])
+
+    @property
+    def point_estimates(self) -> str:
+        if self.has_chains or (self.is_exact and not self.model.priors.learned.any()):
+            return ""
+        return f"{self.method_in_words()} method='stan' samples the posterior itself."
 
     def method_in_words(self) -> str:
-        learned, terms = " and the ".join(self.identified()), counted(self.basis.n_terms, "term")
+        terms = counted(self.n_terms, "term")
+        if self.is_linear:
+            terms = "a line"
+        elif self.chosen.trend:
+            terms += " and a line"
         if not self.has_chains:
-            return f"The closed form on {terms}, {AT_ESTIMATES}."
-        if not learned:
+            how = "For want of a closed form, a Laplace approximation"
+            if self.is_exact:
+                how = "The closed form"
+            return f"{how} on {terms}, at point estimates of whatever is learned."
+        first = " and the ".join(self.solver.sampled_first())
+        if first:
+            return f"NUTS on the {first}, then the coefficients of {terms} given them."
+        if not self.model.priors.learned.any():
             return f"NUTS on the coefficients of {terms}."
-        return f"NUTS on the {learned}, then the coefficients of {terms} given them."
+        return f"NUTS on the coefficients of {terms}, and on any scalars that are learned."
 
     def summary(self) -> dict[str, Any]:
-        lengths = zip(self.encoder.output_names, self.basis.length_scales.tolist(), strict=True)
-        return {
-            **{name: self.chosen[name] for name in ("family", "family_reason")},
-            "sampler": self.model.method,
+        lengths = self.solver.length_scales[0].tolist()
+        return super().summary() | {
+            "covariance": self.chosen.covariance,
+            "sampler": self.arguments.method,
             "sampler_reason": self.method_in_words(),
-            "n_terms": self.basis.n_terms,
+            "n_terms": self.n_terms,
             "truncation": asdict(self.truncation),
-            "length_scale": dict(lengths),
-            **{name: self.chosen[name] for name in (*SCALARS, "log_evidence")},
+            "length_scale": dict(zip(self.encoder.output_names, lengths, strict=True)),
+            **self._estimates(),
+            "log_evidence": self.chosen.log_evidence,
             "draws": self.record.draws,
         }
 
     def attributes(self) -> dict[str, Any]:
+        lengths = self.solver.length_scales
         return super().attributes() | {
-            "n_terms": self.basis.n_terms,
-            "length_scale": self.basis.length_scales.copy(),
+            "n_terms": self.n_terms,
             "truncation": self.truncation,
+            "length_scale": (lengths[0] if len(lengths) == 1 else lengths).copy(),
+            **self._estimates(),
         }
 
+    def _estimates(self) -> dict[str, float | None]:
+        """Return the point estimates, with None for an amplitude or noise that it lacks."""
+        estimates = self.solver.estimates
+        noise = self.family.noise_of(estimates) if self.family.noise_parameter else None
+        return {"amplitude": None, "noise": noise, **estimates}
+
     def header(self) -> dict[str, Any]:
-        return super().header() | {name: getattr(self, name) for name in _COUNTS}
+        parameters = [asdict(parameter) for parameter in self.model.parameters]
+        return super().header() | term_header(self.model.terms) | {"parameters": parameters}
 
 
-_COUNTS = ("rows_unread", "rows_repeated", "length_rows")
-
-
-def restore(tree: xr.DataTree, header: Settings) -> GPPosterior:
+def restore(tree: xr.DataTree, header: Settings, family: Family) -> GPPosterior:
     """Return the fit that was saved."""
-    counts = {name: header[name] for name in _COUNTS}
-    return GPPosterior.restore(
-        tree, header, family_named, record=Record(**header["record"]), **counts
-    )
+    fields = saved_fields(tree, header, family, GPChoices)
+    chosen = fields["chosen"]
+    arguments = Arguments.of(fields["job"].settings)
+    parameters = tuple(Parameter(**parameter) for parameter in header["parameters"])
+    model = Model(family, fields["target"], saved_terms(tree, header), parameters)
+    solver: Solver
+    if "statistics" in tree.children:
+        solver = OnSums.from_tree(
+            tree, model, arguments=arguments, counts_copies_once=chosen.counts_copies_once
+        )
+    else:
+        solver = OnRows.from_tree(
+            tree,
+            model,
+            uses_neighbours=chosen.neighbours > 0,
+            counts_copies_once=chosen.counts_copies_once,
+            specify=partial(specification, arguments, family, fields["encoder"], chosen.trend),
+        )
+    return GPPosterior(**fields, solver=solver, record=Record(**header["record"]))

@@ -8,12 +8,12 @@ import numpy as np
 
 from pystan_mix.settings import check_choice, check_count, check_positive, check_size
 from pystan_mix.tables import Encoder
+from pystan_mix.theory.gp_rates import gp_rescaling
 
 # n_terms="auto" stops at AUTO_TERMS. It doubles them if the loss is still serious and the table
 # has so few rows that they, and not the terms, set the size of the factorisations.
 AUTO_TERMS = 2048
 AUTO_FEW_ROWS = 1500
-EXACT_DRAWS = 1000  # what draws="auto" means for the closed form
 MAX_TERMS = 8192
 MAX_INPUTS = 500
 MAX_DRAWN = 2.5e8  # draws × terms
@@ -25,7 +25,7 @@ _LARGEST = 1e50  # sums of squares of such numbers, and their ratios, are still 
 
 
 @dataclass(frozen=True)
-class Model:
+class Arguments:
     """The arguments that define the model. Making one checks them."""
 
     n_terms: Any
@@ -46,8 +46,11 @@ class Model:
     def __post_init__(self) -> None:
         check_count("n_terms", self.n_terms, "auto")
         several = isinstance(self.length_scale, list | tuple) or np.ndim(self.length_scale) > 0
-        for value in self.length_scale if several else [self.length_scale]:
-            _check_scale("length_scale", value, *(() if several else ("learn", "sample")))
+        if several:
+            for value in self.length_scale:
+                _check_scale("length_scale", value)
+        else:
+            _check_scale("length_scale", self.length_scale, "learn", "sample")
         _check_scale("amplitude", self.amplitude, "learn")
         _check_scale("noise", self.noise, "learn", "varying")
         _check_scale("design_precision", self.design_precision)
@@ -87,8 +90,11 @@ class Model:
             return int(self.n_terms)
         return SAMPLED_AUTO_TERMS if self.samples_lengths else 2 * AUTO_TERMS
 
-    def given_lengths(self, encoder: Encoder) -> np.ndarray | None:
+    def given_lengths(self, encoder: Encoder, n_rows: int) -> np.ndarray | None:
         """Return the fixed length scale of each encoded input, if they are fixed."""
+        if self.smoothness is not None:
+            rate = gp_rescaling(n_rows, self.smoothness, n_inputs=max(encoder.width, 1))
+            return np.full(encoder.width, 1 / (np.sqrt(2) * rate))
         if isinstance(self.length_scale, str):
             return None
         given = np.array(self.length_scale, dtype=float)
@@ -132,7 +138,8 @@ def _check_scale(name: str, value: Any, *words: str) -> None:
 def check_magnitudes(inputs: np.ndarray, y: np.ndarray) -> None:
     """Refuse numbers, on the model's scale, whose squares could overflow."""
     for name, values in (("An input", inputs), ("y", y)):
-        if (size := max(values.max(initial=0), -values.min(initial=0))) > _LARGEST:
+        size = max(values.max(initial=0), -values.min(initial=0))
+        if size > _LARGEST:
             raise ValueError(
                 f"{name} reaches {size:.3g} on the model's scale, and the limit is {_LARGEST:g}. "
                 "Correct that value, or use scale=True if it is right."

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 from pystan_mix.core.findings import Finding
-from pystan_mix.gp.basis import Basis
-from pystan_mix.gp.settings import MAX_TERMS, SAMPLED_MAX_TERMS, Model
-from pystan_mix.theory.gp_rates import GPAssumptions, gp_assumptions
+from pystan_mix.gp.settings import MAX_TERMS, SAMPLED_MAX_TERMS, Arguments
 
-# Omitted variance, beside the noise's, that is worth a note, and that is worth acting on.
-NEGLIGIBLE, SERIOUS = 0.01, 0.25
-_MOST_ASSUMED_TERMS = 4096  # the suprema of more eigenfunctions take too long to find
+NEGLIGIBLE = 0.01  # the omitted variance, beside the noise's, that is not worth a note
+SERIOUS = 0.25  # and that which is worth acting on
 
 
 @dataclass(frozen=True)
@@ -36,20 +33,13 @@ class Truncation:
         )
 
 
-def assumptions_of(basis: Basis, n_rows: int) -> GPAssumptions | None:
-    """Return how the contraction theorem's assumptions stand. It is stated for one input."""
-    if basis.n_inputs != 1 or basis.n_terms > _MOST_ASSUMED_TERMS:
-        return None
-    return gp_assumptions(n_rows, basis.n_terms, a=float(basis.rates[0]), b=basis.design_precision)
-
-
-def remarks(truncation: Truncation, settings: Model) -> tuple[list[Finding], list[str]]:
+def remarks(truncation: Truncation, arguments: Arguments) -> tuple[list[Finding], list[str]]:
     """Return the findings and the notes that a truncation deserves."""
     if truncation.beside_noise <= NEGLIGIBLE:
         return [], []
     said = f"{truncation} Intervals include it, but predictions cannot follow such fine detail."
     if truncation.beside_noise <= SERIOUS:
         return [], [said]
-    most = SAMPLED_MAX_TERMS if settings.samples_lengths else MAX_TERMS
+    most = SAMPLED_MAX_TERMS if arguments.samples_lengths else MAX_TERMS
     cure = f"Raise n_terms (the limit is {most:,}), or use fewer inputs."
     return [Finding("truncated", "care", said, cure)], []

@@ -21,7 +21,8 @@ def radius_shape(n_inputs: int, bent: bool = False) -> float:
 
 def log_radius_prior(free: np.ndarray, bent: bool = False) -> np.ndarray:
     """Return the Stan programs' `log_prior` of (..., K, d + 1) free numbers."""
-    width, radius = free.shape[-1], np.abs(free).sum(axis=-1)
+    width = free.shape[-1]
+    radius = np.abs(free).sum(axis=-1)
     shape = radius_shape(width - 1, bent)
     return ((shape - width) * np.log(radius) - shape / width * radius).sum(axis=-1)
 

@@ -44,7 +44,8 @@ def bridge_to_lattice(model: Any, resolution: int, random_state: Any = None) -> 
             "The bridge starts from draws on the ball. Give it a fitted NetworkRegressor or "
             "NetworkClassifier with prior='uniform'."
         )
-    draws, seed = fit.stored_draws(), fit.job.seed if random_state is None else random_state
+    draws = fit.stored_draws()
+    seed = fit.job.seed if random_state is None else random_state
     points = rounded(stream(resolve_seed(seed), _STREAM), draws["weights"], resolution)
     # The counts are uniform, but either sign of w leads to a zero, which so has twice its due.
     logs = -np.log(2) * (points == 0).sum(axis=(-2, -1))

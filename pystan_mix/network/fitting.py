@@ -7,63 +7,90 @@ import xarray as xr
 
 from pystan_mix.chains import run
 from pystan_mix.chains.posterior import plan_of
-from pystan_mix.core.job import Checkpoint, Job
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.posterior import learn_scaling
+from pystan_mix.core.job import Checkpoint, Job, Settings
+from pystan_mix.core.model import Model
+from pystan_mix.core.rows import Rows
+from pystan_mix.core.scaling import chosen_repeats, learn_scaling
 from pystan_mix.engine.chains import Record
 from pystan_mix.families.normal import NORMAL
-from pystan_mix.latent.choice import choose_family, counted_once
+from pystan_mix.gp.family_choice import FamilyChoice, choose_family
 from pystan_mix.network.audit.measure import run_audit
-from pystan_mix.network.family_posterior import FamilyNetworkPosterior
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
-from pystan_mix.network.posterior import NetworkPosterior
+from pystan_mix.network.posterior import NetworkChoices, NetworkPosterior
 from pystan_mix.network.programs import program_of
 from pystan_mix.network.settings import check_settings, resolve_settings
+from pystan_mix.terms.catalogue import stated_model, term_groups
 from pystan_mix.words import warn
 
-_PREDICTION_DRAWS = 600  # as many effective draws as an automatic run aims for
+_FEWEST_DRAWS = 10  # that a chain of automatic length must have room for
 extend = run.extend
 
 
-def fit(job: Job, table: Observations, checkpoint: Checkpoint | None) -> NetworkPosterior:
+def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> NetworkPosterior:
     """Sample the posterior."""
-    settings, plan = job.settings, plan_of(job.settings)
-    check_settings(settings)
+    plan_of(job.settings)
+    check_settings(job.settings)
     choice = choose_family(job, table)
-    family = choice.alone
-    encoder, target, rows = learn_scaling(job, table.labelled(), "box", family)
+    encoder, target, rows = learn_scaling(job, table.labelled(), "box", choice.alone)
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
-    usual = family == NORMAL and rows.censored is None and settings["prior"] != "relevance"
-    trend = not usual if settings["trend"] == "auto" else settings["trend"]
-    once = counted_once(job, family, rows)
-    distinct = len(rows.merged())
-    # The family program takes each distinct row once, with its count as a weight.
-    tabulated = not once and 2 * distinct <= len(rows) and settings.get("restrict") is None
-    plain = usual and not (trend or rows.extras or tabulated)
-    n_rows = len(rows) if plain else distinct
-    chosen = resolve_settings(settings, n_rows, encoder.width)
-    chosen |= {
-        "repeats": "once" if once else "keep",
-        **choice.record(),
-        "trend": trend,
-        "prediction_draws": _PREDICTION_DRAWS,
-        "bent": True,
-    }
-    n_draws = plan.chains * (10 if plan.draws == "auto" else plan.draws)
-    width = settings["replicate"] * (encoder.width + 1)
-    check_network_size(n_rows, family.outputs * chosen["n_neurons"], width, n_draws)
-    tree, dropped = xr.DataTree.from_dict(rows.datasets(encoder.output_names)), table.without_target
-    kind = NetworkPosterior if plain else FamilyNetworkPosterior
-    found = kind(job, family, encoder, target, dropped, chosen, tree, Record(job.seed, 0, 0))
-    name, reason = settings["sampler"], "Set by the sampler argument."
-    if name == "auto":
-        name, reason = "direct", "It is quicker than the coupled samplers."
-    program = program_of(found.network, "direct" if name == "direct" else "conditional")
-    chosen |= {"sampler": name, "sampler_reason": reason}
-    found = run.start(replace(found, job=job.compiled(program), chosen=chosen), checkpoint)
-    for finding in low_rho(found.network, found.stored_draws()["scalars"]):
+    model = stated_model(choice.alone, target, rows)
+    unsampled = NetworkPosterior(
+        job=job,
+        family=model.family,
+        encoder=encoder,
+        target=target,
+        rows_dropped=table.without_target,
+        chosen=_settled(job, choice, model, rows),
+        tree=xr.DataTree.from_dict(rows.datasets(encoder.output_names) | term_groups(model.terms)),
+        record=Record(job.seed, 0, 0),
+        terms=model.terms,
+    )
+    program = program_of(unsampled.network)
+    is_direct = unsampled.chosen.sampler == "direct"
+    job = job.compiled(program.direct if is_direct else program.conditional)
+    sampled = run.start(replace(unsampled, job=job), checkpoint)
+    for finding in low_rho(sampled.network, sampled.stored_draws()["scalars"]):
         warn(str(finding), UserWarning, stacklevel=3)
-    return found
+    return sampled
+
+
+def _settled(job: Job, choice: FamilyChoice, model: Model, rows: Rows) -> NetworkChoices:
+    """Settle all that is "auto", and refuse a fit that is then too large."""
+    settings = job.settings
+    is_usual = model.family == NORMAL and rows.censored is None and settings["prior"] != "relevance"
+    trend = not is_usual if settings["trend"] == "auto" else settings["trend"]
+    repeats = chosen_repeats(job, model.family, rows)
+    n_distinct = len(rows.merged())
+    # The fused program has no weights, so it is the slower on a table that is mostly repeats.
+    is_tabulated = repeats == "keep" and 2 * n_distinct <= len(rows)
+    needs_paper_model = settings.get("restrict") is not None
+    can_be_paper_model = is_usual and not (trend or rows.extras or model.placed)
+    merged_rows = not can_be_paper_model or (is_tabulated and not needs_paper_model)
+
+    n_rows = n_distinct if merged_rows else len(rows)
+    sizes = resolve_settings(settings, n_rows, rows.inputs.shape[1])
+    _check_size(settings, n_rows, model.family.outputs * sizes["n_neurons"], rows.inputs.shape[1])
+    sampler = settings["sampler"]
+    reason = "Set by the sampler argument."
+    if sampler == "auto":
+        sampler = "direct"
+        reason = "It is quicker than the coupled samplers."
+    return NetworkChoices(
+        **choice.record(),
+        **sizes,
+        repeats=repeats,
+        trend=trend,
+        merged_rows=merged_rows,
+        sampler=sampler,
+        sampler_reason=reason,
+    )
+
+
+def _check_size(settings: Settings, n_rows: int, n_neurons: int, n_inputs: int) -> None:
+    plan = plan_of(settings)
+    each = _FEWEST_DRAWS if plan.draws == "auto" else plan.draws
+    width = settings["replicate"] * (n_inputs + 1)
+    check_network_size(n_rows, n_neurons, width, plan.chains * each)
 
 
 def audited(
@@ -77,6 +104,5 @@ def audited(
     """Return the fit with an audit. That may be held to a `share` of the fit's own work."""
     work = share and share * fit.record.work
     with fit.job.runner() as runner:
-        return replace(
-            fit, audit=run_audit(runner, fit.for_audit(), points, draws, max_time, seed, work)
-        )
+        audit = run_audit(runner, fit.for_audit(), points, draws, max_time, seed, work)
+    return replace(fit, audit=audit)

@@ -51,11 +51,19 @@ def check_network_size(n_rows: int, n_neurons: int, n_inputs: int, n_draws: int 
 
 def check_coupled(network: Network, sampler: str) -> None:
     """Refuse to use a coupling that the model lacks."""
-    asked = [f"sampler={sampler!r}"] * (sampler not in ("auto", "direct"))
-    asked += [f"rho={network.rho!r}"] * (network.rho != "certified")
-    if asked and not network.couples:
+    if network.restrict is not None and not network.is_paper_model:
         raise ValueError(
-            f"{asked[0]} needs the coupling, which is proved only {WHERE_PROVED}. Use "
+            "restrict is for the paper's own model, under plain normal noise. Leave it out."
+        )
+    if sampler not in ("auto", "direct"):
+        asked = f"sampler={sampler!r}"
+    elif network.rho != "certified":
+        asked = f"rho={network.rho!r}"
+    else:
+        return
+    if not network.couples:
+        raise ValueError(
+            f"{asked} needs the coupling, which is proved only {WHERE_PROVED}. Use "
             "sampler='direct', and leave rho out."
         )
 
@@ -69,9 +77,9 @@ def short_reach(network: Network, reach: float, f: np.ndarray, y: np.ndarray) ->
     wanted = stretch * np.abs(f).max()
     if stretch < max(_NOTABLE_STRETCH, 1 + 3 * error) or wanted <= reach:
         return []
-    settings = f"variation={network.variation:g}" + (
-        "" if network.learned[1] else f" and gain={network.gain:g}"
-    )
+    settings = f"variation={network.variation:g}"
+    if not network.priors["gain"].learned:
+        settings += f" and gain={network.gain:g}"
     cause = (
         f"With {settings}, f cannot leave ±{reach:.2g} on the model's scale, but the rows ask for "
         f"±{wanted:.2g}, so the predictions are too flat."

@@ -9,7 +9,7 @@ from pystan_mix.network import ball
 
 
 @dataclass(frozen=True)
-class Uniform:
+class UniformPrior:
     """Uniform on the unit l1 ball, McDonald & Barron (22). Arrays end in (neuron, d or width)."""
 
     d: int
@@ -22,7 +22,7 @@ class Uniform:
 
     @property
     def radius_shape(self) -> float:
-        """What tells the Stan programs the prior."""
+        """The Gamma shape of ||z||_1."""
         return ball.radius_shape(self.d, self.bent)
 
     @property
@@ -54,11 +54,13 @@ class Uniform:
 
     def _log_stretch(self, free: np.ndarray) -> np.ndarray:
         """Return the bend's log Jacobian, up to a constant."""
-        return self.bent * np.log1p(2 * np.abs(free)).sum(axis=(-2, -1)) / 2
+        if not self.bent:
+            return np.zeros(free.shape[:-2])
+        return np.log1p(2 * np.abs(free)).sum(axis=(-2, -1)) / 2
 
 
 @dataclass(frozen=True)
-class Laplace(Uniform):
+class LaplacePrior(UniformPrior):
     """The prior of the paper's conclusion, exp(-λ ||w||_1), with λ = d + 1.
 
     Then ||w||_1 is Gamma(d, λ), whose mean d / (d + 1) is the one that it has on the ball.

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from pystan_mix.core.job import Settings
-from pystan_mix.families.catalogue import check_family, names_of
-from pystan_mix.network.model import PRIOR_MEDIANS, SCALARS, auto_gain_ceiling
+from pystan_mix.families.catalogue import FAMILIES, check_family
+from pystan_mix.network.neurons import ACTIVATIONS
 from pystan_mix.settings import (
     check_choice,
     check_count,
@@ -12,6 +14,12 @@ from pystan_mix.settings import (
     check_fraction,
     check_positive,
 )
+
+SCALARS = ("variation", "gain", "noise")  # those of the paper's model
+PRIOR_MEDIANS = (3.0, 3.0, 0.5)  # of each, on the scale of the standardised target
+# The neurons that n_neurons="auto" means below so many rows.
+_WIDTHS = {100: 8, 250: 16, 500: 32, 2500: 64, 10_000: 128}
+_LONG_TABLE_WIDTH = 64  # more would leave the automatic budget too few gradients
 
 
 def check_settings(given: Settings) -> None:
@@ -31,19 +39,72 @@ def check_settings(given: Settings) -> None:
     if given["overrelaxation"] != 0:
         check_fraction("overrelaxation", given["overrelaxation"])
     check_count("inner_draws", given["inner_draws"], least=8)
+    if given["sampler"] == "mala":
+        _check_mala(given)
+
+
+def _check_mala(given: Settings) -> None:
     learned = [name for name in SCALARS if isinstance(given.get(name), str)]
-    if given["family"] in names_of("count"):
+    family = FAMILIES.get(given["family"])
+    if family and "noise" not in family.accepts:
         learned = [name for name in learned if name != "noise"]
-    if given["sampler"] == "mala" and learned:
+    if learned:
         raise ValueError(
             f"sampler='mala' needs fixed scalars, but {learned[0]}="
             f"{given[learned[0]]!r}. Give variation, gain and noise as numbers, or use "
             "sampler='gibbs'."
         )
-    if given["sampler"] == "mala" and given.get("restrict") is not None:
+    if given.get("restrict") is not None:
         raise ValueError(
             f"sampler='mala' cannot take restrict={given['restrict']!r}: the restricted score has "
             "no closed form. Use sampler='gibbs'."
+        )
+
+
+def check_model(given: Settings) -> None:
+    """Check the fields of a `Network`."""
+    n_neurons = given["n_neurons"]
+    activation = given["activation"]
+    check_count("n_neurons", n_neurons)
+    check_choice("activation", activation, *ACTIVATIONS)
+    if activation != "tanh" and n_neurons % 2:
+        raise ValueError(
+            f"n_neurons={n_neurons} is odd, but {activation} needs as many negative neurons as "
+            f"positive ones. Use an even number, such as {n_neurons + 1}."
+        )
+    _check_priors(given)
+    _check_size("rho", given["rho"], "certified")
+    if given["restrict"] is not None:
+        check_fraction("restrict", given["restrict"])
+        if given["laplace"]:
+            raise ValueError(
+                "restrict needs the weights in the ball, and prior='laplace' lets them leave it. "
+                "Leave restrict out, or use prior='uniform'."
+            )
+    check_choice("kernel", given["kernel"], "auto", "single", "double", "stan")
+
+
+def _check_priors(given: Settings) -> None:
+    for name in SCALARS:
+        _check_size(name, given[name], "learn")
+    if given["gain_ceiling"] is not None:
+        _check_size("gain_ceiling", given["gain_ceiling"], "auto")
+    if np.shape(given["prior_medians"]) != (len(SCALARS),):
+        raise ValueError(
+            f"prior_medians={given['prior_medians']!r} is not allowed: use 'auto', or three "
+            "numbers, for the variation, the gain and the noise."
+        )
+    for median in given["prior_medians"]:
+        _check_size("prior_medians", median)
+    _check_size("prior_log_sd", given["prior_log_sd"])
+
+
+def _check_size(name: str, value: Any, *words: str) -> None:
+    check_positive(name, value, *words)
+    if value not in words and not 1e-30 <= value <= 1e30:
+        raise ValueError(
+            f"{name}={value!r} would overflow the arithmetic. Keep it between 1e-30 and 1e30, "
+            "rescaling y if need be."
         )
 
 
@@ -61,7 +122,12 @@ def resolve_settings(given: Settings, n_rows: int, n_inputs: int) -> dict[str, A
 
 def auto_width(n_rows: int) -> int:
     """Return what `n_neurons="auto"` means; `workflows/tune_defaults.py` is the evidence."""
-    for fewer_than, width in ((100, 8), (250, 16), (500, 32), (2500, 64), (10_000, 128)):
+    for fewer_than, width in _WIDTHS.items():
         if n_rows < fewer_than:
             return width
-    return 64  # more would leave the automatic budget too few gradients
+    return _LONG_TABLE_WIDTH
+
+
+def auto_gain_ceiling(n_inputs: int) -> float:
+    """Return what `gain_ceiling="auto"` means. Under the prior, w.x shrinks as 1 / sqrt(d)."""
+    return 20 * float(np.sqrt(n_inputs))

@@ -16,8 +16,7 @@ _BEND_SCALE = 0.6
 def squeeze_matrix(network: Network, strength: float) -> np.ndarray:
     """Return rows that divide the variance along each axis of X'X / n by 1 + strength * its value.
 
-    Past `_MOST_DIRECTIONS` axes, the leading ones are brought level with the next. A last row of
-    ones asks for the bend.
+    Past `_MOST_DIRECTIONS` axes, the leading ones are brought level with the next.
     """
     axes = network.root[:_MOST_DIRECTIONS]
     precisions = 1 + strength * np.square(network.root).sum(axis=1) / len(network.y)
@@ -26,25 +25,22 @@ def squeeze_matrix(network: Network, strength: float) -> np.ndarray:
     lengths = np.sqrt(1 - np.sqrt(np.minimum(level / precisions[: len(axes)], 1)))
     rows = axes * (lengths / np.linalg.norm(axes, axis=1))[:, None]
     slack = np.zeros((len(rows), network.prior.width - rows.shape[1]))  # which is left alone
-    return np.vstack([np.hstack([rows, slack]), np.ones((int(network.bent), network.prior.width))])
+    return np.hstack([rows, slack])
 
 
-def squeezed(position: np.ndarray, squeeze: np.ndarray) -> np.ndarray:
+def squeezed(position: np.ndarray, squeeze: np.ndarray, bend: bool) -> np.ndarray:
     """Map the sampler's u to z. Leading axes broadcast."""
-    if _bends(squeeze):
-        straight = _BEND_SCALE * squeezed(position, squeeze[..., :-1, :])
-        return straight * (1 + np.abs(straight) / 2)
-    return position - position @ squeeze.mT @ squeeze
+    straight = position - position @ squeeze.mT @ squeeze
+    if not bend:
+        return straight
+    scaled = _BEND_SCALE * straight
+    return scaled * (1 + np.abs(scaled) / 2)
 
 
-def unsqueezed(free: np.ndarray, squeeze: np.ndarray) -> np.ndarray:
+def unsqueezed(free: np.ndarray, squeeze: np.ndarray, bend: bool) -> np.ndarray:
     """Undo `squeezed`, for directions that are orthogonal."""
-    if _bends(squeeze):
-        straight = 2 * free / (1 + np.sqrt(1 + 2 * np.abs(free)))
-        return unsqueezed(straight / _BEND_SCALE, squeeze[..., :-1, :])
+    straight = free
+    if bend:
+        straight = 2 * free / (1 + np.sqrt(1 + 2 * np.abs(free))) / _BEND_SCALE
     shrinkage = 1 - np.square(squeeze).sum(axis=-1, keepdims=True)
-    return free + free @ squeeze.mT @ (squeeze / shrinkage)
-
-
-def _bends(squeeze: np.ndarray) -> bool:
-    return bool(squeeze.size and (squeeze[..., -1, :] == 1).all())
+    return straight + straight @ squeeze.mT @ (squeeze / shrinkage)

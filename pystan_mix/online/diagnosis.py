@@ -4,7 +4,7 @@ import numpy as np
 
 from pystan_mix.core.findings import Diagnosis, Finding, added
 from pystan_mix.core.job import Settings
-from pystan_mix.network.model import evaluate
+from pystan_mix.network.neurons import evaluate
 from pystan_mix.online.cloud import State
 from pystan_mix.online.smc import MOST_STAGES
 from pystan_mix.online.window import Window, outside

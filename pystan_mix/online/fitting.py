@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pystan_mix.core.job import Checkpoint, Job, Settings, Throttle
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.parameters import draws_dataset, state_dataset
+from pystan_mix.core.draws import draws_dataset, state_dataset
+from pystan_mix.core.job import Checkpoint, Job, Throttle
+from pystan_mix.core.rows import Rows
+from pystan_mix.engine.build import kernel_program
 from pystan_mix.families.normal import NORMAL
-from pystan_mix.network.model import SCALARS
-from pystan_mix.network.programs import network_program
+from pystan_mix.network.settings import SCALARS
 from pystan_mix.online import forecasts, plan
 from pystan_mix.online.cloud import Cloud, systematic
 from pystan_mix.online.posterior import OnlinePosterior
@@ -26,7 +26,7 @@ check_settings = plan.check_settings
 
 
 def fit(
-    job: Job, table: Observations, checkpoint: Checkpoint | None, *, whole: bool = True
+    job: Job, table: Rows, checkpoint: Checkpoint | None, *, whole: bool = True
 ) -> OnlinePosterior:
     """Start from the prior. Unless the table is `whole`, its target may vary only later."""
     plan.check_settings(job.settings)
@@ -42,9 +42,7 @@ def extend(fit: OnlinePosterior, checkpoint: Checkpoint | None) -> OnlinePosteri
     return _run(fit.job, fit.intake, fit.rows_dropped, fit, checkpoint)
 
 
-def add_table(
-    fit: OnlinePosterior, table: Observations, checkpoint: Checkpoint | None
-) -> OnlinePosterior:
+def add_table(fit: OnlinePosterior, table: Rows, checkpoint: Checkpoint | None) -> OnlinePosterior:
     """Take further rows."""
     dropped = fit.rows_dropped + int(np.isnan(table.y).sum())
     if np.isnan(table.y).all():  # in a stream, such a piece is no error
@@ -72,7 +70,7 @@ def _run(
     else:
         state, history = sequence.start(), forecasts.start_history(len(plan.variations(settings)))
     if settings["prior"] == "uniform":
-        job = job.compiled(network_program("direct", settings["kernel"]))
+        job = job.compiled(kernel_program("direct", settings["kernel"]))
 
     def so_far() -> OnlinePosterior:
         cloud = sequence.cloud(state, forecasts.variation_shares(history), settings["average"])
@@ -82,8 +80,16 @@ def _run(
             "forecasts": xr.Dataset({k: (dims.get(k, ("row",)), v) for k, v in history.items()}),
             "sampler_state": state_dataset(state, "variation"),
         }
-        tree, scaling = xr.DataTree.from_dict(groups), (intake.encoder, intake.target)
-        found = OnlinePosterior(job, NORMAL, *scaling, dropped, sizes, tree, intake.window)
+        found = OnlinePosterior(
+            job=job,
+            family=NORMAL,
+            encoder=intake.encoder,
+            target=intake.target,
+            rows_dropped=dropped,
+            chosen=sizes,
+            tree=xr.DataTree.from_dict(groups),
+            window=intake.window,
+        )
         if checkpoint:
             checkpoint.save(found)
         return found
@@ -101,11 +107,11 @@ def _run(
     return so_far()
 
 
-def _equal_draws(job: Job, sizes: Settings, intake: Intake, cloud: Cloud) -> xr.Dataset:
+def _equal_draws(job: Job, sizes: plan.OnlineChoices, intake: Intake, cloud: Cloud) -> xr.Dataset:
     settings, rng = job.settings, stream(job.seed, _DRAWS_STREAM)
-    chosen = rng.permutation(systematic(cloud.shares, sizes["draws"], rng.random()))
+    chosen = rng.permutation(systematic(cloud.shares, sizes.draws, rng.random()))
     # Enumeration lists the neurons of one sign in a single order, which stands for all.
-    signs = np.arange(sizes["n_neurons"]).reshape(1 if settings["activation"] == "tanh" else 2, -1)
+    signs = np.arange(sizes.n_neurons).reshape(1 if settings["activation"] == "tanh" else 2, -1)
     order = rng.permuted(np.tile(signs, (len(chosen), 1, 1)), axis=2).reshape(len(chosen), -1)
     weights = np.take_along_axis(cloud.weights(chosen), order[..., None], axis=1)
     variables = {"weights": (("neuron", "input"), weights[None])} | {

@@ -9,7 +9,8 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.model import Network, activate
+from pystan_mix.network.model import Network
+from pystan_mix.network.neurons import activate
 from pystan_mix.online.cloud import Cloud, State
 from pystan_mix.online.forecasts import log_likelihood, moments, normalise
 

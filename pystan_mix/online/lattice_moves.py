@@ -8,7 +8,8 @@ import numpy as np
 from pystan_mix import theory
 from pystan_mix.engine.runner import Runner
 from pystan_mix.families import normal
-from pystan_mix.network.model import Network, activate, evaluate
+from pystan_mix.network.model import Network
+from pystan_mix.network.neurons import activate, evaluate
 from pystan_mix.online.cloud import State
 
 # Particles times rows in a temporary array, so that memory does not grow as their product.

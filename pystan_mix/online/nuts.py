@@ -1,6 +1,6 @@
 """Particles under the uniform prior, moved by NUTS through `direct.stan`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, Tuning
 from pystan_mix.network.ball import draw_uniform, to_ball, to_free
-from pystan_mix.network.model import PRIOR_LOG_SD, Network
-from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
+from pystan_mix.network.model import Network
+from pystan_mix.network.paper_program import PaperProgram
 from pystan_mix.online.cloud import State
 
 _TARGET_ACCEPTANCE = 0.75  # below Stan's 0.8, since resampling repairs a rejection
@@ -42,7 +42,7 @@ class NutsMoves:
         metric = np.r_[np.full(K * (d + 1), 2.0), scalar_metric[learned]]
         runs = stan.sample_each(
             runner,
-            network_program("direct", network.kernel).executable(),
+            PaperProgram(network).direct.executable(),
             self._data(rows, power),
             starts,
             Tuning(float(group["step_size"] / np.sqrt(stiffness)), metric, self.max_depth),
@@ -69,12 +69,14 @@ class NutsMoves:
         typical = np.exp(np.log(scalars).mean(axis=0))
         # The prior's kinks at z = 0 limit the step as a curvature of this size would.
         kinks = 2 * np.sqrt(K * (d + 1))
-        stiffness = kinks + 2 * rows * float(network.slope_precision(typical)) / (d + 1) ** 2
+        stiffness = (
+            kinks + 2 * rows * float(PaperProgram(network).slope_precision(typical)) / (d + 1) ** 2
+        )
         signal = np.square(network.y[:rows]).sum() / typical[2] ** 2
-        precision = np.array([signal, signal, 2 * rows]) + PRIOR_LOG_SD**-2
+        precision = np.array([signal, signal, 2 * rows]) + network.prior_log_sd**-2
         return stiffness, _SCALAR_PACE * stiffness / precision
 
     def _data(self, rows: int, power: float) -> Data:
         """Return the data for the first rows."""
-        network = replace(self.network, X=self.network.X[:rows], y=self.network.y[:rows])
-        return direct_data(network, power) | NO_SQUEEZE
+        program = PaperProgram(self.network.first_rows(rows))
+        return program.direct_data() | Data.of(last_power=power, directions=0, squeeze=[])

@@ -1,12 +1,14 @@
 """From the online estimator's settings to its sequence of posteriors, within its limits."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pystan_mix.core.choices import Choices
 from pystan_mix.core.job import Job, Settings
 from pystan_mix.network.limits import MAX_STORED_WEIGHTS, check_network_size
-from pystan_mix.network.model import Network
+from pystan_mix.network.model import paper_network
 from pystan_mix.online.lattice_exact import Enumeration, can_enumerate
 from pystan_mix.online.lattice_moves import LatticeMoves
 from pystan_mix.online.nuts import NutsMoves
@@ -22,6 +24,16 @@ MAX_LISTED = 1e7  # enumerated networks, over all the values of V
 MAX_RESOLUTION = 10**9  # its sums must fit 64-bit integers
 _FEWEST_IN_GROUP = 8  # for resampling to have a choice
 _FEWEST_DRAWS = 1024  # for the ends of a 90% interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineChoices(Choices):
+    """What the online estimator settles."""
+
+    n_neurons: int
+    sampler: str  # "smc", or "exact" if every network of the lattice is listed
+    particles: int | None  # for each value of V, unless it is exact
+    draws: int
 
 
 def variations(settings: Settings) -> list[Any]:
@@ -61,7 +73,7 @@ def check_settings(settings: Settings) -> None:
             )
 
 
-def choose_sizes(settings: Settings, n_inputs: int) -> dict[str, Any]:
+def choose_sizes(settings: Settings, n_inputs: int) -> OnlineChoices:
     """Settle what is "auto". Nothing here may depend on the number of rows, which lies ahead."""
     K = 32 if settings["n_neurons"] == "auto" else settings["n_neurons"]
     lattice, groups = settings["prior"] == "lattice", settings["chains"]
@@ -73,26 +85,23 @@ def choose_sizes(settings: Settings, n_inputs: int) -> dict[str, Any]:
         particles = int(np.clip(2**13 // (K * n_inputs), 128, 1024)) * (4 if lattice else 1)
     particles = groups * max(_FEWEST_IN_GROUP, -(-particles // groups))
     draws = max(_FEWEST_DRAWS, particles) if settings["draws"] == "auto" else settings["draws"]
-    return {
-        "n_neurons": K,
-        "sampler": "exact" if exact else "smc",
-        "particles": None if exact else particles,
-        "draws": draws,
-    }
+    if exact:
+        return OnlineChoices(n_neurons=K, sampler="exact", particles=None, draws=draws)
+    return OnlineChoices(n_neurons=K, sampler="smc", particles=particles, draws=draws)
 
 
-def check_limits(settings: Settings, sizes: Settings, n_rows: int, n_inputs: int) -> None:
+def check_limits(settings: Settings, sizes: OnlineChoices, n_rows: int, n_inputs: int) -> None:
     """Refuse a fit that is past a stated limit."""
-    K = sizes["n_neurons"]
+    K = sizes.n_neurons
     check_network_size(n_rows, K, n_inputs)
-    held = sizes["draws"]
-    if sizes["sampler"] == "exact":
+    held = sizes.draws
+    if sizes.sampler == "exact":
         support = lattice_count(n_inputs, settings["resolution"]) ** K
         listed = f"{support:,} networks for each of {len(variations(settings))} values of variation"
         cure = "List fewer values, or use sampler='smc'."
         check_size(listed, support * len(variations(settings)), MAX_LISTED, cure)
-    if sizes["particles"]:
-        held += len(variations(settings)) * (sizes["particles"] + sizes["draws"])
+    if sizes.particles:
+        held += len(variations(settings)) * (sizes.particles + sizes.draws)
     check_size(
         f"{held:,} particles and draws of {K:,} neurons with {n_inputs:,} inputs",
         float(held) * K * n_inputs,
@@ -101,17 +110,19 @@ def check_limits(settings: Settings, sizes: Settings, n_rows: int, n_inputs: int
     )
 
 
-def build_sequence(job: Job, sizes: Settings, intake: Intake, rows: slice) -> Smc | Enumeration:
+def build_sequence(
+    job: Job, sizes: OnlineChoices, intake: Intake, rows: slice
+) -> Smc | Enumeration:
     """Return what computes the posteriors of some rows, with a model for each value of V."""
     settings, seed, taken = job.settings, job.seed, intake.rows.take(rows)
     X, y = np.clip(intake.design(taken.inputs), -1, 1), intake.target.apply(taken.y)
     shared = {name: settings[name] for name in ("activation", "gain", "noise", "kernel")}
     networks = [
-        Network(X, y, sizes["n_neurons"], variation=value, **shared)
+        paper_network(X, y, sizes.n_neurons, variation=value, **shared)
         for value in variations(settings)
     ]
     resolution, count, groups = settings["resolution"], settings["moves"], settings["chains"]
-    if sizes["sampler"] == "exact":
+    if sizes.particles is None:
         return Enumeration(networks, resolution)
     moves = [
         LatticeMoves(network, count, resolution)
@@ -119,4 +130,4 @@ def build_sequence(job: Job, sizes: Settings, intake: Intake, rows: slice) -> Sm
         else NutsMoves(network, count, settings["max_depth"])
         for network in networks
     ]
-    return Smc(moves, seed, groups, sizes["particles"] // groups, -(-sizes["draws"] // groups))
+    return Smc(moves, seed, groups, sizes.particles // groups, -(-sizes.draws // groups))

@@ -8,16 +8,20 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtri
 
+from pystan_mix.core.draws import ParameterDraws, arrays
+from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Calibration, Diagnosis, Finding, added, interrupted
+from pystan_mix.core.forecaster import Predictor
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
-from pystan_mix.core.parameters import Parameters, arrays
-from pystan_mix.core.posterior import Posterior, Predictor
+from pystan_mix.core.model import Model
+from pystan_mix.core.model_posterior import ModelPosterior
+from pystan_mix.core.posterior import saved_fields
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import judge_pit
-from pystan_mix.families.catalogue import family_named
-from pystan_mix.network.model import SCALARS, evaluate
+from pystan_mix.network.neurons import evaluate
+from pystan_mix.network.settings import SCALARS
 from pystan_mix.online import diagnosis, forecasts, plan
 from pystan_mix.online.cloud import Cloud, State
 from pystan_mix.online.rows import Intake, encode_beyond
@@ -31,14 +35,27 @@ _PREDICTED_NUMBERS = 2**19  # rows x networks in one block
 _PREDICTION_NEURONS, _FEWEST_PREDICTORS = 2**17, 1024
 
 
-@dataclass(frozen=True, eq=False)
-class OnlinePosterior(Posterior):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OnlinePosterior(ModelPosterior):
     """Its "posterior" group holds equally weighted draws; predictions use the weighted networks."""
 
+    model_name = "online"
     title = "Online Bayesian neural network"
-    nickname = "online network"
 
+    chosen: plan.OnlineChoices
     window: Window
+
+    @property
+    def nickname(self) -> str:
+        return "online network"
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.of(self.family, self.target)
+
+    @property
+    def checks_single_rows(self) -> bool:
+        return False  # each is forecast from only those before it
 
     @property
     def dropped_columns(self) -> list[Column]:
@@ -48,11 +65,11 @@ class OnlinePosterior(Posterior):
     @property
     def intake(self) -> Intake:
         """The scaling and all the rows. A checkpoint also holds those that are still to come."""
-        rows = Observations.from_tree(self.tree)
+        rows = Rows.from_tree(self.tree)
         return Intake(self.job.settings["scale"], self.encoder, self.target, self.window, rows)
 
     @cached_property
-    def observations(self) -> Observations:
+    def observations(self) -> Rows:
         return self.intake.rows.take(slice(len(self.history["mean"])))
 
     @property
@@ -83,12 +100,14 @@ class OnlinePosterior(Posterior):
 
     @property
     def block_rows(self) -> int:
-        networks = max(self.state["log_weights"].size, self.chosen["draws"])
+        networks = max(self.state["log_weights"].size, self.chosen.draws)
         return int(np.clip(_PREDICTED_NUMBERS // networks, 1, super().block_rows))
 
     @cached_property
-    def parameters(self) -> Parameters:
-        return Parameters.from_tree(self.tree, {name: self.job.settings[name] for name in SCALARS})
+    def parameters(self) -> ParameterDraws:
+        return ParameterDraws.from_tree(
+            self.tree, {name: self.job.settings[name] for name in SCALARS}
+        )
 
     def cloud(self, average: str | None = None, most: int | None = None) -> Cloud:
         """Return the "last" posterior or the "cesaro" average; by default, the one asked for."""
@@ -99,20 +118,19 @@ class OnlinePosterior(Posterior):
     def encode(self, table: Any) -> np.ndarray:
         return encode_beyond(self.encoder, self.observations.inputs, table)
 
-    def latent(self, inputs: np.ndarray, every: int = 1) -> np.ndarray:
+    def latent(self, rows: Rows, every: int = 1) -> np.ndarray:
         drawn = self.parameters.thinned(every)
         networks = drawn["weights"], drawn["variation"], drawn["gain"]
-        return evaluate(self.job.settings["activation"], self.intake.design(inputs), *networks)[
-            None
-        ]
+        X = self.intake.design(rows.inputs)
+        return evaluate(self.job.settings["activation"], X, *networks)[None]
 
     def predictor(self) -> Predictor:
-        most = max(_FEWEST_PREDICTORS, _PREDICTION_NEURONS // self.chosen["n_neurons"])
+        most = max(_FEWEST_PREDICTORS, _PREDICTION_NEURONS // self.chosen.n_neurons)
         cloud, design = self.cloud(most=most), self.intake.design
 
-        def predictor(inputs: np.ndarray) -> Predictive:
-            f = np.ascontiguousarray(cloud.values(design(inputs)))[None]
-            return self.mixture(f, {"noise": cloud.scalars[:, 2]}, weights=cloud.shares)
+        def predictor(rows: Rows) -> Predictive:
+            f = np.ascontiguousarray(cloud.values(design(rows.inputs)))[None]
+            return self.model.law(rows, f, {"noise": cloud.scalars[:, 2]}, weights=cloud.shares)
 
         return predictor
 
@@ -120,7 +138,7 @@ class OnlinePosterior(Posterior):
     def diagnosis(self) -> Diagnosis:
         """What the scaling lacks is a problem, but not one of convergence."""
         found, inputs = Diagnosis(True, None, None), self.observations.inputs
-        if self.chosen["sampler"] == "smc":
+        if self.chosen.sampler == "smc":
             X = self.intake.design(inputs[spread_rows(len(inputs), diagnosis.MONITORED_ROWS)])
             shares, error = self.variation_shares[-1], self.history["standard_error"][-1]
             found = diagnosis.judge_particles(self.job.settings, self.state, shares, error, X)
@@ -173,7 +191,7 @@ class OnlinePosterior(Posterior):
     def summary(self) -> dict[str, Any]:
         shown, particles, groups = (
             self.attributes(),
-            self.chosen["particles"],
+            self.chosen.particles,
             self.job.settings["chains"],
         )
         reason = f"{particles or 0:,} particles in {groups:,} independent groups."
@@ -191,6 +209,7 @@ class OnlinePosterior(Posterior):
         return super().header() | {"window": vars(self.window)}
 
 
-def restore(tree: xr.DataTree, header: Settings) -> OnlinePosterior:
+def restore(tree: xr.DataTree, header: Settings, family: Family) -> OnlinePosterior:
     """Return the fit that was saved."""
-    return OnlinePosterior.restore(tree, header, family_named, window=Window(**header["window"]))
+    fields = saved_fields(tree, header, family, plan.OnlineChoices)
+    return OnlinePosterior(**fields, window=Window(**header["window"]))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix import theory
-from pystan_mix.network.model import SCALARS, activate
+from pystan_mix.network.neurons import activate
+from pystan_mix.network.settings import SCALARS
 from pystan_mix.online.cloud import systematic
 from pystan_mix.online.forecasts import total_evidence
 from pystan_mix.online.posterior import OnlinePosterior
@@ -163,7 +164,7 @@ def fitted_setting(
     setting = theory.SequenceSetting(
         n_rows=fit.rows_used,
         n_inputs=fit.tree["posterior"].sizes["input"],
-        n_neurons=fit.chosen["n_neurons"],
+        n_neurons=fit.chosen.n_neurons,
         resolution=settings["resolution"],
         variation=variation,
         beta=noise**-2,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.network.limits import check_inputs
 from pystan_mix.online import window as windows
 from pystan_mix.online.window import Window
@@ -27,10 +27,10 @@ class Intake:
     encoder: Encoder
     target: TargetScale
     window: Window
-    rows: Observations
+    rows: Rows
 
     @classmethod
-    def of(cls, settings: Settings, table: Observations, name: str, by_name: bool) -> Self:
+    def of(cls, settings: Settings, table: Rows, name: str, by_name: bool) -> Self:
         """Learn the scaling from the start of `table`, and take in all its rows."""
         if not settings["scale"]:
             encoder, target, window = (
@@ -42,7 +42,7 @@ class Intake:
             frame, y, given = as_frame(table.inputs), table.y, settings["target_range"]
             ranges, table = (
                 windows.read_ranges(settings["ranges"], [*frame]),
-                Observations(frame, y),
+                Rows(frame, y),
             )
             complete, size = given is not None and len(ranges) == frame.shape[1], settings["window"]
             if size == "auto":
@@ -56,10 +56,10 @@ class Intake:
                 size = max(size, int(np.append(y != y[0], True).argmax()) + 1)
             target = windows.target_scale(y[:size], name, given)
             encoder, window = windows.open_window(frame, size, ranges, by_name=by_name)
-        nothing = Observations(np.empty((0, encoder.width)), np.empty(0))
+        nothing = Rows(np.empty((0, encoder.width)), np.empty(0))
         return cls(settings["scale"], encoder, target, window, nothing).followed_by(table)
 
-    def followed_by(self, table: Observations) -> Self:
+    def followed_by(self, table: Rows) -> Self:
         """Take in further rows."""
         with np.errstate(over="ignore"):
             reach = np.abs(self.target.apply(table.y))
@@ -82,13 +82,13 @@ class Intake:
                 UserWarning,
                 stacklevel=2,
             )
-        whole = Observations(np.concatenate([earlier, inputs]), np.r_[self.rows.y, table.y])
+        whole = Rows(np.concatenate([earlier, inputs]), np.r_[self.rows.y, table.y])
         return replace(self, encoder=encoder, window=window, rows=whole)
 
-    def reopened(self, settings: Settings, table: Observations) -> Self:
+    def reopened(self, settings: Settings, table: Rows) -> Self:
         """Learn the scaling again, from an unfilled window and `table`."""
         frame = windows.with_open_rows(self.window, self.encoder.align(table.inputs))
-        whole = Observations(frame, np.r_[self.rows.y, table.y])
+        whole = Rows(frame, np.r_[self.rows.y, table.y])
         return self.of(settings, whole, self.target.name, self.encoder.by_name)
 
     def design(self, inputs: np.ndarray) -> np.ndarray:

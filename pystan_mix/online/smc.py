@@ -11,7 +11,8 @@ from typing import Protocol
 import numpy as np
 
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.model import PRIOR_LOG_SD, Network, activate, evaluate
+from pystan_mix.network.model import Network
+from pystan_mix.network.neurons import activate, evaluate
 from pystan_mix.online.cloud import Cloud, State, systematic
 from pystan_mix.online.forecasts import log_likelihood, moments, normalise
 from pystan_mix.settings import stream
@@ -107,7 +108,7 @@ class Smc:
         rng, moves = stream(self.seed, variation, group, 0), self.moves[variation]
         network, count = moves.network, self.particles + self.slots
         weights = moves.draw_prior(rng, count)
-        spread = PRIOR_LOG_SD * network.learned
+        spread = network.prior_log_sd * network.learned
         scalars = network.centre * np.exp(spread * rng.normal(size=(count, 3)))
         return {
             "weights": weights[: self.particles],

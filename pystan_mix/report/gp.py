@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import Checked
-from pystan_mix.gp.family_posterior import FamilyGPPosterior
 from pystan_mix.gp.posterior import GPPosterior
-from pystan_mix.gp.truncation import NEGLIGIBLE, assumptions_of
+from pystan_mix.gp.truncation import NEGLIGIBLE
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
 from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, status_of
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
@@ -47,20 +46,20 @@ def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -
     return Section("Convergence", [text], verdict)
 
 
-def truncation_section(fit: GPPosterior | FamilyGPPosterior) -> Section:
+def truncation_section(fit: GPPosterior) -> Section:
     """Show the prior's share that is omitted after each term, and each input's scale and degree."""
-    truncation, omitted = fit.truncation, fit.omitted_by_term()
+    truncation = fit.truncation
+    omitted = fit.omitted_by_term()
+    noise_share = fit.omitted.noise_share
     problems, notes = fit.remarks()
-    if isinstance(fit, GPPosterior):
-        noise_share, lengths = (fit.point[1] / fit.point[0]) ** 2, fit.basis.length_scales
-        more, assumptions = (
-            {"Highest degree": [*map(str, fit.basis.degrees.max(axis=0))]},
-            assumptions_of(fit.basis, fit.rows_used),
-        )
-    else:
-        noise_share, (lengths, *rough) = fit.noise_share, fit.features.length_scales
-        more = {"Of the rough part": [*map(number, rough[0])]} if rough else {}
-        assumptions = None
+    assumptions = fit.solver.assumptions()
+    lengths, *rough = fit.solver.length_scales
+    more = {}
+    if rough:
+        more["Of the rough part"] = [number(length) for length in rough[0]]
+    degrees = fit.solver.degrees()
+    if degrees is not None:
+        more["Highest degree"] = [str(degree) for degree in degrees]
     inputs = list(zip(fit.encoder.output_names, lengths, *more.values(), strict=True))
 
     def draw(axes: Axes) -> None:

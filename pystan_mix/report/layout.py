@@ -9,7 +9,6 @@ import numpy as np
 from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.overview import overview
-from pystan_mix.gp.family_posterior import FamilyGPPosterior
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.network.audit.measure import unmeasured_audit
 from pystan_mix.network.posterior import NetworkPosterior
@@ -26,7 +25,8 @@ from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
 from pystan_mix.stack.posterior import StackPosterior
 from pystan_mix.storage.files import replacing
-from pystan_mix.verdict.judge import evidence, judged
+from pystan_mix.verdict.checks import evidence
+from pystan_mix.verdict.judge import judged
 from pystan_mix.words import counted, number
 
 Rows = list[tuple[str, str]]
@@ -58,8 +58,8 @@ def sections(fit: Posterior) -> tuple[list[Section], list[Section]]:
     others = evidence(fit).yardsticks if fit.finished else {}
     job, encoder = fit.job, fit.encoder
     family = (
-        [("Family", f"{fit.family.name}. {fit.chosen['family_reason']}")]
-        if "family" in fit.chosen
+        [("Family", f"{fit.family.name}. {fit.chosen.family_reason}")]
+        if fit.chosen.family_reason
         else []
     )
     versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
@@ -88,12 +88,12 @@ def _own(fit: Posterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
 
 @_own.register
 def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    sampler = fit.chosen["sampler"]
+    sampler = fit.chosen.sampler
     chosen = [
-        ("Sampler", f"{sampler}. {fit.chosen['sampler_reason']}"),
-        ("Neurons", f"{fit.chosen['n_neurons']:,}"),
+        ("Sampler", f"{sampler}. {fit.chosen.sampler_reason}"),
+        ("Neurons", f"{fit.chosen.n_neurons:,}"),
         _lengths(fit),
-        *[("Largest ρ", number(fit.chosen["rho"]))] * fit.network.couples,
+        *[("Largest ρ", number(fit.chosen.rho))] * fit.network.couples,
         *(
             (f"Learned {name}", _spread(draws))
             for name, draws in fit.identified().items()
@@ -111,45 +111,29 @@ def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section
 
 @_own.register
 def _gp(fit: GPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    method, learned, found = fit.method_in_words(), fit.identified(), fit.diagnosis
-    chosen = [("Method", method), *[_lengths(fit)] * fit.has_chains]
-    for name in ("amplitude", "noise"):
-        point = f"{number(fit.chosen[name])}, on the model's scale"
-        chosen.append((name.capitalize(), _spread(learned[name]) if name in learned else point))
-    if fit.length_rows:
-        rows = counted(fit.length_rows, "row")
-        chosen.append(("Length scales", f"The point estimates maximise the evidence of {rows}"))
-    chosen.append(("Log evidence", f"{fit.chosen['log_evidence']:,.1f}, at the point estimates"))
+    method = fit.method_in_words()
+    chosen = [("Method", method)]
     if fit.has_chains:
-        convergence = convergence_section(fit, fit.of_chains, method)
-    else:
-        convergence = gp.closed_form_section(found, method)
-    before = [] if fit.rows_unread else [_predictions(fit), gp.left_out_section(fit.checked, ())]
-    return before, [gp.truncation_section(fit), convergence], chosen
+        chosen.append(_lengths(fit))
+    for name, estimate in fit.solver.estimates.items():
+        text = f"{number(estimate)}, on the model's scale"
+        if name in fit.parameters.learned:
+            text = _spread(fit.parameters[name])
+        chosen.append((name.replace("_", " ").capitalize(), text))
+    if fit.chosen.length_rows:
+        rows = counted(fit.chosen.length_rows, "row")
+        chosen.append(("Length scales", f"The point estimates are learned from {rows}"))
+    chosen.append(("Log evidence", f"{fit.chosen.log_evidence:,.1f}, at the point estimates"))
 
-
-@_own.register
-def _family_gp(fit: FamilyGPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    method, drawn = fit.method_in_words(), fit.parameters
-    chosen = [("Method", method), *[_lengths(fit)] * fit.has_chains]
-    for name, value in fit.estimates.items():
-        point = f"{number(value)}, on the model's scale"
-        chosen.append(
-            (
-                name.replace("_", " ").capitalize(),
-                _spread(drawn[name]) if name in drawn.learned else point,
-            )
-        )
+    before = []
+    if not fit.chosen.rows_unread:
+        before = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
+    after = [gp.truncation_section(fit)] if fit.n_terms else []
     if fit.has_chains:
-        convergence = convergence_section(fit, fit.of_chains, method)
+        after.append(convergence_section(fit, fit.of_chains, method))
     else:
-        convergence = gp.closed_form_section(fit.diagnosis, method, fit.is_exact)
-    before = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
-    return (
-        before,
-        [gp.truncation_section(fit), convergence] if fit.features.n_terms else [convergence],
-        chosen,
-    )
+        after.append(gp.closed_form_section(fit.diagnosis, method, fit.is_exact))
+    return before, after, chosen
 
 
 @_own.register
@@ -174,8 +158,8 @@ def _online(fit: OnlinePosterior) -> tuple[Sequence[Section], Sequence[Section],
 
 @_own.register
 def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    *members, whole = fit.scores()
-    named = list(zip(fit.chosen["names"], fit.members, strict=True))
+    *members, whole = fit.standings()
+    named = list(zip(fit.chosen.names, fit.members, strict=True))
     before = [
         stack.members_section(members, whole, len(fit.scored_rows), bool(fit.job.labels)),
         _predictions(fit),

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from pystan_mix.core.held_out import LEVEL, Checked
-from pystan_mix.network.model import PRIOR_LOG_SD, PRIOR_MEDIANS
+from pystan_mix.core.priors import LOG_SD
+from pystan_mix.network.settings import PRIOR_MEDIANS
 from pystan_mix.online.diagnosis import MAX_EVIDENCE_ERROR, distinct_share
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.online.regret import Regret
@@ -169,7 +170,7 @@ def variation_section(fit: OnlinePosterior) -> Section:
 
 def learned_variation_section(draws: np.ndarray) -> Section:
     """Set the last posterior of a learned V beside its prior. Their ratio is the evidence."""
-    logs, median, log_sd = np.log(draws), PRIOR_MEDIANS[0], PRIOR_LOG_SD
+    logs, median, log_sd = np.log(draws), PRIOR_MEDIANS[0], LOG_SD
     low, high = np.quantile(draws, [0.05, 0.95])
 
     def draw(axes: Axes) -> None:
@@ -196,7 +197,7 @@ def particle_section(fit: OnlinePosterior) -> Section:
     rows = [("Log evidence, in the units of y", f"{fit.attributes()['log_evidence']:,.2f}")]
     blocks: list[Block] = [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
     detail = "Every network of the lattice was listed, so the results are exact."
-    if fit.chosen["sampler"] == "smc":
+    if fit.chosen.sampler == "smc":
         distinct = distinct_share(state, fit.variation_shares[-1])
         rows += [
             ("Its standard error", number(errors[-1], 2)),

@@ -10,11 +10,13 @@ from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped_apart
 from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, converged_verdict
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
-from pystan_mix.stack.posterior import Score
+from pystan_mix.stack.posterior import Standing
 from pystan_mix.words import counted, format_ess, format_rhat, number
 
 
-def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels: bool) -> Section:
+def members_section(
+    members: Sequence[Standing], stack: Standing, n_rows: int, labels: bool
+) -> Section:
     """Compare the members with each other and with their mixture."""
     gaps = [each.log_density - stack.log_density for each in members]
     names, places = wrapped_apart((each.name for each in members), 22), range(len(members))

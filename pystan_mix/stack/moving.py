@@ -17,20 +17,20 @@ def moved(law: Predictive, mean: np.ndarray, share: float = 1.0) -> Predictive:
     back a tail that the law discounts, and leaves its bulk where it is.
     """
     present = law.mean()
-    if all(part.family.positive for part in law.parts):
+    if all(part.family.support.positive for part in law.parts):
         logs = np.log(np.maximum(mean, _TINY)) - np.log(np.maximum(present, _TINY))
         return Predictive(tuple(_shifted(part, logs) for part in law.parts))
     parts = list(law.parts)
-    if any(part.family.positive for part in parts):
+    if any(part.family.support.positive for part in parts):
         factor = np.divide(mean, present, out=np.ones(len(law)), where=present > 0)
         logs = np.log(np.clip(factor, 1 / _MOST_FACTOR, _MOST_FACTOR))
-        parts = [_shifted(part, logs) if part.family.positive else part for part in parts]
+        parts = [_shifted(part, logs) if part.family.support.positive else part for part in parts]
         present = Predictive(tuple(parts)).mean()
-    movable = sum(part.weights.sum(axis=1) for part in parts if not part.family.positive)
+    movable = sum(part.weights.sum(axis=1) for part in parts if not part.family.support.positive)
     step = (mean - present) / (movable * share)
     found = []
     for part in parts:
-        if part.family.positive:
+        if part.family.support.positive:
             found.append(part)
             continue
         found.append(_shifted(_lightened(part, share), step))

@@ -7,14 +7,15 @@ mean settle it, and all of them give the shape about it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import logsumexp
 
-from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.family import COUNTS
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.families.student_t import StudentT
 from pystan_mix.stack.moving import moved
@@ -42,13 +43,12 @@ class Pooling:
     tails: float | None = None  # the degrees of freedom that a closed form's normal law is given
     spread: float = 1.0
     profile: Profile | None = None
-    spread_holds_mean: bool = True  # or a stretch of log y moves the mean of y
 
     @classmethod
     def learned(
         cls,
         laws: Sequence[Predictive],
-        rows: Observations,
+        rows: Rows,
         settling: np.ndarray,
         spread: float | str,
         tails: bool,
@@ -62,7 +62,7 @@ class Pooling:
             best = cls._mixture(laws, rows, degrees)
         else:
             best = cls._mean_and_shape(laws, rows, settling, degrees)
-        if laws[0].parts[0].family.kind == "count":  # stretching would leave the support
+        if laws[0].family.support == COUNTS:  # stretching would leave the support
             return best
         if spread != "auto":
             return replace(best, spread=float(spread))
@@ -70,24 +70,27 @@ class Pooling:
         return replace(best, spread=best_spread(best(laws), rows))
 
     @classmethod
-    def _mixture(cls, laws: Sequence[Predictive], rows: Observations, degrees: Any) -> Self:
+    def _mixture(cls, laws: Sequence[Predictive], rows: Rows, degrees: Any) -> Self:
         """Return one set of weights for both jobs."""
-        plain, tries = [Score.of(law, rows) for law in laws], []
+        plain = [Score.of(law, rows) for law in laws]
+        tries = []
         for tails in degrees:
             scores = [
                 Score.of(_with_tails(law, tails), rows) if tails and is_closed_form(law) else score
                 for law, score in zip(laws, plain, strict=True)
             ]
             weights, merit = balanced_weights(scores, unit_weights(rows))
-            tries.append((merit - EVIDENCE * bool(tails), cls(weights, tails=tails)))
-        return max(tries, key=lambda each: each[0])[1]
+            pooling = cls(weights, tails=tails)
+            tries.append((merit - pooling.penalty, pooling))
+        return max(tries, key=itemgetter(0))[1]
 
     @classmethod
     def _mean_and_shape(
-        cls, laws: Sequence[Predictive], rows: Observations, settling: np.ndarray, degrees: Any
+        cls, laws: Sequence[Predictive], rows: Rows, settling: np.ndarray, degrees: Any
     ) -> Self:
         """Weigh the means by their squared error, and then the laws about them by log score."""
-        unit, weights = unit_weights(rows), np.zeros(len(laws))
+        unit = unit_weights(rows)
+        weights = np.zeros(len(laws))
         settlers = [law for law, settles in zip(laws, settling, strict=True) if settles]
         weights[settling] = mean_weights([Score.of(law, rows) for law in settlers], unit)
 
@@ -95,30 +98,15 @@ class Pooling:
             each = np.array([law.log_density(rows.y) for law in pooling.shaped(laws)])
             shape_weights = stacking_weights(each, unit)
             merit = unit @ logsumexp(np.maximum(each, -1e300), axis=0, b=shape_weights[:, None])
-            merit -= EVIDENCE * (bool(pooling.tails) + (pooling.moved_share < 1))
-            return merit, replace(pooling, shape_weights=shape_weights)
+            return merit - pooling.penalty, replace(pooling, shape_weights=shape_weights)
 
         def best_of(tries: list[Self]) -> Self:
-            return max((weighed(each) for each in tries), key=lambda each: each[0])[1]
+            return max([weighed(pooling) for pooling in tries], key=itemgetter(0))[1]
 
         best = best_of([cls(weights, moved_share=share) for share in _MOVED_SHARES])
         return best_of([replace(best, tails=tails) for tails in degrees])
 
-    @classmethod
-    def from_record(cls, weights: np.ndarray, chosen: Settings) -> Self:
-        """Undo `record`."""
-        shape_weights, profile = chosen["shape_weights"], chosen["spread_profile"]
-        return cls(
-            weights,
-            None if shape_weights is None else np.array(shape_weights),
-            chosen["moved_share"],
-            chosen["tails"],
-            chosen["spread"],
-            profile and Profile(*profile),
-            chosen["spread_holds_mean"],
-        )
-
-    def record(self) -> Settings:
+    def record(self) -> dict[str, Any]:
         """Return all but the weights, as JSON can hold it."""
         return {
             "shape_weights": None if self.shape_weights is None else self.shape_weights.tolist(),
@@ -126,13 +114,18 @@ class Pooling:
             "tails": self.tails,
             "spread": self.spread,
             "spread_profile": self.profile and [*self.profile],
-            "spread_holds_mean": self.spread_holds_mean,
         }
 
     @property
     def shares(self) -> np.ndarray:
         """Each member's share of the stack's law."""
         return self.weights if self.shape_weights is None else self.shape_weights
+
+    @property
+    def penalty(self) -> float:
+        """The nats that its tails and its moved share must each earn, to be used."""
+        options = [self.tails is not None, self.moved_share < 1]
+        return EVIDENCE * options.count(True)
 
     def __call__(self, laws: Sequence[Predictive]) -> Predictive:
         return self.pooled(self.shaped(laws))
@@ -165,7 +158,7 @@ class Pooling:
             shaped = self._settlers_moved(shaped)
         pool = Predictive.pool(shaped, self.shares)
         factor = self.spread * self.profile(pool.mean()) if self.profile else self.spread
-        return stretched(pool, factor) if self.spread_holds_mean else pool.stretched(factor)
+        return stretched(pool, factor)
 
     def _settlers_moved(self, laws: Sequence[Predictive]) -> list[Predictive]:
         """Move the members that settle the mean all together, so that they still disagree."""
@@ -184,7 +177,7 @@ class Pooling:
 def is_closed_form(law: Predictive) -> bool:
     """Tell whether a law is one normal for each row, with the doubt about f in its noise."""
     part = law.parts[0]
-    return part.family == NORMAL and part.doubt is not None and part.f.shape[-1] == 1
+    return part.family == NORMAL and part.doubt is not None and part.n_components == 1
 
 
 def _with_tails(law: Predictive, degrees: float) -> Predictive:

@@ -1,28 +1,33 @@
 """Which members a stack fits: the cheap ones first, and networks only where they may help."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
-from pystan_mix.gp.family_plan import FEWEST_TERMS, room_for_terms
+from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
-from pystan_mix.latent.choice import Choice
+from pystan_mix.gp.specify import FEWEST_TERMS, room_for_terms
 from pystan_mix.network.settings import auto_width
 from pystan_mix.stack.weights import Score
 
-# A network starts with an effort in proportion to the rows, within these bounds.
-_EFFORT, _ROWS_PER_EFFORT = (0.13, 0.45), 3200
+_ROWS_PER_EFFORT = 3200  # a network starts with an effort in proportion to the rows,
+_EFFORT = (0.13, 0.45)  # within these bounds
 _DRAWS = 500  # of a closed form: they only serve predict_draws, and are most of the file
-# Gains over the line. Below the first, no network has been seen to beat the Gaussian process.
-_CURVED, _SHARP = 0.15, 1.5
-_OUT_OF_REACH = 0.2  # nats per row from varying noise, which a network without it cannot make up
+_SMALL_GP = {"covariance": "matern52", "n_terms": 250}
+# Gains of the Gaussian process over the line, in nats per row.
+_CURVED = 0.15  # below this, no network has been seen to beat the Gaussian process
+_SHARP = 1.5  # above this, a rough term hides the shape of the noise
+_OUT_OF_REACH = 0.2  # a gain from varying noise that a network without it cannot make up
 _SHORT = 500  # rows on which an uneven noise is quicker to fit than to detect
-_LONG, _LONG_WIDTH = 2500, 64  # a wider network would have too few gradients
-_MANY_INPUTS, _RELEVANCE_WEIGHTS = 30, 2500  # a ball spreads its weight too thinly over more
+_LONG = 2500  # rows from which a network wider than this would have too few gradients
+_LONG_WIDTH = 64
+_MANY_INPUTS = 30  # a ball spreads its weight too thinly over more
+_RELEVANCE_WEIGHTS = 2500
+_FEWEST_NEURONS = 8
 _CLASS_TERMS = 150  # for each class
 
 
@@ -39,87 +44,140 @@ def spec_of(
     """Return the member for a network's width, "gp" or "linear", with the stack's settings."""
     settings = {"family": family, "scale": stack["scale"]}
     if isinstance(entry, str):
-        settings |= {"method": "exact", "draws": _DRAWS} | (
-            {"covariance": "linear"} if entry == "linear" else {}
-        )
+        settings |= {"method": "exact", "draws": _DRAWS}
+        if entry == "linear":
+            settings["covariance"] = "linear"
         return Spec("gp", settings | own)
     settings |= {name: stack[name] for name in ("chains", "warmup", "draws", "max_time")}
     if stack["max_time"] != "auto":  # the rest is for the folds and the Gaussian processes
         settings["max_time"] = 0.5 * stack["max_time"] / networks
     effort = stack["effort"] * float(np.clip(n_rows / _ROWS_PER_EFFORT, *_EFFORT))
-    return Spec(
-        "network", settings | {"n_neurons": int(entry), "sampler": "direct", "effort": effort} | own
-    )
+    settings |= {"n_neurons": int(entry), "sampler": "direct", "effort": effort}
+    return Spec("network", settings | own)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What is known when a candidate's turn comes. It has a pair of methods for each of them."""
+
+    stack: Settings
+    choice: FamilyChoice
+    n_rows: int
+    n_inputs: int
+    scores: dict[str, Score] = field(default_factory=dict)  # of those that were fitted, by name
+
+    def wants_line(self) -> bool:
+        coefficients = self.choice.density.outputs * (1 + self.n_inputs + FEWEST_TERMS)
+        return coefficients <= MAX_TERMS
+
+    def line(self) -> Spec:
+        return self._member("linear", self.choice.mean.name)
+
+    def wants_mixed(self) -> bool:
+        return "line" in self.scores and self.n_inputs <= MAX_INPUTS
+
+    def mixed(self) -> Spec:
+        return self._member("gp", self._plain_family, covariance="mixed")
+
+    def wants_varying(self) -> bool:
+        if "mixed" not in self.scores or "noise" not in self.choice.density.accepts:
+            return False
+        return self.n_rows <= _SHORT or self.scores["mixed"].has_uneven_errors
+
+    def varying(self) -> Spec:
+        shape = {"covariance": "mixed"} if self._affords_rough_term else _SMALL_GP
+        return self._member("gp", self.choice.density.name, noise="varying", **shape)
+
+    def wants_shape(self) -> bool:
+        """Tell whether the family that scored best still lacks a member."""
+        lacks_one = self.choice.density != self.choice.mean and "varying" not in self.scores
+        return "mixed" in self.scores and lacks_one
+
+    def shape(self) -> Spec:
+        return self._member("gp", self.choice.density.name, **_SMALL_GP)
+
+    def wants_unordered(self) -> bool:
+        """Tell whether to try ordered classes without their order."""
+        family = self.choice.density
+        if "mixed" not in self.scores or family.n_classes <= 2 or family.looser is None:
+            return False
+        return self._class_terms >= FEWEST_TERMS
+
+    def unordered(self) -> Spec:
+        looser = str(self.choice.density.looser)
+        return self._member("gp", looser, covariance="matern32", n_terms=self._class_terms)
+
+    def wants_network(self) -> bool:
+        scores = self.scores
+        if "mixed" not in scores:
+            return "line" not in scores or self.n_rows >= self.n_inputs
+        is_comparable = "varying" in scores and self._affords_rough_term
+        if is_comparable and scores["varying"].gain_over(scores["mixed"]) > _OUT_OF_REACH:
+            return False
+        if self.choice.density.n_classes and scores["mixed"].clearly_beats(scores["line"]):
+            return True
+        return not self._curvature < _CURVED
+
+    def network(self) -> Spec:
+        """Its noise is constant, or on a sharp table it would call the hard rows noise."""
+        usual_width = auto_width(self.n_rows)
+        # Labels often follow thresholds in a few inputs, which a GP would smooth over.
+        if self.choice.density.n_classes or self.n_inputs > _MANY_INPUTS:
+            affordable = _RELEVANCE_WEIGHTS // (self.n_inputs + 1)
+            width = max(min(affordable, usual_width // 4), _FEWEST_NEURONS)
+            return self._member(width, self._plain_family, prior="relevance")
+        width = 2 * usual_width if self.n_rows < _LONG else _LONG_WIDTH
+        return self._member(width, self._plain_family)
+
+    def _member(self, entry: int | str, family: str, **own: Any) -> Spec:
+        if self.stack["scale"] and entry != "linear":
+            own["scale"] = "unskew"
+        return spec_of(entry, self.stack, family, self.n_rows, networks=1, **own)
+
+    @property
+    def _plain_family(self) -> str:
+        """A closed form gets heavy tails from the stack, and a network is quicker without."""
+        return self.choice.mean.stricter or self.choice.mean.name
+
+    @property
+    def _curvature(self) -> float:
+        return self.scores["mixed"].mean_gain_over(self.scores["line"])
+
+    @property
+    def _affords_rough_term(self) -> bool:
+        """Such a term needs a column for every row."""
+        return self.n_rows <= MOST_SCORED and self._curvature < _SHARP
+
+    @property
+    def _class_terms(self) -> int:
+        room = room_for_terms(self.choice.density.n_classes, 1 + self.n_inputs)
+        return min(_CLASS_TERMS, room)
+
+
+class Candidate(NamedTuple):
+    """A member that a stack may have."""
+
+    name: str
+    applies: Callable[[Situation], bool]
+    spec: Callable[[Situation], Spec]
+
+
+CANDIDATES = (  # in the order of their cost
+    Candidate("line", Situation.wants_line, Situation.line),
+    Candidate("mixed", Situation.wants_mixed, Situation.mixed),
+    Candidate("varying", Situation.wants_varying, Situation.varying),
+    Candidate("shape", Situation.wants_shape, Situation.shape),
+    Candidate("unordered", Situation.wants_unordered, Situation.unordered),
+    Candidate("network", Situation.wants_network, Situation.network),
+)
 
 
 def automatic(
-    stack: Settings, choice: Choice, n_rows: int, n_inputs: int, scores: list[Score]
+    stack: Settings, choice: FamilyChoice, n_rows: int, n_inputs: int, scores: list[Score]
 ) -> Iterator[Spec]:
-    """Give the members in turn. `scores` gains each one's score as it is fitted."""
-    family = choice.density
-
-    def member(entry: int | str, name: str = family.name, **own: Any) -> Spec:
-        own |= {"scale": "unskew"} if stack["scale"] and entry != "linear" else {}
-        return spec_of(entry, stack, name, n_rows, 1, **own)
-
-    # A closed form gets its heavy tails from the stack, and a network is quicker without.
-    plain = "normal" if choice.mean.name == "student_t" else choice.mean.name
-    closed_forms_fit = family.outputs * (1 + n_inputs + FEWEST_TERMS) <= MAX_TERMS
-    if closed_forms_fit:
-        yield member("linear", choice.mean.name)
-    if closed_forms_fit and n_inputs <= MAX_INPUTS:
-        yield member("gp", plain, covariance="mixed")
-        gain = _gain(scores[0], scores[1])
-        if family.kind == "measurement" and (n_rows <= _SHORT or _uneven(scores[1].errors)):
-            # A rough term needs every row's own, and on a sharp table it hides the noise's shape.
-            rough = n_rows <= MOST_SCORED and gain < _SHARP
-            shape = {"covariance": "mixed"} if rough else {"covariance": "matern52", "n_terms": 250}
-            yield member("gp", noise="varying", **shape)
-            if rough and np.mean(scores[2].log_density - scores[1].log_density) > _OUT_OF_REACH:
-                return
-        elif family != choice.mean:
-            yield member("gp", covariance="matern52", n_terms=250)
-        elif (
-            family.name == "ordinal"
-            and family.n_classes > 2
-            and _class_terms(family, n_inputs) >= FEWEST_TERMS
-        ):
-            yield member(
-                "gp", "categorical", covariance="matern32", n_terms=_class_terms(family, n_inputs)
-            )
-        if gain < _CURVED and not (family.n_classes and _clearly_better(*scores[:2])):
-            return
-    elif closed_forms_fit and n_rows < n_inputs:
-        return
-    if family.n_classes or n_inputs > _MANY_INPUTS:
-        # Labels often follow thresholds in a few inputs, which a GP would smooth over.
-        width = np.clip(_RELEVANCE_WEIGHTS // (n_inputs + 1), 8, max(auto_width(n_rows) // 4, 8))
-        yield member(int(width), plain, prior="relevance")
-        return
-    # No network gets varying noise: on a sharp table it calls the hard rows noise, and stays there.
-    yield member(2 * auto_width(n_rows) if n_rows < _LONG else _LONG_WIDTH, plain)
-
-
-def _class_terms(family: Family, n_inputs: int) -> int:
-    """Return the terms for each class of a GP that ignores their order."""
-    return min(_CLASS_TERMS, room_for_terms(family.n_classes, 1 + n_inputs))
-
-
-def _gain(line: Score, curve: Score) -> float:
-    """Return the nats per row by which the second has the better mean, whatever its spread."""
-    if not (curve.errors.any() and line.errors.any()):
-        return float(np.mean(curve.log_density - line.log_density))
-    size = np.abs(line.errors).max()
-    return float(np.log(np.linalg.norm(line.errors / size) / np.linalg.norm(curve.errors / size)))
-
-
-def _clearly_better(line: Score, curve: Score) -> bool:
-    gaps = curve.log_density - line.log_density
-    return bool(gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps)))
-
-
-def _uneven(errors: np.ndarray) -> bool:
-    """Tell whether errors have the high kurtosis that an uneven noise, or outliers, would give."""
-    squares = np.square(errors / (np.abs(errors).max() or 1))
-    limit = 3 + 2 * np.sqrt(24 / len(errors))
-    return bool(np.square(squares).mean() > limit * squares.mean() ** 2)
+    """Give the members in turn. The caller adds each one's score to `scores` as it is fitted."""
+    situation = Situation(stack, choice, n_rows, n_inputs)
+    for candidate in CANDIDATES:
+        if candidate.applies(situation):
+            yield candidate.spec(situation)
+            situation.scores[candidate.name] = scores[-1]

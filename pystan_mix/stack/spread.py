@@ -7,15 +7,16 @@ from scipy import optimize
 from scipy.special import expit, logit
 
 from pystan_mix.core.held_out import LEVEL
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.predictive import Part, Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.families.categorical import Categorical
 from pystan_mix.stack.moving import moved
 
 EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
 _SPREAD_RANGE = (0.5, 2.0)  # a stack that needs more is miscalibrated, and should say so
-_KNOTS, _KNOT_SD = 5, 0.35  # of a profile, and the prior sd of its logarithm at each
+_KNOTS = 5  # of a profile
+_KNOT_SD = 0.35  # the prior sd of its logarithm at each
 _PROFILE_EVIDENCE = 6.0  # about 2%, for its four degrees of freedom
 
 
@@ -34,17 +35,21 @@ def stretched(pool: Predictive, factor: np.ndarray | float) -> Predictive:
 
     Laplace's approximation draws probabilities towards each other, and so does pooling.
     """
-    classes = pool.parts[0].family.n_classes
+    classes = pool.family.n_classes
     if np.isscalar(factor) and factor == 1:
         return pool
-    if any(part.family.positive for part in pool.parts):  # a stretch of log y moves the mean of y
+    if any(
+        part.family.support.positive for part in pool.parts
+    ):  # a stretch of log y moves the mean of y
         return moved(pool.stretched(factor), pool.mean())
     if not classes:
         return pool.stretched(factor)
     family = Categorical(n_classes=classes)
-    logs = (part.family.log_probabilities(part.f, part.given) for part in pool.parts)  # type: ignore[attr-defined]
-    pairs = zip(pool.parts, logs, strict=True)
-    return Predictive(tuple(Part(family, f / factor, {}, part.weights) for part, f in pairs))
+    parts = [
+        Part(family, part.family.log_probabilities(part.f, part.given) / factor, {}, part.weights)
+        for part in pool.parts
+    ]
+    return Predictive(tuple(parts))
 
 
 def stretched_probabilities(draws: np.ndarray, factor: float) -> np.ndarray:
@@ -55,14 +60,15 @@ def stretched_probabilities(draws: np.ndarray, factor: float) -> np.ndarray:
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
-def unit_weights(rows: Observations) -> np.ndarray:
+def unit_weights(rows: Rows) -> np.ndarray:
     """Return the rows' weights, with a mean of 1."""
     return np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
 
 
-def best_profile(pool: Predictive, rows: Observations) -> Profile | None:
+def best_profile(pool: Predictive, rows: Rows) -> Profile | None:
     """Return the profile that scores best, if it clearly beats a constant stretch."""
-    means, unit = pool.mean(), unit_weights(rows)
+    means = pool.mean()
+    unit = unit_weights(rows)
     knots = np.unique(np.quantile(means, np.linspace(0.02, 0.98, _KNOTS)))
     if pool.discrete or len(knots) < 2 or not np.isfinite(knots).all():
         return None
@@ -78,14 +84,14 @@ def best_profile(pool: Predictive, rows: Observations) -> Profile | None:
 
     level = np.full(len(knots), np.log(_densest_spread(pool, rows, 0.0)))
     # The sd of a y whose logarithm is stretched would grow without limit.
-    most = np.log(_SPREAD_RANGE[1]) if any(p.family.positive for p in pool.parts) else 3
+    most = np.log(_SPREAD_RANGE[1]) if any(p.family.support.positive for p in pool.parts) else 3
     best = optimize.minimize(loss, level, jac=True, bounds=[(-3, most)] * len(knots), tol=1e-5)
     if not loss(level)[0] - best.fun > _PROFILE_EVIDENCE:
         return None
     return Profile(knots.tolist(), best.x.tolist())
 
 
-def best_spread(pool: Predictive, rows: Observations) -> float:
+def best_spread(pool: Predictive, rows: Rows) -> float:
     """Return the stretch that scores best, moved as far as its intervals' coverage asks.
 
     A mixture of calibrated forecasts that differ is too wide (arXiv 1106.1638).
@@ -94,7 +100,7 @@ def best_spread(pool: Predictive, rows: Observations) -> float:
     return densest if pool.discrete else _covering_spread(pool, rows, densest)
 
 
-def _densest_spread(pool: Predictive, rows: Observations, evidence: float = EVIDENCE) -> float:
+def _densest_spread(pool: Predictive, rows: Rows, evidence: float = EVIDENCE) -> float:
     """Return the stretch with the best log density, or 1 unless it is clearly better."""
 
     def loss(factor: float) -> float:
@@ -106,7 +112,7 @@ def _densest_spread(pool: Predictive, rows: Observations, evidence: float = EVID
     return float(best.x) if loss(1.0) - best.fun > evidence else 1.0
 
 
-def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> float:
+def _covering_spread(pool: Predictive, rows: Rows, factor: float) -> float:
     """Remove the part of the miss in coverage that chance does not explain.
 
     With heavy-tailed errors, the log density is best at a spread that covers too many.
@@ -116,7 +122,8 @@ def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> flo
         covered = inside(stretched(pool, factor).pit(rows.y, rows.censored))
         return float(np.average(covered, weights=rows.weights))
 
-    miss, variance = coverage(factor) - LEVEL, LEVEL * (1 - LEVEL) / len(rows)
+    miss = coverage(factor) - LEVEL
+    variance = LEVEL * (1 - LEVEL) / len(rows)
     # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
     if miss**2 / variance <= (2 * EVIDENCE if factor == 1 else 1):
         return factor
@@ -125,7 +132,8 @@ def _covering_spread(pool: Predictive, rows: Observations, factor: float) -> flo
     def remaining(factor: float) -> float:
         return (coverage(factor) - goal) / miss
 
-    limit = _SPREAD_RANGE[miss < 0]
+    narrowest, widest = _SPREAD_RANGE
+    limit = widest if miss < 0 else narrowest
     if remaining(limit) >= 0:
         return limit
     return float(optimize.bisect(remaining, factor, limit, xtol=0.002))

@@ -7,46 +7,49 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.family import REAL
+from pystan_mix.core.forecaster import Forecaster
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.job import Checkpoint
-from pystan_mix.core.observations import Observations
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.stored import forecast_arrays, validation_dataset
 from pystan_mix.families.normal import normals
 
-Refit = Callable[[Observations], Posterior]
+Refit = Callable[[Rows], Forecaster]
 COMPONENTS = 200  # of a row's forecast: enough to tune by, and quick
 _AWAITED = "awaited_"  # the prefix of the groups in which a checkpoint keeps the rows
 
 
 def forecast_unseen(
-    fit: Posterior, refit: Refit, rows: Observations, folds: Folds
+    fit: Forecaster, refit: Refit, rows: Rows, folds: Folds
 ) -> tuple[Predictive, str]:
     """Forecast the scored rows by the cheapest way that can be trusted, and name that way."""
-    return fit.held_out(_encoded(fit, rows), folds) or _by_refits(refit, rows, folds)
+    return fit.held_out(rows.encoded(fit.encoder), folds) or _by_refits(refit, rows, folds)
 
 
-def _by_refits(refit: Refit, rows: Observations, folds: Folds) -> tuple[Predictive, str]:
+def _by_refits(refit: Refit, rows: Rows, folds: Folds) -> tuple[Predictive, str]:
     parts = []
     for fold, held in enumerate(map(rows.take, folds.held)):
         rest = refit(rows.take(folds.training(fold)))
-        law = rest.predictor()(_encoded(rest, held).inputs)
-        if rest.family.name == "normal":  # however many components the folds have
+        law = rest.predictor()(held.encoded(rest.encoder))
+        # The folds' forecasts must have the same number of components.
+        if rest.family.absorbs_variance and rest.family.support == REAL:
             parts.append(normals(law.mean()[:, None], law.sd()[:, None]))
         else:
-            parts.append(law.resampled(COMPONENTS).exposed(held.exposure))
+            parts.append(law.resampled(COMPONENTS))
     return folds.gather(parts, "fitted anew")
 
 
-def remembering(checkpoint: Checkpoint | None, table: Observations) -> Checkpoint | None:
+def remembering(checkpoint: Checkpoint | None, table: Rows) -> Checkpoint | None:
     """Return a checkpoint that keeps any groups or time, for the checks that end the run."""
     if checkpoint is None or not _has_keys(table):
         return checkpoint
 
     def write(path: Any, fit: Posterior) -> None:
         if not is_awaited(fit) and "validation" not in fit.tree.children:
-            rows = _encoded(fit, table.labelled())
+            rows = table.labelled().encoded(fit.encoder)
             fit = _with_groups(
                 fit, rows.datasets(fit.encoder.output_names, _AWAITED, with_keys=True)
             )
@@ -60,7 +63,7 @@ def is_awaited(fit: Posterior) -> bool:
     return f"{_AWAITED}constant_data" in fit.tree.children
 
 
-def validated(fit: Posterior, table: Observations | None, refit: Refit) -> Posterior:
+def validated(fit: Posterior, table: Rows | None, refit: Refit) -> Posterior:
     """Return the fit with forecasts that respect the rows' groups or time order, if any.
 
     Without a `table`, those are the ones that a checkpoint remembered.
@@ -69,25 +72,21 @@ def validated(fit: Posterior, table: Observations | None, refit: Refit) -> Poste
         return fit
     if table is not None and _has_keys(table):
         rows = table.labelled()
-        encoded = _encoded(fit, rows)
+        encoded = rows.encoded(fit.encoder)
     elif is_awaited(fit):
-        rows = encoded = Observations.from_tree(fit.tree, _AWAITED)
+        rows = encoded = Rows.from_tree(fit.tree, _AWAITED)
     else:
         return fit
-    folds = Folds.of(fit.job.seed, encoded, kind=fit.family.kind)
+    folds = Folds.of(fit.job.seed, encoded, fit.family)
     law, how = fit.held_out(encoded, folds) or _by_refits(refit, rows, folds)
     scored = encoded.take(folds.scored)
     groups = scored.datasets(fit.encoder.output_names, "held_")
     groups["validation"] = validation_dataset([forecast_arrays(scored, law)], np.ones(1), [how])
-    return replace(_with_groups(fit, groups), chosen={**fit.chosen, "held_out_by": folds.by})
+    return replace(_with_groups(fit, groups), chosen=replace(fit.chosen, held_out_by=folds.by))
 
 
-def _has_keys(table: Observations) -> bool:
+def _has_keys(table: Rows) -> bool:
     return table.groups is not None or table.time is not None
-
-
-def _encoded(fit: Posterior, rows: Observations) -> Observations:
-    return replace(rows, inputs=fit.encoder.transform(rows.inputs, warn=False))
 
 
 def _with_groups(fit: Posterior, groups: dict[str, xr.Dataset]) -> Posterior:

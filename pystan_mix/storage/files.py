@@ -20,7 +20,7 @@ import xarray as xr
 from pystan_mix.settings import as_json
 from pystan_mix.storage import migrations
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 _VERSION_KEY = "pystan_mix_format"
 _HEADER_KEY = "pystan_mix_header"
 # Named near the start of the file and again at its end, so that damage to either is noticed.
@@ -106,7 +106,8 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, dict[str, Any]]:
             f"{path} is a netCDF file, but not one that pystan-mix saved. Give a file that `save` "
             "or `pystan-mix fit` wrote."
         )
-    if (version := tree.attrs[_VERSION_KEY]) > FORMAT_VERSION:
+    version = tree.attrs[_VERSION_KEY]
+    if version > FORMAT_VERSION:
         raise ValueError(
             f"{path} was saved by a newer pystan-mix, in format {version}; this release reads "
             f"formats up to {FORMAT_VERSION}. Upgrade pystan-mix."

@@ -7,6 +7,8 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
+from pystan_mix.storage.from_format_6 import from_6
+
 
 def _from_1(tree: xr.DataTree, header: dict[str, Any]) -> None:
     """Format 1 had no ceiling on the gain, counted every row, and tuned NUTS without a squeeze."""
@@ -115,11 +117,11 @@ def _from_5(tree: xr.DataTree, header: dict[str, Any]) -> None:
         )
     if "members" in header:
         header["attributes"] |= {"shape_weights_": None, "moved_share_": 1.0}
-        header["attributes"]["spread_holds_mean_"] = bool(header["labels"])
         for name in ("constant_data", "observed_data"):
             tree[f"training_{name}"] = tree[name].copy()
     for index, member in enumerate(header.get("members", ())):
         _from_5(tree.children[f"member_{index}"], member)
 
 
-STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5)  # the first takes format 1 to 2, and so on
+# The first takes format 1 to 2, and so on.
+STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6)

@@ -2,28 +2,25 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 
 import xarray as xr
 
+from pystan_mix.core.family import Family
 from pystan_mix.core.job import Checkpoint, Settings
+from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.term import KINDS
 from pystan_mix.families.catalogue import FAMILIES
-from pystan_mix.gp import family_posterior as family_gp
 from pystan_mix.gp import posterior as gp
 from pystan_mix.network import posterior as network
-from pystan_mix.network.family_posterior import FamilyNetworkPosterior
 from pystan_mix.online import posterior as online
 from pystan_mix.stack import posterior as stack
 from pystan_mix.storage import files
 
-# By the header's "model" or, for the models under plain normal noise, its estimator.
-_MEMBERS: dict[str, Callable[..., Posterior]] = {
-    "NetworkRegressor": network.restore,
-    "TruncatedGPRegressor": gp.restore,
-    "OnlineNetworkRegressor": online.restore,
-    "family network": partial(network.restore, kind=FamilyNetworkPosterior),
-    "family process": family_gp.restore,
+_MODELS: dict[str, Callable[[xr.DataTree, Settings, Family], ModelPosterior]] = {
+    network.NetworkPosterior.model_name: network.restore,
+    gp.GPPosterior.model_name: gp.restore,
+    online.OnlinePosterior.model_name: online.restore,
 }
 
 
@@ -42,17 +39,30 @@ def checkpoint_at(path: str | os.PathLike[str] | None) -> Checkpoint | None:
 
 
 def restore(tree: xr.DataTree, header: Settings) -> Posterior:
-    """Return the fit whose tree and header these are."""
-    if "members" in header:
-        parts = enumerate(header["members"])
-        members = (restore(tree.children[f"member_{i}"].copy(), each) for i, each in parts)
-        found = stack.restore(tree, header, tuple(members))
-        found.n_draws  # noqa: B018 - as below
-        return found
-    if (model := header.get("model", header["estimator"])) not in _MEMBERS:
-        raise UnknownSetting(model)
-    if (family := header["attributes"].get("family_", "normal")) not in FAMILIES:
-        raise UnknownSetting(f"the family {family}")
-    fit = _MEMBERS[model](tree, header)
-    fit.parameters  # noqa: B018 - so that damage is met now, and not at the first prediction
+    """Return the fit whose tree and header these are.
+
+    Its draws are read at once, so that damage is met now and not at the first prediction.
+    """
+    family = _family(**header["family"])
+    if header["model"] == stack.StackPosterior.model_name:
+        members = tuple(
+            restore(tree.children[f"member_{index}"].copy(), own)
+            for index, own in enumerate(header["members"])
+        )
+        whole = stack.restore(tree, header, family, members)
+        whole.n_draws  # noqa: B018
+        return whole
+    if header["model"] not in _MODELS:
+        raise UnknownSetting(header["model"])
+    for term in header.get("terms", {}).values():  # the online model has none
+        if term["kind"] not in KINDS:
+            raise UnknownSetting(f"the term {term['kind']}")
+    fit = _MODELS[header["model"]](tree, header, family)
+    fit.parameters  # noqa: B018
     return fit
+
+
+def _family(name: str, varying: bool, n_classes: int, most_noise: float | None) -> Family:
+    if name not in FAMILIES:
+        raise UnknownSetting(f"the family {name}")
+    return FAMILIES[name](varying, n_classes, most_noise)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from pystan_mix.core.family import Family
+from pystan_mix.core.family import COUNTS, Family
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.convergence import MAX_RHAT, MIN_ESS, STUCK_RHAT
@@ -19,8 +19,9 @@ def use(settings: Settings, **changes: Any) -> str:
         f"--family {value}" if name == "family" else f"--set {name}={value}"
         for name, value in changes.items()
     )
-    # Only a model with families has noise that varies.
-    needed = {*changes, *["family"] * (changes.get("noise") == "varying")}
+    needed = set(changes)
+    if changes.get("noise") == "varying":  # only a model with families has that
+        needed.add("family")
     if needed <= settings.keys():
         return f"Use {python} ({flags})."
     return f"Use TruncatedGPRegressor({python}) (--model gp {flags})."
@@ -52,27 +53,37 @@ def no_better_family(settings: Settings) -> str:
     )
 
 
+def calibration_needs_flexibility(
+    settings: Settings, family: Family, tried: Collection[str]
+) -> bool:
+    """Tell whether forecasts that are off call for a more flexible model, and no other family."""
+    if "noise" in fixed(settings):
+        return True
+    return bool(family.n_classes) and (family.looser is None or family.looser in tried)
+
+
 def for_miscalibration(settings: Settings, family: Family, tried: Collection[str]) -> str:
     """Say how to mend forecasts that are off, with nothing that this fit has done already."""
-    if "noise" in fixed(settings):
+    if calibration_needs_flexibility(settings, family, tried):
         return more_flexible(settings)
-    if family.name == "ordinal" and "categorical" not in tried:
-        return other_family(settings, "categorical")
-    if family.kind == "label":
-        return more_flexible(settings)
+    if family.n_classes:
+        return other_family(settings, str(family.looser))
     if len(tried) > 1:
         return no_better_family(settings)
-    return other_family(settings, "counts" if family.kind == "count" else "auto")
+    return other_family(settings, "counts" if family.support == COUNTS else "auto")
 
 
-def longer(settings: Settings, sampling: Diagnosis, steps: int) -> str:
+def longer(settings: Settings, sampling: Diagnosis, steps: int | None) -> str:
     """Say how many draws a chain needs, from its `steps` so far; nothing if length is no cure."""
-    rhat, ess = sampling.max_rhat, sampling.min_ess
-    if rhat is None or not ess or rhat > STUCK_RHAT:
+    rhat = sampling.max_rhat
+    ess = sampling.min_ess
+    if steps is None or rhat is None or not ess or rhat > STUCK_RHAT:
         return ""
     factor = max((rhat - 1) / (MAX_RHAT - 1), MIN_ESS / ess)
+    if factor <= 1:
+        return ""
     # Three times what would just do, since both figures are noisy.
-    return use(settings, draws=100 * math.ceil(3 * factor * steps / 100)) * (factor > 1)
+    return use(settings, draws=100 * math.ceil(3 * factor * steps / 100))
 
 
 def fixed(settings: Settings) -> list[str]:

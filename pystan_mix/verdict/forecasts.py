@@ -1,19 +1,21 @@
 """What held-out forecasts show of the model: uneven noise, the wrong family, or a poor fit."""
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from pystan_mix.core.family import Family
+from pystan_mix.core.family import COUNTS, Family
 from pystan_mix.core.findings import Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.bias import worst_miss
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.effects.columns import Input
+from pystan_mix.families.catalogue import FAMILIES, aiming_at_mean
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.names import listed
 from pystan_mix.verdict.cures import more_flexible, no_better_family, other_family, use
@@ -24,10 +26,12 @@ FEWEST_ROWS = 20  # as for calibration
 _SIGNIFICANCE = 0.01  # of each kind of check, over all the inputs
 _FEWEST_IN_PART = 10
 # A third whose errors are this much larger than the rest is covered 80% of the time or less.
-_UNEVEN, _BADLY_COVERED = 1.6, 0.75
+_UNEVEN = 1.6
+_BADLY_COVERED = 0.75
 _OUTSIDE = 0.05  # of the intervals, reaching where no y can be
 _MANY_OUTSIDE = 0.25  # fewer do a positive target no harm, since such an end can be read as zero
 _WILD = 3.0  # normal scores beyond this come once in 370 rows
+_HEAVY_KURTOSIS = 1.5  # in excess of a normal law's
 _BEHIND = 0.02  # nats a row, which is 2% of an interval's width
 _BADLY_BIASED = 0.2  # of the errors' sd
 
@@ -37,51 +41,63 @@ def scores_of(pit: np.ndarray) -> np.ndarray:
     return ndtri(np.clip(pit, 1e-9, 1 - 1e-9))
 
 
+class _Thirds(NamedTuple):
+    """The rows in each third of one input, and the chance of errors so unequal between them."""
+
+    chance: float
+    name: str
+    parts: dict[int, np.ndarray]  # a mask for each third that has enough rows
+
+
 def uneven_noise(
     checked: Checked, names: tuple[str, ...], family: Family, settings: Settings
 ) -> Iterator[Finding]:
     """Compare the errors' sizes between the thirds of each input, and of the prediction."""
-    sizes, tried = np.abs(scores_of(checked.pit)), []
+    if family.n_classes:
+        return
+    sizes = np.abs(scores_of(checked.pit))
     ranks = stats.rankdata(sizes)
-    for name, values in [
-        *zip(map(repr, names), checked.rows.inputs.T, strict=True),
-        ("the prediction", checked.mean),
-    ]:
-        thirds = (3 * (stats.rankdata(values) - 0.5) / len(values)).astype(int)
-        parts = {k: own for k in range(3) if (own := thirds == k).sum() >= _FEWEST_IN_PART}
-        if len(parts) > 1:  # Kruskal & Wallis's statistic
-            gaps = sum(
-                own.sum() * (ranks[own].mean() - ranks.mean()) ** 2 for own in parts.values()
-            )
-            tried.append((stats.chi2.sf(gaps / (ranks.var() or 1), len(parts) - 1), name, parts))
+    named = [*zip(map(repr, names), checked.rows.inputs.T, strict=True)]
+    named.append(("the prediction", checked.mean))
+    tried = [_thirds(name, values, ranks) for name, values in named]
+    tried = [thirds for thirds in tried if len(thirds.parts) > 1]
     if not tried:
         return
-    chance, name, parts = min(tried, key=lambda each: each[0])
-    quiet, *_, noisy = sorted(parts, key=lambda k: sizes[parts[k]].mean())
-    if (
-        chance * len(tried) > _SIGNIFICANCE
-        or sizes[parts[noisy]].mean() < _UNEVEN * sizes[parts[quiet]].mean()
-    ):
+    chance, name, parts = min(tried, key=lambda thirds: thirds.chance)
+    typical = {third: sizes[rows].mean() for third, rows in parts.items()}
+    quiet, *_, noisy = sorted(parts, key=typical.__getitem__)
+    if chance * len(tried) > _SIGNIFICANCE or typical[noisy] < _UNEVEN * typical[quiet]:
         return
-    low, high = (float(inside(checked.pit[parts[k]]).mean()) for k in (noisy, quiet))
-    if low >= LEVEL:  # then they are too wide everywhere, which is another finding
+    least = float(inside(checked.pit[parts[noisy]]).mean())
+    most = float(inside(checked.pit[parts[quiet]]).mean())
+    if least >= LEVEL:  # then they are too wide everywhere, which is another finding
         return
     # A column of two values may have its commoner one in the middle third.
-    words = dict(
-        zip(parts, ("low", "middling", "high") if len(parts) == 3 else ("low", "high"), strict=True)
-    )
+    ranges = ("low", "middling", "high") if len(parts) == 3 else ("low", "high")
+    words = dict(zip(parts, ranges, strict=True))
     cause = (
-        f"{LEVEL:.0%} intervals cover {low:.0%} of the rows where {name} is {words[noisy]}, and "
-        f"{high:.0%} where it is {words[quiet]}."
+        f"{LEVEL:.0%} intervals cover {least:.0%} of the rows where {name} is {words[noisy]}, and "
+        f"{most:.0%} where it is {words[quiet]}."
     )
-    cure = use(settings, noise="varying")
-    if family.varying or family.kind == "count":
-        cure = "Fit those rows apart from the others."
-        cure += " Or try the stack (--model stack)." * ("estimators" not in settings)
-    level: Level = "bad" if low < _BADLY_COVERED else "care"
-    yield Finding(
-        "uneven_noise", level, cause, cure, {"least_coverage": low, "most_coverage": high}
-    )
+    level: Level = "bad" if least < _BADLY_COVERED else "care"
+    figures = {"least_coverage": least, "most_coverage": most}
+    yield Finding("uneven_noise", level, cause, _cure_for_uneven(family, settings), figures)
+
+
+def _thirds(name: str, values: np.ndarray, ranks: np.ndarray) -> _Thirds:
+    """Compare the `ranks` of the errors' sizes by Kruskal & Wallis's statistic."""
+    third_of = (3 * (stats.rankdata(values) - 0.5) / len(values)).astype(int)
+    masks = {third: third_of == third for third in range(3)}
+    parts = {third: rows for third, rows in masks.items() if rows.sum() >= _FEWEST_IN_PART}
+    gaps = sum(rows.sum() * (ranks[rows].mean() - ranks.mean()) ** 2 for rows in parts.values())
+    return _Thirds(stats.chi2.sf(gaps / (ranks.var() or 1), len(parts) - 1), name, parts)
+
+
+def _cure_for_uneven(family: Family, settings: Settings) -> str:
+    if "noise" in family.accepts and not family.varying:
+        return use(settings, noise="varying")
+    cure = "Fit those rows apart from the others."
+    return cure if "estimators" in settings else f"{cure} Or try the stack (--model stack)."
 
 
 def biased_mean(
@@ -103,7 +119,7 @@ def biased_mean(
         f"{number(miss.observed)}. The {family.name} family does not aim at the mean, so "
         "predictions and effects are not those of the mean of y."
     )
-    aiming = "gamma" if family.positive else "normal"
+    aiming = aiming_at_mean(family.support)
     cure = other_family(settings, aiming if settings.get("family") == "auto" else "auto")
     figures = {"predicted": float(miss.forecast), "observed": float(miss.observed)}
     yield Finding(
@@ -111,66 +127,74 @@ def biased_mean(
     )
 
 
-def below_zero(checked: Checked, family: Family) -> str:
-    """Say so if the target is always positive, and many intervals are not."""
-    negative = float(np.mean(checked.interval[:, 0] < 0))
-    if family.kind != "measurement" or negative <= _OUTSIDE or checked.observed.min() <= 0:
-        return ""
-    return f"The target is always positive, but {negative:.0%} of the intervals reach below zero."
-
-
 def wrong_family(
     checked: Checked, family: Family, settings: Settings, tried: Collection[str]
-) -> Iterator[Finding]:
-    """Notice a target that the family does not know to be labels, counts or positive."""
-    y, distinct = checked.observed, len(np.unique(checked.observed))
-    whole, negative = bool((y % 1 == 0).all()), float(np.mean(checked.interval[:, 0] < 0))
-    if family.kind == "measurement" and distinct == 2:
+) -> Iterator[Finding | str]:
+    """Notice a target that the family does not know to be labels, counts, positive or clumped."""
+    if family.support == COUNTS:
+        yield from _clumped(checked, family, settings)
+    elif not family.support.discrete:
+        yield from _no_measurement(checked, settings, tried)
+
+
+def _clumped(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
+    too_narrow = checked.calibration.calibrated is False and inside(checked.pit).mean() < LEVEL
+    if family.looser and too_narrow:
+        cause = f"The counts vary more than {family.name.title()}'s would."
+        cure = use(settings, family=family.looser)
+        yield Finding("wrong_family", "bad", f"{cause} {checked.calibration.summary}", cure)
+
+
+def _no_measurement(
+    checked: Checked, settings: Settings, tried: Collection[str]
+) -> Iterator[Finding | str]:
+    y = checked.observed
+    n_values = len(np.unique(y))
+    is_whole = bool((y % 1 == 0).all())
+    negative = float(np.mean(checked.interval[:, 0] < 0))
+    reach = f"{negative:.0%} of the intervals reach below zero."
+    wrongly_negative = negative > _OUTSIDE and y.min() > 0
+    always_positive = f"The target is always positive, but {reach}"
+    positive_tried = [
+        name for name in FAMILIES if name in tried and FAMILIES[name].support.positive
+    ]
+    level: Level
+    if n_values == 2:
         cause = "The target takes only two values, so intervals about it mean little."
         yield Finding("wrong_family", "bad", cause, _classify(settings, "bernoulli"))
-    elif family.kind == "measurement" and whole and 0 <= y.min() < 5 and negative > _OUTSIDE:
-        cause = f"The target is a count, but {negative:.0%} of the intervals reach below zero."
-        level: Level = "bad" if negative > 2 * _OUTSIDE else "care"
+    elif is_whole and 0 <= y.min() < 5 and negative > _OUTSIDE:
+        level = "bad" if negative > 2 * _OUTSIDE else "care"
+        cause = f"The target is a count, but {reach}"
         yield Finding("wrong_family", level, cause, use(settings, family="counts"))
-    elif below_zero(checked, family) and "lognormal" not in tried:
+    elif wrongly_negative and not positive_tried:
         level = "bad" if negative > _MANY_OUTSIDE else "care"
-        yield Finding(
-            "wrong_family", level, below_zero(checked, family), other_family(settings, "auto")
-        )
-    elif family.kind == "measurement" and whole and distinct <= min(10, len(y) / 10):
-        cause = f"The target takes only {distinct} whole values, which a density describes poorly."
+        yield Finding("wrong_family", level, always_positive, other_family(settings, "auto"))
+    elif is_whole and n_values <= min(10, len(y) / 10):
+        cause = f"The target takes only {n_values} whole values, which a density describes poorly."
         yield Finding("wrong_family", "care", cause, _classify(settings, "ordinal"))
-    elif (
-        family.name == "poisson"
-        and checked.calibration.calibrated is False
-        and inside(checked.pit).mean() < LEVEL
-    ):
-        cause = f"The counts vary more than Poisson's would. {checked.calibration.summary}"
-        yield Finding("wrong_family", "bad", cause, use(settings, family="negative_binomial"))
+    elif wrongly_negative:
+        yield f"{always_positive} The {positive_tried[0]} family was tried, and scored no better."
 
 
 def heavy_tails(
     checked: Checked, family: Family, settings: Settings, tried: Collection[str]
 ) -> Iterator[Finding]:
     """Notice errors far beyond what normal noise gives, which also make the intervals too wide."""
+    if family.support.discrete or family.looser is None:
+        return
     scores = scores_of(checked.pit)
     typical = np.median(np.abs(scores)) / ndtri(0.75)  # the wild ones have inflated the noise
-    wild = int((np.abs(scores) > _WILD * np.sqrt(typical)).sum())
-    tails = (
-        stats.kurtosistest(scores).statistic > -ndtri(_SIGNIFICANCE / 5)
-        and stats.kurtosis(scores) > 1.5
+    n_wild = int((np.abs(scores) > _WILD * np.sqrt(typical)).sum())
+    is_significant = stats.kurtosistest(scores).statistic > -ndtri(_SIGNIFICANCE / 5)
+    if not (n_wild and is_significant and stats.kurtosis(scores) > _HEAVY_KURTOSIS):
+        return
+    cause = (
+        f"The errors have heavier tails than {family.name} noise: {n_wild} of {len(scores):,} rows "
+        "lie far out."
     )
-    if family.name == "normal" and tails and wild:
-        cause = (
-            f"The errors have heavier tails than normal noise: {wild} of {len(scores):,} rows lie "
-            "far out."
-        )
-        yield Finding(
-            "wrong_family",
-            "bad" if checked.calibration.calibrated is False else "care",
-            cause,
-            no_better_family(settings) if "student_t" in tried else other_family(settings, "auto"),
-        )
+    level: Level = "bad" if checked.calibration.calibrated is False else "care"
+    cure = no_better_family(settings) if family.looser in tried else other_family(settings, "auto")
+    yield Finding("wrong_family", level, cause, cure)
 
 
 def underfit(
@@ -181,22 +205,20 @@ def underfit(
         name: np.clip(each.log_density - checked.log_density, -1e6, 1e6)
         for name, each in others.items()
     }
-    for name, gain in sorted(gains.items(), key=lambda each: -each[1].mean())[:1]:
-        clear = stats.ttest_1samp(gain, 0, alternative="greater").pvalue < _SIGNIFICANCE
-        if gain.mean() > _BEHIND and clear:
-            cause = (
-                f"The {name} predicts left-out rows better, by {gain.mean():.2f} ± "
-                f"{stats.sem(gain):.2f} in log score for each."
-            )
-            yield Finding(
-                "underfit",
-                "bad" if gain.mean() > 5 * _BEHIND else "care",
-                cause,
-                more_flexible(settings),
-                {"gain": float(gain.mean())},
-            )
+    if not gains:
+        return
+    name = max(gains, key=lambda name: gains[name].mean())
+    gain = float(gains[name].mean())
+    is_clear = stats.ttest_1samp(gains[name], 0, alternative="greater").pvalue < _SIGNIFICANCE
+    if gain > _BEHIND and is_clear:
+        cause = (
+            f"The {name} predicts left-out rows better, by {gain:.2f} ± "
+            f"{stats.sem(gains[name]):.2f} in log score for each."
+        )
+        level: Level = "bad" if gain > 5 * _BEHIND else "care"
+        yield Finding("underfit", level, cause, more_flexible(settings), {"gain": gain})
 
 
 def _classify(settings: Settings, name: str) -> str:
-    model = "--model gp " * ("family" not in settings)
-    return f"Use a classifier with family={name!r} ({model}--family {name})."
+    flags = f"--family {name}" if "family" in settings else f"--model gp --family {name}"
+    return f"Use a classifier with family={name!r} ({flags})."

@@ -9,22 +9,24 @@ from scipy import stats
 from pystan_mix.core.findings import Finding
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.tables import Column
 from pystan_mix.tables.repeats import first_of_each, mostly_copies
 from pystan_mix.verdict.cures import use
 from pystan_mix.verdict.forecasts import FEWEST_ROWS, scores_of
 
-_SERIAL, _SERIAL_Z = 0.25, 3.1  # a correlation that matters, and one chance in a thousand
-_LEAKED = (
-    0.998  # the correlation of ranks: the rest then holds under half a per cent of the variance
-)
+_SERIAL = 0.25  # a correlation that matters
+_SERIAL_Z = 3.1  # one chance in a thousand
+# The correlation of ranks at which the rest holds under half a per cent of the variance.
+_LEAKED = 0.998
+_FEWEST_IN_LEVEL = 5  # rows, or a level or a class could match the target by chance
 
 
-def copied_rows(rows: Observations, counted_once: bool, settings: Settings) -> Iterator[Finding]:
+def copied_rows(rows: Rows, counted_once: bool, settings: Settings) -> Iterator[Finding]:
     """Notice that most rows have a copy that the likelihood counts too."""
     rows = rows.take(first_of_each(rows.inputs, rows.y)) if counted_once else rows
-    if (labels := mostly_copies(rows.inputs, rows.y)) is not None:
+    labels = mostly_copies(rows.inputs, rows.y)
+    if labels is not None:
         cause = (
             f"The {len(rows):,} rows look like copies, exact or rounded, of only "
             f"{labels.max() + 1:,}. "
@@ -45,7 +47,8 @@ def serial_errors(checked: Checked) -> Iterator[Finding]:
     distinct = np.sort(first_of_each(rows.inputs, rows.y))
     if len(distinct) < max(len(rows) / 2, FEWEST_ROWS):
         return  # a tabulation, whose order means nothing
-    y, scores = rows.y[distinct], np.clip(scores_of(checked.pit[distinct]), -3, 3)
+    y = rows.y[distinct]
+    scores = np.clip(scores_of(checked.pit[distinct]), -3, 3)
     if (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all() or not scores[1:-1].std():
         return  # a table that is sorted by y has them however sound it is
     serial = float(np.corrcoef(scores[:-1], scores[1:])[0, 1])
@@ -59,30 +62,20 @@ def serial_errors(checked: Checked) -> Iterator[Finding]:
         yield Finding("dependent_rows", "care", cause, cure, {"correlation": serial})
 
 
-def leaked_target(
-    rows: Observations, columns: tuple[Column, ...], classes: bool
-) -> Iterator[Finding]:
+def leaked_target(rows: Rows, columns: tuple[Column, ...], classes: bool) -> Iterator[Finding]:
     """Notice a column that all but determines the target, when there are others."""
     used = [column for column in columns if column.outputs]
     if len(used) < 2 or len(rows) < FEWEST_ROWS or not np.ptp(rows.y):
         return
-    ranks = stats.rankdata(rows.y)
     for column in used:
-        own = rows.inputs[:, list(column.outputs)]
+        outputs = rows.inputs[:, list(column.outputs)]
         if column.kind == "category":
-            levels = np.unique(own, axis=0, return_inverse=True)[1].ravel()
-            means = np.bincount(levels, ranks) / np.bincount(levels)
-            closeness = means[levels].std() / ranks.std() * (5 * levels.max() < len(ranks))
-        elif classes:  # in its order, and with no tie between classes, each class is one run
-            order = np.argsort(own[:, 0], kind="stable")
-            changes = np.diff(rows.y[order]) != 0
-            runs = changes.sum() < len(np.unique(rows.y)) and np.diff(own[order, 0])[changes].all()
-            closeness = float(runs and np.unique(rows.y, return_counts=True)[1].min() >= 5)
+            leaks = _levels_fix(outputs, rows.y)
+        elif classes:
+            leaks = _separates(outputs[:, 0], rows.y)
         else:
-            closeness = (
-                abs(np.corrcoef(stats.rankdata(own[:, 0]), ranks)[0, 1]) if np.ptp(own[:, 0]) else 0
-            )
-        if closeness > _LEAKED:
+            leaks = _has_same_order(outputs[:, 0], rows.y)
+        if leaks:
             cause = (
                 f"Column {column.name!r} all but determines the target, so it may be made from it."
             )
@@ -92,3 +85,29 @@ def leaked_target(
             )
             yield Finding("leaked_target", "bad", cause, cure)
             return
+
+
+def _levels_fix(outputs: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether a category's levels all but fix the rank of y."""
+    levels = np.unique(outputs, axis=0, return_inverse=True)[1].ravel()
+    if _FEWEST_IN_LEVEL * levels.max() >= len(y):
+        return False
+    ranks = stats.rankdata(y)
+    means = np.bincount(levels, ranks) / np.bincount(levels)
+    return means[levels].std() / ranks.std() > _LEAKED
+
+
+def _separates(values: np.ndarray, classes: np.ndarray) -> bool:
+    """Tell whether, in the order of the values, each class is one run with no tie at its ends."""
+    sizes = np.unique(classes, return_counts=True)[1]
+    order = np.argsort(values, kind="stable")
+    changes = np.diff(classes[order]) != 0
+    in_runs = changes.sum() < len(sizes) and np.diff(values[order])[changes].all()
+    return bool(in_runs and sizes.min() >= _FEWEST_IN_LEVEL)
+
+
+def _has_same_order(values: np.ndarray, y: np.ndarray) -> bool:
+    """Tell whether the values rank the rows as y does, or in reverse."""
+    if not np.ptp(values):
+        return False
+    return abs(np.corrcoef(stats.rankdata(values), stats.rankdata(y))[0, 1]) > _LEAKED

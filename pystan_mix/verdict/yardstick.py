@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pystan_mix.core.held_out import Checked
-from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.posterior import Posterior
-from pystan_mix.latent.learning import Wanted, learn
+from pystan_mix.gp.learning import learn
+from pystan_mix.gp.prior import LINEAR
+from pystan_mix.terms.catalogue import stated_model
 
-_MOST_ROWS, _MOST_COEFFICIENTS = 5000, 1500  # so that it takes seconds at most
+# So that it takes seconds at most.
+_MOST_ROWS = 5000
+_MOST_COEFFICIENTS = 1500
 
 
 class Yardstick(NamedTuple):
@@ -23,25 +26,25 @@ class Yardstick(NamedTuple):
 
 def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
     """Return the "constant" and, unless the table is too wide, the "linear model"."""
-    family, rows, found = type(fit.family)(n_classes=fit.family.n_classes), checked.rows, {}
+    rows = checked.rows
     if len(np.unique(rows.y)) < 2 or len(rows) < 3:
         return {}
-    once = fit.chosen.get("repeats") == "once"
-    known = fit.observations
-    distinct = known.merged(once=once)
+    once = fit.chosen.counts_copies_once
+    training = fit.observations
+    distinct = training.merged(once=once)
     if len(distinct) > _MOST_ROWS:
-        known = rows
+        training = rows
         distinct = rows.merged(once=once)
-    target = family.scaling(known, "")
-    wide = rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS
-    for name, columns in {
-        "constant": slice(0),
-        **({} if wide else {"linear model": slice(None)}),
-    }.items():
-        process = learn(
-            Likelihood.of(family, target, distinct), distinct.inputs[:, columns], Wanted("linear")
-        )
-        law = process.left_out(target, replace(rows, inputs=rows.inputs[:, columns]))
-        each = law.probabilities() if family.kind == "label" else None
-        found[name] = Yardstick(law.log_density(rows.y, rows.censored), law.mean(), each)
-    return found
+    family = replace(fit.family, varying=False, most_noise=None)
+    stated = stated_model(family, family.scaling(training, ""), training)
+
+    def yardstick(columns: slice) -> Yardstick:
+        process = learn(stated, distinct.with_columns(columns), LINEAR)
+        law = process.left_out(rows.with_columns(columns))
+        probabilities = law.probabilities() if family.n_classes else None
+        return Yardstick(law.log_density(rows.y, rows.censored), law.mean(), probabilities)
+
+    constant = {"constant": yardstick(slice(0))}
+    if rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS:
+        return constant
+    return constant | {"linear model": yardstick(slice(None))}

@@ -41,6 +41,21 @@ inline Array softplus(const Array& x, Array& slope) {
   return log_of(sum) + (x - 40).max(0.0);
 }
 
+// Applies `bounded` of ../families.stanfunctions to the second function, and returns its slopes.
+inline Array bound_noise(Rows& r, double noise_power, double most_noise) {
+  constexpr double kKnee = 0.5;
+  const double start = std::log(most_noise) - kKnee - noise_power * std::log(r.theta[0]);
+  Array slopes = Array::Ones(r.f.rows());
+  for (Eigen::Index i = 0; i < r.f.rows(); ++i) {
+    if (r.f(i, 1) > start) {
+      const double level = std::tanh((r.f(i, 1) - start) / kKnee);
+      r.f(i, 1) = start + kKnee * level;
+      slopes[i] = 1 - level * level;
+    }
+  }
+  return slopes;
+}
+
 // With no degrees of freedom, the normal.
 template <typename Y>
 void measurements(Rows& r, const Y& y, double degrees = 0) {
@@ -185,13 +200,15 @@ inline int quick_families(std::ostream*) { return 9; }
 template <typename F, typename Theta>
 stan::return_type_t<F, Theta> quick_rows(int family, const pystan_mix::Vector& y, const F& f_in,
                                          const Theta& theta_in, const pystan_mix::Vector& weights,
-                                         std::ostream*) {
+                                         double noise_power, double most_noise, std::ostream*) {
   using namespace stan::math;
   using namespace pystan_mix;
   using Scalar = stan::return_type_t<F, Theta>;
   const Eigen::Index n = y.size();
   Held<Eigen::Matrix<Scalar, -1, -1>> f = f_in.topRows(n), theta = theta_in;
   Rows r{{y.data(), n}, {weights.data(), n}, value_of(f), value_of(theta)};
+  const bool is_bounded = std::isfinite(most_noise);
+  const Array link_slopes = is_bounded ? bound_noise(r, noise_power, most_noise) : Array();
   switch (family) {
     case 1: measurements(r, r.y); break;
     case 2: measurements(r, r.y, 2 + r.theta[1]); break;
@@ -207,6 +224,10 @@ stan::return_type_t<F, Theta> quick_rows(int family, const pystan_mix::Vector& y
     case 7: categorical(r); break;
     case 8: ordinal(r); break;
     case 9: gamma_amounts(r); break;
+  }
+  if (is_bounded) {  // where the link has levelled off, neither f nor theta moves the noise
+    r.by_theta[0] -= (r.by_f.col(1) * (1 - link_slopes)).sum() * noise_power / r.theta[0];
+    r.by_f.col(1) *= link_slopes;
   }
   if constexpr (stan::is_var<Scalar>::value) {
     stan::arena_t<Eigen::MatrixXd> by_f = r.by_f.matrix(), by_theta = r.by_theta.matrix();

@@ -13,18 +13,18 @@ using Matrix = Eigen::Ref<const Eigen::MatrixXd>;
 using Vector = Eigen::Ref<const Eigen::VectorXd>;
 
 template <typename U>
-Ball ball_of(const char* function, const U& u, const Eigen::MatrixXd& squeeze, std::ptrdiff_t d) {
+Ball ball_of(const char* function, const U& u, const Eigen::MatrixXd& squeeze, bool bent,
+             std::ptrdiff_t d) {
   stan::math::check_size_match(function, "columns of squeeze", squeeze.cols(), "columns of u",
                                u.cols());
   stan::math::check_bounded(function, "columns of u", u.cols(), d, d + 1);
   const std::ptrdiff_t K = u.rows();
   using Numbers = std::vector<double>;
-  const bool bent = squeeze.rows() && squeeze.bottomRows(1).minCoeff() == 1;
-  const std::ptrdiff_t width = u.cols(), rank = squeeze.rows() - bent;
+  const std::ptrdiff_t width = u.cols(), rank = squeeze.rows();
   Ball ball{K, d, width, rank, bent, Numbers(rank * width), Numbers(rank * width),
             Numbers(u.size()), Numbers(K), Numbers(K * d)};
-  Eigen::MatrixXd::Map(ball.directions.data(), width, rank) = squeeze.topRows(rank).transpose();
-  Eigen::MatrixXd::Map(ball.negated.data(), rank, width) = -squeeze.topRows(rank);
+  Eigen::MatrixXd::Map(ball.directions.data(), width, rank) = squeeze.transpose();
+  Eigen::MatrixXd::Map(ball.negated.data(), rank, width) = -squeeze;
   Eigen::Map<Eigen::MatrixXd>(ball.z.data(), K, u.cols()) = stan::math::value_of(u);
   loops().to_ball(ball);
   return ball;
@@ -56,9 +56,9 @@ inline double log_prior(const Ball& ball, double power, double rate) {
 // Returns the log-likelihood plus that log prior.
 template <typename U, typename V, typename R, typename S>
 stan::return_type_t<U, V, R, S> log_density(
-    const U& u, const Eigen::MatrixXd& squeeze, double power, double rate, const V& variation,
-    const R& gain, const S& noise, const Matrix& X, const Vector& y, const Vector& signs,
-    int activation, double tolerance, std::ostream*) {
+    const U& u, const Eigen::MatrixXd& squeeze, int bend, double power, double rate,
+    const V& variation, const R& gain, const S& noise, const Matrix& X, const Vector& y,
+    const Vector& signs, int activation, double tolerance, std::ostream*) {
   using namespace stan::math;
   const char* function = "log_likelihood";
   const Eigen::Index n = X.rows(), d = X.cols(), K = u.rows();
@@ -67,7 +67,7 @@ stan::return_type_t<U, V, R, S> log_density(
   check_size_match(function, "size of signs", signs.size(), "rows of u", K);
   check_positive_finite(function, "noise", sigma);
 
-  const Ball ball = ball_of(function, u, squeeze, d);
+  const Ball ball = ball_of(function, u, squeeze, bend, d);
   const Network network{n, d, K, X.data(), X.outerStride(), y.data(), ball.weights.data(),
                         signs.data(), v / K, r, sigma, activation == 2};
   const bool single = single_precision_error(network, v) < tolerance;
@@ -100,24 +100,25 @@ stan::return_type_t<U, V, R, S> log_density(
 }  // namespace pystan_mix
 
 template <typename U, typename... Arguments>
-auto log_likelihood(const U& u, const Eigen::MatrixXd& squeeze, const Arguments&... arguments) {
-  return pystan_mix::log_density(u, squeeze, 0, 0, arguments...);
+auto log_likelihood(const U& u, const Eigen::MatrixXd& squeeze, int bend,
+                    const Arguments&... arguments) {
+  return pystan_mix::log_density(u, squeeze, bend, 0, 0, arguments...);
 }
 
 template <typename U, typename... Arguments>
-auto log_joint(const U& u, const Eigen::MatrixXd& squeeze, double radius_shape,
+auto log_joint(const U& u, const Eigen::MatrixXd& squeeze, int bend, double radius_shape,
                const Arguments&... arguments) {
   const double width = u.cols();
-  return pystan_mix::log_density(u, squeeze, radius_shape - width, radius_shape / width,
+  return pystan_mix::log_density(u, squeeze, bend, radius_shape - width, radius_shape / width,
                                  arguments...);
 }
 
 template <typename U>
-stan::return_type_t<U> log_coupling(const U& u, const Eigen::MatrixXd& squeeze,
+stan::return_type_t<U> log_coupling(const U& u, const Eigen::MatrixXd& squeeze, int bend,
                                     const pystan_mix::Matrix& Xt_xi, const pystan_mix::Matrix& gram,
                                     double rho, std::ostream*) {
   using namespace stan::math;
-  const pystan_mix::Ball ball = pystan_mix::ball_of("log_coupling", u, squeeze, gram.cols());
+  const pystan_mix::Ball ball = pystan_mix::ball_of("log_coupling", u, squeeze, bend, gram.cols());
   const Eigen::Map<const Eigen::MatrixXd> weights(ball.weights.data(), ball.neurons, ball.inputs);
   check_matching_dims("log_coupling", "Xt_xi", Xt_xi, "the weights", weights);
   check_multiplicable("log_coupling", "the weights", weights, "gram", gram);

@@ -31,9 +31,9 @@ struct Passes : stan::math::chainable_alloc {  // which the gradient's end destr
 }  // namespace pystan_mix
 
 template <typename U, typename V, typename G, typename B, typename Tolerance>
-auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape,
+auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, int bend, double radius_shape,
               const V& variations_in, const G& gains_in, const B& line_in,
-              const pystan_mix::Matrix& X, const pystan_mix::Vector& shift,
+              const pystan_mix::Matrix& X, const std::vector<Eigen::VectorXd>& shift,
               const pystan_mix::Matrix& information, const std::vector<Eigen::MatrixXd>& projection,
               const pystan_mix::Vector& signs, int activation, const Tolerance& tolerance,
               std::ostream*) {
@@ -54,7 +54,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
   Eigen::MatrixXd whole(n + p + 1, J);
   for (Eigen::Index j = 0; j < J; ++j) {
     Pass& pass = passes->emplace_back();
-    pass.ball = ball_of("networks", u.middleRows(j * K, K), squeeze, d);
+    pass.ball = ball_of("networks", u.middleRows(j * K, K), squeeze, bend, d);
     const Eigen::VectorXd gain = value_of(gains.col(j));
     const double variation = value_of(variations(j, 0));
     pass.weights = Eigen::MatrixXd::Map(pass.ball.weights.data(), K, d) * gain.asDiagonal();
@@ -72,7 +72,7 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
     Eigen::VectorXd pull = Eigen::VectorXd::Zero(q);
     const Eigen::VectorXd weighted = information.col(j).cwiseProduct(pass.g);
     loops().add_transposed_product(leading, weighted.data(), pull.data());
-    whole.col(j).head(n) = shift + pass.g;
+    whole.col(j).head(n) = shift[j] + pass.g;
     whole.col(j).segment(n, p) = value_of(line.col(j));
     whole.col(j).segment(n, q) -= projection[j] * pull;
     loops().add_product(inputs, &whole(n, j), &whole(0, j));
@@ -118,15 +118,15 @@ auto networks(const U& u_in, const Eigen::MatrixXd& squeeze, double radius_shape
 }
 
 template <typename C>
-auto expansion(const pystan_mix::Matrix& terms, int first, const C& coefficients_in,
+auto expansion(const pystan_mix::Matrix& columns, int first, const C& coefficients_in,
                const pystan_mix::Vector& shift, std::ostream*) {
   using namespace stan::math;
   using namespace pystan_mix;
   using Values = Eigen::Matrix<stan::return_type_t<C>, -1, 1>;
   const auto& given = to_ref(coefficients_in);
-  check_less_or_equal("expansion", "the last column", first - 1 + given.size(), terms.cols());
-  const Block block{terms.data() + (first - 1) * terms.outerStride(), terms.rows(), given.size(),
-                    terms.outerStride()};
+  check_less_or_equal("expansion", "the last column", first - 1 + given.size(), columns.cols());
+  const Block block{columns.data() + (first - 1) * columns.outerStride(), columns.rows(),
+                    given.size(), columns.outerStride()};
   const Eigen::VectorXd values = value_of(given);
   Eigen::VectorXd sum = shift;
   loops().add_product(block, values.data(), sum.data());

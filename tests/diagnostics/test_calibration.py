@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import judge_pit
 from pystan_mix.diagnostics.leave_one_out import leave_one_out
 from pystan_mix.families.normal import normals
@@ -11,7 +11,7 @@ from pystan_mix.families.normal import normals
 def left_out(y, f, noise=1.0):
     """Take f as (chain, draw, row)."""
     f = f.reshape(-1, len(y)).T
-    rows = Observations(np.zeros((len(y), 0)), y)
+    rows = Rows(np.zeros((len(y), 0)), y)
     return leave_one_out(rows, normals(f, np.full(f.shape[1], noise)), chains=4)
 
 

@@ -11,13 +11,13 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import NO_SQUEEZE, direct_data, network_program
+from pystan_mix.network.programs import NO_SQUEEZE, direct_data, kernel_program
 from tests.network.exact import TOY_X, TOY_Y
 
 
 def sample(network, start, tuning=stan.Tuning(), **length):  # noqa: B008
     with Runner() as runner:
-        executable, rng = network_program("direct").executable(), np.random.default_rng(0)
+        executable, rng = kernel_program("direct").executable(), np.random.default_rng(0)
         start = {"u": start, "log_scalars": []}
         return stan.sample(
             runner, executable, direct_data(network) | NO_SQUEEZE, start, tuning, rng, **length
@@ -92,7 +92,7 @@ def test_a_resident_program_draws_what_cmdstans_own_command_does(warmup, tmp_pat
     data |= {"directions": 0, "squeeze": [], "radius_shape": 48, "tolerance": 0, "last_power": 1}
     start, executable = (
         {"u": [[1, 2, 3]], "log_scalars": [0]},
-        network_program("direct").executable(),
+        kernel_program("direct").executable(),
     )
     theirs = CmdStanModel(exe_file=executable).sample(
         data,

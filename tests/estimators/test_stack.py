@@ -15,7 +15,7 @@ from pystan_mix.commands.fit import run_fit
 from pystan_mix.commands.request import FitRequest
 from pystan_mix.core import held_out
 from pystan_mix.core.held_out import Folds
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics import leave_one_out
 from pystan_mix.engine.runner import Runner
 from pystan_mix.families.normal import normals
@@ -47,7 +47,7 @@ QUIET = {"random_state": 0, "progress": False}
 
 
 def rows_of(y):
-    return Observations(np.zeros((len(y), 1)), y)
+    return Rows(np.zeros((len(y), 1)), y)
 
 
 def network(*arguments, **settings):
@@ -147,8 +147,8 @@ def test_the_draws_are_one_chain_from_the_mixture(stack):
 
 
 def forecasts(member, X=X, y=Y):
-    folds = Folds.of(0, Observations(X, y))
-    return folds, *forecast_unseen(member.fit(X, y).posterior_, None, Observations(X, y), folds)
+    folds = Folds.of(0, Rows(X, y))
+    return folds, *forecast_unseen(member.fit(X, y).posterior_, None, Rows(X, y), folds)
 
 
 def test_the_closed_form_folds_equal_refits():
@@ -221,7 +221,7 @@ def test_a_member_that_memorises_noise_is_sent_to_folds_and_found_out():
 @pytest.mark.parametrize(("repeated", "grouped"), [(10, False), (100, True)])
 def test_copies_share_a_fold_when_they_are_most_of_the_table(repeated, grouped):
     rows = np.r_[np.arange(120), np.arange(repeated)]
-    folds = Folds.of(0, Observations(X[rows], Y[rows]))
+    folds = Folds.of(0, Rows(X[rows], Y[rows]))
     assert len(folds.scored) == (120 if grouped else 130)
     assert np.array_equal(folds.fold_of[:repeated], folds.fold_of[120:]) == grouped
 

@@ -15,7 +15,7 @@ from pystan_mix import (
     load,
 )
 from pystan_mix.core.held_out import Folds
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.stack.weights import Score, balanced_weights, stacking_weights
 from tests.support import LIMIT
 
@@ -67,20 +67,20 @@ def test_groups_are_held_out_together_and_expose_a_flattering_fit():
         return model.posterior_.checked.errors()[0]
 
     assert error(groups=groups) > 0.8 * y.std()
-    folds = Folds.of(0, Observations(inputs, y, groups=groups))
+    folds = Folds.of(0, Rows(inputs, y, groups=groups))
     assert (pd.Series(folds.fold_of).groupby(groups).nunique() == 1).all()
 
 
 def test_near_copies_share_a_fold():
     y = np.random.default_rng(1).normal(size=150)
-    folds = Folds.of(0, Observations(np.r_[X, X.round(3)], np.r_[y, y.round(3)]))
+    folds = Folds.of(0, Rows(np.r_[X, X.round(3)], np.r_[y, y.round(3)]))
     assert folds.by == "copies"
     assert np.array_equal(folds.fold_of[:150], folds.fold_of[150:])
 
 
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)])
 def test_in_time_order_a_row_is_forecast_only_from_earlier_ones(cv):
-    folds = Folds.of(0, Observations(X, X[:, 0], time=np.arange(150.0)), cv)
+    folds = Folds.of(0, Rows(X, X[:, 0], time=np.arange(150.0)), cv)
     assert len(folds.held) == (3 if cv else 5)
     assert all(folds.training(k).max() < held.min() for k, held in enumerate(folds.held))
 

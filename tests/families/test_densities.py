@@ -12,7 +12,7 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.build import kernel_program
 from pystan_mix.engine.runner import Runner
 from pystan_mix.gp.family_sampler import FamilyNuts
-from pystan_mix.latent.learning import Wanted, learn
+from pystan_mix.gp.learning import Wanted, learn
 from pystan_mix.network import ball, programs
 from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed

@@ -5,16 +5,16 @@ import pytest
 from scipy import optimize, stats
 
 from pystan_mix import theory
-from pystan_mix.gp.basis import Basis, omitted_share
-from pystan_mix.gp.closed_form import log_evidence
+from pystan_mix.terms.hermite import Hermite, omitted_share
+from pystan_mix.solvers.closed_form import log_evidence
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
-from pystan_mix.gp.statistics import Spectrum
+from pystan_mix.solvers.sums import Spectrum
 from tests.gp.examples import dense_process, wavy
 
 
 def basis_of(lengths, n_terms):
     d = len(lengths)
-    first = Basis(np.zeros(d), np.ones(d), 0.25, np.array(lengths), np.zeros((1, d), int))
+    first = Hermite(np.zeros(d), np.ones(d), 0.25, np.array(lengths), np.zeros((1, d), int))
     return first.leading(n_terms)
 
 

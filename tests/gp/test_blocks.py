@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pystan_mix import load
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.gp import blocks as gp_blocks
 from pystan_mix.gp.fitting import KEPT_ROWS
 from tests.gp.examples import gp, wavy
@@ -20,7 +20,7 @@ def small_partitions(monkeypatch):
 def test_the_survey_is_a_uniform_sample_however_the_table_is_cut(small_partitions):
     X = np.arange(5000.0)[:, None]
     y = np.where(X[:, 0] % 10 == 0, np.nan, X[:, 0])
-    survey = gp_blocks.take_survey(gp_blocks.split_rows(Observations(X, y))())
+    survey = gp_blocks.take_survey(gp_blocks.split_rows(Rows(X, y))())
     assert (survey.rows, survey.rows_without_target, len(survey.sample)) == (4500, 500, 300)
     assert (survey.sample.inputs[:, 0] == survey.sample.y).all()
     assert (survey.sample.y == gp_blocks.take_survey([(X, y)]).sample.y).all()

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pystan_mix import TruncatedGPRegressor
-from pystan_mix.core.observations import Observations
+from pystan_mix.core.rows import Rows
 from pystan_mix.gp import blocks
 from pystan_mix.tables import Encoder, TableOptions, read_blocks, reading
 
@@ -54,7 +54,7 @@ def test_rare_levels_gaps_and_flags_reach_the_sample(table, tmp_path, source):
         partitions = ((block.drop(columns="y"), block["y"].to_numpy()) for block in read)
     else:
         table = table[["flag", "x"]].to_numpy() if source == "array" else table
-        partitions = blocks.split_rows(Observations(table, y))()
+        partitions = blocks.split_rows(Rows(table, y))()
     sample = blocks.take_survey(partitions).sample
     assert outputs(sample.inputs) == outputs(table)
     assert len(sample) <= 50 + 9
@@ -63,7 +63,7 @@ def test_rare_levels_gaps_and_flags_reach_the_sample(table, tmp_path, source):
 
 def test_a_level_whose_rows_have_no_target_is_not_one(table):
     y = np.where(table["town"] == "Rome", np.nan, 1.0)
-    sample = blocks.take_survey(blocks.split_rows(Observations(table, y))()).sample
+    sample = blocks.take_survey(blocks.split_rows(Rows(table, y))()).sample
     assert set(sample.inputs["town"]) == {"Oslo", "Lima", "Pune"}
 
 

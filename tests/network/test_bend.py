@@ -10,7 +10,7 @@ from pystan_mix import load
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.network.model import Network, activate
-from pystan_mix.network.programs import direct_data, network_program
+from pystan_mix.network.programs import direct_data, kernel_program
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 SCALARS = np.array([2.0, 1.3, 0.6])
@@ -67,7 +67,7 @@ def test_the_program_equals_numpy(kernel, d, K, laplace, changes):
     point = np.r_[rng.normal(0, 1.5, size), rng.normal(0, 0.3, network.learned.sum())]
     data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
     with Runner() as runner:
-        executable = network_program("direct", kernel).executable()
+        executable = kernel_program("direct", kernel).executable()
         values, gradients = log_density(runner, executable, data, point[None])
     assert values[0] == pytest.approx(expected(point), 1e-11)
     assert gradients[0] == pytest.approx(differences(expected, point), abs=1e-5)

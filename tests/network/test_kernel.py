@@ -21,7 +21,7 @@ from pystan_mix.network.programs import (
     _single_precision_error,
     direct_data,
     model_data,
-    network_program,
+    kernel_program,
 )
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 
@@ -55,7 +55,7 @@ def direct_density(network, free, scalars, directions=None):
     data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
     point = np.r_[unsqueezed(free, squeeze).T.ravel(), np.log(scalars)[network.learned]]
     with Runner() as runner:
-        executable = network_program("direct", network.kernel).executable()
+        executable = kernel_program("direct", network.kernel).executable()
         values, gradients = log_density(runner, executable, data, point[None])
     return values[0], gradients[0]
 
@@ -133,7 +133,7 @@ def test_the_conditional_program_equals_numpy_on_the_whole_of_xi(kernel, n, d, K
     data |= Data.of(directions=squeezes.shape[1], squeeze=squeezes)
     position = unsqueezed(free, squeezes)
     with Runner() as runner:
-        executable = network_program("conditional", kernel).executable()
+        executable = kernel_program("conditional", kernel).executable()
         found = log_density(runner, executable, data, position.transpose(0, 2, 1).reshape(1, -1))
     assert found[0][0] == pytest.approx(value, PRECISION[kernel])
     assert np.abs(found[1][0] - np.ravel(slopes)).max() <= PRECISION[kernel] * np.abs(slopes).max()

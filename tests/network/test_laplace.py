@@ -10,7 +10,7 @@ from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.network.coupling.derivatives import gradient
 from pystan_mix.network.coupling.spectrum import largest_curvature
 from pystan_mix.network.model import ACTIVATIONS, Network
-from pystan_mix.network.programs import direct_data, network_program
+from pystan_mix.network.programs import direct_data, kernel_program
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 from tests.network.exact import TOY, TOY_X, TOY_Y, network_values
 from tests.support import LIMIT, z_scores
@@ -27,7 +27,7 @@ def test_the_program_equals_numpy(kernel, activation):
     network = Network(X, y, 18, activation, *scalars, kernel=kernel, laplace=True)
     squeeze, executable = (
         squeeze_matrix(network, 5.0),
-        network_program("direct", kernel).executable(),
+        kernel_program("direct", kernel).executable(),
     )
     data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
     with Runner() as runner:

@@ -15,12 +15,13 @@ from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, Raw
 from pystan_mix.network.audit.words import concave_certificates, conclude, not_applicable
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
-from pystan_mix.network.coupling.reverse import INNER_DEPTH, Condition, sample_conditional
+from pystan_mix.network.coupling.reverse import INNER_DEPTH, sample_conditional
 from pystan_mix.network.coupling.spectrum import largest_curvature, largest_variance
-from pystan_mix.network.family import FamilyNetwork
-from pystan_mix.network.model import SCALARS, Network
-from pystan_mix.network.programs import launch_work, leapfrog_work, output_work, program_of
+from pystan_mix.network.model import Network
+from pystan_mix.network.program import Condition
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.samplers.direct import Direct
+from pystan_mix.network.settings import SCALARS
 from pystan_mix.settings import stream
 
 _AUTO_WORK = 28.0  # nominal seconds
@@ -44,11 +45,13 @@ class AuditedFit:
 
 def certify(fit: AuditedFit) -> theory.Certificates:
     """Return the certificates at the draw of the scalars that needs the largest rho."""
-    network, scalars = fit.network, np.concatenate(fit.draws["scalars"])
+    network = fit.network
+    scalars = np.concatenate(fit.draws["scalars"])
     hardest = scalars[network.certified_rho(scalars).argmax()]
-    if (family := isinstance(network, FamilyNetwork)) or network.laplace:
-        rho, needed = float(network.rho_at(hardest)), float(network.certified_rho(hardest))
-        return concave_certificates(rho, needed, family)
+    if network.laplace or not network.is_paper_model:
+        rho = float(network.rho_at(hardest))
+        needed = float(network.certified_rho(hardest))
+        return concave_certificates(rho, needed, not network.is_paper_model)
     return theory.certify(
         n_rows=len(network.y),
         n_neurons=network.n_neurons,
@@ -71,30 +74,36 @@ def run_audit(
     work: float | None = None,
 ) -> Audit:
     """Visit up to `points` values of xi, for `max_time` or, if that is "auto", for `work`."""
-    if not (network := fit.network).couples:
+    network = fit.network
+    if not network.couples:
         return not_applicable()
     weights = fit.draws["weights"].reshape(-1, *network.shape)
     scalars = np.concatenate(fit.draws["scalars"])
     chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
 
-    curvatures, checks, posterior = [], [], None
-    left = (_AUTO_WORK if work is None else work) if max_time == "auto" else float(max_time)
+    curvatures = []
+    checks = []
+    posterior = None
+    left = _AUTO_WORK if work is None else work
+    if max_time != "auto":
+        left = float(max_time)
     iteration_cost = _iteration_work(network, 2**INNER_DEPTH)  # the worst case, until measured
     if (_WARMUP + (_DRAWS[0] if draws == "auto" else draws)) * iteration_cost > left:
         return _concluded(fit, (), (), None, points)  # without compiling, which takes a minute
-    for program in ("conditional", "direct"):
-        program_of(network, program).executable()
+    program_of(network).conditional.executable()
+    program_of(network).direct.executable()
     with runner.bar("Auditing", points):
         for point, index in enumerate(chosen):
             length = draws
             if draws == "auto":  # the first point takes two shares, for the chains on p(w)
-                shares = points - point + (point == 0)
+                shares = points + 1 if point == 0 else points - point
                 length = int(np.clip(left / shares / iteration_cost - _WARMUP, *_DRAWS))
             iterations = _WARMUP + length
             if iterations * iteration_cost > left:
                 runner.advance(points - point)
                 break
-            rng, began = stream(seed, _STREAM, point), time.perf_counter()
+            rng = stream(seed, _STREAM, point)
+            began = time.perf_counter()
             curvature, check, leapfrogs = _visit(
                 runner, rng, network, weights[index], scalars[index], length, points
             )
@@ -117,7 +126,8 @@ def unmeasured_audit(fit: AuditedFit) -> Audit:
 
 
 def _concluded(fit: AuditedFit, curvatures: Any, checks: Any, posterior: Any, points: int) -> Audit:
-    learned, outer = bool(fit.network.learned.any()), _outer_mixing(fit)
+    learned = bool(fit.network.learned.any())
+    outer = _outer_mixing(fit)
     return conclude(
         fit.sampler, learned, certify(fit), curvatures, checks, posterior, outer, points
     )
@@ -125,8 +135,9 @@ def _concluded(fit: AuditedFit, curvatures: Any, checks: Any, posterior: Any, po
 
 def _iteration_work(network: Network, leapfrogs: float) -> float:
     """Return the nominal seconds of one iteration of all the chains."""
-    each = leapfrogs * leapfrog_work(network) + output_work(network)
-    return float(_CHAINS * (each + launch_work(network) / _WARMUP))
+    program = program_of(network)
+    each = leapfrogs * program.leapfrog_work() + program.output_work()
+    return float(_CHAINS * (each + program.launch_work() / _WARMUP))
 
 
 def _visit(
@@ -154,12 +165,13 @@ def _visit(
     probes = inner[:, :: -(-draws // _HESSIANS_PER_CHAIN)].reshape(-1, *network.shape)
     # The fit's own draw is one from the conditional too.
     hessian = max(largest_curvature(network, probe, scalars) for probe in [weights, *probes])
-    prior, most = network.prior.variance, network.n_neurons * network.prior.reach
+    prior = network.prior.variance
+    most = network.n_neurons * network.prior.reach
     ratio = largest_variance(inner / np.sqrt(prior), ceiling=most / prior, tries=tries)
     check = InnerCheck(
         variation=float(scalars[0]),
         gain=float(scalars[1]),
-        noise=None if isinstance(network, FamilyNetwork) else float(scalars[2]),
+        noise=float(scalars[2]) if network.is_paper_model else None,
         rho=rho,
         posterior_hessian=hessian,
         conditional_hessian=hessian - rho,
@@ -196,19 +208,23 @@ def _raw_mixing(values: np.ndarray) -> RawMixing:
 
 def _inner_reflection(fit: AuditedFit) -> float:
     """Return how much of its offset from xi the inner move hands to w with the sign reversed."""
-    xi, fitted = fit.draws["xi_leading"][:, 1:], fit.draws["weights"] @ fit.network.root[0]
-    before, after = fitted[:, :-1] - xi, fitted[:, 1:] - xi
+    xi = fit.draws["xi_leading"][:, 1:]
+    fitted = fit.draws["weights"] @ fit.network.root[0]
+    before = fitted[:, :-1] - xi
+    after = fitted[:, 1:] - xi
     return float(np.clip(-np.vdot(before, after) / (np.vdot(before, before) + 1e-300), 0, 0.99))
 
 
 def _outer_mixing(fit: AuditedFit) -> OuterMixing:
-    network, xi = fit.network, fit.draws["xi_leading"]
+    network = fit.network
+    xi = fit.draws["xi_leading"]
     pooled = mixing(xi[..., :_WEIGHTS_WATCHED].transpose(2, 0, 1).reshape(-1, xi.shape[1]))
     predicted = observed = None
     if fit.sampler != "direct":
         rho = float(np.median(network.rho_at(fit.draws["scalars"])))
         # A Gibbs step moves xi with variance 2 / rho; reflection and Langevin's step rescale it.
-        outer, inner = fit.overrelaxation, _inner_reflection(fit)
+        outer = fit.overrelaxation
+        inner = _inner_reflection(fit)
         pace = (1 + outer) * (1 + inner) / (1 - outer * inner)
         if fit.sampler == "mala":
             pace = float((fit.draws["outer_step"] * fit.draws["outer_acceptance"]).mean()) / 2

@@ -42,6 +42,13 @@ def measure_curvature(
         # Restriction divides the conditional's density by P(A | w), which is within this of 1,
         # and so changes no variance by more.
         kept -= theory.escape_probability(n_neurons=K, n_inputs=d, delta=network.restrict)
-    lower, upper = bounds.lower * kept, bounds.upper / kept
-    verdict = "holds" if upper < 1 else "violated" if lower > 1 else "undecided"
-    return Curvature(bounds.estimate, lower, upper, verdict)
+    lower = bounds.lower * kept
+    upper = bounds.upper / kept
+    return Curvature(bounds.estimate, lower, upper, verdict_on(lower, upper))
+
+
+def verdict_on(lower: float, upper: float) -> str:
+    """Say whether a quantity that lies between these bounds is below 1, as it is claimed to be."""
+    if upper < 1:
+        return "holds"
+    return "violated" if lower > 1 else "undecided"

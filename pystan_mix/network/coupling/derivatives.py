@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pystan_mix.network.model import Network, activate
+from pystan_mix.network.model import Network
+from pystan_mix.network.neurons import activate
 
 
 def _local_terms(
@@ -18,7 +19,8 @@ def _local_terms(
         slope = 1 - value**2
         bend = -2 * value * slope
     else:
-        slope, bend = 2 * np.maximum(inner, 0), 2.0 * (inner > 0)
+        slope = 2 * np.maximum(inner, 0)
+        bend = np.where(inner > 0, 2.0, 0.0)
     outer = variation / network.n_neurons * network.signs
     return (
         *network.row_derivatives(value @ outer, scalars),

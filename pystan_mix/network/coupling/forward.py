@@ -10,7 +10,8 @@ def threshold(network: Network, rho: float) -> float:
     """Return tau of the set A, McDonald & Barron (61); infinite if there is no restriction."""
     if network.restrict is None:
         return np.inf
-    (n, d), K = network.X.shape, network.n_neurons
+    n, d = network.X.shape
+    K = network.n_neurons
     return float(
         theory.restriction_threshold(
             n_rows=n, n_neurons=K, n_inputs=d, rho=rho, delta=network.restrict

@@ -7,9 +7,11 @@ import numpy as np
 
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
-from pystan_mix.network.coupling.reverse import Condition, sample_conditional
+from pystan_mix.network.coupling.reverse import sample_conditional
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
-from pystan_mix.network.model import SCALARS, Network
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.program import Condition
+from pystan_mix.network.settings import SCALARS
 from pystan_mix.settings import (
     check_count,
     check_jobs,
@@ -55,7 +57,8 @@ class Coupling:
         kernel: str = "auto",
         n_jobs: int | None = -1,
     ) -> None:
-        X, y = finite_array("X", X, 2), finite_array("y", y, 1)
+        X = finite_array("X", X, 2)
+        y = finite_array("y", y, 1)
         if X.size == 0:
             raise ValueError(f"X has shape {X.shape}: no rows or no columns. Give at least one.")
         if len(X) != len(y):
@@ -66,7 +69,7 @@ class Coupling:
         for name, value in zip(SCALARS, (variation, gain, noise), strict=True):
             check_positive(name, value)
         check_jobs(n_jobs)
-        self._network = Network(
+        self._network = paper_network(
             X, y, n_neurons, activation, variation, gain, noise, rho, kernel=kernel
         )
         check_network_size(len(X), *self._network.shape, n_draws=1)

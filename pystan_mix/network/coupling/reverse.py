@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import State, transition_statistics
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import family_data, model_data, program_of
+from pystan_mix.network.program import Condition, Position
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 INNER_DEPTH = 8  # w given xi is log-concave, and needs no longer trajectories
@@ -22,31 +22,9 @@ _STRONGEST_SQUEEZE = 6.0
 _JITTER = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Condition:
-    """What the weights of each of B copies are conditioned on."""
-
-    xi: np.ndarray  # (B, K, rank): the reduced state, see `Network.root`
-    rho: np.ndarray  # (B,)
-    scalars: np.ndarray  # (B, 3)
-
-
 # (rng, condition, weights (B, K, d), transitions) -> (transitions, B, K, d). It must leave
 # p(w | xi) invariant.
 ReverseMove = Callable[[np.random.Generator, Condition, np.ndarray, int], np.ndarray]
-
-
-def condition_data(network: Network, condition: Condition) -> stan.Data:
-    """Return the part of the data of `conditional.stan` that changes between launches."""
-    variation, gain, noise = condition.scalars.T
-    return stan.Data.of(
-        copies=len(condition.rho),
-        variation=variation,
-        gain=gain,
-        noise=noise,
-        rho=condition.rho,
-        Xt_xi=condition.xi @ network.root,
-    )
 
 
 def _geometry(network: Network, condition: Condition) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +34,7 @@ def _geometry(network: Network, condition: Condition) -> tuple[np.ndarray, np.nd
     depends on w, which keeps the move exact.
     """
     n, d = network.X.shape
-    precision = condition.rho + network.slope_precision(condition.scalars)
+    precision = condition.rho + program_of(network).slope_precision(condition.scalars)
     ratios = precision * n * network.prior.variance  # over the prior's, for an input of unit size
     strengths = np.minimum(ratios, _STRONGEST_SQUEEZE)
     leading = network.gram_max / n
@@ -65,16 +43,15 @@ def _geometry(network: Network, condition: Condition) -> tuple[np.ndarray, np.nd
     return squeezes, (d + 1) ** 2 * network.prior.variance / left
 
 
-class _Program:
+class _Conditional:
     """The conditional's program and its constant data."""
 
     def __init__(self, network: Network, with_trend: bool = False) -> None:
-        self.network, self.with_trend = network, with_trend
-        self.executable = program_of(network, "conditional").executable()
-        if isinstance(network, FamilyNetwork):
-            self.data = family_data(network if with_trend else network.fixed_at(network.centre))
-        else:
-            self.data = model_data(network)
+        self.network = network
+        self.with_trend = with_trend
+        self._program = program_of(network)
+        self._executable = self._program.conditional.executable()
+        self._data = self._program.conditional_data(with_trend)
 
     def run(
         self,
@@ -88,28 +65,16 @@ class _Program:
         """Move weights (B, K, d). Return (iteration, B, K, d), and the run."""
         network = self.network
         squeezes, variances = _geometry(network, condition)
-        u = unsqueezed(network.prior.to_free(rng, weights), squeezes)
-        start, metric = {"u": u}, variances.repeat(u[0].size)
-        if not isinstance(network, FamilyNetwork):
-            data = condition_data(network, condition) | stan.Data.of(squeeze=squeezes)
-        else:  # one copy
-            start, scalars = {"u": u[0]}, condition.scalars[0]
-            data = stan.Data.of(
-                learn=np.zeros(2),
-                centre=scalars[:2],
-                shift=network.likelihood.shift + (0 if self.with_trend else network.trend(scalars)),
-                rho=condition.rho[0],
-                Xt_xi=condition.xi[0] @ network.root,
-                squeeze=squeezes[0],
-            )
-            if self.with_trend:
-                start["free_line"] = network.free_line(weights[0], scalars)[:, None]
-                # The trend's law is nearly normal, so reflections would never change its size.
-                metric = np.r_[metric, np.full(network.shape[1], 0.25 if tuning.leapfrogs else 1)]
-        data = self.data | data | stan.Data.of(directions=squeezes.shape[1])
+        u = unsqueezed(network.prior.to_free(rng, weights), squeezes, network.bent)
+        position = Position(weights, u, squeezes)
+        data, start = self._program.conditional_launch(condition, position, self.with_trend)
+        metric = variances.repeat(u[0].size)
+        if self.with_trend:
+            # The trend's law is nearly normal, so reflections would never change its size.
+            metric = np.r_[metric, np.full(network.shape[1], 0.25 if tuning.leapfrogs else 1)]
         tuning = replace(tuning, inverse_metric=metric)
-        run = stan.sample(runner, self.executable, data, start, tuning, rng, **length)
-        free = squeezed(stan.unflatten(run.values[:, : u.size], u.shape), squeezes)
+        run = stan.sample(runner, self._executable, self._data | data, start, tuning, rng, **length)
+        free = squeezed(stan.unflatten(run.values[:, : u.size], u.shape), squeezes, network.bent)
         return network.prior.to_weights(free), run
 
 
@@ -132,10 +97,14 @@ class Reverse:
         tuning_calls: int = 0,
         with_trend: bool = False,
     ) -> None:
-        self._runner, self._program = runner, _Program(network, with_trend)
-        self._max_depth, self._target_acceptance = max_depth, target_acceptance
+        self._runner = runner
+        self._conditional = _Conditional(network, with_trend)
+        self._max_depth = max_depth
+        self._target_acceptance = target_acceptance
         self._step_size = float(state["step_size"][0]) if "step_size" in state else _FIRST_STEP
-        self._duration, self._tuning_calls, self._calls = duration, tuning_calls, 0
+        self._duration = duration
+        self._tuning_calls = tuning_calls
+        self._calls = 0
         self.statistics: dict[str, float] = {}  # of the last call
         self.trend = np.empty((1, 0))
 
@@ -147,15 +116,15 @@ class Reverse:
         if leapfrogs:
             step_size = min(step_size, self._duration / leapfrogs)
         tuning = stan.Tuning(step_size, None, self._max_depth, leapfrogs, _JITTER)
-        moved, run = self._program.run(
+        moved, run = self._conditional.run(
             self._runner, rng, condition, weights, tuning, draws=transitions
         )
-        if self._program.with_trend:
+        if self._conditional.with_trend:
             self.trend = run.values[-1:, -weights.shape[-1] :]
-        each = transition_statistics(run)
-        self.statistics = {name: values.max() for name, values in each.items()}
-        self.statistics["n_steps"] = each["n_steps"].sum()
-        self.statistics["acceptance_rate"] = each["acceptance_rate"].mean()
+        by_transition = transition_statistics(run)
+        self.statistics = {name: values.max() for name, values in by_transition.items()}
+        self.statistics["n_steps"] = by_transition["n_steps"].sum()
+        self.statistics["acceptance_rate"] = by_transition["acceptance_rate"].mean()
         if self._calls < self._tuning_calls:  # Robbins-Monro on the logarithm
             self._calls += 1
             miss = self.statistics["acceptance_rate"] - self._target_acceptance
@@ -178,7 +147,7 @@ def sample_conditional(
     max_depth: int = 10,
 ) -> tuple[np.ndarray, stan.Run]:
     """Run one adapted chain on p(w | xi) from a prior draw. Return (draws, K, d), and the run."""
-    moved, run = _Program(network).run(
+    moved, run = _Conditional(network).run(
         runner,
         rng,
         condition,

@@ -1,25 +1,27 @@
-"""Hamiltonian Monte Carlo on the posterior itself, through `direct.stan`."""
+"""Hamiltonian Monte Carlo on the posterior itself."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network import programs
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import direct_data, leapfrog_work, output_work
+from pystan_mix.network.program import NetworkProgram
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 _Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
 # A fixed trajectory lasts over a quarter of the period of a weight under its prior. Where that
 # would take many steps, errors build up, and it is cut to as little as an eighth.
-_DURATION, _LEAST_DURATION, _MANY_LEAPFROGS = 1.8, 0.8, 100
+_DURATION = 1.8
+_LEAST_DURATION = 0.8
+_MANY_LEAPFROGS = 100
 _FINENESS = 32  # points of a grid to the least sd that it must resolve
 _JITTER = 0.2  # so that no fixed length resonates with a period
 _TYPICAL_LEAPFROGS = 100  # in a draw, before the warm-up has shown
@@ -31,7 +33,17 @@ _OUTPUT_LIMIT = 2_000_000
 
 def affordable_depth(network: Network) -> int:
     """Return the tree depth at which a transition takes about 60 ms, kept between 8 and 10."""
-    return int(np.clip(round(np.log2(0.06 / leapfrog_work(network))), 8, 10))
+    leapfrogs = 0.06 / program_of(network).leapfrog_work()
+    return int(np.clip(round(np.log2(leapfrogs)), 8, 10))
+
+
+class Launched(NamedTuple):
+    """What one launch of CmdStan gives."""
+
+    state: State
+    free: np.ndarray  # each z
+    scalars: np.ndarray  # as a state holds them
+    run: stan.Run
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +61,21 @@ class Direct(Sampler):
     progress: bool = True
     rounds: bool = False  # the draws that it returns, though not its state
 
+    @property
+    def program(self) -> NetworkProgram:
+        return program_of(self.network)
+
     def auto_warmup(self, affordable: float) -> int:
         return 1000  # unless `warmup_work` runs out: the cost of a step cannot be foreseen
 
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
     ) -> float:
-        each = leapfrog_work(self.network, state["scalars"][0] if state else None)
+        each = self.program.leapfrog_work(state["scalars"][0] if state else None)
         if leapfrogs is None:
             fixed = round(state["leapfrogs"].mean()) if state else 0
             leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _TYPICAL_LEAPFROGS)
-        return float(leapfrogs * each + output_work(self.network))
+        return float(leapfrogs * each + self.program.output_work())
 
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
@@ -73,7 +89,7 @@ class Direct(Sampler):
         state, free, scalars, run = self.run(
             runner, rng, state, draws=steps, thin=thin, progress=self.progress
         )
-        scalars = programs.drawn_scalars(self.network, scalars, run.values)
+        scalars = self.program.drawn_scalars(scalars, run.values)
         prior = self.network.prior
         draws = {
             "weights": prior.to_weights(free),
@@ -89,7 +105,8 @@ class Direct(Sampler):
                 draws["xi_leading"] = _on_grid(draws["xi_leading"], spread.min() / _FINENESS)
         if self.rounds:
             # The step size resolves the posterior's narrowest direction, so less is not felt.
-            weights, step = draws["weights"], state["step_size"][0] / prior.width / _FINENESS
+            weights = draws["weights"]
+            step = state["step_size"][0] / prior.width / _FINENESS
             near = _on_grid(weights, step)
             inside = np.abs(near).sum(axis=-1, keepdims=True) <= prior.reach
             draws["weights"] = np.where(inside, near, _on_grid(weights, step, np.trunc))
@@ -98,18 +115,19 @@ class Direct(Sampler):
     def with_step_size(self, state: State, step_size: np.ndarray) -> State:
         wanted = np.clip(_MANY_LEAPFROGS, _LEAST_DURATION / step_size, _DURATION / step_size)
         leapfrogs = np.minimum(np.ceil(wanted), 2**self.max_depth - 1).astype(int)
-        return state | {"step_size": step_size, "leapfrogs": leapfrogs * (state["leapfrogs"] > 0)}
+        is_fixed = state["leapfrogs"] > 0
+        return state | {"step_size": step_size, "leapfrogs": np.where(is_fixed, leapfrogs, 0)}
 
     def thinning(self, leapfrogs: int) -> int:
         """Return the transitions to a draw. Keeping every short one costs more than it tells."""
         if not leapfrogs:
             return 1
-        wanted = _DRAW_WORK / leapfrog_work(self.network)
+        wanted = _DRAW_WORK / self.program.leapfrog_work()
         return int(np.clip(round(wanted / leapfrogs), 1, _MOST_THINNING))
 
     @cached_property
     def _data(self) -> stan.Data:
-        return direct_data(self.network)
+        return self.program.direct_data()
 
     def pieces(self, steps: int) -> list[int]:
         """Split a run into launches."""
@@ -119,29 +137,37 @@ class Direct(Sampler):
 
     def run(
         self, runner: Runner, rng: np.random.Generator, state: State, **length: Any
-    ) -> tuple[State, np.ndarray, np.ndarray, stan.Run]:
-        """Launch CmdStan once. Return the new state, each z, each set of scalars, and the run."""
-        network, learned = self.network, self.network.learned
-        prior, K = network.prior, network.shape[0]
-        size = K * prior.width
-        metric = np.r_[np.full(size, _Z_VARIANCE), state["scalar_metric"][0, learned]]
+    ) -> Launched:
+        """Launch CmdStan once."""
+        network = self.network
+        prior = network.prior
+        u_shape = network.shape[0], prior.width
+        n_free_weights = math.prod(u_shape)
+        scalar_metric = state["scalar_metric"][0, network.learned]
+        metric = np.r_[np.full(n_free_weights, _Z_VARIANCE), scalar_metric]
         squeeze = squeeze_matrix(network, state["squeeze"][0])
+        start = self.program.scalar_start(state["scalars"][0])
+        start["u"] = unsqueezed(prior.to_free(rng, state["weights"][0]), squeeze, network.bent)
         leapfrogs = int(state["leapfrogs"][0])
         run = stan.sample(
             runner,
-            programs.program_of(network, "direct").executable(),
+            self.program.direct.executable(),
             self._data | stan.Data.of(directions=len(squeeze), squeeze=squeeze),
-            {"u": unsqueezed(prior.to_free(rng, state["weights"][0]), squeeze)}
-            | programs.scalar_start(network, state["scalars"][0]),
+            start,
             stan.Tuning(state["step_size"][0], metric, self.max_depth, leapfrogs, _JITTER),
             rng,
             **length,
             target_acceptance=self.target_acceptance,
         )
-        free = squeezed(stan.unflatten(run.values[:, :size], (K, prior.width)), squeeze)
-        scalars = network.from_free(run.values[:, size : len(metric)])
-        moved = {"weights": prior.to_weights(free[-1:]), "scalars": scalars[-1:]}
-        return state | moved | {"step_size": np.array([run.tuning.step_size])}, free, scalars, run
+        u = stan.unflatten(run.values[:, :n_free_weights], u_shape)
+        free = squeezed(u, squeeze, network.bent)
+        scalars = self.program.from_free(run.values[:, n_free_weights : len(metric)])
+        moved = {
+            "weights": prior.to_weights(free[-1:]),
+            "scalars": scalars[-1:],
+            "step_size": np.array([run.tuning.step_size]),
+        }
+        return Launched(state | moved, free, scalars, run)
 
 
 def _on_grid(values: np.ndarray, most: float, rule: Any = np.rint) -> np.ndarray:

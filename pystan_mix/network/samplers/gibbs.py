@@ -8,10 +8,10 @@ import numpy as np
 from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
-from pystan_mix.network.coupling.reverse import Condition, Reverse, ReverseMove
-from pystan_mix.network.family import FamilyNetwork
+from pystan_mix.network.coupling.reverse import Reverse, ReverseMove
 from pystan_mix.network.model import Network
-from pystan_mix.network.programs import launch_work, leapfrog_work, output_work
+from pystan_mix.network.program import Condition
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.samplers.scalars import update_scalars
 
 _TYPICAL_LEAPFROGS = 64  # in a transition
@@ -25,7 +25,7 @@ def start(rng: np.random.Generator, network: Network, chains: int) -> State:
     """Return chains at draws from the prior."""
     return {
         "weights": network.prior.draw(rng, chains, network.shape[0]),
-        "scalars": network.draw_scalars(rng, chains),
+        "scalars": program_of(network).draw_scalars(rng, chains),
         "offset": rng.normal(size=(chains, network.n_neurons, len(network.root))),
     }
 
@@ -44,7 +44,9 @@ def gibbs_step(
     normal and independent of all else. So the scalars, and rho with them, may move given w alone,
     and the offset may be reflected through zero (Adler 1981) rather than forgotten.
     """
-    weights, scalars, root = state["weights"], state["scalars"], network.root
+    weights = state["weights"]
+    scalars = state["scalars"]
+    root = network.root
     if network.learned.any():
         pairs = zip(weights, scalars, strict=True)
         trend = not network.trend_moves_with_weights
@@ -71,7 +73,7 @@ def gibbs_step(
 
 @dataclass(frozen=True, eq=False)
 class CoupledSampler(Sampler):
-    """What the `Sampler`s that call `conditional.stan` once per outer step have in common."""
+    """What the `Sampler`s that call the conditional once per outer step have in common."""
 
     network: Network
     max_depth: int
@@ -90,7 +92,7 @@ class CoupledSampler(Sampler):
     @property
     def duration(self) -> float:
         """That of an inner trajectory, or 0 for NUTS."""
-        return _REFLECTION * self.reflects
+        return _REFLECTION if self.reflects else 0.0
 
     @property
     def moves_trend(self) -> bool:
@@ -102,21 +104,23 @@ class CoupledSampler(Sampler):
         raise NotImplementedError
 
     def batch_size(self, chains: int) -> int:
-        if isinstance(self.network, FamilyNetwork):
+        program = program_of(self.network)
+        if not program.takes_copies:
             return 1
         # Chains of a batch share a trajectory, so R-hat needs at least two batches. Beyond a few
         # launches' worth of inner work, sharing saves nothing and leaves cores idle.
-        inner = self.transitions * _TYPICAL_LEAPFROGS * leapfrog_work(self.network)
-        return max(1, min(chains // 2, int(3 * launch_work(self.network) / inner)))
+        inner = self.transitions * _TYPICAL_LEAPFROGS * program.leapfrog_work()
+        return max(1, min(chains // 2, int(3 * program.launch_work() / inner)))
 
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
     ) -> float:
         if leapfrogs is None:
             leapfrogs = self.transitions * _TYPICAL_LEAPFROGS
-        output = (self.transitions + 2) * output_work(self.network)
-        inner = leapfrogs * leapfrog_work(self.network) + output
-        return float(launch_work(self.network) + batch_size * inner)
+        program = program_of(self.network)
+        output = (self.transitions + 2) * program.output_work()
+        inner = leapfrogs * program.leapfrog_work() + output
+        return float(program.launch_work() + batch_size * inner)
 
     def advance(
         self, runner: Runner, rng: np.random.Generator, state: State, steps: int
@@ -143,13 +147,15 @@ class CoupledSampler(Sampler):
 
     def reverse(self, runner: Runner, state: State, tuning_calls: int = 0) -> Reverse:
         """Return the inner move, as `state` has it tuned."""
+        rejections = 1 - self.target_acceptance
+        if self.reflects:  # a rejected reflection turns the outer chain back
+            rejections /= 2
         return Reverse(
             runner,
             self.network,
             state,
             max_depth=self.max_depth,
-            # A rejected reflection turns the outer chain back, so it may be half as frequent.
-            target_acceptance=1 - (1 - self.target_acceptance) / (1 + self.reflects),
+            target_acceptance=1 - rejections,
             duration=self.duration,
             with_trend=self.moves_trend,
             tuning_calls=tuning_calls,
@@ -184,7 +190,7 @@ class Gibbs(CoupledSampler):
             overrelaxation=self.overrelaxation,
         )
         if self.moves_trend:
-            state["scalars"] = np.hstack([state["scalars"][:, :2], reverse.trend])
+            state["scalars"] = self.network.with_line(state["scalars"], reverse.trend)
         return state
 
     def warm_up(

@@ -11,8 +11,9 @@ from scipy.special import logsumexp
 
 from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.coupling.reverse import Condition, ReverseMove
+from pystan_mix.network.coupling.reverse import ReverseMove
 from pystan_mix.network.model import Network
+from pystan_mix.network.program import Condition
 from pystan_mix.network.samplers.gibbs import CoupledSampler, Gibbs
 from pystan_mix.network.samplers.scalars import update_scalars
 
@@ -46,7 +47,9 @@ def mala_step(
     The state holds "xi" (B, K, rank), the "inner" draws of w given it (B, M, K, d), and the
     "outer_step" (B,). The result also holds "outer_acceptance" and "weight_ess".
     """
-    xi, inner, scalars = state["xi"], state["inner"], state["scalars"]
+    xi = state["xi"]
+    inner = state["inner"]
+    scalars = state["scalars"]
     rho = network.rho_at(scalars)
     step = state["outer_step"][:, None, None]
 
@@ -127,7 +130,8 @@ class Mala(CoupledSampler):
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
     ) -> WarmedUp:
         # Gibbs steps reach the posterior and tune the inner move at a fraction of the cost.
-        network, langevin_steps = self.network, steps // 4
+        network = self.network
+        langevin_steps = steps // 4
         gibbs = Gibbs(network, self.max_depth, self.target_acceptance, overrelaxation=0.0)
         state = gibbs.warm_up(runner, rng, chains, steps - langevin_steps).state
         reverse = self.reverse(runner, state)

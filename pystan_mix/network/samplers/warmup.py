@@ -13,7 +13,6 @@ import numpy as np
 from pystan_mix.engine import stan
 from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.programs import launch_work, leapfrog_work
 
 # What a chain needs to get near the posterior of a large table, whatever the budget.
 _FEWEST_LEAPFROGS = 4000
@@ -42,7 +41,7 @@ class Warmup:
 
     def run(self) -> WarmedUp:
         network = self.sampler.network
-        scalars = network.draw_scalars(self.rng, 1)
+        scalars = self.sampler.program.draw_scalars(self.rng, 1)
         state = self._nuts(
             {
                 "weights": network.prior.draw(self.rng, 1, network.shape[0]),
@@ -59,12 +58,18 @@ class Warmup:
 
     def _nuts(self, state: State) -> State:
         """Let CmdStan adapt NUTS in stages, until the warm-up ends or NUTS is given up."""
-        nuts, trajectory = self.sampler, self.sampler.trajectory
+        nuts = self.sampler
+        trajectory = nuts.trajectory
         staged = self.steps >= _SHORTEST_STAGED
-        if on_trial := trajectory == "fixed" or (trajectory == "auto" and staged):
+        on_trial = trajectory == "fixed" or (trajectory == "auto" and staged)
+        ends: tuple[float, ...] = (1.0,)
+        if on_trial:
             nuts = replace(nuts, max_depth=min(nuts.max_depth, _TRIAL_DEPTH))
+            ends = (0.5, 1.0)
+        if staged:
+            ends = _STAGES
         leapfrogs = 2.0**nuts.max_depth
-        for end in _STAGES if staged else (0.5, 1.0) if on_trial else (1.0,):
+        for end in ends:
             wanted = self._steps_until(end, nuts.step_work(1, leapfrogs, state))
             # Adapting takes some steps, however little work is allowed.
             length = round(min(max(wanted, 10), self.steps - self.steps_done))
@@ -85,8 +90,11 @@ class Warmup:
 
     def _fixed(self, state: State) -> State:
         """Adapt between launches: CmdStan would keep the duration, however many steps it took."""
-        sampler, visited, settled = self.sampler, [], []
-        while (share := self._share) < 1 - 1e-9:
+        sampler = self.sampler
+        visited = []  # the scalars of each launch
+        settled = []  # the step sizes of the last launches
+        while self._share < 1 - 1e-9:
+            share = self._share
             leapfrogs = state["leapfrogs"][0]
             thin = sampler.thinning(leapfrogs)
             step_work = thin * sampler.step_work(1, leapfrogs, state)
@@ -109,12 +117,14 @@ class Warmup:
     @property
     def _work(self) -> float:
         return max(
-            self.sampler.warmup_work, _FEWEST_LEAPFROGS * leapfrog_work(self.sampler.network)
+            self.sampler.warmup_work, _FEWEST_LEAPFROGS * self.sampler.program.leapfrog_work()
         )
 
     @property
     def _share(self) -> float:
-        return max(self.steps_done / self.steps, self.work_done / self._work) if self.steps else 1.0
+        if not self.steps:
+            return 1.0
+        return max(self.steps_done / self.steps, self.work_done / self._work)
 
     def _steps_until(self, share: float, step_work: float) -> float:
         by_work = (share * self._work - self.work_done) / step_work
@@ -124,7 +134,7 @@ class Warmup:
         shown = round(self._share * self.steps)
         self.steps_done += steps
         each = self.sampler.step_work(1, run.statistics["n_steps"].mean(), state)
-        self.work_done += launch_work(self.sampler.network) + len(run.values) * each
+        self.work_done += self.sampler.program.launch_work() + len(run.values) * each
         if self.sampler.progress:
             self.runner.advance(max(round(min(self._share, 1) * self.steps) - shown, 0))
 
@@ -134,8 +144,9 @@ class Warmup:
 
     def _with_metric(self, state: State, scalars: np.ndarray) -> State:
         """Fit the metric to recent draws of the scalars."""
-        network = self.sampler.network
-        precisions, spread = network.precisions(scalars[-1]), network.to_free(scalars).var(axis=0)
+        program = self.sampler.program
+        precisions = program.precisions(scalars[-1])
+        spread = program.to_free(scalars).var(axis=0)
         harmless = (0.5 / state["step_size"][0]) ** 2 / precisions  # leaves the step size alone
         floor = np.maximum(_SCALAR_METRIC_FLOOR, 1 / precisions)
         metric = np.maximum(spread, np.minimum(harmless, floor))
@@ -147,5 +158,5 @@ class Warmup:
     def _strength(self, scalars: np.ndarray) -> float:
         """Return the likelihood's precision over the prior's, along an input of unit size."""
         network = self.sampler.network
-        ratio = network.slope_precision(scalars) * network.prior.variance
+        ratio = self.sampler.program.slope_precision(scalars) * network.prior.variance
         return min(float(ratio) * len(network.y), _STRONGEST_SQUEEZE)

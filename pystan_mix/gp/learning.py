@@ -1,0 +1,175 @@
+"""Learn a Gaussian process on the rows: its length scales, its terms, its scalars and its mode."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pystan_mix.core.model import Model
+from pystan_mix.core.rows import Rows
+from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.gp.prior import Specification, with_process
+from pystan_mix.gp.process import Process
+from pystan_mix.gp.search import Response, Scales, Search
+from pystan_mix.solvers.laplace import Laplace
+from pystan_mix.solvers.tuning import tuned
+from pystan_mix.terms.line import Line
+
+AUTOMATIC = ("squared_exponential", "matern32", "mixed")  # what covariance="auto" compares
+# The omitted variance, beside the noise's, at which the terms stop, and at which it matters.
+_NEGLIGIBLE = 0.002
+NOTABLE = 0.05
+_REFIT_STEPS = 11  # of Newton's method, from the mode of nearly the same rows
+
+
+# NumPy and SciPy each have a BLAS, and their threads spin against each other.
+@one_blas_thread()
+def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
+    """Add a process to the stated terms, and fit it. The rows' order must be arbitrary."""
+    if asked.covariance == "auto":
+        return _with_best_covariance(stated, rows, asked)
+    family = stated.family
+    likelihood = stated.likelihood(rows)
+    size = family.size(likelihood.y)
+    model = with_process(stated, rows.inputs, size, asked)
+    start = Laplace.start(likelihood, model.design(rows), model.priors.centre)
+    if model.learns_noise:  # nothing is explained yet
+        start = start.with_noise(size)
+    process = Process(tuned(start))
+    if asked.is_linear:
+        return process
+    # The search sees the rows through the present fit, so the two are improved in turn.
+    if not likelihood.is_gaussian:
+        process = _improved(process, asked, roughly=True)
+    if family.varying or likelihood.censored.any():
+        process = _improved(process, asked, roughly=True)
+    return _improved(process, asked, roughly=False)
+
+
+@one_blas_thread()
+def relearned(process: Process, rows: Rows, asked: Specification) -> Process:
+    """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
+    fit = process.fit.on_rows(rows)
+    if process.smooth is None:
+        return Process(tuned(fit))
+    if process.uses_neighbours:
+        fit = fit.with_noise(process.noise)
+    if not fit.likelihood.is_gaussian:
+        fit = fit.at_mode(_REFIT_STEPS, fit.leverages[0])
+    asked = replace(asked, covariance=process.smooth.covariance)
+    return _improved(Process(fit), asked, roughly=True)
+
+
+@one_blas_thread()
+def refitted(process: Process, rows: Rows) -> Process:
+    """Return the model of other rows, with the same terms and scalars."""
+    fit = process.fit.on_rows(rows)
+    leverages = fit.leverages[0] if fit.model.family.varying else None
+    return replace(process, fit=fit.at_mode(_REFIT_STEPS, leverages))
+
+
+def _with_best_covariance(stated: Model, rows: Rows, asked: Specification) -> Process:
+    """Compare the covariances by their evidence on as many rows as the search uses."""
+    first_rows = rows.take(slice(asked.learning_rows))
+    tried = {
+        covariance: learn(stated, first_rows, replace(asked, covariance=covariance))
+        for covariance in AUTOMATIC
+    }
+
+    def merit(covariance: str) -> float:
+        # Each length scale that is learned gains about half a nat by chance.
+        process = tried[covariance]
+        return process.fit.log_evidence() - process.length_scales.size / 2
+
+    best = max(tried, key=merit)
+    if len(first_rows) == len(rows):
+        return tried[best]
+    return learn(stated, rows, replace(asked, covariance=best))
+
+
+def _improved(process: Process, asked: Specification, *, roughly: bool) -> Process:
+    """Choose the length scales as the present fit sees the rows, and fit their eigenfunctions."""
+    earlier = process.fit
+    smooth = process.smooth
+    assert smooth is not None
+    rows = earlier.design.rows
+    x = smooth.standardised(rows.inputs)
+    scales = _searched(process, x, asked)
+
+    values = earlier.values.copy()
+    for place, placed in enumerate(earlier.model.scaled):
+        if placed.term is smooth:
+            values[place] = scales.amplitude
+    rescaled = replace(earlier, values=values).with_noise(earlier.noise * scales.noise_factor)
+    information = earlier.derivatives[1]
+    sharpening = (earlier.noise / rescaled.noise) ** 2
+    # The prior's variance, over that of a typical row's noise.
+    signal = scales.amplitude**2 * information[0, 0].mean() * sharpening + 1e-300
+
+    negligible = 0.0 if asked.all_terms else _NEGLIGIBLE / signal
+    expanded = smooth.expanded(
+        scales.kernel, x, asked.most_terms, negligible, fewest=not asked.neighbours
+    )
+    model = earlier.model.with_term(smooth, expanded)
+    fit = Laplace.start(earlier.likelihood, model.design(rows), rescaled.values)
+    if not fit.likelihood.is_gaussian:
+        return Process(tuned(fit.near(earlier.f, information), roughly=roughly))
+
+    omitted = fit.design.unseen[expanded].mean()
+    omits_much = omitted * signal > NOTABLE
+    if omits_much and asked.neighbours and model.learns_noise:
+        noise = np.hypot(fit.noise, scales.amplitude * np.sqrt(omitted))
+        return Process(fit.with_noise(noise).at_mode(), uses_neighbours=True)
+    # The search has found the scalars, unless its model or its rows were not quite this fit's.
+    if omits_much or len(rows) > asked.learning_rows or len(model.scaled) > 1:
+        return Process(tuned(fit, roughly=roughly))
+    return Process(fit.at_mode())
+
+
+def _searched(process: Process, x: np.ndarray, asked: Specification) -> Scales:
+    fit = process.fit
+    smooth = process.smooth
+    assert smooth is not None
+    spreads = x.std(axis=0)
+    search = Search(
+        asked.covariance,
+        _working_response(process, x),
+        spreads=np.where(spreads > 0, spreads, 1),
+        amplitude=fit.model.priors["amplitude"],
+        # A bound's working response varies less than its variance says, and would end the noise.
+        learns_noise=fit.model.learns_noise and not fit.likelihood.censored.any(),
+        given_lengths=asked.length_scales,
+        most_rows=asked.learning_rows,
+    )
+    return search.best(Scales(smooth.kernel, process.amplitude) if smooth.width else None)
+
+
+def _working_response(process: Process, x: np.ndarray) -> Response:
+    """Return what the rows say of the functions that have the smooth term, less any other terms.
+
+    The line is not taken out but integrated over, since it and the smooth term explain alike.
+    """
+    fit = process.fit
+    family = fit.model.family
+    slopes, information = fit.derivatives
+    precisions = np.einsum("jjn->jn", information)
+    precisions = np.maximum(precisions, 1e-4 * precisions.mean(axis=1, keepdims=True) + 1e-300)
+    values = fit.f + slopes / precisions
+    line = np.zeros((len(x), 0))
+    functions = []
+    for placed in fit.model.placed:
+        columns = fit.design.columns[placed.function][:, placed.columns]
+        if placed.term is process.smooth:
+            functions.append(placed.function)
+        elif not isinstance(placed.term, Line):
+            values[placed.function] -= columns @ fit.coefficients[placed.coefficients]
+        elif placed.function == 0:
+            line = columns
+    return Response(
+        x,
+        values[functions],
+        precisions[functions],
+        fit.likelihood.weights,
+        line,
+        copies_mislead=not family.support.discrete,
+        counts_rows_once=family.varying,  # as in `Laplace.counted`
+    )

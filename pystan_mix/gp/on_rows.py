@@ -1,0 +1,177 @@
+"""The solver that keeps every row, for any family, covariance and terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from pystan_mix.chains.posterior import CHECKED_ROWS
+from pystan_mix.core.draws import ParameterDraws, arrays
+from pystan_mix.core.forecaster import Predictor
+from pystan_mix.core.held_out import Folds
+from pystan_mix.core.model import Model
+from pystan_mix.core.model_posterior import as_components
+from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.rows import Rows
+from pystan_mix.gp.learning import refitted, relearned
+from pystan_mix.gp.prior import Specification
+from pystan_mix.gp.process import Process
+from pystan_mix.gp.solver import Omitted, Solver
+from pystan_mix.solvers.laplace import Laplace
+from pystan_mix.solvers.nuts import TermsNuts
+from pystan_mix.terms.smooth import Smooth
+
+_PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
+
+
+@dataclass(frozen=True, eq=False)
+class OnRows(Solver):
+    """Laplace's approximation about a mode, which also guides any chains."""
+
+    monitored_rows = 32
+
+    coefficients: np.ndarray  # at the mode
+    measured_omitted: Omitted  # while the rows' columns were at hand
+    uses_neighbours: bool
+    counts_copies_once: bool
+    specify: Callable[[int], Specification]  # the process that so many distinct rows would get
+
+    @classmethod
+    def of(cls, process: Process, rows: Rows, **others: Any) -> Self:
+        """Return the solver that holds what has been learned from these rows."""
+        fit = process.fit
+        omitted = _omitted(process)
+        solver = cls(
+            fit.model,
+            fit.values,
+            rows,
+            fit.coefficients,
+            omitted,
+            process.uses_neighbours,
+            **others,
+        )
+        vars(solver)["process"] = process  # which saves making it again
+        return solver
+
+    @classmethod
+    def from_tree(cls, tree: xr.DataTree, model: Model, **others: Any) -> Self:
+        """Undo `datasets`."""
+        mode = arrays(tree, "mode")
+        share, beside_noise, noise_share = mode["omitted"].tolist()
+        omitted = Omitted(share, share, beside_noise, noise_share)
+        rows = Rows.from_tree(tree)
+        return cls(model, mode["values"], rows, mode["coefficients"], omitted, **others)
+
+    def datasets(self) -> dict[str, xr.Dataset]:
+        omitted = self.measured_omitted
+        mode = {
+            "values": ("scalar", self.values),
+            "coefficients": ("term", self.coefficients),
+            "omitted": ("measure", [omitted.share, omitted.beside_noise, omitted.noise_share]),
+        }
+        return {"mode": xr.Dataset(mode)}
+
+    @cached_property
+    def distinct_rows(self) -> Rows:
+        return self.rows.merged(once=self.counts_copies_once)
+
+    @cached_property
+    def process(self) -> Process:
+        """It is too large to save, and is made again when it is first needed."""
+        rows = self.distinct_rows
+        model = self.model
+        fit = Laplace(model.likelihood(rows), model.design(rows), self.values, self.coefficients)
+        return Process(fit, self.uses_neighbours)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "process"}
+
+    @property
+    def estimates(self) -> dict[str, float]:
+        if not self.uses_neighbours:
+            return super().estimates
+        return super().estimates | dict(self.process.given)
+
+    @property
+    def length_scales(self) -> np.ndarray:
+        if isinstance(self.expansion, Smooth):
+            return self.expansion.length_scales
+        return np.ones((1, self.rows.inputs.shape[1]))
+
+    @property
+    def rows_used(self) -> int:
+        return self.rows.count
+
+    def sampler(self) -> TermsNuts:
+        return TermsNuts(self.process.fit)
+
+    def exact_draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.process.fit.draws(rng, count)
+
+    def latent(self, rows: Rows, drawn: ParameterDraws) -> np.ndarray:
+        design, offset = self.process.corrected(rows)
+        f = design.values(drawn["coefficients"])
+        f[0] += offset
+        return f + design.unseen_values(drawn.stacked(self.model.priors.names), drawn["remainder"])
+
+    def predictor(self, chains: ParameterDraws | None) -> Predictor:
+        if chains is None:
+            return self.process.new_rows
+        model = self.model
+        drawn = chains.at_most(_PREDICTION_DRAWS)
+        scalars = drawn.stacked(model.priors.names)
+        given = model.given(np.concatenate(scalars))
+
+        def with_stand_ins(rows: Rows) -> Predictive:
+            return model.law(rows, as_components(self.latent(rows, drawn)), given)
+
+        def with_unseen_as_noise(rows: Rows) -> Predictive:
+            design = model.design(rows)
+            f = as_components(design.values(drawn["coefficients"]))
+            unseen = np.concatenate(design.unseen_variance(scalars)[0]).T
+            return model.law(rows, f, given, variance=unseen)
+
+        return with_unseen_as_noise if model.family.absorbs_variance else with_stand_ins
+
+    def left_out(self) -> tuple[Rows, Predictive]:
+        rows = self.rows.sample(CHECKED_ROWS)
+        return rows, self.process.left_out(rows)
+
+    def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str]:
+        asked = self.specify(len(self.distinct_rows))
+
+        def distinct(places: np.ndarray) -> Rows:
+            return rows.take(places).merged(once=self.counts_copies_once)
+
+        shared = None
+        if 2 * len(folds.spare) >= len(rows):
+            shared = relearned(self.process, distinct(folds.spare), asked)
+        forecasts = []
+        for fold, held in enumerate(folds.held):
+            training = distinct(folds.training(fold))
+            if shared:
+                process = refitted(shared, training)
+            else:
+                process = relearned(self.process, training, asked)
+            forecasts.append(process.new_rows(rows.take(held)))
+        how = "with scales from the rows in no fold" if shared else "each with its own scales"
+        return folds.gather(forecasts, how)
+
+    def omitted(self, drawn: ParameterDraws) -> Omitted:
+        return self.measured_omitted
+
+
+def _omitted(process: Process) -> Omitted:
+    fit = process.fit
+    if process.smooth is None:
+        return Omitted(0.0, 0.0, 0.0, 1.0)
+    unseen = fit.design.unseen[process.smooth]
+    sharpening = (fit.noise / process.noise) ** 2
+    # Each row's part in the prior's variance over the noise's, averaged over the rows.
+    signal = sharpening * process.amplitude**2 * fit.derivatives[1][0, 0]
+    signal = signal / fit.likelihood.weights.sum()
+    share = float(unseen.mean())
+    return Omitted(share, share, float(unseen @ signal), float(1 / max(signal.sum(), 1e-30)))

@@ -1,1 +1,0 @@
-"""Latent Gaussian models under any family: a line, a covariance's terms, and Laplace's method."""

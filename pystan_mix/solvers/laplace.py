@@ -1,0 +1,224 @@
+"""Laplace's approximation to a model's coefficients (Rasmussen & Williams 2006, section 3.4).
+
+Under normal noise it is exact. Where the log density is not concave, Fisher's information stands
+in for the curvature.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from pystan_mix.core.family import Values
+from pystan_mix.core.likelihood import Likelihood
+from pystan_mix.core.model import Design, Model
+from pystan_mix.core.rows import Rows
+
+_MOST_STEPS = 120  # from any start, a dozen usually do
+_STEPS_PER_FACTOR = 4
+_FLAT = 1e-6  # nats that a Newton step must promise
+_MOST_HALVINGS = 30  # of a step
+_ENOUGH_GAIN = 0.2  # of what a step promised
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace:
+    """The normal law about `coefficients`, at given values of the scalars."""
+
+    likelihood: Likelihood
+    design: Design  # at the same rows
+    values: np.ndarray  # in the order of the model's priors
+    coefficients: np.ndarray
+    # How far the step that the last climb left untaken would move any quantity, in its own sds.
+    sds_from_mode: float = 0.0
+
+    @classmethod
+    def start(cls, likelihood: Likelihood, design: Design, values: np.ndarray) -> Self:
+        """Return it about the prior's mean."""
+        return cls(likelihood, design, values, np.zeros(design.model.n_coefficients))
+
+    @property
+    def model(self) -> Model:
+        return self.design.model
+
+    @property
+    def given(self) -> Values:
+        """The family's parameters."""
+        return self.model.given(self.values)
+
+    @property
+    def noise(self) -> float:
+        return self.model.family.noise_of(self.given)
+
+    def with_noise(self, noise: float) -> Self:
+        """Return it at another noise, if the family has one."""
+        priors = self.model.priors
+        named = self.model.family.with_noise(priors.named(self.values), noise)
+        return replace(self, values=np.array([named[name] for name in priors.names], float))
+
+    def on_rows(self, rows: Rows) -> Self:
+        """Return it with other training rows, from whose mode it may now be far."""
+        return replace(self, likelihood=self.model.likelihood(rows), design=self.model.design(rows))
+
+    def near(self, f: np.ndarray, information: np.ndarray) -> Self:
+        """Return it about the coefficients that best match an f which is known this well."""
+        pulls = self.design.pulled_back(np.einsum("jkn,kn->jn", information, f))
+        nearest = linalg.cho_solve((self._factor_for(information), True), pulls, check_finite=False)
+        return replace(self, coefficients=nearest)
+
+    # The normal law.
+
+    @cached_property
+    def prior_precision(self) -> np.ndarray:
+        return self.model.prior_precision(self.values)
+
+    @cached_property
+    def f(self) -> np.ndarray:
+        return self.means(self.design)
+
+    @cached_property
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The log-likelihood's slopes and information, at `f`."""
+        return self.likelihood.derivatives(self.f, self.given)
+
+    def precision(self, information: np.ndarray) -> np.ndarray:
+        """Return the posterior's precision. Only its lower blocks are filled."""
+        columns = self.design.columns
+        spans = self.model.spans
+        precision = np.diag(self.prior_precision)
+        for k, j in combinations_with_replacement(range(len(columns)), 2):
+            if j == k:
+                root = columns[j] * np.sqrt(information[j, j])[:, None]
+                precision[spans[j], spans[j]] += root.T @ root
+            elif information[j, k].any():
+                precision[spans[j], spans[k]] = (columns[j].T * information[j, k]) @ columns[k]
+        return precision
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """The precision's lower Cholesky factor."""
+        return self._factor_for(self.derivatives[1])
+
+    def _factor_for(self, information: np.ndarray) -> np.ndarray:
+        precision = self.precision(information)
+        precision[np.diag_indices_from(precision)] *= 1 + 1e-12  # rounding must not undo the prior
+        return linalg.cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        lower = lapack.dpotri(self.factor, lower=True)[0] if self.factor.size else self.factor
+        return lower + np.tril(lower, -1).T
+
+    def draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return independent draws of the coefficients, as (draw, coefficient)."""
+        normals = rng.standard_normal((len(self.coefficients), count))
+        offsets = linalg.solve_triangular(self.factor, normals, trans="T", lower=True)
+        return self.coefficients + offsets.T
+
+    def log_joint(self) -> float:
+        prior = self.prior_precision @ np.square(self.coefficients) / 2
+        return float(self.likelihood.each(self.f, self.given).sum() - prior)
+
+    def log_evidence(self) -> float:
+        """Return log p(y | scalars) on the model's scale: their (3.32)."""
+        widths = np.log(self.prior_precision).sum() / 2 - np.log(self.factor.diagonal()).sum()
+        return self.log_joint() + float(widths)
+
+    # What it says of f.
+
+    def means(self, design: Design) -> np.ndarray:
+        """Return f at the rows of a design, (output, row)."""
+        return design.values(self.coefficients)
+
+    def variances(self, design: Design, *, jointly: bool = True) -> np.ndarray:
+        """Return f's covariance at each of those rows, (output, output, row)."""
+        columns = design.columns
+        spans = self.model.spans
+        variances = np.zeros((len(columns), len(columns), len(design.rows)))
+        for j, k in combinations_with_replacement(range(len(columns)), 2):
+            if jointly or j == k:
+                product = columns[j] @ self.covariance[spans[j], spans[k]]
+                variances[j, k] = variances[k, j] = np.einsum("nt,nt->n", product, columns[k])
+        return variances
+
+    def left_out(self, design: Design, own: Likelihood) -> tuple[np.ndarray, np.ndarray]:
+        """Return f's mean and covariance at some training rows, each without its `own` likelihood.
+
+        These are the cavity laws of Vehtari et al. (2016, JMLR 17), section 3.3.
+        """
+        f = self.means(design)
+        variances = self.variances(design).T
+        slopes, information = own.derivatives(f, self.given)
+        kept = (1 + 1e-9) * np.eye(len(f)) - variances @ information.T
+        cavity_variances = np.linalg.solve(kept, variances)
+        return f - np.einsum("njk,kn->jn", cavity_variances, slopes), cavity_variances.T
+
+    @cached_property
+    def leverages(self) -> np.ndarray:
+        """How far each row fixes each of its own latent values, (output, row)."""
+        variances = self.variances(self.design, jointly=False)
+        return np.einsum("jjn,jjn->jn", self.derivatives[1], variances)
+
+    def counted(self, leverages: np.ndarray) -> np.ndarray:
+        """Return them once for each copy of a row, lest copies drive a varying noise to zero."""
+        if not self.model.family.varying:
+            return leverages
+        return leverages * np.maximum(self.likelihood.weights, 1)
+
+    # Finding the mode.
+
+    def at_mode(
+        self, steps: int = _MOST_STEPS, leverages: np.ndarray | None = None, *, refresh: bool = True
+    ) -> Self:
+        """Climb by Newton's method. A factor costs many steps, so each serves several, or all.
+
+        The mean follows each row by its leverage, so a noise that varies must explain the mean's
+        variance there too, as in EM. Or it would vanish wherever the mean interpolates.
+        """
+
+        def mean_variance(at: Laplace) -> np.ndarray:
+            """Return that variance over the noise's, in the place of the noise's function."""
+            ratios = np.zeros_like(self.f)
+            if leverages is not None and self.model.family.varying:
+                growth = np.exp(np.minimum(2 * (self.f[1] - at.f[1]), 100))
+                ratios[1] = self.counted(leverages) * growth
+            return ratios
+
+        def height(at: Laplace) -> float:
+            return at.log_joint() - float(mean_variance(at).sum()) / 2
+
+        fit = self
+        factor = fit.factor
+        for taken in range(steps):
+            if refresh and (taken + 1) % _STEPS_PER_FACTOR == 0:
+                factor = fit.factor
+            slope = fit.design.pulled_back(fit.derivatives[0] + mean_variance(fit))
+            slope -= fit.prior_precision * fit.coefficients
+            step = linalg.cho_solve((factor, True), slope, check_finite=False)
+            promised = slope @ step
+            if promised < _FLAT:
+                break
+            higher = fit.stepped(step, promised, height)
+            if higher is None:
+                break
+            fit = higher
+        fit = copy(fit)  # which keeps all that it has worked out
+        vars(fit)["sds_from_mode"] = float(np.sqrt(abs(promised)))
+        return fit
+
+    def stepped(
+        self, step: np.ndarray, promised: float, height: Callable[["Laplace"], float]
+    ) -> Self | None:
+        """Halve a step until it gains enough of what it promised. Return None if it never does."""
+        before = height(self)
+        for halvings in range(_MOST_HALVINGS):
+            moved = replace(self, coefficients=self.coefficients + step / 2**halvings)
+            if height(moved) > before + _ENOUGH_GAIN * promised / 2**halvings:
+                return moved
+        return None

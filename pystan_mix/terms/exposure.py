@@ -1,0 +1,28 @@
+"""The exposure of a count, such as the years at risk, which multiplies its mean."""
+
+from typing import Self
+
+import numpy as np
+
+from pystan_mix.core.family import Family
+from pystan_mix.core.rows import Rows
+from pystan_mix.core.term import Term
+
+_LOG_OF_ZERO = -2000.0  # finite, and yet it leaves a mean of exactly zero
+
+
+class Exposure(Term):
+    """The log of each row's exposure. Rows that give none have an exposure of 1."""
+
+    kind = "exposure"
+
+    @classmethod
+    def asked_for(cls, family: Family, rows: Rows) -> list[Self]:
+        """Even a fit without an exposure may be asked to predict for one."""
+        return [cls()] if "exposure" in family.accepts else []
+
+    def known(self, rows: Rows) -> np.ndarray | None:
+        if rows.exposure is None:
+            return None
+        exposure = np.nan_to_num(rows.exposure, nan=1.0)  # the caller blanks such a row's answer
+        return np.log(exposure, out=np.full(len(rows), _LOG_OF_ZERO), where=exposure > 0)
