@@ -23,8 +23,6 @@ MAX_COLUMNS = 5_000
 _MOST_NAMED = 20  # of the dropped columns, in a warning
 
 Style = Literal["box", "unskewed", "standard", "none"]
-# Saved only when set, so that a model without them is written as in earlier formats.
-_WRITTEN_IF_SET = ("knee", "zone", "codes", "sep", "notes")
 
 
 class ExtrapolationWarning(UserWarning):
@@ -137,11 +135,11 @@ class Encoder:
         tags = {coding: tag for tag, coding in CODINGS.items()}
         columns = [
             {"name": column.name, "note": column.note, "coding": tags[type(coding)]}
-            | _set_fields(asdict(coding))
+            | asdict(coding)
             for column, coding in zip(self.columns, self.codings.values(), strict=True)
         ]
         whole = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
-        return json.dumps(_set_fields(whole), allow_nan=False)
+        return json.dumps(whole, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -253,10 +251,6 @@ def check_columns(count: int) -> None:
             f"The table has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Choose some with "
             "--features."
         )
-
-
-def _set_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value or name not in _WRITTEN_IF_SET}
 
 
 def _restore(name: str, note: str, coding: str, **fields: Any) -> tuple[str, Coding, str]:

@@ -152,6 +152,12 @@ def test_the_saved_format_keeps_its_meaning():
     pulled_in = 2 - 1 / (1 + np.log(3))
     expected = [[0, 1, 1, 1, 7], [pulled_in, -1, 1, -1, 7]]
     assert_allclose(encoder.transform(pd.DataFrame(new)), expected)
+    # The fields that the text above lacks take their defaults, and are all written.
+    saved |= {"sep": None, "notes": []}
+    by_name = {column["name"]: column for column in saved["columns"]}
+    by_name["n"] |= {"knee": 0.0}
+    by_name["d"] |= {"knee": 0.0, "zone": None}
+    by_name["c"] |= {"codes": []}
     assert json.loads(encoder.to_json()) == saved
     with pytest.raises(ValueError, match="damaged"):
         Encoder.from_json('{"columns": [{}]}')
