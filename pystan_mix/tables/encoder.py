@@ -189,10 +189,7 @@ class Encoder:
                     f"X has {frame.shape[1]} features, but the model is expecting "
                     f"{len(self.columns)} features as input. Pass the training columns, in order."
                 )
-            numeric = not self.by_name and {*map(type, self.codings.values())} <= {Number, Dropped}
-            if numeric and isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-                # Formats 1 and 2 took an array of dates for its count of ticks.
-                frame = as_frame(X.astype(float))
+            self._refuse_times_for_numbers(X)
             return frame.set_axis(list(self.codings), axis=1)
         if absent := self.lacking(names := list(frame.columns)):
             raise ValueError(
@@ -200,6 +197,21 @@ class Encoder:
                 f"column{'s' * (len(absent) > 1)}. The table has {listed(names, 20)}."
             )
         return frame.rename(columns=self._stands_for(names))
+
+    def _refuse_times_for_numbers(self, X: pd.DataFrame | np.ndarray) -> None:
+        """Refuse an array of dates or durations if the model was fitted on an array of numbers.
+
+        Nothing says in which unit those numbers were, so any conversion could be wrong.
+        """
+        if self.by_name or not isinstance(X, np.ndarray) or X.dtype.kind not in "mM":
+            return
+        used_codings = {type(coding) for coding in self.codings.values()} - {Dropped}
+        if used_codings == {Number}:
+            raise ValueError(
+                f"X holds dates or durations ({X.dtype}), but the model was fitted on plain "
+                "numbers. Convert X to numbers in the unit of the training rows, or fit again on "
+                "the dates or durations."
+            )
 
     def _stands_for(self, names: Sequence[str]) -> dict[str, str]:
         # A column that has one input's exact name never stands in for another: x is not X.

@@ -212,6 +212,17 @@ def test_frames_are_matched_by_name_and_arrays_by_position(table):
         encoder.transform(np.zeros((1, 2)))
 
 
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "timedelta64[D]"])
+def test_an_array_of_times_is_refused_by_a_model_of_plain_numbers(dtype):
+    days = np.arange(20)[:, None]
+    times = days.astype(dtype)
+    with pytest.raises(ValueError, match=r"dates or durations.*plain numbers.*Convert.*fit again"):
+        Encoder.fit(days, "box").transform(times)
+    assert_allclose(Encoder.fit(times, "box").transform(times), days / 9.5 - 1)
+    constant = times[[0, 0]]
+    assert Encoder.fit(constant, "box").transform(constant).shape == (2, 0)
+
+
 def test_odd_labels_are_kept_apart():
     frame = pd.DataFrame([[0, 0, 0, 0, 1], [1, 2, 4, 8, 0]], columns=[7, "x", "x", "X", "x (2)"])
     encoder = Encoder.fit(frame, "none")
