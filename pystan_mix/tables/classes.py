@@ -10,8 +10,8 @@ import pandas as pd
 from .cells import Cells, is_gap, is_missing
 from .codings import match_labels
 from .names import listed, split_names
+from .number_spellings import read_quantity
 from .origin import value_labels_of
-from .quantities import read_quantity
 from .spellings import usual_spellings
 
 # A leading zero makes a code, so that 01 is not 1.
@@ -42,7 +42,7 @@ def to_classes(
     else:
         classes.sort()
         ordered = False
-    each = pd.Categorical(cells.each(class_of.get, object), classes, ordered)
+    each = pd.Categorical(cells.map(class_of.get, object), classes, ordered)
     return pd.Series(each, values.index, name=values.name)
 
 
@@ -61,7 +61,7 @@ def to_known_classes(
             found[cell] = classes[place]
         elif not is_blank(cell):
             found[cell] = (labels or {}).get(cell.removesuffix(".0"), cell)
-    return pd.Series(cells.each(found.get, object), values.index, object, values.name)
+    return pd.Series(cells.map(found.get, object), values.index, object, values.name)
 
 
 def _class_of_each_spelling(values: pd.Series, cells: Cells, levels: list[str]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from .cells import Cells, is_missing
 from .dates import Dates
 from .durations import is_duration, read_duration
 from .names import listed
-from .quantities import read_quantity
+from .number_spellings import read_quantity
 from .scaling import Scaling, off_log_scale, on_log_scale
 from .spellings import spelling_key
 from .values import describe_cell, from_seconds, to_durations, to_labels, to_numbers, to_seconds

@@ -11,14 +11,16 @@ import pyarrow.compute as pc
 
 from .cells import MISSING_ARRAY, Cells, casts_to_text, is_gap, is_missing
 from .codings import Category, Coding, Date, Number, Unscaled
-from .dates import Dates, fits_pattern, looks_like_date
+from .date_spellings import fits_pattern, looks_like_date
+from .dates import Dates
 from .encoder import Encoder
 from .frames import to_series
 from .inference import has_id_name
 from .names import find_column, split_names
+from .number_spellings import read_quantity
 from .options import TableOptions
 from .origin import Origin, Spelling
-from .quantities import EXACT_WHOLE_NUMBERS, Quantities, is_among, read_quantity
+from .quantities import EXACT_WHOLE_NUMBERS, Quantities, is_among
 from .values import describe_cell
 
 _GLANCE_ROWS = 100  # from which a column is seen to be no numbers, without reading all of it
@@ -59,10 +61,10 @@ class ColumnTypes:
         # The first block is converted next, so what was read to settle its types is kept.
         self._first, self._numbers = first, dict[str, Quantities]()
         self._types = {name: self._type(name, name in categorical) for name in names}
-        in_file = set().union(*(numbers.marks for numbers in self._numbers.values()))
+        in_file = set().union(*(numbers.proved_marks for numbers in self._numbers.values()))
         for name, numbers in self._numbers.items():
             if self._types[name].kind == "number":
-                self._types[name] = self._number_type(name, numbers.marks or in_file)
+                self._types[name] = self._number_type(name, numbers.proved_marks or in_file)
         origin.spellings = {name: how.spelt for name, how in self._types.items()}
 
     def convert(self, raw: pa.Table, rows: pd.Index) -> pd.DataFrame:

@@ -1,93 +1,48 @@
-"""The spellings of dates, and what a column must settle: their order, century and time zone."""
+"""A column of dates, and what it must settle for its cells: their order, century and time zone."""
 
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, timedelta, timezone
 from math import nan
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .cells import Cells, plain
+from .cells import Cells
+from .date_spellings import (
+    ANY_ORDER,
+    DAY_AND_MONTH,
+    DAY_FIRST,
+    MONTH_AND_YEAR,
+    MONTH_FIRST,
+    Day,
+    WrittenDate,
+    read_date,
+    read_date_by_pattern,
+)
 
-# The ways to read 01/02/2024, and Jan-20. A strftime pattern can stand in their place.
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
-MONTH_AND_YEAR, DAY_AND_MONTH = "as a month and a year", "as a day and a month"
+# This stands for the zone of a column whose times have no single one.
 SEVERAL_ZONES = "several"
 
-_USUAL_CENTURY = 1950  # two-digit years fall in the hundred years from this one
-_YEAR_OF_NONE = 2000  # for a date without one: a leap year, so that 29 February exists
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {"sept": 9} | {
-    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, None)
-}
-_PIECES = {
-    "Y": r"(?P<year>\d{4})",
-    "y": r"(?P<year>\d\d|\d{4})",
-    "m": r"(?P<month>\d\d?)",
-    "b": rf"(?P<month>{'|'.join(_MONTH_NUMBERS)})\.?",
-    "d": r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?",
-    "q": r"q(?P<quarter>[1-4])",
-    "A": r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?",
-    "T": r"(?:(?:t|,? +|:| at )(?P<hour>\d\d?)[:.](?P<minute>\d\d)"
-    r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<zone>z|utc|gmt|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?)?)?",
-}
-_FORMS = [
-    re.compile(re.sub("%(.)", lambda code: _PIECES[code[1]], form))
-    for form in (
-        r"%Y[-/.年] ?%m[-/.月] ?%d日?%T",
-        r"%A(?P<one>\d\d?)(?P<mark>[-/]|\.(?=\d\d\.|\d\.\d{4})|\. )(?P<other>\d\d?)(?P=mark)%y%T",
-        r"%A%d[- /]?%b,?[- /]?%y%T",
-        r"%A%b[- ]%d(?:,? |-)%y%T",
-        r"%Y[- /]%b(?:[- /]%d)?%T",
-        r"%b,?[- /]?%Y",
-        r"%Y[-/m年](?P<month>\d\d|(?<=[m年])\d)月?",
-        r"%m/%Y",
-        r"%Y[- ]?%q",
-        r"%q[- /]?%Y",
-        r"%Y-?w(?P<week>\d\d)",
-        r"%b(?P<mark>[- /]'?|')(?P<number>\d\d?)",
-        r"(?P<number>\d\d?)[- /]%b",
-    )
-]
-_NAT = np.iinfo(np.int64).min
-_EPOCH = date(1970, 1, 1).toordinal()
-
-_Day = tuple[int, int, int]  # a year below 100 still lacks its century
-
-
-class _Written(NamedTuple):
-    """One cell: its day under each order that could apply, or under "" if there is no doubt."""
-
-    days: dict[str, _Day]
-    usual: str = ""  # the order that this punctuation has by custom
-    microseconds: int = 0
-    offset: float = nan  # seconds east of UTC
-
-
-def looks_like_date(cell: str) -> bool:
-    """Tell whether a cell has the shape of a date, whether or not it is a valid one."""
-    return _read(cell) is not None
-
-
-def fits_pattern(cell: str, pattern: str) -> bool:
-    """Tell whether a cell is a date in this strftime pattern."""
-    return _by_pattern(cell, pattern) is not None
+# Two-digit years fall in the hundred years from this one, unless that would split a column.
+_USUAL_CENTURY_START = 1950
+# NumPy stores NaT as this integer.
+_NOT_A_TIME = np.iinfo(np.int64).min
+# NumPy counts time from this day.
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+_MICROSECONDS_PER_DAY = 86_400_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Dates:
-    """A column's times on the wall clock, NaT where unread, and how they were written."""
+    """A column's times on the wall clock, with NaT where unread, and how they were written."""
 
     times: np.ndarray
-    offsets: np.ndarray  # seconds east of UTC, or NaN
-    in_doubt: np.ndarray  # the rows that only lack an order
-    spelling: str | None
+    offsets: np.ndarray  # They are in seconds east of UTC, or NaN where no zone is stated.
+    in_doubt: np.ndarray  # It marks the rows that are unread only for want of an order.
+    spelling: str | None  # It is an order, such as `DAY_FIRST`, or a strftime pattern.
 
     @classmethod
     def of(cls, cells: Cells, spelling: str | None = None, year: int | None = None) -> "Dates":
@@ -95,50 +50,74 @@ class Dates:
 
         A two-digit year gets the century that is nearest `year`, if that is given.
         """
-        pattern = spelling if spelling and "%" in spelling else None
-        if not pattern and (times := _iso_times(cells)) is not None:
-            return cls(times, np.full(len(cells), nan), np.zeros(len(cells), bool), spelling)
-        read = [(pattern and _by_pattern(c, pattern)) or _read(c) for c in cells.spellings]
-        written = [each for each in read if each]
-        order = _order(written, _order_in(pattern) if pattern else spelling)
-        days = [each and _day(each, order) for each in read]
-        first_year = _first_year([day[0] for day in days if day]) if year is None else year - 50
-        pairs = list(zip(read, days, strict=True))
-        ticks = [_ticks(each, day, first_year) if each and day else _NAT for each, day in pairs]
-        in_doubt = [bool(each and each.days and not day and not order) for each, day in pairs]
+        if spelling and "%" in spelling:
+            pattern = spelling
+            known_order = _order_in(pattern)
+        else:
+            iso_times = _iso_times(cells)
+            if iso_times is not None:
+                no_offsets = np.full(len(cells), nan)
+                return cls(iso_times, no_offsets, np.zeros(len(cells), bool), spelling)
+            pattern = None
+            known_order = spelling
+
+        # Each distinct spelling is read once, and `cells.codes` then spreads it over its rows.
+        readings = [_read_cell(cell, pattern) for cell in cells.spellings]
+        order = _settle_order([written for written in readings if written], known_order)
+        days = [written.day_under(order) if written else None for written in readings]
+        century_start = _century_start(days) if year is None else year - 50
+
+        microseconds = np.full(len(readings), _NOT_A_TIME, np.int64)
+        offsets = np.full(len(readings), nan)
+        in_doubt = np.zeros(len(readings), bool)
+        for position, (written, day) in enumerate(zip(readings, days, strict=True)):
+            if written is None:
+                continue
+            offsets[position] = written.offset
+            if day is not None:
+                midnight = _days_since_epoch(day, century_start) * _MICROSECONDS_PER_DAY
+                microseconds[position] = midnight + written.microseconds
+            elif written.days and not order:
+                in_doubt[position] = True
         return cls(
-            np.array(ticks, np.int64).view("datetime64[us]")[cells.codes],
-            np.array([each.offset if each else nan for each in read], float)[cells.codes],
-            np.array(in_doubt, bool)[cells.codes],
-            pattern or order,
+            times=microseconds.view("datetime64[us]")[cells.codes],
+            offsets=offsets[cells.codes],
+            in_doubt=in_doubt[cells.codes],
+            spelling=pattern or order,
         )
 
     @property
     def zone(self) -> str | None:
-        """The one offset that the cells state, as "+01:00"; or `SEVERAL_ZONES`; or None."""
+        """The name of the one offset that the cells state, or `SEVERAL_ZONES`, or None."""
         offsets = np.unique(self.offsets[~np.isnan(self.offsets)])
-        if len(offsets) != 1:
-            return SEVERAL_ZONES if len(offsets) else None
+        if len(offsets) == 0:
+            return None
+        if len(offsets) > 1:
+            return SEVERAL_ZONES
         return zone_name(timezone(timedelta(seconds=offsets[0])))
 
     def in_utc(self, zone: str | None) -> np.ndarray:
         """Return the instants. Times without an offset are in `zone`, or NaT if it is unclear."""
-        stated = ~np.isnan(self.offsets)
+        has_offset = ~np.isnan(self.offsets)
         shifts = (1e6 * np.nan_to_num(self.offsets)).astype("timedelta64[us]")
-        if stated.all() or zone in (None, "UTC"):
-            return self.times - shifts
+        by_offset = self.times - shifts
+        if has_offset.all() or zone in (None, "UTC"):
+            return by_offset
         if zone == SEVERAL_ZONES:
-            return np.where(stated, self.times - shifts, np.datetime64("NaT", "us"))
+            return np.where(has_offset, by_offset, np.datetime64("NaT", "us"))
         # When the clocks go back, an hour comes twice. The first is taken.
         local = pd.DatetimeIndex(self.times).tz_localize(
-            zone, ambiguous=np.ones(len(stated), bool), nonexistent="shift_forward"
+            zone, ambiguous=np.ones(len(has_offset), bool), nonexistent="shift_forward"
         )
-        return np.where(stated, self.times - shifts, local.tz_convert(None).to_numpy("M8[us]"))
+        by_zone = local.tz_convert(None).to_numpy("datetime64[us]")
+        return np.where(has_offset, by_offset, by_zone)
 
 
 def zone_name(zone: object) -> str:
     """Return a name by which pandas finds a `tzinfo` again, or else `SEVERAL_ZONES`."""
-    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+    # The standard library keeps the name in `key`, and pytz keeps it in `zone`.
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if name:
         return str(name)
     offset = zone.utcoffset(None) if hasattr(zone, "utcoffset") else None
     return SEVERAL_ZONES if offset is None else str(timezone(offset))
@@ -147,134 +126,95 @@ def zone_name(zone: object) -> str:
 def _iso_times(cells: Cells) -> np.ndarray | None:
     """Read the usual column, of ISO 8601 without zones, with no loop in Python."""
     try:
+        # A cast goes through the whole column even if its first cell fails, so that is tried first.
         cells.text[:1].cast(pa.timestamp("us"))
         return cells.text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
 
 
-def _read(cell: str) -> _Written | None:
-    if len(cell) > 60:
-        return None
-    cell = plain(cell).lower()
-    found = next(filter(None, (form.fullmatch(cell) for form in _FORMS)), None)
-    if not found:
-        return None
-    parts = {name: text for name, text in found.groupdict().items() if text}
-    days, usual = _days(parts)
-    clock = _clock(parts)
-    valid = {order: day for order, day in days.items() if clock is not None and _exists(day)}
-    return _Written(valid, usual, clock or 0, _offset(parts.get("zone")))
-
-
-def _days(parts: dict[str, str]) -> tuple[dict[str, _Day], str]:
-    year, text = int(parts.get("year", 0)), parts.get("month", "1")
-    month = _MONTH_NUMBERS.get(text) or int(text)
-    if "one" in parts:
-        one, other = int(parts["one"]), int(parts["other"])
-        days = {DAY_FIRST: (year, other, one), MONTH_FIRST: (year, one, other)}
-        return days, DAY_FIRST if "." in parts["mark"] else ""
-    if "number" in parts:
-        number, mark = int(parts["number"]), parts.get("mark", " ")
-        days = {MONTH_AND_YEAR: (number, month, 1)} if len(parts["number"]) == 2 else {}
-        days |= {} if "'" in mark else {DAY_AND_MONTH: (_YEAR_OF_NONE, month, number)}
-        return days, DAY_AND_MONTH if mark == " " else MONTH_AND_YEAR
-    if "week" in parts:
-        with suppress(ValueError):
-            return {"": date.fromisocalendar(year, int(parts["week"]), 1).timetuple()[:3]}, ""
-        return {}, ""
-    if "quarter" in parts:
-        month = 3 * int(parts["quarter"]) - 2
-    elif "day" not in parts and month == (year + 1) % 100 and not 1 <= month <= 12:
-        month = 12  # a season, such as 2019-20
-    return {"": (year, month, int(parts.get("day", 1)))}, ""
-
-
-def _exists(day: _Day) -> bool:
-    try:
-        return bool(date(day[0] if day[0] >= 100 else 2000 + day[0], *day[1:]))
-    except ValueError:
-        return False
-
-
-def _clock(parts: dict[str, str]) -> int | None:
-    hour, minute = int(parts.get("hour", 0)), int(parts.get("minute", 0))
-    whole, _, fraction = parts.get("second", "0").replace(",", ".").partition(".")
-    if "half" in parts and hour <= 12:
-        hour = hour % 12 + 12 * (parts["half"] == "p")
-    if hour > 24 or minute > 59 or int(whole) > 60:
-        return None
-    return (3600 * hour + 60 * minute + int(whole)) * 10**6 + int(fraction[:6].ljust(6, "0"))
-
-
-def _offset(zone: str | None) -> float:
-    if zone is None:
-        return nan
-    if not (found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone)):
-        return 0.0
-    return float(f"{found[1]}{3600 * (int(found[2]) % 24) + 60 * (int(found[3] or 0) % 60)}")
-
-
-def _by_pattern(cell: str, pattern: str) -> _Written | None:
-    try:
-        found = datetime.strptime(cell, pattern)
-    except ValueError:
-        return None
-    seconds = 3600 * found.hour + 60 * found.minute + found.second
-    offset = found.utcoffset()
-    return _Written(
-        {"": (found.year % 100 if "%y" in pattern else found.year, found.month, found.day)},
-        microseconds=seconds * 10**6 + found.microsecond,
-        offset=nan if offset is None else offset.total_seconds(),
-    )
+def _read_cell(cell: str, pattern: str | None) -> WrittenDate | None:
+    """Read a cell by the pattern if it fits, and otherwise in any of the known forms."""
+    if pattern:
+        written = read_date_by_pattern(cell, pattern)
+        if written is not None:
+            return written
+    return read_date(cell)
 
 
 def _order_in(pattern: str) -> str | None:
-    return DAY_FIRST if re.match("%d.%m", pattern) else MONTH_FIRST if pattern[:2] == "%m" else None
+    """Return the order that a strftime pattern implies, for the cells that do not fit it."""
+    if re.match("%d.%m", pattern):
+        return DAY_FIRST
+    if pattern.startswith("%m"):
+        return MONTH_FIRST
+    return None
 
 
-def _order(written: list[_Written], known: str | None) -> str | None:
+def _settle_order(dates: list[WrittenDate], known: str | None) -> str | None:
     """Return the order that the cells prove, or else the one that is known or customary."""
-    doubtful = [each for each in written if each.days and "" not in each.days]
-    proofs = Counter(next(iter(each.days)) for each in doubtful if len(each.days) == 1)
-    possible = {order for each in doubtful for order in each.days}
-    if not doubtful or proofs[known or ""] or (known in possible and not proofs):
+    needing_order = [written for written in dates if written.days and ANY_ORDER not in written.days]
+    if not needing_order:
+        return known
+
+    # A cell such as 31/01/2024 is valid under only one order, and so proves it.
+    proofs: Counter[str] = Counter()
+    possible_orders: set[str] = set()
+    for written in needing_order:
+        orders = list(written.days)
+        possible_orders.update(orders)
+        if len(orders) == 1:
+            proofs[orders[0]] += 1
+    if known in proofs:
         return known
     if proofs:
-        return proofs.most_common(1)[0][0]
-    if possible == {MONTH_AND_YEAR, DAY_AND_MONTH}:
-        return _denser(doubtful)
-    return next((each.usual for each in doubtful if each.usual), None)
+        most_proved, _ = proofs.most_common(1)[0]
+        return most_proved
+
+    if known in possible_orders:
+        return known
+    if possible_orders == {MONTH_AND_YEAR, DAY_AND_MONTH}:
+        return _denser_order(needing_order)
+    for written in needing_order:
+        if written.customary_order:
+            return written.customary_order
+    return None
 
 
-def _denser(written: list[_Written]) -> str | None:
+def _denser_order(dates: list[WrittenDate]) -> str | None:
     """Tell Jan-20, Feb-20, ... from Jan-20, Jan-21, ...: the right reading leaves fewer holes."""
-    numbers, months, _ = np.array([each.days[MONTH_AND_YEAR] for each in written]).T
-    if not np.ptp(numbers) or not np.ptp(months):  # the two readings put the rows in one order
-        return written[0].usual
-    in_months, in_days = np.ptp(12 * numbers + months), np.ptp(31 * months + numbers)
-    if 2 * min(in_months, in_days) > max(in_months, in_days):
-        return None
-    return MONTH_AND_YEAR if in_months < in_days else DAY_AND_MONTH
+    as_months = [written.days[MONTH_AND_YEAR] for written in dates]
+    numbers = np.array([day.year for day in as_months])
+    months = np.array([day.month for day in as_months])
+    if not np.ptp(numbers) or not np.ptp(months):
+        # The two readings put the rows in the same order, so custom may decide.
+        return dates[0].customary_order
+    span_in_months = np.ptp(12 * numbers + months)
+    span_in_days = np.ptp(31 * months + numbers)
+    if 2 * min(span_in_months, span_in_days) > max(span_in_months, span_in_days):
+        return None  # Neither reading is clearly the denser.
+    return MONTH_AND_YEAR if span_in_months < span_in_days else DAY_AND_MONTH
 
 
-def _day(written: _Written, order: str | None) -> _Day | None:
-    days = written.days
-    if order and "" not in days:
-        return days.get(order)
-    return next(iter(days.values())) if len(set(days.values())) == 1 else None
-
-
-def _first_year(years: list[int]) -> int:
+def _century_start(days: list[Day | None]) -> int:
     """Start the century in the widest gap between the two-digit years, so that none is cut off."""
-    short = np.unique([(year - _USUAL_CENTURY) % 100 for year in years if year < 100])
-    gaps = np.diff(short)
-    if not len(gaps) or gaps.max() <= 100 - np.ptp(short):
-        return _USUAL_CENTURY
-    return _USUAL_CENTURY + int(short[gaps.argmax() + 1]) - 100
+    short_years = [day.year for day in days if day and not day.has_century]
+    years_into_century = np.unique([(year - _USUAL_CENTURY_START) % 100 for year in short_years])
+    gaps = np.diff(years_into_century)
+    if not len(gaps):
+        return _USUAL_CENTURY_START
+    gap_at_usual_start = 100 - np.ptp(years_into_century)
+    if gaps.max() <= gap_at_usual_start:
+        return _USUAL_CENTURY_START
+    after_widest_gap = int(years_into_century[gaps.argmax() + 1])
+    return _USUAL_CENTURY_START + after_widest_gap - 100
 
 
-def _ticks(written: _Written, day: _Day, first_year: int) -> int:
-    year = day[0] if day[0] >= 100 else max(first_year + (day[0] - first_year) % 100, 1)
-    days = date(min(year, 9999), day[1], 1).toordinal() + day[2] - 1 - _EPOCH
-    return days * 86_400_000_000 + written.microseconds
+def _days_since_epoch(day: Day, century_start: int) -> int:
+    """Count the days since 1970. A two-digit year is in the hundred years from `century_start`."""
+    year = day.year
+    if not day.has_century:
+        year = max(century_start + (year - century_start) % 100, date.min.year)
+    # Counting on from the first of the month cannot fail, even for 29 February 1900.
+    first_of_month = date(min(year, date.max.year), day.month, 1)
+    return first_of_month.toordinal() + day.day - 1 - _EPOCH_DAY

@@ -19,8 +19,8 @@ import pyarrow as pa
 
 from .cells import is_gap
 from .layout import Row
+from .number_spellings import read_quantity
 from .options import TableOptions
-from .quantities import read_quantity
 
 _DIALECT_SAMPLE = 1 << 14  # characters; few, as the sniffer parses them once for each dialect
 _ENCODINGS = ("utf-8", "windows-1252")  # in this order, as almost any bytes pass for the second

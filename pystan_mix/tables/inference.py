@@ -13,11 +13,13 @@ from pystan_mix.words import counted
 
 from .cells import Cells, is_gap, is_missing
 from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled
-from .dates import DAY_FIRST, Dates, looks_like_date
+from .date_spellings import DAY_FIRST, looks_like_date
+from .dates import Dates
 from .durations import duration_spelling, is_duration
 from .names import fold, listed
+from .number_spellings import read_quantity
 from .origin import Origin, Spelling
-from .quantities import EXACT_WHOLE_NUMBERS, FEW_MEASUREMENTS, Quantities, read_quantity
+from .quantities import EXACT_WHOLE_NUMBERS, FEW_MEASUREMENTS, Quantities
 from .scaling import Scaling, log_knee, on_log_scale, unskewing_knee, varies
 from .spellings import usual_spellings
 from .value_labels import ValueLabels
@@ -119,7 +121,7 @@ def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
 def _refuse_mixed_units(values: pd.Series, quantities: Quantities) -> None:
     units = quantities.unit_counts()
     spaced = all(" " in cell for cell in quantities.cells.spellings if not is_gap(cell))
-    measured = quantities.marks or (spaced and not quantities.unit_first)
+    measured = quantities.proved_marks or (spaced and not quantities.unit_first)
     if 1 < len(units) <= _MOST_UNITS and measured and min(map(len, units)) <= 3:
         raise ValueError(
             f"Column {values.name!r} has numbers in several units ({listed(units)}). Convert them "

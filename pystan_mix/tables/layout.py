@@ -9,11 +9,11 @@ from itertools import accumulate, chain, islice, zip_longest
 import numpy as np
 
 from .cells import UNCOMPUTED, is_gap
-from .dates import looks_like_date
+from .date_spellings import looks_like_date
 from .durations import is_duration
 from .encoder import Encoder
 from .names import fold, listed, tidy, unique_names
-from .quantities import read_quantity
+from .number_spellings import read_quantity
 
 Row = list[str]
 

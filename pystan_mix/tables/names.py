@@ -4,6 +4,9 @@ import difflib
 import unicodedata
 from collections.abc import Container, Hashable, Iterable
 
+# A message quotes at most this many characters of a user's text, so that it stays readable.
+_LONGEST_QUOTE = 60
+
 
 def tidy(text: str) -> str:
     """Return the text with accents composed and each run of white space as one space."""
@@ -23,15 +26,18 @@ def name_key(name: str) -> str:
 def unique_names(labels: Iterable[Hashable]) -> list[str]:
     """Return the labels as text, with repeats numbered: `a`, `a (2)`."""
     texts = [str(label) for label in labels]
+    # A numbered name must differ from every label too, even from one that comes later.
     taken = set(texts)
-    copies: dict[str, int] = {}
+    last_number: dict[str, int] = {}
     names = []
     for text in texts:
         name = text
-        while text in copies and name in taken:
-            copies[text] += 1
-            name = f"{text} ({copies[text]})"
-        copies.setdefault(text, 1)
+        if text in last_number:
+            while name in taken:
+                last_number[text] += 1
+                name = f"{text} ({last_number[text]})"
+        else:
+            last_number[text] = 1
         taken.add(name)
         names.append(name)
     return names
@@ -39,8 +45,13 @@ def unique_names(labels: Iterable[Hashable]) -> list[str]:
 
 def split_names(lists: Iterable[str], columns: Container[str] = ()) -> list[str]:
     """Split each A,B list, unless it is, commas and all, the name of one of `columns`."""
-    parts = [part for text in lists for part in ([text] if text in columns else text.split(","))]
-    return [part for part in parts if part.strip()]
+    names = []
+    for text in lists:
+        if text in columns:
+            names.append(text)
+        else:
+            names += text.split(",")
+    return [name for name in names if name.strip()]
 
 
 def find_column(columns: Iterable[Hashable], name: str) -> str:
@@ -52,6 +63,7 @@ def find_name(names: list[str], name: str, noun: str) -> str:
     """Return the one of `names` that `name` means, or raise and suggest the nearest."""
     if name in names:
         return name
+    # The stricter comparison comes first, as it may tell apart names that the looser one does not.
     for key in (tidy, name_key):
         matches = [candidate for candidate in names if key(candidate) == key(name)]
         if len(matches) == 1:
@@ -74,4 +86,6 @@ def listed(items: Iterable[str], most: int = 5) -> str:
 
 def quoted(text: str) -> str:
     """Quote a user's text for a message, cut short if it is long."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - len("...")] + "..."
+    return repr(text)

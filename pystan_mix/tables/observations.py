@@ -148,7 +148,7 @@ class SummaryFinder:
     def _ends_in_stale_total(self, block: pa.Table, values: np.ndarray) -> bool:
         """Tell a total that no longer adds up, as rows were filtered out, by its name and size."""
         for name, word in self._words(block, len(block) - 1).items():
-            if _TOTAL.fullmatch(fold(word)) and _cells(block[name]).each(word.__eq__).sum() == 1:
+            if _TOTAL.fullmatch(fold(word)) and _cells(block[name]).map(word.__eq__).sum() == 1:
                 largest = np.abs(np.nan_to_num(values[:-1])).max(axis=0, initial=0)
                 beyond = (np.abs(values[-1]) > largest).sum()
                 return len(block) > 2 and 2 * beyond >= max(np.isfinite(values[-1]).sum(), 1)

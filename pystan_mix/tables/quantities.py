@@ -1,169 +1,88 @@
-"""The spellings of numbers: with either decimal mark, and with a unit or a currency."""
+"""A column of text as numbers, and what it shows of its decimal mark and its unit."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan, nan
-from typing import NamedTuple
+from math import nan
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import MISSING_ARRAY, Cells, plain
+from .cells import MISSING_ARRAY, Cells
+from .number_spellings import has_currency, is_currency, read_quantity, unit_key
 
 # With no more values than this, "5 mg" and "10 mg" are better taken as levels.
 FEW_MEASUREMENTS = 5
-EXACT_WHOLE_NUMBERS = 2**53  # from here on, a float cannot tell one from the next
+# From here on, a float cannot tell one whole number from the next.
+EXACT_WHOLE_NUMBERS = 2**53
 
-_GROUPED = r"[1-9]\d{{0,2}}(?:(?:{mark}\d{{3}})+|(?:[ ']\d{{3}})+|(?:{mark}\d\d)+{mark}\d{{3}})"
-_DIGITS = {
-    decimal: re.compile(
-        rf"(?:(?:\d+|{_GROUPED.format(mark=f'[{mark}]')})(?:[{decimal}]\d*)?|[{decimal}]\d+)"
-        r"(?:[eE][-+]?\d+)?"
-    )
-    for decimal, mark in (".,", ",.")
-}
-_FOR_FLOAT = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
-# A mark after a letter ends an abbreviation, as in Rs.12. A dash after a mark stands for no cents.
-_PARTS = re.compile(
-    r"(\D*?)((?:(?<![^\W\d])[.,])?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)(?:[.,]-*)?(\D.*|)"
-)
-_UNIT_BEFORE = re.compile(r"[^\W\d_]{0,5}\.?")
-_UNIT_AFTER = re.compile(r"(?:[^\W\d_]|[°℃℉‰\"'″′\u3380-\u33df]|/ ?[^\W\d_])[^\s]*(?: \D\S*){0,2}")
-_INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
-
-
-class Quantity(NamedTuple):
-    """One cell under each decimal mark, NaN where that cannot be its mark."""
-
-    point: float = nan
-    comma: float = nan
-    unit: str = ""
-    unit_first: bool = False
-
-    @property
-    def is_number(self) -> bool:
-        return not (isnan(self.point) and isnan(self.comma))
-
-    @property
-    def value(self) -> float:
-        """The number, read with a decimal point where it can be."""
-        return self.comma if isnan(self.point) else self.point
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether it is a number with nothing around it but, at most, a currency's sign."""
-        return self.is_number and (not self.unit or _is_currency(self.unit))
-
-
-def read_quantity(cell: str) -> Quantity:
-    """Read one cell."""
-    cell = plain(cell)
-    if not (parts := _PARTS.fullmatch(cell)):
-        if _INFINITY.fullmatch(cell):
-            return Quantity(float(cell), float(cell))
-        unit = cell.replace("-", "", 1).strip()  # an accountant writes zero as "$ -"
-        return Quantity(0.0, 0.0, unit) if unit != cell and _has_currency(unit) else Quantity()
-    head, digits, tail = parts.groups()
-    factor, before, after = 1.0, "", ""
-    if head or tail:
-        if (around := _surroundings(head, tail)) is None:
-            return Quantity()
-        factor, before, after = around
-    point, comma = (
-        float(digits.translate(_FOR_FLOAT[mark])) / factor
-        if _DIGITS[mark].fullmatch(digits)
-        else nan
-        for mark in ".,"
-    )
-    return Quantity(point, comma, f"{before} {after}".strip(), bool(before))
-
-
-def _surroundings(head: str, tail: str) -> tuple[float, str, str] | None:
-    """Return what divides the digits, for a sign or per cent, and the units on either side."""
-    if head[-1:] == "-" and head[-2:-1].isalpha():  # a code, such as ID-17
-        return None
-    bracketed = "(" in head and ")" in tail
-    if bracketed:
-        head, tail = head.replace("(", "", 1), tail.replace(")", "", 1)
-    negative = bracketed or "-" in head or "-" in (tail.strip()[:1], tail[-1:])
-    before, after = head.strip("-+ "), tail.strip("- ")
-    divisor = -1.0 if negative else 1.0
-    if after == "%":
-        divisor, after = 100 * divisor, ""
-    elif after and tail[0] == "-" and not _has_currency(after):  # 3-day, 7-Jan
-        return None
-    if not (_has_currency(before) or _UNIT_BEFORE.fullmatch(before)):
-        return None
-    fits = not after or _has_currency(after.partition("/")[0]) or _is_unit(after)
-    return (divisor, before, after) if fits else None
-
-
-def _is_unit(text: str) -> bool:
-    return len(text) <= 20 and bool(_UNIT_AFTER.fullmatch(text))
-
-
-def _is_currency(text: str) -> bool:
-    return len(text) == 1 and unicodedata.category(text) == "Sc"
-
-
-def _has_currency(text: str) -> bool:
-    """Tell whether this is a currency's sign, perhaps with a country's letters, as R$ is."""
-    letters = [character for character in text if not _is_currency(character)]
-    return len(letters) == len(text) - 1 and len(text) <= 4 and all(map(str.isalpha, letters))
-
-
-def unit_key(unit: str) -> str:
-    """Return a key under which `lb`, `Lbs` and `lbs.` are the same, but not `mW` and `MW`."""
-    text = unicodedata.normalize("NFKC", unit).replace(" ", "").removesuffix(".")
-    key = text.casefold().removesuffix("s") if len(text) > 2 else text.casefold()
-    return text[0] + key[1:] if len(text) <= 3 and key[:1] == "m" else key
+# In a number such as 1.234, the mark may equally well separate thousands.
+_MAY_BE_THOUSANDS = r"^[-+]?[1-9]\d?\d?\.\d{3}$"
+# A cast goes through the whole column even if its first cell fails, which is slow past this length.
+_LONG_COLUMN_ROWS = 1000
+# So many of a long column's first cells are cast beforehand, to rule out text cheaply.
+_TRIAL_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Quantities:
-    """A column under each decimal mark. `units` are distinct, and `unit_of` has each row's."""
+    """A column's numbers under each decimal mark, with NaN where that cannot be a cell's mark.
+
+    `units` are the distinct units, of which the first is always "". `unit_codes` has each row's
+    position among them. `unit_first` says whether any unit stands before its number.
+    """
 
     cells: Cells
     point: np.ndarray
     comma: np.ndarray
     units: tuple[str, ...]
-    unit_of: np.ndarray
+    unit_codes: np.ndarray
     unit_first: bool = False
 
     @classmethod
     def of(cls, cells: Cells) -> "Quantities":
-        if found := cls.if_plain(cells):
-            return found
-        read = [read_quantity(cell) for cell in cells.spellings]
-        units: dict[str, int] = {"": 0}
-        unit_of = [units.setdefault(q.unit, len(units)) if q.is_number else 0 for q in read]
-        point, comma = np.array([q[:2] for q in read]).reshape(-1, 2)[cells.codes].T
-        first = any(q.unit_first and q.is_number for q in read)
-        return cls(cells, point, comma, tuple(units), np.array(unit_of, int)[cells.codes], first)
+        """Read any column."""
+        plain_column = cls.if_plain(cells)
+        if plain_column is not None:
+            return plain_column
+        quantities = [read_quantity(cell) for cell in cells.spellings]
+        code_of_unit = {"": 0}
+        unit_codes = []
+        for quantity in quantities:
+            unit = quantity.unit if quantity.is_number else ""
+            if unit not in code_of_unit:
+                code_of_unit[unit] = len(code_of_unit)
+            unit_codes.append(code_of_unit[unit])
+        return cls(
+            cells,
+            point=np.array([quantity.point for quantity in quantities], float)[cells.codes],
+            comma=np.array([quantity.comma for quantity in quantities], float)[cells.codes],
+            units=tuple(code_of_unit),
+            unit_codes=np.array(unit_codes, int)[cells.codes],
+            unit_first=any(quantity.unit_first and quantity.is_number for quantity in quantities),
+        )
 
     @classmethod
     def if_plain(cls, cells: Cells) -> "Quantities | None":
-        """Read the usual column, of digits and one mark, without a loop in Python."""
-        text = cells.text
-        for mark in ".,":
-            if mark == ",":
-                if pc.any(pc.match_substring(text, ".")).as_py():
-                    return None
-                text = pc.replace_substring(text, ",", ".")
-            if (numbers := _floats(text)) is None:
-                continue
-            other = numbers.copy()
-            other[_flags(pc.match_substring(text, "."))] = nan
-            thousands = _flags(pc.match_substring_regex(text, r"^[-+]?[1-9]\d?\d?\.\d{3}$"))
-            other[thousands] = np.round(1000 * numbers[thousands])
-            point, comma = (numbers, other) if mark == "." else (other, numbers)
-            return cls(cells, point, comma, ("",), np.zeros(len(cells), int))
-        return None
+        """Read the usual column, of digits and one mark, without a loop in Python.
+
+        Any other column gives None.
+        """
+        point = _floats(cells.text)
+        if point is not None:
+            comma = _if_point_separates_thousands(cells.text, point)
+        else:
+            if pc.any(pc.match_substring(cells.text, ".")).as_py():
+                return None
+            with_points = pc.replace_substring(cells.text, ",", ".")
+            numbers = _floats(with_points)
+            if numbers is None:
+                return None
+            comma = numbers
+            point = _if_point_separates_thousands(with_points, comma)
+        return cls(cells, point, comma, units=("",), unit_codes=np.zeros(len(cells), int))
 
     @cached_property
     def readable(self) -> np.ndarray:
@@ -171,47 +90,65 @@ class Quantities:
         return ~(np.isnan(self.point) & np.isnan(self.comma))
 
     def values(self, decimal: str = ".", unit: str = "") -> np.ndarray:
-        """Return the numbers that are bare or in this unit, else NaN.
+        """Return the numbers that are bare or in this unit, and NaN for all other cells.
 
         `decimal` settles those like 1,234. If no unit is given, one currency is allowed.
         """
-        first, second = (self.comma, self.point) if decimal == "," else (self.point, self.comma)
-        numbers = np.where(np.isnan(first), second, first)
+        if decimal == ",":
+            numbers = np.where(np.isnan(self.comma), self.point, self.comma)
+        else:
+            numbers = np.where(np.isnan(self.point), self.comma, self.point)
         if len(self.units) > 1:
-            key = unit_key(unit or self.currency)
-            allowed = np.array([not each or unit_key(each) == key for each in self.units])
-            numbers[~allowed[self.unit_of]] = nan
+            wanted_key = unit_key(unit or self.currency)
+            is_allowed = [not written or unit_key(written) == wanted_key for written in self.units]
+            numbers[~np.array(is_allowed)[self.unit_codes]] = nan
         return numbers
 
     @property
     def currency(self) -> str:
         """The first currency sign in the column, or ""."""
-        return next(filter(_is_currency, self.units), "")
+        return next(filter(is_currency, self.units), "")
 
     @property
-    def marks(self) -> set[str]:
+    def proved_marks(self) -> set[str]:
         """The decimal marks that some cell proves: 1.5 and 1,234,567 both prove a point."""
-        point, comma = ~np.isnan(self.point), ~np.isnan(self.comma)
-        proofs = ((".", point & ~comma), (",", comma & ~point))
-        return {mark for mark, proof in proofs if proof.any()}
+        fits_point = ~np.isnan(self.point)
+        fits_comma = ~np.isnan(self.comma)
+        marks = set()
+        if (fits_point & ~fits_comma).any():
+            marks.add(".")
+        if (fits_comma & ~fits_point).any():
+            marks.add(",")
+        return marks
 
     def decimal(self, otherwise: str | None = None) -> str:
         """Return the one mark that the cells prove, or `otherwise`, or a point."""
-        marks = self.marks
-        return marks.pop() if len(marks) == 1 else otherwise or "."
+        marks = self.proved_marks
+        if len(marks) == 1:
+            return marks.pop()
+        return otherwise or "."
 
     def ambiguous(self, marks: str) -> np.ndarray:
         """Mark the cells like 1,234, which one of `marks` makes either about one or a thousand."""
-        point, comma = np.abs(self.point), np.abs(self.comma)
-        return (point < comma) & ("." in marks) | (comma < point) & ("," in marks)
+        # The mark that such a cell holds is the one under which it is the smaller number.
+        point = np.abs(self.point)
+        comma = np.abs(self.comma)
+        is_ambiguous = np.zeros(len(point), bool)
+        if "." in marks:
+            is_ambiguous |= point < comma
+        if "," in marks:
+            is_ambiguous |= comma < point
+        return is_ambiguous
 
     def unit_counts(self) -> Counter[str]:
-        """Count the rows in each unit, under its first spelling."""
-        spelt: dict[str, str] = {}
-        found: Counter[str] = Counter()
-        for unit, count in zip(self.units[1:], np.bincount(self.unit_of)[1:], strict=True):
-            found[spelt.setdefault(unit_key(unit), unit)] += int(count)
-        return found
+        """Count the rows in each unit, under its first spelling. Bare numbers are left out."""
+        first_spellings: dict[str, str] = {}
+        counts: Counter[str] = Counter()
+        rows_per_unit = np.bincount(self.unit_codes)
+        for unit, n_rows in zip(self.units[1:], rows_per_unit[1:], strict=True):
+            spelling = first_spellings.setdefault(unit_key(unit), unit)
+            counts[spelling] += int(n_rows)
+        return counts
 
     def common_unit(self) -> str:
         """Return the unit that most of the numbers have, else their currency, else ""."""
@@ -221,44 +158,67 @@ class Quantities:
         return self.currency
 
     def measured_unit(self) -> str:
-        """Return the common unit, unless it more likely makes the cells levels or codes."""
+        """Return the common unit, or "" if it more likely makes the cells levels or codes."""
         unit = self.common_unit()
-        if not unit or _is_currency(unit):
+        if not unit or is_currency(unit):
             return unit
         numbers = self.values(self.decimal(), unit)
         numbers = numbers[np.isfinite(numbers)]
         distinct = np.unique(numbers)
         if len(distinct) <= FEW_MEASUREMENTS:
             return ""
-        if not self.unit_first or any(map(_has_currency, unit.split())):
+        if not self.unit_first or any(map(has_currency, unit.split())):
             return unit
-        # "USD 12.50" is a price, but "v1.2" and "Site 7" are levels, and "P17" is a code.
-        spaced = " " in self.cells.spellings[self.cells.codes[np.argmax(self.unit_of > 0)]]
-        fractional, recurring = (distinct % 1 != 0).any(), 2 * len(distinct) <= len(numbers)
-        if fractional:
-            return unit if spaced or not recurring else ""
-        serial = np.ptp(distinct) < 2 * len(distinct)
-        return unit if spaced and not recurring and not serial else ""
+        return unit if self._are_amounts(distinct, len(numbers)) else ""
+
+    def _are_amounts(self, distinct: np.ndarray, n_numbers: int) -> bool:
+        """Tell whether numbers that follow some letters measure anything.
+
+        "USD 12.50" is a price, but "v1.2" and "Site 7" are levels, and "P17" is a code.
+        """
+        first_row_with_unit = np.argmax(self.unit_codes > 0)
+        is_spaced = " " in self.cells.spellings[self.cells.codes[first_row_with_unit]]
+        values_recur = 2 * len(distinct) <= n_numbers
+        has_fractions = (distinct % 1 != 0).any()
+        if has_fractions:
+            return is_spaced or not values_recur
+        are_serial_numbers = np.ptp(distinct) < 2 * len(distinct)
+        return is_spaced and not values_recur and not are_serial_numbers
 
 
 def is_among(numbers: np.ndarray, codes: Iterable[str], decimal: str | None) -> np.ndarray:
     """Mark the numbers that are one of these codes, however spelt: -999 or -999.0."""
-    values = Quantities.of(Cells.of(codes)).values(decimal or ".")
+    code_values = Quantities.of(Cells.of(codes)).values(decimal or ".")
     if numbers.dtype.kind == "f":
-        values = values.astype(numbers.dtype)  # -99.9 is another number in single precision
-    return np.isin(numbers, values)
+        # A code such as -99.9 is another number in single precision.
+        code_values = code_values.astype(numbers.dtype)
+    return np.isin(numbers, code_values)
 
 
 def _floats(text: pa.Array) -> np.ndarray | None:
-    # A cast goes through the whole column even if its first cell fails.
-    for part in (text[:20], text) if len(text) > 1000 else (text,):
-        empty = pc.is_in(pc.ascii_lower(part), MISSING_ARRAY)
-        try:
-            numbers = pc.if_else(empty, pa.scalar(None, part.type), part).cast(pa.float64())
-        except pa.ArrowInvalid:
-            return None
+    """Return a column with decimal points as floats, or None if any cell cannot be cast."""
+    if len(text) > _LONG_COLUMN_ROWS and _floats(text[:_TRIAL_ROWS]) is None:
+        return None
+    missing = pc.is_in(pc.ascii_lower(text), MISSING_ARRAY)
+    try:
+        numbers = pc.if_else(missing, pa.scalar(None, text.type), text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
     return np.array(numbers.to_numpy(zero_copy_only=False), dtype=float)
 
 
-def _flags(flags: pa.Array) -> np.ndarray:
+def _if_point_separates_thousands(text: pa.Array, numbers: np.ndarray) -> np.ndarray:
+    """Return the other reading of `numbers`, which were read from `text` with a decimal point.
+
+    In it 12 stays 12, 1.234 becomes 1234, and 1.5 is no number.
+    """
+    has_point = _to_mask(pc.match_substring(text, "."))
+    may_be_thousands = _to_mask(pc.match_substring_regex(text, _MAY_BE_THOUSANDS))
+    other_reading = numbers.copy()
+    other_reading[has_point] = nan
+    other_reading[may_be_thousands] = np.round(1000 * numbers[may_be_thousands])
+    return other_reading
+
+
+def _to_mask(flags: pa.Array) -> np.ndarray:
     return np.array(flags.to_numpy(zero_copy_only=False))

@@ -167,4 +167,4 @@ def _is_value(values: pd.Series, wanted: str) -> np.ndarray:
         names += [labels.names.get(wanted, wanted), labels.codes.get(wanted, wanted)]
     found = np.max([match_labels(cells.spellings, [name]) >= 0 for name in names], axis=0)
     marks = dict(zip(cells.spellings, found, strict=True))
-    return cells.each(lambda cell: np.nan if is_missing(cell) else marks[cell], float)
+    return cells.map(lambda cell: np.nan if is_missing(cell) else marks[cell], float)

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 from .names import fold, tidy
 
-_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")  # pairs of a letter, as in AaBb or A/a
+# A genotype is made of pairs of a letter, as in AaBb or A/a, and its letter case has a meaning.
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
+# These are as short as codes, but they are words, whose letter case means nothing.
 _SHORT_WORDS = ("no", "ja", "ok", "sí")
 
 
@@ -19,8 +21,15 @@ def spelling_key(label: str) -> str:
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Return the commonest spelling of each label. A code of one or two letters keeps its own."""
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for label in sorted(counts):  # so that a tie does not depend on the order of the rows
+    # The labels are sorted so that a tie does not depend on the order of the rows.
+    for label in sorted(counts):
         key = spelling_key(label)
         is_word = len(key) > 2 or key in _SHORT_WORDS
-        groups[key if is_word else label][label] = counts[label]
-    return {label: group.most_common(1)[0][0] for group in groups.values() for label in group}
+        group = groups[key] if is_word else groups[label]
+        group[label] = counts[label]
+    usual = {}
+    for group in groups.values():
+        commonest, _ = group.most_common(1)[0]
+        for label in group:
+            usual[label] = commonest
+    return usual

@@ -139,7 +139,7 @@ def _without_missing(
     marks = {fold(mark) for mark in options.missing}
     missing = values.isin([code for code, label in labels.items() if fold(label) in marks])
     if values.dtype.kind == "O":
-        return values.mask(missing | Cells.of(values).each(lambda cell: fold(cell) in marks))
+        return values.mask(missing | Cells.of(values).map(lambda cell: fold(cell) in marks))
     # Stata's usual floats are single, and arrive widened: -99.9 as -99.9000015.
     numbers = values.to_numpy()
     with np.errstate(over="ignore"):

@@ -71,7 +71,7 @@ def to_codes(values: pd.Series) -> pd.Series:
     if not (labels and isinstance(values.dtype, pd.CategoricalDtype)):
         return values
     codes = {name: code for name, code in labels.codes.items() if not is_non_answer(name)}
-    cells = Cells.of(values).each(lambda cell: codes.get(cell, cell) or None, object)
+    cells = Cells.of(values).map(lambda cell: codes.get(cell, cell) or None, object)
     found = pd.Series(cells, values.index, object, values.name)
     try:
         return found.astype(float)
@@ -88,7 +88,7 @@ def to_row_values(values: pd.Series, decimal: str | None = None, unit: str = "")
 
 def _words(values: pd.Series) -> pd.Series:
     """Return the cells in lower case, with gaps missing."""
-    words = Cells.of(values).each(lambda cell: None if is_missing(cell) else fold(cell), object)
+    words = Cells.of(values).map(lambda cell: None if is_missing(cell) else fold(cell), object)
     return pd.Series(words, values.index, object, values.name)
 
 

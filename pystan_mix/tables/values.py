@@ -1,6 +1,7 @@
 """One column of any dtype as numbers, seconds or labels, or an error that points at the cell."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +16,43 @@ from .quantities import Quantities
 _EPOCH = np.datetime64(0, "us")
 _SECOND = np.timedelta64(1, "s")
 _CURE = "Correct the cell, or name it with --missing if it marks a gap"
+# A column of booleans may arrive as text, and is then still a column of numbers.
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+
+
+class Instants(NamedTuple):
+    """A column of dates as numbers, and how it was written."""
+
+    seconds: np.ndarray  # They count from 1970 in UTC, and are NaN where a date is missing.
+    spelling: str | None  # It is the order or the pattern by which the cells were read.
+    stated_zone: str | None
+
+
+class LabelledRows(NamedTuple):
+    """A column as its distinct labels, with "" for an empty cell."""
+
+    codes: np.ndarray  # Each row has its position among the labels.
+    labels: list[str]
 
 
 def describe_cell(values: pd.Series, position: int) -> str:
     """Say which cell this is and what it holds. An integer index keeps a file's row numbers."""
     index = values.index[position] if types.is_integer_dtype(values.index) else position
     value = values.iloc[position]
-    shown = quoted(value) if isinstance(value, str) else "NaN" if pd.isna(value) is True else value
+    if isinstance(value, str):
+        shown = quoted(value)
+    elif pd.isna(value) is True:  # For a cell that holds a list, `isna` gives an array.
+        shown = "NaN"
+    else:
+        shown = value
     return f"Column {values.name!r} has {shown} in row {index + 1} (index {index})"
 
 
 def cells_of(values: pd.Series) -> Cells:
-    """Return a column that is going to be used, as text."""
+    """Return a column that is going to be used, as text. A formula with no result is refused."""
     cells = Cells.of(values)
-    if (position := cells.text.index(UNCOMPUTED).as_py()) >= 0:
+    position = cells.text.index(UNCOMPUTED).as_py()
+    if position >= 0:
         raise ValueError(
             f"{describe_cell(values, position)}: a formula whose result the workbook does not "
             "store. Open the workbook in a spreadsheet program and save it again, so that it does."
@@ -56,7 +80,8 @@ def to_numbers(
         numbers = values.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
     else:
         numbers = _read_numbers(values, decimal, cure, unit)
-    if (infinite := np.isinf(numbers)).any():
+    infinite = np.isinf(numbers)
+    if infinite.any():
         raise ValueError(
             f"{describe_cell(values, int(infinite.argmax()))}, and infinity cannot be used. "
             "Replace it with a finite number, or mark it as missing (NaN, or --missing inf)."
@@ -65,25 +90,36 @@ def to_numbers(
 
 
 def _read_numbers(values: pd.Series, decimal: str | None, cure: str, unit: str) -> np.ndarray:
+    """Read a column of text, or of any objects, and refuse the first cell that is no number."""
     cells = cells_of(values)
-    real = np.zeros(len(values), bool)
-    if values.dtype == object:  # a real 1.234 among text is never a thousand, and proves no mark
-        real = np.array([isinstance(value, float) for value in values], dtype=bool)
-        cells = Cells.of(values.mask(real))
+    is_float = np.zeros(len(values), bool)
+    if values.dtype == object:
+        # A float 1.234 among text is never a thousand, and proves no mark, so it is kept aside.
+        is_float = np.array([isinstance(value, float) for value in values], dtype=bool)
+        cells = Cells.of(values.mask(is_float))
     quantities = Quantities.of(cells)
     numbers = quantities.values(quantities.decimal(decimal), unit)
-    numbers[real] = values[real].to_numpy(dtype=float) if real.any() else 0
+    if is_float.any():
+        numbers[is_float] = values[is_float].to_numpy(dtype=float)
+
     strays = cells.strays(np.isnan(numbers))
-    truths = {"true": 1.0, "false": 0.0}
-    numbers[strays] = cells.take(strays).each(lambda cell: truths.get(cell.lower(), np.nan), float)
-    for position in strays[np.isnan(numbers[strays])][:1]:
-        if quantities.readable[position] and (unit := unit or quantities.currency):
-            raise ValueError(
-                f"{describe_cell(values, position)}, but the column's unit is {unit!r}. Convert "
-                "the numbers to one unit, or use --categorical if these are labels."
-            )
-        raise ValueError(f"{describe_cell(values, position)}, which is not a number. {cure}.")
-    return numbers
+    numbers[strays] = cells.take(strays).map(_truth_value, float)
+    unread = strays[np.isnan(numbers[strays])]
+    if not len(unread):
+        return numbers
+
+    position = unread[0]
+    column_unit = unit or quantities.currency
+    if quantities.readable[position] and column_unit:
+        raise ValueError(
+            f"{describe_cell(values, position)}, but the column's unit is {column_unit!r}. Convert "
+            "the numbers to one unit, or use --categorical if these are labels."
+        )
+    raise ValueError(f"{describe_cell(values, position)}, which is not a number. {cure}.")
+
+
+def _truth_value(cell: str) -> float:
+    return _TRUTH_VALUES.get(cell.lower(), np.nan)
 
 
 def to_durations(values: pd.Series, spelling: str | None) -> np.ndarray:
@@ -91,10 +127,11 @@ def to_durations(values: pd.Series, spelling: str | None) -> np.ndarray:
     if values.dtype.kind in "iufm":
         return to_numbers(values)
     cells = cells_of(values)
-    seconds = cells.each(partial(read_duration, spelling=spelling), float)
-    for position in cells.strays(np.isnan(seconds))[:1]:
+    seconds = cells.map(partial(read_duration, spelling=spelling), float)
+    strays = cells.strays(np.isnan(seconds))
+    if len(strays):
         raise ValueError(
-            f"{describe_cell(values, position)}, which is not a duration or a time such as "
+            f"{describe_cell(values, strays[0])}, which is not a duration or a time such as "
             f"1:30:00. {_CURE}, or use --categorical if these are labels."
         )
     return seconds
@@ -102,34 +139,58 @@ def to_durations(values: pd.Series, spelling: str | None) -> np.ndarray:
 
 def to_seconds(
     values: pd.Series, spelling: str | None = None, zone: str | None = None, year: int | None = None
-) -> tuple[np.ndarray, str | None, str | None]:
-    """Return dates as seconds since 1970 in UTC, NaN where missing; their spelling; their zone.
+) -> Instants:
+    """Return dates as seconds since 1970 in UTC, with their spelling and their zone.
 
-    Times that state no zone are in `zone`, or else in the one that the others state.
+    Times that state no zone are in `zone`, or else in the one that the others state. A two-digit
+    year gets the century that is nearest `year`.
     """
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if is_dated(values):
         stamps = pd.DatetimeIndex(values)
-        times = (stamps.tz_convert(None) if stamps.tz else stamps).to_numpy("datetime64[us]")
-        offsets = np.full(len(times), 0.0 if stamps.tz else np.nan)
-        dates = Dates(times, offsets, np.zeros(len(times), bool), None)
-        stated = zone_name(stamps.tz) if stamps.tz else None
+        dates = _dates_from_stamps(stamps)
+        stated_zone = zone_name(stamps.tz) if stamps.tz else None
     else:
-        cells = cells_of(values)
-        dates = Dates.of(cells, spelling, year)
-        for position in cells.strays(np.isnat(dates.times))[:1]:
-            raise _not_a_date(describe_cell(values, position), dates, position)
-        stated = dates.zone
-    instants = dates.in_utc(zone or stated)
-    if (zone or stated) == SEVERAL_ZONES:
-        for position in np.flatnonzero(np.isnat(instants) & ~np.isnat(dates.times))[:1]:
+        dates = _dates_from_text(values, spelling, year)
+        stated_zone = dates.zone
+
+    assumed_zone = zone or stated_zone
+    instants = dates.in_utc(assumed_zone)
+    if assumed_zone == SEVERAL_ZONES:
+        without_zone = np.flatnonzero(np.isnat(instants) & ~np.isnat(dates.times))
+        if len(without_zone):
             raise ValueError(
-                f"{describe_cell(values, position)}, which has no time zone, and the training "
-                "times had no single one. Give it an offset such as +01:00 (in Python, use "
-                "tz_localize)."
+                f"{describe_cell(values, without_zone[0])}, which has no time zone, and the "
+                "training times had no single one. Give it an offset such as +01:00 (in Python, "
+                "use tz_localize)."
             )
-    return (instants - _EPOCH) / _SECOND, dates.spelling, stated
+    return Instants((instants - _EPOCH) / _SECOND, dates.spelling, stated_zone)
+
+
+def _dates_from_stamps(stamps: pd.DatetimeIndex) -> Dates:
+    """Take over pandas' own dates. Those with a zone become UTC, and so have an offset of 0."""
+    if stamps.tz:
+        stamps = stamps.tz_convert(None)
+        offset = 0.0
+    else:
+        offset = np.nan
+    return Dates(
+        times=stamps.to_numpy("datetime64[us]"),
+        offsets=np.full(len(stamps), offset),
+        in_doubt=np.zeros(len(stamps), bool),
+        spelling=None,
+    )
+
+
+def _dates_from_text(values: pd.Series, spelling: str | None, year: int | None) -> Dates:
+    """Read a column of text, and refuse the first cell that is neither a date nor a gap."""
+    cells = cells_of(values)
+    dates = Dates.of(cells, spelling, year)
+    strays = cells.strays(np.isnat(dates.times))
+    if len(strays):
+        raise _not_a_date(describe_cell(values, strays[0]), dates, strays[0])
+    return dates
 
 
 def _not_a_date(where: str, dates: Dates, position: int) -> ValueError:
@@ -139,9 +200,9 @@ def _not_a_date(where: str, dates: Dates, position: int) -> ValueError:
             "and the year with --date-format, such as %d/%m/%Y, %m/%d/%Y or %b-%y (in Python, use "
             "pandas.to_datetime)."
         )
-    read = f" when read {dates.spelling}" if dates.spelling else ""
+    when_read = f" when read {dates.spelling}" if dates.spelling else ""
     return ValueError(
-        f"{where}, which is not a date{read}. {_CURE}; give an unusual spelling with "
+        f"{where}, which is not a date{when_read}. {_CURE}; give an unusual spelling with "
         "--date-format, or use --categorical if these are labels."
     )
 
@@ -151,7 +212,7 @@ def from_seconds(seconds: np.ndarray) -> np.ndarray:
     return np.round(seconds * 1e6).astype("int64").astype("datetime64[us]")
 
 
-def to_labels(values: pd.Series) -> tuple[np.ndarray, list[str]]:
-    """Return each cell's position among the distinct labels, and the labels; "" where empty."""
+def to_labels(values: pd.Series) -> LabelledRows:
+    """Return a column of any dtype as labels, with their white space tidied."""
     cells = cells_of(values)
-    return cells.codes, [tidy(label) for label in cells.spellings]
+    return LabelledRows(cells.codes, [tidy(label) for label in cells.spellings])
