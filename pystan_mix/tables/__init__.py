@@ -4,7 +4,7 @@ from .encoder import MAX_COLUMNS, Column, Encoder, ExtrapolationWarning
 from .export import spreadsheet_safe
 from .frames import as_frame, named_frame, unmasked
 from .gauge import Gauge
-from .inference import MAX_LEVELS
+from .infer_category import MAX_LEVELS
 from .joint import JointEncoder
 from .names import find_column, split_names
 from .observations import without_summaries

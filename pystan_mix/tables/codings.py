@@ -1,13 +1,15 @@
 """How one input column becomes columns of the matrix.
 
-Saved models hold the fields of these classes under the names in `CODINGS`, so none may change,
-and the default of a new one must leave older models as they were.
-`encode` returns the outputs, and whatever about the values deserves a warning.
+Saved models hold the fields of these classes under the names in `CODINGS`, so none may change. A
+field that a saved model lacks takes its default, which must therefore leave that model as it was.
+
+Every coding names its outputs with `output_names`. All but `Dropped` also have `encode`, which
+gives the outputs for some values, and `grid`, which gives values across the training range.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,9 +25,16 @@ from .scaling import Scaling, off_log_scale, on_log_scale
 from .spellings import spelling_key
 from .values import describe_cell, from_seconds, to_durations, to_labels, to_numbers, to_seconds
 
-Encoded = tuple[list[np.ndarray], list[str]]
+# A column of yes and no may come back as booleans or as 1 and 0, and must find the same levels.
+_TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_SECONDS_PER_YEAR = 365.25 * 86400
 
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+class Encoded(NamedTuple):
+    """One column's outputs, and whatever about its values deserves a warning."""
+
+    outputs: list[np.ndarray]
+    remarks: list[str]  # Each continues a sentence that begins with the column's name.
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Unscaled:
-    """Numbers used as given."""
+    """Numbers used as given. In training they ran from `low` to `high`."""
 
     kind: ClassVar[str] = "number"
     low: float
@@ -51,19 +60,21 @@ class Unscaled:
 
     @staticmethod
     def read(values: pd.Series) -> np.ndarray:
+        """Return the numbers. A gap is refused, since nothing here would fill it."""
         cure = "Use scale=True, which encodes text and dates and fills in missing values"
         numbers = to_numbers(values, ".", cure)
-        if (missing := np.isnan(numbers)).any():
+        missing = np.isnan(numbers)
+        if missing.any():
             where = describe_cell(values, int(missing.argmax()))
             raise ValueError(f"{where}, but scale=False cannot use NaN. {cure}.")
         return numbers
 
     def encode(self, values: pd.Series) -> Encoded:
         numbers = self.read(values)
-        return [numbers], _outside(numbers, self.low, self.high)
+        return Encoded([numbers], _remarks_on_range(numbers, self.low, self.high))
 
     def grid(self, points: int) -> np.ndarray:
-        return _evenly(self.low, self.high, points)
+        return _evenly_spaced(self.low, self.high, points)
 
 
 @dataclass(frozen=True)
@@ -75,37 +86,51 @@ class Number:
 
     kind: ClassVar[str] = "number"
     scaling: Scaling | None
-    fill: float
+    fill: float  # A gap takes this value, which is the training median.
     indicator: bool
-    spelling: str | None  # of training text: its decimal mark, or its order of day and month
-    suffix: str = ""  # a unit that stood beside the numbers in training, as in "12 kg"
-    knee: float = 0.0  # unless 0, `scaling` applies to the numbers on a log scale
+    spelling: str | None  # It is the training text's decimal mark, or its order of day and month.
+    suffix: str = ""  # This unit stood beside the numbers in training, as in "12 kg".
+    knee: float = 0.0  # Unless it is 0, `scaling` applies to the numbers on a log scale.
+
+    @classmethod
+    def unfitted(cls, spelling: str | None, suffix: str = "") -> Self:
+        """Return a coding that knows how its column is written, and nothing of its values."""
+        return cls(scaling=None, fill=0.0, indicator=False, spelling=spelling, suffix=suffix)
 
     def output_names(self, name: str) -> list[str]:
-        return [name] * (self.scaling is not None) + [f"{name} is missing"] * self.indicator
+        names = []
+        if self.scaling is not None:
+            names.append(name)
+        if self.indicator:
+            names.append(f"{name} is missing")
+        return names
 
     def read(self, values: pd.Series) -> tuple[np.ndarray, list[str]]:
+        """Return the numbers, with NaN in the gaps, and any remarks on how they were read."""
         return to_numbers(values, self.spelling, unit=self.suffix), []
 
     def encode(self, values: pd.Series) -> Encoded:
         numbers, remarks = self.read(values)
         missing = np.isnan(numbers)
-        numbers = on_log_scale(np.where(missing, self.fill, numbers), self.knee)
-        scaling = self.scaling
-        outputs = [scaling(numbers)] if scaling else []
-        seen = (scaling.low, scaling.high) if scaling else (self.fill, self.fill)
-        remarks += _outside(numbers, *seen)
+        numbers = np.where(missing, self.fill, numbers)
+        numbers = on_log_scale(numbers, self.knee)
+        outputs = []
+        if self.scaling is None:
+            remarks += _remarks_on_range(numbers, self.fill, self.fill)
+        else:
+            outputs.append(self.scaling(numbers))
+            remarks += _remarks_on_range(numbers, self.scaling.low, self.scaling.high)
         if self.indicator:
             outputs.append(_signs(missing))
         elif missing.any():
-            remarks.append(f"is missing in {_rows(missing)}, where the training median is used")
-        return outputs, remarks
+            remarks.append(f"is missing in {_n_rows(missing)}, where the training median is used")
+        return Encoded(outputs, remarks)
 
     def grid(self, points: int) -> np.ndarray:
         if self.scaling is None:
             return np.array([self.fill])
-        ends = self.scaling.core_low, self.scaling.core_high
-        return off_log_scale(_evenly(*ends, points), self.knee)
+        positions = _evenly_spaced(self.scaling.core_low, self.scaling.core_high, points)
+        return off_log_scale(positions, self.knee)
 
 
 @dataclass(frozen=True)
@@ -121,19 +146,20 @@ class Date(Number):
     """Dates, as the number of seconds since 1970 in UTC."""
 
     kind: ClassVar[str] = "date"
-    zone: str | None = None  # of the training times, and so of new ones that state none
+    zone: str | None = None  # The training times were in it, and so are new ones that state none.
 
     @property
     def middle_year(self) -> int:
         """A two-digit year gets the century that puts it nearest this."""
         middle = self.scaling.low / 2 + self.scaling.high / 2 if self.scaling else self.fill
-        return 1970 + round(middle / (365.25 * 86400))
+        return 1970 + round(middle / _SECONDS_PER_YEAR)
 
     def read(self, values: pd.Series) -> tuple[np.ndarray, list[str]]:
-        seconds, _, stated = to_seconds(values, self.spelling, self.zone, self.middle_year)
-        if self.zone is None and stated not in (None, "UTC"):
-            return seconds, ["states a time zone, so the training times are taken to be in UTC"]
-        return seconds, []
+        instants = to_seconds(values, self.spelling, self.zone, self.middle_year)
+        remarks = []
+        if self.zone is None and instants.stated_zone not in (None, "UTC"):
+            remarks.append("states a time zone, so the training times are taken to be in UTC")
+        return instants.seconds, remarks
 
     def grid(self, points: int) -> np.ndarray:
         return from_seconds(super().grid(points))
@@ -146,42 +172,58 @@ class Category:
     kind: ClassVar[str] = "category"
     levels: list[str]
     indicator: bool
-    codes: list[str] = field(default_factory=list)  # of the levels, if they are value labels
+    codes: list[str] = field(default_factory=list)  # Levels that are value labels have these.
 
     @property
-    def _coded(self) -> range:
-        return range(len(self.levels) <= 2, len(self.levels))
+    def _levels_with_outputs(self) -> range:
+        """The positions of the levels that have an output."""
+        if len(self.levels) <= 2:
+            # The first level's output would be constant, or the negative of the second's.
+            return range(1, len(self.levels))
+        return range(len(self.levels))
 
     def output_names(self, name: str) -> list[str]:
-        levels = [f"{name} = {self.levels[level]}" for level in self._coded]
-        return levels + [f"{name} is missing"] * self.indicator
+        names = [f"{name} = {self.levels[level]}" for level in self._levels_with_outputs]
+        if self.indicator:
+            names.append(f"{name} is missing")
+        return names
 
     def encode(self, values: pd.Series) -> Encoded:
-        codes, labels = to_labels(values)
-        matched = self.match(labels)
-        level = matched[codes]
-        missing = ((matched < 0) & np.array([*map(is_missing, labels)], dtype=bool))[codes]
-        unseen = (level < 0) & ~missing
+        label_of_row, labels = to_labels(values)
+        level_of_row = self.match(labels)[label_of_row]
+        # A label such as "NA" is a gap only if it is not one of the levels.
+        spelt_as_missing = np.array([is_missing(label) for label in labels], dtype=bool)
+        missing = (level_of_row < 0) & spelt_as_missing[label_of_row]
+        unseen = (level_of_row < 0) & ~missing
+
         remarks = []
+        takes_average = unseen
         if unseen.any():
-            new = listed(labels[code] for code in np.unique(codes[unseen]))
-            remarks.append(f"has levels unseen in training ({new}), taken as the average level")
+            named = listed(labels[position] for position in np.unique(label_of_row[unseen]))
+            remarks.append(f"has levels unseen in training ({named}), taken as the average level")
         if missing.any() and not self.indicator:
-            remarks.append(f"is missing in {_rows(missing)}, taken as the average level")
-            unseen |= missing
+            remarks.append(f"is missing in {_n_rows(missing)}, taken as the average level")
+            takes_average = unseen | missing
+
+        # An output is 1 for one level and -1 for all the others, so this is its mean over them.
         average = 2 / len(self.levels) - 1
-        outputs = [np.where(unseen, average, _signs(level == k)) for k in self._coded]
-        return outputs + [_signs(missing)] * self.indicator, remarks
+        outputs = [
+            np.where(takes_average, average, _signs(level_of_row == level))
+            for level in self._levels_with_outputs
+        ]
+        if self.indicator:
+            outputs.append(_signs(missing))
+        return Encoded(outputs, remarks)
 
     def grid(self, points: int) -> np.ndarray:
         return np.array(self.levels, dtype=object)
 
     def match(self, labels: list[str]) -> np.ndarray:
         """Find the level that each label names, or whose code it is, or else give -1."""
-        found = match_labels(labels, self.levels)
-        if self.codes and (found < 0).any():
-            found = np.where(found < 0, match_labels(labels, self.codes), found)
-        return found
+        positions = match_labels(labels, self.levels)
+        if self.codes and (positions < 0).any():
+            positions = np.where(positions < 0, match_labels(labels, self.codes), positions)
+        return positions
 
 
 Coding = Dropped | Unscaled | Number | Category
@@ -195,16 +237,34 @@ CODINGS: dict[str, type[Coding]] = {
 }
 
 
+class Inferred(NamedTuple):
+    """The coding for a training column, and a phrase that tells the user about it."""
+
+    coding: Coding
+    note: str
+
+
 def match_labels(labels: list[str], levels: list[str]) -> np.ndarray:
     """Find each label among `levels`, or -1: by its spelling, or else by what it stands for."""
-    exact = {level: k for k, level in enumerate(levels)}
-    if all(label in exact for label in labels):
-        return np.array([exact[label] for label in labels], dtype=int)
-    meanings = _meanings(levels)
-    counts = Counter(meanings)
-    loose = {meaning: k for k, meaning in enumerate(meanings) if counts[meaning] == 1}
-    pairs = zip(labels, _meanings(labels), strict=True)
-    return np.array([exact.get(label, loose.get(key, -1)) for label, key in pairs], dtype=int)
+    by_spelling = {level: position for position, level in enumerate(levels)}
+    if all(label in by_spelling for label in labels):
+        return np.array([by_spelling[label] for label in labels], dtype=int)
+
+    # A meaning that two levels share, as 1 and 01 do, cannot choose between them.
+    level_meanings = _meanings(levels)
+    n_levels_with = Counter(level_meanings)
+    by_meaning = {
+        meaning: position
+        for position, meaning in enumerate(level_meanings)
+        if n_levels_with[meaning] == 1
+    }
+    positions = []
+    for label, meaning in zip(labels, _meanings(labels), strict=True):
+        if label in by_spelling:
+            positions.append(by_spelling[label])
+        else:
+            positions.append(by_meaning.get(meaning, -1))
+    return np.array(positions, dtype=int)
 
 
 def _meanings(labels: list[str]) -> list[object]:
@@ -214,28 +274,35 @@ def _meanings(labels: list[str]) -> list[object]:
 
 
 def _meaning(label: str, date: np.datetime64) -> object:
-    if (number := read_quantity(label)).is_bare:
-        return int(label) if label.isdecimal() else number.value  # a long ID keeps every digit
+    quantity = read_quantity(label)
+    if quantity.is_bare:
+        # As an integer, a long ID keeps every digit.
+        return int(label) if label.isdecimal() else quantity.value
     if not np.isnat(date):
         return str(date)
     if is_duration(label):
+        # The word keeps a duration apart from the plain number of its seconds.
         return "seconds", read_duration(label)
     key = spelling_key(label)
-    return _TRUTH.get(key, key)
+    return _TRUTH_VALUES.get(key, key)
 
 
-def _signs(flags: np.ndarray) -> np.ndarray:
-    return np.where(flags, 1.0, -1.0)
+def _signs(mask: np.ndarray) -> np.ndarray:
+    return np.where(mask, 1.0, -1.0)
 
 
-def _evenly(low: float, high: float, points: int) -> np.ndarray:
-    return 2 * np.linspace(low / 2, high / 2, points)  # high - low may overflow
+def _evenly_spaced(low: float, high: float, points: int) -> np.ndarray:
+    # The ends are halved first, since high - low may overflow.
+    return 2 * np.linspace(low / 2, high / 2, points)
 
 
-def _rows(flags: np.ndarray) -> str:
-    return counted(int(flags.sum()), "row")
+def _n_rows(mask: np.ndarray) -> str:
+    """Say how many rows are marked, as in "3 rows"."""
+    return counted(int(mask.sum()), "row")
 
 
-def _outside(numbers: np.ndarray, low: float, high: float) -> list[str]:
+def _remarks_on_range(numbers: np.ndarray, low: float, high: float) -> list[str]:
     outside = (numbers < low) | (numbers > high)
-    return [f"is outside the training range in {_rows(outside)}"] if outside.any() else []
+    if not outside.any():
+        return []
+    return [f"is outside the training range in {_n_rows(outside)}"]

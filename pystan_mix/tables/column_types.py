@@ -15,7 +15,7 @@ from .date_spellings import fits_pattern, looks_like_date
 from .dates import Dates
 from .encoder import Encoder
 from .frames import to_series
-from .inference import has_id_name
+from .identifiers import has_id_name
 from .names import find_column, split_names
 from .number_spellings import read_quantity
 from .options import TableOptions

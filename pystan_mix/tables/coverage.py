@@ -5,10 +5,15 @@ import pandas as pd
 
 from .cells import Cells
 from .frames import as_frame
-from .inference import MAX_LEVELS, has_id_name
+from .identifiers import has_id_name
+from .infer_category import MAX_LEVELS
 
-_MOST_LABELS = 4 * MAX_LEVELS  # that are followed in a column; a level may have several spellings
-_ROWS_EACH = 2  # since a label that occurs only once is a sign of free text
+# More labels are followed in a column than it may have levels, as a level may have many spellings.
+_MOST_LABELS = 4 * MAX_LEVELS
+# Two distinct values are enough to show that a column of numbers is not constant.
+_MOST_NUMBERS = 2
+# Each value is kept in this many rows, since a label that occurs only once is a sign of free text.
+_ROWS_PER_VALUE = 2
 
 
 def unrepresented(known: pd.DataFrame | np.ndarray, new: pd.DataFrame | np.ndarray) -> np.ndarray:
@@ -17,17 +22,22 @@ def unrepresented(known: pd.DataFrame | np.ndarray, new: pd.DataFrame | np.ndarr
     That is a level, a gap, or that a column of numbers is not constant.
     """
     marked = np.zeros(len(new), bool)
-    for (name, old), (_, values) in zip(
-        as_frame(known).items(), as_frame(new).items(), strict=True
-    ):
-        if values.dtype.kind in "iufmM" and not has_id_name(name):
-            if old.nunique() > 1 and not values.hasnans:  # the usual column, at little cost
-                continue
-            codes, most = pd.factorize(pd.concat([old, values]))[0], 2
-        else:
-            codes, most = Cells.of(pd.concat([old, values])).codes, _MOST_LABELS
+    columns = zip(as_frame(known).items(), as_frame(new).items(), strict=True)
+    for (name, known_values), (_, new_values) in columns:
+        is_quantity = new_values.dtype.kind in "iufmM" and not has_id_name(name)
+        if is_quantity and known_values.nunique() > 1 and not new_values.hasnans:
+            continue  # This is the usual column, and it is settled at little cost.
+
         # Values are numbered as they appear, and a gap among numbers is -1.
-        rows = pd.Series(codes)[codes < most]
-        firsts = rows.groupby(rows).head(_ROWS_EACH).index.to_numpy()
-        marked[firsts[firsts >= len(old)] - len(old)] = True
+        all_values = pd.concat([known_values, new_values])
+        if is_quantity:
+            codes, _ = pd.factorize(all_values)
+            n_followed = _MOST_NUMBERS
+        else:
+            codes = Cells.of(all_values).codes
+            n_followed = _MOST_LABELS
+        followed = pd.Series(codes)[codes < n_followed]
+        first_rows = followed.groupby(followed).head(_ROWS_PER_VALUE).index.to_numpy()
+        first_new_rows = first_rows[first_rows >= len(known_values)] - len(known_values)
+        marked[first_new_rows] = True
     return marked

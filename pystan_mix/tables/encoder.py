@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,16 @@ from pystan_mix import words
 
 from .codings import CODINGS, Category, Coding, Dropped, Number
 from .frames import as_frame
-from .inference import FEW_LEVELS, infer
+from .identifiers import FEW_LEVELS
+from .inference import infer
 from .names import find_column, listed, name_key, unique_names
 from .origin import Origin
 from .scaling import Scaling
 
-# Of the table and of the encoded matrix, which is dense: at this width, a row takes 40 kB.
+# This limits both the table and the encoded matrix, which is dense: a row then takes 40 kB.
 MAX_COLUMNS = 5_000
-_MOST_NAMED = 20  # of the dropped columns, in a warning
+# A message names at most this many columns, so that it stays readable.
+_MOST_NAMED = 20
 
 Style = Literal["box", "unskewed", "standard", "none"]
 
@@ -34,28 +36,39 @@ class Column:
     """What became of one input column."""
 
     name: str
-    kind: str  # "number", "category", "date" or "dropped"
-    note: str  # how it was read, or why it was dropped
-    outputs: tuple[int, ...]  # its positions in the encoded matrix
+    kind: str  # It is "number", "category", "date" or "dropped".
+    note: str  # It says how the column was read, or why it was dropped.
+    outputs: tuple[int, ...]  # These are its positions in the encoded matrix.
     logarithmic: bool = False
+
+
+class _Input(NamedTuple):
+    """One column of the training table, its coding, and what the user is told about it."""
+
+    name: str
+    coding: Coding
+    note: str
 
 
 class Encoder:
     """Turns tables into matrices. Make one with `fit` or `from_json`.
 
-    `codings` has each column's coding by name, `sep` is the training file's separator, and `notes`
-    say which of its rows were left out.
+    `codings` has each column's coding by name. `by_name` says whether the training table had names,
+    by which new tables are then matched. `sep` is the training file's separator, and `notes` say
+    which of its rows were left out.
     """
 
     def __init__(
         self,
-        inputs: list[tuple[str, Coding, str]],
+        inputs: Sequence[tuple[str, Coding, str]],
         by_name: bool,
         sep: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
         self.codings = {name: coding for name, coding, _ in inputs}
-        self.by_name, self.sep, self.notes = by_name, sep, tuple(notes)
+        self.by_name = by_name
+        self.sep = sep
+        self.notes = tuple(notes)
         columns: list[Column] = []
         output_names: list[str] = []
         for name, coding, note in inputs:
@@ -82,15 +95,19 @@ class Encoder:
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")
         check_columns(frame.shape[1])
         origin = Origin.of(X) or Origin()
-        inputs = [(name, *infer(values, style, origin)) for name, values in frame.items()]
+        inputs = []
+        for name, values in frame.items():
+            coding, note = infer(values, style, origin)
+            inputs.append(_Input(name, coding, note))
         if frame.index.has_duplicates and style != "none":
-            inputs = _without_names_of_lines(inputs, frame, style, origin)
+            inputs = _drop_ids_of_copied_rows(inputs, frame, style, origin)
         encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
         if encoder.width > MAX_COLUMNS:
-            widest = sorted(encoder.columns, key=lambda column: -len(column.outputs))
+            widest_first = sorted(encoder.columns, key=lambda column: -len(column.outputs))
+            widest = listed(column.name for column in widest_first[:3])
             raise ValueError(
                 f"Encoding would make {encoder.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-                f"Use --drop on some; the widest are {listed(c.name for c in widest[:3])}."
+                f"Use --drop on some; the widest are {widest}."
             )
         return encoder
 
@@ -101,11 +118,12 @@ class Encoder:
         remarks = []
         for column in self.columns:
             coding = self.codings[column.name]
-            if not isinstance(coding, Dropped):
-                outputs, found = coding.encode(frame[column.name])
-                for position, output in zip(column.outputs, outputs, strict=True):
-                    matrix[:, position] = output
-                remarks += [f"{column.name!r} {remark}" for remark in found]
+            if isinstance(coding, Dropped):
+                continue
+            encoded = coding.encode(frame[column.name])
+            for position, output in zip(column.outputs, encoded.outputs, strict=True):
+                matrix[:, position] = output
+            remarks += [f"{column.name!r} {remark}" for remark in encoded.remarks]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
             words.warn(message, ExtrapolationWarning, stacklevel=2)
@@ -128,25 +146,26 @@ class Encoder:
         """Return the outputs for some values of one column, which must not be a dropped one."""
         coding: Any = self.codings[name]
         dtype = "category" if isinstance(coding, Category) else None
-        return np.column_stack(coding.encode(pd.Series(values, name=name, dtype=dtype))[0])
+        encoded = coding.encode(pd.Series(values, name=name, dtype=dtype))
+        return np.column_stack(encoded.outputs)
 
     def to_json(self) -> str:
         """Return plain JSON from which `from_json` rebuilds this encoder exactly."""
-        tags = {coding: tag for tag, coding in CODINGS.items()}
-        columns = [
-            {"name": column.name, "note": column.note, "coding": tags[type(coding)]}
-            | asdict(coding)
-            for column, coding in zip(self.columns, self.codings.values(), strict=True)
-        ]
-        whole = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
-        return json.dumps(whole, allow_nan=False)
+        tag_of = {coding_class: tag for tag, coding_class in CODINGS.items()}
+        columns = []
+        for column, coding in zip(self.columns, self.codings.values(), strict=True):
+            heading = {"name": column.name, "note": column.note, "coding": tag_of[type(coding)]}
+            columns.append(heading | asdict(coding))
+        saved = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
+        return json.dumps(saved, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
         """Invert `to_json`."""
         try:
             saved = json.loads(text)
-            return cls([_restore(**column) for column in saved.pop("columns")], **saved)
+            inputs = [_restore(**column) for column in saved.pop("columns")]
+            return cls(inputs, **saved)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"The saved description of the columns cannot be read ({error!r}). The file is "
@@ -156,47 +175,67 @@ class Encoder:
     def codings_for(self, names: Sequence[str]) -> dict[str, Coding]:
         """Return the coding of each column, among a new table's, that the model uses."""
         if self.by_name:
-            stands_for = self._stands_for(names)
+            training_names = self._training_names(names)
+        elif len(names) == len(self.columns):
+            training_names = dict(zip(names, self.codings, strict=False))
         else:
-            pairs = zip(names, self.codings, strict=False)
-            stands_for = dict(pairs) if len(names) == len(self.columns) else {}
-        found = {name: self.codings[own] for name, own in stands_for.items()}
-        return {name: coding for name, coding in found.items() if not isinstance(coding, Dropped)}
+            return {}
+        codings: dict[str, Coding] = {}
+        for name, training_name in training_names.items():
+            coding = self.codings[training_name]
+            if not isinstance(coding, Dropped):
+                codings[name] = coding
+        return codings
 
     def reading(self, others: Mapping[str, Coding]) -> "Encoder":
         """Return an encoder by which a file's `others` are read too, though they are no inputs."""
         if not self.by_name:
             return self
-        inputs = [(name, coding, "") for name, coding in {**others, **self.codings}.items()]
+        codings = {**others, **self.codings}
+        inputs = [_Input(name, coding, note="") for name, coding in codings.items()]
         return Encoder(inputs, self.by_name, self.sep)
 
     def lacking(self, names: Sequence[str]) -> list[str]:
         """Return the columns that the model needs and cannot find among these."""
-        found = set(self._stands_for(names).values())
-        return [c.name for c in self.columns if c.outputs and c.name not in found]
+        present = set(self._training_names(names).values())
+        needed = [column.name for column in self.columns if column.outputs]
+        return [name for name in needed if name not in present]
 
     def levels(self) -> set[str]:
         """Return the levels of all the categories."""
-        categories = (coding for coding in self.codings.values() if isinstance(coding, Category))
-        return {level for category in categories for level in category.levels}
+        levels: set[str] = set()
+        for coding in self.codings.values():
+            if isinstance(coding, Category):
+                levels.update(coding.levels)
+        return levels
 
     def align(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         """Return X with the columns that are needed under their training names."""
+        if self.by_name and isinstance(X, pd.DataFrame):
+            return self._align_by_name(X)
+        return self._align_by_position(X)
+
+    def _align_by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         frame = as_frame(X)
-        if not (self.by_name and isinstance(X, pd.DataFrame)):
-            if frame.shape[1] != len(self.columns):
-                raise ValueError(
-                    f"X has {frame.shape[1]} features, but the model is expecting "
-                    f"{len(self.columns)} features as input. Pass the training columns, in order."
-                )
-            self._refuse_times_for_numbers(X)
-            return frame.set_axis(list(self.codings), axis=1)
-        if absent := self.lacking(names := list(frame.columns)):
+        names = list(frame.columns)
+        absent = self.lacking(names)
+        if absent:
+            noun = "columns" if len(absent) > 1 else "column"
             raise ValueError(
                 f"The table lacks {listed(absent)}, which the model needs. Add or rename the "
-                f"column{'s' * (len(absent) > 1)}. The table has {listed(names, 20)}."
+                f"{noun}. The table has {listed(names, _MOST_NAMED)}."
             )
-        return frame.rename(columns=self._stands_for(names))
+        return frame.rename(columns=self._training_names(names))
+
+    def _align_by_position(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+        frame = as_frame(X)
+        if frame.shape[1] != len(self.columns):
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but the model is expecting "
+                f"{len(self.columns)} features as input. Pass the training columns, in order."
+            )
+        self._refuse_times_for_numbers(X)
+        return frame.set_axis(list(self.codings), axis=1)
 
     def _refuse_times_for_numbers(self, X: pd.DataFrame | np.ndarray) -> None:
         """Refuse an array of dates or durations if the model was fitted on an array of numbers.
@@ -213,18 +252,21 @@ class Encoder:
                 "the dates or durations."
             )
 
-    def _stands_for(self, names: Sequence[str]) -> dict[str, str]:
+    def _training_names(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the training column that each of a new table's names stands for, if any."""
         # A column that has one input's exact name never stands in for another: x is not X.
-        found = {name: name for name in names if name in self.codings}
-        spare = defaultdict(list)
+        training_names = {name: name for name in names if name in self.codings}
+        spare_names_by_key = defaultdict(list)
         for name in names:
-            if name not in found:
-                spare[name_key(name)].append(name)
-        used = [c.name for c in self.columns if c.kind != "dropped"]
-        for name in [name for name in used if name not in found]:
-            if candidates := spare.pop(name_key(name), None):
-                found[find_column(candidates, name)] = name
-        return found
+            if name not in training_names:
+                spare_names_by_key[name_key(name)].append(name)
+        used = [column.name for column in self.columns if column.kind != "dropped"]
+        unmatched = [name for name in used if name not in training_names]
+        for training_name in unmatched:
+            candidates = spare_names_by_key.pop(name_key(training_name), None)
+            if candidates:
+                training_names[find_column(candidates, training_name)] = training_name
+        return training_names
 
 
 def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
@@ -243,17 +285,20 @@ def warn_of_dropped(columns: Iterable[Column], stacklevel: int) -> None:
     )
 
 
-def _without_names_of_lines(
-    inputs: list[tuple[str, Coding, str]], frame: pd.DataFrame, style: Style, origin: Origin
-) -> list[tuple[str, Coding, str]]:
-    """Drop an ID that repeats only because its whole line does, as when counts are written out."""
-    lines = frame[~pd.util.hash_pandas_object(frame).duplicated().to_numpy()]
-    found = []
+def _drop_ids_of_copied_rows(
+    inputs: list[_Input], frame: pd.DataFrame, style: Style, origin: Origin
+) -> list[_Input]:
+    """Drop an ID that repeats only because its whole row does, as when counts are written out."""
+    is_copy = pd.util.hash_pandas_object(frame).duplicated().to_numpy()
+    originals = frame[~is_copy]
+    if len(originals) <= FEW_LEVELS:
+        return inputs
+    revised = []
     for name, coding, note in inputs:
-        if isinstance(coding, Category) and len(lines) > FEW_LEVELS and lines[name].is_unique:
-            coding, note = infer(lines[name], style, origin)
-        found.append((name, coding, note))
-    return found
+        if isinstance(coding, Category) and originals[name].is_unique:
+            coding, note = infer(originals[name], style, origin)
+        revised.append(_Input(name, coding, note))
+    return revised
 
 
 def check_columns(count: int) -> None:
@@ -265,7 +310,9 @@ def check_columns(count: int) -> None:
         )
 
 
-def _restore(name: str, note: str, coding: str, **fields: Any) -> tuple[str, Coding, str]:
+def _restore(name: str, note: str, coding: str, **fields: Any) -> _Input:
+    """Rebuild one saved column. `coding` is the tag of its class, and `fields` are that class's."""
     if fields.get("scaling"):
         fields["scaling"] = Scaling(**fields["scaling"])
-    return name, CODINGS[coding](**fields), note
+    coding_class = CODINGS[coding]
+    return _Input(name, coding_class(**fields), note)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from .cells import Cells
 from .encoder import check_columns
-from .inference import has_id_name
+from .identifiers import has_id_name
 from .quantities import Quantities
 from .scaling import varies
 

@@ -1,51 +1,36 @@
 """Deciding what a training column is: a number, a date, a category, or of no use."""
 
-import re
-from collections import Counter
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
-from pystan_mix.words import counted
-
 from .cells import Cells, is_gap, is_missing
-from .codings import Category, Coding, Date, Dropped, Duration, Number, Unscaled
+from .codings import Dropped, Inferred, Unscaled
 from .date_spellings import DAY_FIRST, looks_like_date
 from .dates import Dates
 from .durations import duration_spelling, is_duration
-from .names import fold, listed
+from .identifiers import FEW_LEVELS, dropped_as_id, has_id_name, is_free_text, is_identifier
+from .infer_category import (
+    infer_declared_category,
+    infer_text_category,
+    label_counts,
+    merge_spellings,
+)
+from .infer_quantity import infer_date, infer_duration, infer_number
+from .names import listed
 from .number_spellings import read_quantity
 from .origin import Origin, Spelling
-from .quantities import EXACT_WHOLE_NUMBERS, FEW_MEASUREMENTS, Quantities
-from .scaling import Scaling, log_knee, on_log_scale, unskewing_knee, varies
-from .spellings import usual_spellings
-from .value_labels import ValueLabels
-from .values import is_dated, to_durations, to_labels, to_numbers, to_seconds
+from .quantities import FEW_MEASUREMENTS, Quantities
+from .values import is_dated
 
-MAX_LEVELS = 500  # of a category, since each level takes a column of the dense matrix
-# Up to this many distinct values, a column that repeats some of them is a grouping, not an ID.
-FEW_LEVELS = 20
-_JUDGED_VALUES = 2000  # distinct ones tell a text column's kind; each is parsed in Python
-_MOST_UNITS = 4  # more than these around the numbers, and they are codes or addresses
-
-_ROW_NUMBER_NAME = re.compile(
-    r"index|row|obs|no\.|nr\.?|#|unnamed:? \d+|row[ _.]?names"
-    r"|(row|sample|record|serial)[ _.-]?(number|num|no|nr)\.?"
-)
-_ID_NAME = re.compile(
-    r"(.*[ _.-])?(id\.?|uuid|guid)|id[ _.-].*|(row|sample|record|serial)id"
-    r"|(case|subject|patient|customer|order)[ _.-]?(number|num|no|nr|id)\.?"
-)
-_NOTES_NAME = re.compile(r"(comment|note|remark|description)s?")
-_STRAY_CURE = (
-    "The rest of the column is mostly numbers: correct the cell, name it with --missing if it "
-    "marks a gap, or give the column to --drop or --categorical (in Python, astype('category'))"
-)
-
-Inferred = tuple[Coding, str]
+# A text column's kind is told from at most this many distinct labels, as each is parsed in Python.
+_MOST_SAMPLED_LABELS = 2000
+# With more units than this around its numbers, a column holds codes or addresses.
+_MOST_UNITS = 4
+# Among true units, at least one is an abbreviation of no more characters than this.
+_SHORT_UNIT = 3
 
 
 def infer(values: pd.Series, style: str, origin: Origin) -> Inferred:
@@ -53,233 +38,100 @@ def infer(values: pd.Series, style: str, origin: Origin) -> Inferred:
 
     `origin` says how a file had the column, if it came from one.
     """
-    spelt = origin.spellings.get(str(values.name), Spelling())
+    written = origin.spellings.get(str(values.name), Spelling())
     if style == "none":
         numbers = Unscaled.read(values)
-        return Unscaled(float(numbers.min()), float(numbers.max())), "used as given"
+        return Inferred(Unscaled(float(numbers.min()), float(numbers.max())), "used as given")
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return _declared_category(values, origin.value_labels.get(str(values.name)))
+        return infer_declared_category(values, origin.value_labels.get(str(values.name)))
     if is_dated(values):
-        return _date(values, style, spelt)
+        return infer_date(values, style, written)
     if values.dtype.kind == "m":
-        return _duration(values, style, None)
+        return infer_duration(values, style, None)
     if values.dtype.kind in "iufc":
-        return _number(values, style, spelt)
-    return _from_text(values, style, spelt)
+        return infer_number(values, style, written)
+    return _infer_from_text(values, style, written)
 
 
-def has_id_name(name: object) -> bool:
-    """Tell whether a column's name says that it numbers the rows, or what they belong to."""
-    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", " ", str(name))  # PassengerId, but not Lipid
-    return any(pattern.fullmatch(fold(words)) for pattern in (_ID_NAME, _ROW_NUMBER_NAME))
+class _LabelSample:
+    """Distinct labels from all over a column of text, by which the column's kind is judged."""
+
+    def __init__(self, name: object, counts: Mapping[str, int], filled: list[str]) -> None:
+        self._name = name
+        self._counts = counts
+        stride = max(math.ceil(len(filled) / _MOST_SAMPLED_LABELS), 1)
+        self.labels = filled[::stride]
+        self._rows_per_label = np.array([counts[label] for label in self.labels], dtype=int)
+
+    def where(self, test: Callable[[str], bool]) -> np.ndarray:
+        """Mark the labels that pass a test."""
+        return np.array([test(label) for label in self.labels], dtype=bool)
+
+    def mostly(self, readable: np.ndarray) -> bool:
+        """Tell whether so many labels are `readable` that the others must be stray cells."""
+        n_strays = np.count_nonzero(~readable)
+        most_strays = 0 if has_id_name(self._name) else max(FEW_LEVELS, len(self.labels) / 4)
+        if n_strays > most_strays and is_identifier(self._name, self._counts):
+            return False  # These are codes, some of which happen to be all digits.
+        in_most_rows = 2 * self._rows_per_label[readable].sum() > self._rows_per_label.sum()
+        # One stray label, such as "<0.1", may fill most of the rows of a column of measurements.
+        in_most_labels = readable.sum() > max(n_strays, FEW_MEASUREMENTS)
+        return in_most_rows or in_most_labels
 
 
-def _from_text(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
-    counts = {label: n for label, n in _label_counts(values).items() if not is_missing(label)}
+def _infer_from_text(values: pd.Series, style: str, written: Spelling) -> Inferred:
+    """Try numbers, then dates and durations. Any other text is a category, or of no use."""
+    counts = {label: n for label, n in label_counts(values).items() if not is_missing(label)}
     filled = [label for label in counts if not is_gap(label)]
-    judged = filled[:: -(-len(filled) // _JUDGED_VALUES) or 1]
-    rows = np.array([counts[label] for label in judged], dtype=int)
+    sample = _LabelSample(values.name, counts, filled)
 
-    def mostly(readable: np.ndarray) -> bool:
-        strays = np.count_nonzero(~readable)
-        too_many = 0 if has_id_name(values.name) else max(FEW_LEVELS, len(judged) / 4)
-        if strays > too_many and _is_identifier(values, counts):
-            return False  # codes, some of which are all digits
-        return 2 * rows[readable].sum() > rows.sum() or readable.sum() > max(strays, 5)
-
-    def those(test: Callable[[str], bool]) -> np.ndarray:
-        return np.array([*map(test, judged)], dtype=bool)
-
-    read = [read_quantity(label) for label in judged]
-    bare = np.array([each.is_bare for each in read], dtype=bool)
+    sampled_quantities = [read_quantity(label) for label in sample.labels]
+    is_number = np.array([quantity.is_number for quantity in sampled_quantities], dtype=bool)
+    is_bare = np.array([quantity.is_bare for quantity in sampled_quantities], dtype=bool)
+    mostly_bare = sample.mostly(is_bare)
     quantities = None
-    if mostly(np.array([each.is_number for each in read], dtype=bool)) or mostly(bare):
+    if mostly_bare or sample.mostly(is_number):
         quantities = Quantities.of(Cells.of(values))
-        if (unit := quantities.measured_unit()) or mostly(bare):
-            spelt = Spelling(quantities.decimal(spelt.spelling), unit)
-            return _number(values, style, spelt, ", read from text")
-    timed, dated = those(is_duration), those(looks_like_date)
-    if timed.all() and dated.any() and np.isnat(Dates.of(Cells.of(judged), DAY_FIRST).times).any():
-        return _duration(values, style, None)  # 18.00.00 has the shape of a date
-    if mostly(dated):
-        return _date(values, style, spelt)
-    if len(judged) > FEW_MEASUREMENTS and mostly(timed):
-        return _duration(values, style, duration_spelling(filled))
-    if _is_free_text(values, counts):
-        return Dropped(), "free text"
-    merged = _merge_spellings(counts)
-    if _is_identifier(values, merged):
-        if quantities and not has_id_name(values.name):
-            _refuse_mixed_units(values, quantities)
-        return _dropped_id(merged)
-    coding, note = _category(_alphabetical(merged), len(values), values.name)
-    if len(merged) < len(counts):
-        note += f"; {listed(sorted(set(counts) - set(merged)))} taken as other spellings"
-    return coding, note
+        unit = quantities.measured_unit()
+        if unit or mostly_bare:
+            decimal = quantities.decimal(written.spelling)
+            return infer_number(values, style, Spelling(decimal, unit), from_text=True)
+
+    fits_duration = sample.where(is_duration)
+    fits_date = sample.where(looks_like_date)
+    # A time such as 18.00.00 has the shape of a date too, but is not a valid one.
+    if fits_duration.all() and fits_date.any() and not _are_valid_dates(sample.labels):
+        return infer_duration(values, style, None)
+    if sample.mostly(fits_date):
+        return infer_date(values, style, written)
+    if len(sample.labels) > FEW_MEASUREMENTS and sample.mostly(fits_duration):
+        return infer_duration(values, style, duration_spelling(filled))
+
+    if is_free_text(values.name, counts):
+        return Inferred(Dropped(), "free text")
+    merged_counts = merge_spellings(counts)
+    if is_identifier(values.name, merged_counts):
+        if quantities is not None and not has_id_name(values.name):
+            _refuse_mixed_units(values.name, quantities)
+        return dropped_as_id(merged_counts)
+    return infer_text_category(values, counts, merged_counts)
 
 
-def _refuse_mixed_units(values: pd.Series, quantities: Quantities) -> None:
+def _are_valid_dates(labels: list[str]) -> bool:
+    times = Dates.of(Cells.of(labels), DAY_FIRST).times
+    return not np.isnat(times).any()
+
+
+def _refuse_mixed_units(name: object, quantities: Quantities) -> None:
+    """Refuse measurements in several units, which would otherwise be dropped as an ID."""
     units = quantities.unit_counts()
-    spaced = all(" " in cell for cell in quantities.cells.spellings if not is_gap(cell))
-    measured = quantities.proved_marks or (spaced and not quantities.unit_first)
-    if 1 < len(units) <= _MOST_UNITS and measured and min(map(len, units)) <= 3:
+    if not 1 < len(units) <= _MOST_UNITS:
+        return
+    # A code has no decimal mark, and does not set its letters after its digits with a space.
+    is_spaced = all(" " in cell for cell in quantities.cells.spellings if not is_gap(cell))
+    looks_measured = quantities.proved_marks or (is_spaced and not quantities.unit_first)
+    if looks_measured and min(map(len, units)) <= _SHORT_UNIT:
         raise ValueError(
-            f"Column {values.name!r} has numbers in several units ({listed(units)}). Convert them "
+            f"Column {name!r} has numbers in several units ({listed(units)}). Convert them "
             "to one, or give the column to --drop or --categorical."
         )
-
-
-def _number(values: pd.Series, style: str, spelt: Spelling, source: str = "") -> Inferred:
-    numbers = to_numbers(values, spelt.spelling, _STRAY_CURE, spelt.unit)
-    if has_id_name(values.name) and (found := _numeric_id(values, numbers)):
-        return found
-    return _quantity(
-        Number(None, 0.0, False, spelt.spelling, spelt.unit),
-        numbers,
-        style,
-        lambda low, high: f"{_short(low)} to {_short(high)} {spelt.unit}".rstrip() + source,
-    )
-
-
-def _numeric_id(values: pd.Series, numbers: np.ndarray) -> Inferred | None:
-    """Whole numbers under an ID's name are labels: a category if they repeat, and else no use."""
-    known = ~np.isnan(numbers)
-    if not known.any() or (numbers[known] % 1 != 0).any():
-        return None
-    if np.abs(numbers[known]).max() < EXACT_WHOLE_NUMBERS:
-        distinct, repeats = np.unique(numbers[known].astype(np.int64), return_counts=True)
-        counts = dict(zip(map(str, distinct.tolist()), repeats.tolist(), strict=True))
-    else:
-        counts = _label_counts(values[known])
-    numbers_rows = bool(_ROW_NUMBER_NAME.fullmatch(fold(str(values.name))))
-    if len(counts) == known.sum() or (numbers_rows and len(counts) > FEW_LEVELS):
-        return Dropped(), "looks like an ID (whole numbers under such a name)"
-    if numbers_rows:  # a few that repeat, as of an index from 1 to 5, measure something
-        return None
-    if _is_identifier(values, counts):
-        return _dropped_id(counts)
-    return _category(counts, len(values), values.name)
-
-
-def _dropped_id(counts: Mapping[str, int]) -> Inferred:
-    return Dropped(), f"looks like an ID ({len(counts):,} values in {_total(counts):,} rows)"
-
-
-def _short(value: float) -> str:
-    return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
-
-
-def _duration(values: pd.Series, style: str, spelling: str | None) -> Inferred:
-    def describe(*ends: float) -> str:
-        low, high = (timedelta(seconds=round(min(abs(end), 1e13), 3)) for end in ends)
-        return f"{'-' * (ends[0] < 0)}{low} to {'-' * (ends[1] < 0)}{high}, in seconds"
-
-    blank = Duration(None, 0.0, False, spelling)
-    return _quantity(blank, to_durations(values, spelling), style, describe)
-
-
-def _date(values: pd.Series, style: str, spelt: Spelling) -> Inferred:
-    seconds, spelling, zone = to_seconds(values, spelt.spelling)
-    blank = Date(None, 0.0, False, spelling or spelt.spelling, zone=zone or spelt.zone)
-
-    def describe(*ends: float) -> str:
-        first, last = (np.datetime64(int(end), "s").astype("datetime64[D]") for end in ends)
-        return f"{first} to {last}" + (f", read {blank.spelling}" if blank.spelling else "")
-
-    return _quantity(blank, seconds, style, describe)
-
-
-def _quantity(
-    blank: Number, numbers: np.ndarray, style: str, describe: Callable[[float, float], str]
-) -> Inferred:
-    """Complete a coding that knows only its spelling."""
-    missing = np.isnan(numbers)
-    present, gaps = numbers[~missing], int(missing.sum())
-    if not len(present):
-        return Dropped(), "no values"
-    low, high = float(present.min()), float(present.max())
-    if not varies(present):
-        if not gaps:
-            return Dropped(), "constant"
-        note = f"one value; only its {gaps:,} gaps are used"
-        return replace(blank, fill=low, indicator=True), note
-    fill = 2 * float(np.median(present / 2))
-    knee = 0.0 if isinstance(blank, Date) else log_knee(present)
-    if style == "unskewed" and not (knee or isinstance(blank, Date)):
-        knee = unskewing_knee(present)
-    placed = on_log_scale(np.where(missing, fill, numbers), knee)
-    scaling = Scaling.fit(placed, box=style != "standard")
-    notes = [describe(low, high)] + ["on a log scale"] * (knee > 0)
-    if wild := int(((placed < scaling.core_low) | (placed > scaling.core_high))[~missing].sum()):
-        notes.append(f"{counted(wild, 'extreme value')} pulled in")
-    if gaps:
-        notes.append(f"{gaps:,} missing, filled with the median and flagged")
-    coding = replace(blank, scaling=scaling, fill=fill, indicator=gaps > 0, knee=knee)
-    return coding, "; ".join(notes)
-
-
-def _declared_category(values: pd.Series, labels: ValueLabels | None) -> Inferred:
-    """Keep the levels in the order of the dtype, and with any codes that their file gave them."""
-    counts = _label_counts(values)
-    order = to_labels(pd.Series(values.cat.categories, name=values.name))[1]
-    ordered = {level: counts[level] for level in [*order, *counts] if level in counts}
-    coding, note = _category(ordered, len(values), values.name)
-    if labels and isinstance(coding, Category):
-        codes = labels.codes
-        coding = replace(coding, codes=[codes.get(level, level) for level in coding.levels])
-    return coding, note
-
-
-def _alphabetical(counts: Mapping[str, int]) -> dict[str, int]:
-    return {level: counts[level] for level in sorted(counts, key=lambda each: (fold(each), each))}
-
-
-def _category(counts: Mapping[str, int], rows: int, name: object) -> Inferred:
-    """Return a category with its levels in the order of `counts`."""
-    gaps = rows - _total(counts)
-    if len(counts) + (gaps > 0) < 2:
-        return Dropped(), "constant" if len(counts) else "no values"
-    if len(counts) > MAX_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS}. "
-            "Group the rare levels, or leave the column out with --drop."
-        )
-    levels = list(counts)
-    note = f"{counted(len(levels), 'level')}: {listed(levels)}"
-    return Category(levels, gaps > 0), note + (f"; {gaps:,} missing, flagged" if gaps else "")
-
-
-def _total(counts: Mapping[str, int]) -> int:
-    return sum(counts.values())
-
-
-def _label_counts(values: pd.Series) -> dict[str, int]:
-    """Count the rows of each label, in alphabetical order. Empty cells have none."""
-    codes, labels = to_labels(values)
-    counts: Counter[str] = Counter()
-    for label, count in zip(labels, np.bincount(codes).tolist(), strict=True):
-        counts[label] += count
-    return {label: counts[label] for label in sorted(counts) if label}
-
-
-def _merge_spellings(counts: Mapping[str, int]) -> dict[str, int]:
-    """Count `paris` and `Paris.` under the commonest spelling, but keep `Aa` apart from `AA`."""
-    merged: Counter[str] = Counter()
-    for label, usual in usual_spellings(counts).items():
-        merged[usual] += counts[label]
-    return merged
-
-
-def _is_identifier(values: pd.Series, counts: Mapping[str, int]) -> bool:
-    distinct, rows = len(counts), _total(counts)
-    if distinct <= FEW_LEVELS:
-        return distinct == rows > 2
-    return 2 * distinct > rows or (distinct > MAX_LEVELS and has_id_name(values.name))
-
-
-def _is_free_text(values: pd.Series, counts: Mapping[str, int]) -> bool:
-    """Tell remarks from long level names: remarks are often written only once."""
-    if not counts or 3 * sum(count == 1 for count in counts.values()) < len(counts):
-        return False
-    words = sum(label.count(" ") + 1 for label in counts) / len(counts)
-    return words >= 4 or bool(_NOTES_NAME.fullmatch(fold(str(values.name))))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from .cells import Cells, is_gap
 from .codings import Category, Coding
-from .inference import has_id_name
+from .identifiers import has_id_name
 from .names import fold, listed
 from .origin import Origin
 from .quantities import Quantities
