@@ -10,12 +10,14 @@ import numpy as np
 
 from .names import fold, tidy
 
+# A survey gives such a label to a code that stands for no answer.
 _NON_ANSWER = re.compile(
     r"(refused?|refusal|declined|prefer not)( to \w+)?|missing( value| data)?|unknown"
     r"|inapplicable|dk|n ?a|(don ?t|do not) know|no (answer|response|data)"
     r"|not (applicable|answered|asked|ascertained|available|known|recorded|reported|stated)"
 )
-_CODE_FOR_A_GAP = re.compile(r"-\d+|9+[0-8]?|8+|77+")  # as questionnaires use them
+# Questionnaires mark a gap with a negative code, or with one such as 99, 98, 88 or 77.
+_CODE_FOR_A_GAP = re.compile(r"-\d+|9+[0-8]?|8+|77+")
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,11 @@ class ValueLabels:
     """One column's distinct name for each code, in the order of the codes. Both are text."""
 
     names: dict[str, str]
-    ordinal: bool = False  # whether the file says that this order is one of rank
+    ordinal: bool = False  # The file may say that this order is one of rank.
 
     @classmethod
     def of(cls, labels: Mapping[Any, str], codes: Iterable[Any], *, ordinal: bool) -> Self:
-        """Name each of `codes` by its label, or else by itself."""
+        """Name each of `codes` by its label, or else by itself. A shared label gains the code."""
         names = {code_text(code): labels.get(code, code_text(code)) for code in sorted(codes)}
         uses = Counter(names.values())
         for code, name in names.items():
@@ -53,11 +55,12 @@ def telling_labels(labels: Mapping[Any, str], *, of_text: bool) -> dict[Any, str
 
     Among numbers, those for tagged gaps such as Stata's `.a` are left out: the cells are missing.
     """
-    return {
-        code: tidy(label)
-        for code, label in labels.items()
-        if isinstance(code, str) == of_text and tidy(label) not in ("", code_text(code))
-    }
+    telling = {}
+    for code, label in labels.items():
+        has_type_of_column = isinstance(code, str) == of_text
+        if has_type_of_column and tidy(label) not in ("", code_text(code)):
+            telling[code] = tidy(label)
+    return telling
 
 
 def names_categories(labels: Mapping[Any, str], codes: Sequence[Any]) -> bool:
@@ -66,16 +69,20 @@ def names_categories(labels: Mapping[Any, str], codes: Sequence[Any]) -> bool:
     `codes` are the column's distinct values, sorted.
     """
     answers = [code for code in codes if not is_non_answer(labels.get(code, ""))]
-    labelled = [code in labels for code in answers]
-    inner = labelled[1:-1]
-    return all(labelled) or 2 * sum(inner) > len(inner)
+    has_label = [code in labels for code in answers]
+    inner_has_label = has_label[1:-1]
+    return all(has_label) or 2 * sum(inner_has_label) > len(inner_has_label)
 
 
 def is_non_answer(label: str) -> bool:
     """Tell whether a label says that there is no value, as "-9. Refused / don't know" does."""
     phrases = [label, *re.split(r"[/,;(]| or ", fold(label))]
-    words = (" ".join(re.findall(r"[^\W\d_]+", fold(phrase))) for phrase in phrases)
-    return any(map(_NON_ANSWER.fullmatch, words))
+    return any(_NON_ANSWER.fullmatch(_words_alone(phrase)) for phrase in phrases)
+
+
+def _words_alone(text: str) -> str:
+    """Return the text in lower case, without its digits and punctuation."""
+    return " ".join(re.findall(r"[^\W\d_]+", fold(text)))
 
 
 def off_the_scale(labels: Mapping[Any, str], codes: Sequence[Any]) -> list[Any]:
@@ -83,17 +90,18 @@ def off_the_scale(labels: Mapping[Any, str], codes: Sequence[Any]) -> list[Any]:
 
     They are such as -1 among counts, or a 99 that lies far from the other `codes`.
     """
-    plain = np.array([code for code in codes if code not in labels], dtype=float)
-    if len(plain) < 2:
+    unlabelled = np.array([code for code in codes if code not in labels], dtype=float)
+    if len(unlabelled) < 2:
         return []
-    lowest, highest = plain[0], plain[-1]
-    widest_step = np.diff(plain).max()
+    lowest = unlabelled[0]
+    highest = unlabelled[-1]
+    widest_step = np.diff(unlabelled).max()
 
     def is_off(code: Any) -> bool:
         if code < 0 <= lowest:
             return True
         is_far = not lowest - widest_step <= code <= highest + widest_step
-        states_a_number = any(map(str.isdigit, labels[code]))  # "99 or more"
+        states_a_number = any(map(str.isdigit, labels[code]))  # "99 or more" is a true value.
         return is_far and not states_a_number and bool(_CODE_FOR_A_GAP.fullmatch(code_text(code)))
 
     return [code for code in codes if code in labels and is_off(code)]
