@@ -2,218 +2,268 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import Cells, is_gap
+from .appearance import Appearance, cast_to_cells, is_text_type
+from .cells import Cells, is_gap, is_numeric_type
 from .codings import Category, Coding
+from .coincidence import NumericColumns
 from .identifiers import has_id_name
 from .names import fold, listed
 from .origin import Origin
 from .quantities import Quantities
-from .summaries import Rows
+from .summaries import SummarySearch
 
-_MOST_NUMERIC, _MOST_TEXT = 12, 6  # columns that are looked at
-_ODD_LABEL, _WORD_AMONG_NUMBERS = 3.0, 6.0  # nats
+# At most this many columns of numbers are searched, so that a wide table takes no longer.
+_MOST_NUMERIC = 12
+# For the same reason, at most this many columns of labels are looked at.
+_MOST_TEXT = 6
+# So many first rows are enough to tell whether a column holds numbers or labels.
 _JUDGED_ROWS = 200
-_MOST_CLASSES = 12  # of the commonest labels in a column
+# A warning gives the numbers of at most this many rows, so that it stays readable.
+_MOST_NAMED = 5
+# A number of this size is taken for a gap, since the search would overflow in squaring it.
+_TOO_LARGE = 1e150
+# A total that no longer adds up can be known only by such a name.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt")
 
 
-@dataclass(frozen=True, eq=False)
-class _Looks:
-    """The labels and gaps of a block, for `Rows` that have so many more `above` it."""
+class _NumberFormat(NamedTuple):
+    """How a column of numbers is written."""
 
-    block: pa.Table
-    text: list[str]
-    numbers: Mapping[str, np.ndarray]
-    above: int
-
-    @cached_property
-    def oddness(self) -> np.ndarray:
-        odd = np.zeros(len(self.block))
-        for cells in self._labels:
-            shapes = _shapes(cells)
-            rare = 2 * np.bincount(shapes)[shapes] < len(shapes)
-            repeats = cells.counts[cells.codes]
-            odd[rare | ((repeats == 1) & (np.median(repeats) > 1))] = _ODD_LABEL
-        for name, values in self.numbers.items():
-            if 2 * (blank := np.isnan(values)).sum() < len(values):
-                odd[blank] = np.maximum(odd[blank], _ODD_LABEL / 2)
-                if _is_text(self.block[name].type):
-                    odd[_cells(self.block[name]).strays(blank)] = _WORD_AMONG_NUMBERS
-        return np.pad(odd, (self.above, 0))
-
-    @cached_property
-    def classes(self) -> list[np.ndarray]:
-        keys = [np.isnan(values).astype(int) for values in self.numbers.values()]
-        for cells in self._labels:
-            keys += [cells.codes, _shapes(cells)]
-            if pc.any(pc.match_substring(cells.text, " ")).as_py():  # Total north, north total
-                ends = (pc.replace_substring_regex(cells.text, cut, "") for cut in (" .*", ".* "))
-                keys += [Cells(words).codes for words in ends]
-        found = {}
-        for key in keys:
-            sizes = np.bincount(key)
-            for code in np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]:
-                if 2 <= sizes[code] <= len(key) / 2:
-                    found[(key == code).tobytes()] = np.pad(key == code, (self.above, 0))
-        return list(found.values())
-
-    @cached_property
-    def _labels(self) -> list[Cells]:
-        return [_cells(self.block[name]) for name in self.text]
+    decimal: str
+    unit: str
 
 
-def _shapes(cells: Cells) -> np.ndarray:
-    """Tell apart the empty cells, those with a digit, and the others."""
-    has_digit = np.array(pc.match_substring_regex(cells.text, r"\d"))
-    return np.where(np.array(pc.equal(cells.text, "")), 2, has_digit)
+class _Summary(NamedTuple):
+    """A row that was left out."""
+
+    row: int  # It counts from 0 in the whole table.
+    label: str
 
 
 class SummaryFinder:
-    """Takes a table's blocks in order. `known` are a model's codings, if the rows are for one."""
+    """Takes a table's blocks in order. `codings` are a model's, if the rows are for one."""
 
-    def __init__(self, first: pa.Table, known: Mapping[str, Coding] | None = None) -> None:
-        self._known = known
-        self._numeric: dict[str, tuple[str, str]] = {}  # each one's decimal mark and unit
-        self._text: list[str] = []
-        self._sums: list[np.ndarray] = []
-        self._counts: list[float] = []
-        self._found: list[tuple[int, str]] = []
-        names = first.column_names
+    def __init__(self, first_block: pa.Table, codings: Mapping[str, Coding] | None = None) -> None:
+        self._codings = codings
+        self._summaries: list[_Summary] = []
+        # These rows stand for the earlier blocks. Each has a sum for every column, and a count.
+        self._carried_sums: list[np.ndarray] = []
+        self._carried_counts: list[float] = []
+
         # Labels stand on the left of a wide table, and the sums that matter often on the right.
-        for name in dict.fromkeys([*names[:_MOST_NUMERIC], *names[::-1][: 2 * _MOST_NUMERIC]]):
-            column = first[name][:_JUDGED_ROWS]
-            if _is_text(column.type):
-                quantities = Quantities.of(cells := _cells(column))
-                unit = quantities.measured_unit()
-                unread = np.isnan(quantities.values(unit=unit))
-                if len(cells.strays(unread)) >= (~unread).sum():
-                    self._text += [name] * (len(self._text) < _MOST_TEXT)
-                    continue
-                self._numeric[name] = quantities.decimal(), unit
-            elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-                self._numeric[name] = ".", ""
-        kept = [*self._numeric][: _MOST_NUMERIC // 2] + [*self._numeric][::-1][: _MOST_NUMERIC // 2]
-        self._numeric = {name: self._numeric[name] for name in kept}
+        names = first_block.column_names
+        formats = {}
+        text_columns = []
+        for name in _from_both_ends(names, _MOST_NUMERIC, 2 * _MOST_NUMERIC):
+            column = first_block[name][:_JUDGED_ROWS]
+            number_format = _number_format(column)
+            if number_format is not None:
+                formats[name] = number_format
+            elif is_text_type(column.type):
+                text_columns.append(name)
+        self._text_columns = text_columns[:_MOST_TEXT]
+        kept = _from_both_ends(list(formats), _MOST_NUMERIC // 2, _MOST_NUMERIC // 2)
+        self._numeric_columns = {name: formats[name] for name in kept}
 
     def observed(self, block: pa.Table, start: int, *, whole_table: bool) -> np.ndarray:
         """Mark the block's ordinary rows. Its first is row `start` of the table, from 0."""
-        summed = [name for name in self._numeric if not has_id_name(name)]
-        if not summed or not len(block):
+        summable = [name for name in self._numeric_columns if not has_id_name(name)]
+        if not summable or not len(block):
             return np.ones(len(block), bool)
-        numbers = {name: self._numbers(block[name], *how) for name, how in self._numeric.items()}
-        own = np.column_stack([numbers[name] for name in summed])
-        values, counts = np.vstack([*self._sums, own]), np.r_[self._counts, np.ones(len(own))]
-        looks = _Looks(block, self._text, numbers, above=len(self._sums))
-        marked = Rows(values, counts, looks).summaries(whole_table=whole_table)
-        # Later blocks meet the rows so far as two: up to the last summary, and since.
-        since = np.arange(len(marked)) >= np.flatnonzero(np.r_[True, marked])[-1]
-        since[: len(self._sums) // 2] = False
-        parts = (~marked & ~since, since)
-        found = marked[len(self._sums) :]
-        self._sums = [np.nansum(values[part], axis=0) for part in parts]
-        self._counts = [counts[part].sum() for part in parts]
+        numbers = {
+            name: _read_numbers(block[name], number_format)
+            for name, number_format in self._numeric_columns.items()
+        }
+        block_values = np.column_stack([numbers[name] for name in summable])
 
-        found[-1] |= whole_table and self._ends_in_stale_total(block, own)
-        if self._known is not None:  # every row that could be an observation gets its prediction
-            for row in np.flatnonzero(found).tolist():
-                found[row] = looks.oddness[row] > 0 and not self._has_known_label(block, row)
-        rows = np.flatnonzero(found).tolist()
-        self._found += [(start + row, self._label(block, row)) for row in rows]
-        observed = ~found
-        if found[-1]:  # an empty row above the last summaries only sets them apart
-            for row in np.flatnonzero(observed)[::-1]:
-                if any(column[row].as_py() != "" for column in block.columns):
-                    break
-                observed[row] = False
-        return observed
+        n_carried = len(self._carried_sums)
+        columns = NumericColumns(
+            values=np.vstack([*self._carried_sums, block_values]),
+            counts=np.r_[self._carried_counts, np.ones(len(block))],
+        )
+        appearance = Appearance(block, self._text_columns, numbers, n_carried)
+        with_carried = SummarySearch(columns, appearance).find(whole_table=whole_table)
+        self._carry_forward(columns, with_carried)
+        is_summary = with_carried[n_carried:]
+
+        if whole_table and self._ends_in_stale_total(block, block_values):
+            is_summary[-1] = True
+        if self._codings is not None:
+            # Every row that could be an observation gets its prediction.
+            for row in np.flatnonzero(is_summary).tolist():
+                looks_odd = appearance.oddness[row] > 0
+                is_summary[row] = looks_odd and not self._has_known_label(block, row)
+        for row in np.flatnonzero(is_summary).tolist():
+            label = " ".join(self._words(block, row).values())
+            self._summaries.append(_Summary(start + row, label))
+        return _observations(block, is_summary)
 
     def tell(self, origin: Origin) -> None:
         """Say which rows were left out, if any."""
-        if rows := [f"{row + 1:,}" for row, _ in self._found]:
-            where = ", ".join(rows[:5]) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
-            labels = listed(dict.fromkeys(label for _, label in self._found if label))
-            origin.tell(
-                f"Skipped a total or other summary, within or below the table, in row"
-                f"{'s' * (len(rows) > 1)} {where}" + (f" ({labels})." if labels else ".")
-            )
+        if not self._summaries:
+            return
+        noun = "rows" if len(self._summaries) > 1 else "row"
+        where = ", ".join(f"{summary.row + 1:,}" for summary in self._summaries[:_MOST_NAMED])
+        if len(self._summaries) > _MOST_NAMED:
+            where += f" and {len(self._summaries) - _MOST_NAMED:,} more"
+        labels = dict.fromkeys(summary.label for summary in self._summaries if summary.label)
+        if labels:
+            where += f" ({listed(labels)})"
+        origin.tell(
+            f"Skipped a total or other summary, within or below the table, in {noun} {where}."
+        )
+
+    def _carry_forward(self, columns: NumericColumns, is_summary: np.ndarray) -> None:
+        """Reduce the rows so far to two: the observations up to the last summary, and since.
+
+        A subtotal in the next block sums up from the second, and a grand total from the first.
+        """
+        is_since = np.ones(len(is_summary), bool)
+        if is_summary.any():
+            last_summary = np.flatnonzero(is_summary)[-1]
+            is_since[: last_summary + 1] = False
+        if self._carried_sums:
+            is_since[0] = False  # The first carried row lies before an earlier block's summary.
+        is_before = ~is_summary & ~is_since
+        parts = (is_before, is_since)
+        self._carried_sums = [np.nansum(columns.values[part], axis=0) for part in parts]
+        self._carried_counts = [columns.counts[part].sum() for part in parts]
 
     def _ends_in_stale_total(self, block: pa.Table, values: np.ndarray) -> bool:
         """Tell a total that no longer adds up, as rows were filtered out, by its name and size."""
+        if len(block) <= 2 or not self._last_row_is_called_total(block):
+            return False
+        last_row = values[-1]
+        largest_above = np.abs(np.nan_to_num(values[:-1])).max(axis=0, initial=0)
+        n_beyond = (np.abs(last_row) > largest_above).sum()
+        n_filled = np.isfinite(last_row).sum()
+        return bool(2 * n_beyond >= max(n_filled, 1))
+
+    def _last_row_is_called_total(self, block: pa.Table) -> bool:
+        """Tell whether the last row has a word such as "Total", which no other row has there."""
         for name, word in self._words(block, len(block) - 1).items():
-            if _TOTAL.fullmatch(fold(word)) and _cells(block[name]).map(word.__eq__).sum() == 1:
-                largest = np.abs(np.nan_to_num(values[:-1])).max(axis=0, initial=0)
-                beyond = (np.abs(values[-1]) > largest).sum()
-                return len(block) > 2 and 2 * beyond >= max(np.isfinite(values[-1]).sum(), 1)
+            if _TOTAL.fullmatch(fold(word)):
+                cells = cast_to_cells(block[name])
+                if pc.sum(pc.equal(cells.text, word)).as_py() == 1:
+                    return True
         return False
 
-    @staticmethod
-    def _numbers(column: pa.ChunkedArray, decimal: str, unit: str) -> np.ndarray:
-        if _is_text(column.type):
-            numbers = Quantities.of(_cells(column)).values(decimal, unit)
-        else:
-            numbers = np.array(column.to_numpy(), dtype=float)
-        return np.where(np.abs(numbers) < 1e150, numbers, np.nan)
-
     def _words(self, block: pa.Table, row: int) -> dict[str, str]:
-        names = [name for name in block.column_names if name in self._numeric or name in self._text]
-        cells = {name: block[name][row].as_py() for name in names}
-        words = {name: cell.strip() for name, cell in cells.items() if isinstance(cell, str)}
-        return {
-            name: word
-            for name, word in words.items()
-            if any(map(str.isalpha, word)) and not is_gap(word)
-            if name in self._text or not any(map(str.isdigit, word))
-        }
-
-    def _label(self, block: pa.Table, row: int) -> str:
-        return " ".join(self._words(block, row).values())
+        """Return a row's cells that are words, by the names of their columns."""
+        words = {}
+        for name in block.column_names:
+            if name not in self._numeric_columns and name not in self._text_columns:
+                continue
+            cell = block[name][row].as_py()
+            if not isinstance(cell, str):
+                continue
+            cell = cell.strip()
+            if is_gap(cell) or not any(map(str.isalpha, cell)):
+                continue
+            # Among numbers, letters beside a digit are a unit.
+            if name in self._text_columns or not any(map(str.isdigit, cell)):
+                words[name] = cell
+        return words
 
     def _has_known_label(self, block: pa.Table, row: int) -> bool:
-        """Tell whether all of a row's words are levels that the model knows."""
+        """Tell whether a row has words, and all of them are levels that the model knows."""
         words = self._words(block, row)
-        codings = [(word, (self._known or {}).get(name)) for name, word in words.items()]
-        return bool(words) and all(
-            isinstance(coding, Category) and coding.match([word])[0] >= 0
-            for word, coding in codings
-        )
+        if not words or not self._codings:
+            return False
+        return all(_is_level(word, self._codings.get(name)) for name, word in words.items())
 
 
 def without_summaries(X: pd.DataFrame, y: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
     """Return a DataFrame that a program passed, and its y, as a file of them would be read."""
     if Origin.of(X):
-        return X, y
-    ends = sorted({*range(X.shape[1])[:_MOST_NUMERIC], *range(X.shape[1])[-_MOST_NUMERIC:]})
-    columns = [(str(X.columns[j]), X.iloc[:, j]) for j in ends] + [("y", y)]
-    if not pd.api.types.is_numeric_dtype(X.index) and X.index.nlevels == 1:
-        columns.insert(0, ("label", X.index.to_series()))
-    table = pa.table(
-        {f"{k} {name}": _arrow(values) for k, (name, values) in enumerate(columns)},
-    )
-    finder, origin = SummaryFinder(table), Origin()
+        return X, y  # It came from a file, whose summaries are gone already.
+    table = _table_to_search(X, y)
+    finder = SummaryFinder(table)
     observed = finder.observed(table, 0, whole_table=True)
+    origin = Origin()
     finder.tell(origin)
-    return (origin.attach(X[observed]), y[observed]) if origin.notes else (X, y)
+    if not origin.notes:
+        return X, y
+    return origin.attach(X[observed]), y[observed]
 
 
-def _arrow(values: pd.Series) -> pa.Array:
+def _table_to_search(X: pd.DataFrame, y: pd.Series) -> pa.Table:
+    """Return an index of labels, the columns at both ends of X, and y, as an Arrow table."""
+    columns = []
+    if not pd.api.types.is_numeric_dtype(X.index) and X.index.nlevels == 1:
+        columns.append(("label", X.index.to_series()))
+    n_columns = X.shape[1]
+    for position in range(n_columns):
+        if position < _MOST_NUMERIC or position >= n_columns - _MOST_NUMERIC:
+            columns.append((str(X.columns[position]), X.iloc[:, position]))
+    columns.append(("y", y))
+    # A number before each name keeps the names distinct.
+    arrays = {}
+    for number, (name, values) in enumerate(columns):
+        arrays[f"{number} {name}"] = _to_arrow(values)
+    return pa.table(arrays)
+
+
+def _to_arrow(values: pd.Series) -> pa.Array:
+    """Return numbers as floats and labels as text. Booleans and times tell the search nothing."""
     if values.dtype.kind in "iuf":
         return pa.array(values.to_numpy(dtype=float, na_value=np.nan))
-    return pa.nulls(len(values)) if values.dtype.kind in "bcmM" else Cells.of(values).text
+    if values.dtype.kind in "bcmM":
+        return pa.nulls(len(values))
+    return Cells.of(values).text
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+def _from_both_ends(names: list[str], n_first: int, n_last: int) -> list[str]:
+    """Return the first names in order, then the last ones from the end inwards, each only once."""
+    last_first = names[::-1]
+    return list(dict.fromkeys(names[:n_first] + last_first[:n_last]))
 
 
-def _cells(column: pa.ChunkedArray) -> Cells:
-    return Cells(column.cast(pa.large_string()))
+def _number_format(column: pa.ChunkedArray) -> _NumberFormat | None:
+    """Return how a column's numbers are written, or None unless they outnumber its words."""
+    if is_numeric_type(column.type):
+        return _NumberFormat(decimal=".", unit="")
+    if not is_text_type(column.type):
+        return None
+    cells = cast_to_cells(column)
+    quantities = Quantities.of(cells)
+    unit = quantities.measured_unit()
+    unread = np.isnan(quantities.values(unit=unit))
+    n_words = len(cells.strays(unread))
+    n_numbers = (~unread).sum()
+    if n_words >= n_numbers:
+        return None
+    return _NumberFormat(quantities.decimal(), unit)
+
+
+def _read_numbers(column: pa.ChunkedArray, number_format: _NumberFormat) -> np.ndarray:
+    """Return a column as floats, with NaN for any cell that the search cannot use."""
+    if is_text_type(column.type):
+        quantities = Quantities.of(cast_to_cells(column))
+        numbers = quantities.values(number_format.decimal, number_format.unit)
+    else:
+        numbers = np.array(column.to_numpy(), dtype=float)
+    return np.where(np.abs(numbers) < _TOO_LARGE, numbers, np.nan)
+
+
+def _is_level(word: str, coding: Coding | None) -> bool:
+    return isinstance(coding, Category) and coding.match([word])[0] >= 0
+
+
+def _observations(block: pa.Table, is_summary: np.ndarray) -> np.ndarray:
+    """Mark the other rows, but for empty ones above the last summaries, which only set them off."""
+    observed = ~is_summary
+    if is_summary[-1]:
+        for row in reversed(np.flatnonzero(observed)):
+            is_empty = all(column[row].as_py() == "" for column in block.columns)
+            if not is_empty:
+                break
+            observed[row] = False
+    return observed

@@ -4,10 +4,12 @@ A column that is not wholly numbers or wholly dates stays text. If that is a fau
 when the column is used, so a flaw in a column that nobody asked for never stops a run.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,9 +27,27 @@ from .sources import Source, open_source
 # `read_blocks` cannot hold the whole file, so it takes the column types from this many rows.
 SETTLING_ROWS = 20_000
 
-Watch = Callable[[pa.Table], None]  # sees each batch as it is read, and may refuse the file
+# A part is cut off only from this many times its rows, so that the last is never just a few.
+_CUTTING_MARGIN = 1.05
+
+# A watch sees each batch as it is read, and may refuse the file by raising an error.
+Watch = Callable[[pa.Table], None]
 
 _DEFAULTS = TableOptions()
+
+
+class _Part(NamedTuple):
+    """Consecutive rows of a file, with any summaries still among them."""
+
+    table: pa.Table
+    is_last: bool
+
+
+class _ObservedPart(NamedTuple):
+    """A part without its summaries. `rows` has the number in the file's table of each row left."""
+
+    table: pa.Table
+    rows: pd.Index
 
 
 def read_table(
@@ -44,8 +64,9 @@ def read_table(
     whose cells stay as typed, so that `01` is not `1`.
     """
     source = open_source(Path(path), options, trained)
-    raw, rows = next(_observed_parts(source, watch=watch, trained=trained))
-    return ColumnTypes(raw, options, source.origin, trained, classes).convert(raw, rows)
+    whole = next(_observed_parts(source, watch=watch, trained=trained))
+    types = ColumnTypes(whole.table, options, source.origin, trained, classes)
+    return types.convert(whole.table, whole.rows)
 
 
 def read_text_columns(
@@ -57,10 +78,13 @@ def read_text_columns(
 ) -> pd.DataFrame:
     """Read some columns, or all, of the rows that `read_table` gives, with each cell as typed."""
     source = open_source(Path(path), options, trained, verbatim=True)
-    raw, rows = next(_observed_parts(source, trained=trained))
-    known = raw.column_names
-    names = known if names is None else [find_column(known, n) for n in split_names(names, known)]
-    return pd.DataFrame({name: _as_typed(raw[name]) for name in names}, rows)
+    whole = next(_observed_parts(source, trained=trained))
+    all_names = whole.table.column_names
+    if names is None:
+        chosen = all_names
+    else:
+        chosen = [find_column(all_names, name) for name in split_names(names, all_names)]
+    return pd.DataFrame({name: _as_typed(whole.table[name]) for name in chosen}, whole.rows)
 
 
 def read_blocks(
@@ -70,54 +94,65 @@ def read_blocks(
     if rows < 1:
         raise ValueError(f"A block cannot have {rows} rows. Ask for at least 1.")
     source = open_source(Path(path), options)
-    size = rows * -(-SETTLING_ROWS // rows)
-    parts = _observed_parts(source, size, watch)
-    first = next(parts)
-    types = ColumnTypes(first[0], options, source.origin, None)
-    for raw, numbers in chain([first], parts):
-        frame = types.convert(raw, numbers)
-        yield from (frame.iloc[k : k + rows] for k in range(0, max(len(frame), 1), rows))
+    # The file is converted in parts, each a whole number of blocks and enough to settle the types.
+    part_rows = rows * math.ceil(SETTLING_ROWS / rows)
+    parts = _observed_parts(source, part_rows, watch)
+    first_part = next(parts)
+    types = ColumnTypes(first_part.table, options, source.origin, trained=None)
+    for part in chain([first_part], parts):
+        frame = types.convert(part.table, part.rows)
+        # A part with no rows still gives one block, so that the caller learns the columns.
+        for start in range(0, max(len(frame), 1), rows):
+            yield frame.iloc[start : start + rows]
 
 
 def _observed_parts(
     source: Source,
-    size: int | None = None,
+    part_rows: int | None = None,
     watch: Watch | None = None,
     trained: Encoder | None = None,
-) -> Iterator[tuple[pa.Table, pd.Index]]:
-    """Give the ordinary rows, about `size` at a time or else all at once, and their numbers."""
-    finder, start = None, 0
-    for part, last in _regroup(source.batches, size, watch):
+) -> Iterator[_ObservedPart]:
+    """Give the ordinary rows, about `part_rows` at a time or else all at once."""
+    finder = None
+    start = 0
+    for table, is_last in _regroup(source.batches, part_rows, watch):
         if finder is None:
-            known = trained.codings_for(part.column_names) if trained else None
-            finder = SummaryFinder(part, known)
-        observed = finder.observed(part, start, whole_table=last and not start)
-        rows = pd.RangeIndex(start, start := start + len(part))
-        if last:
+            codings = trained.codings_for(table.column_names) if trained else None
+            finder = SummaryFinder(table, codings)
+        observed = finder.observed(table, start, whole_table=is_last and start == 0)
+        if is_last:
             finder.tell(source.origin)
-        if observed.all():
-            yield part, rows
-        else:
-            count = int(observed.sum())
-            yield part.filter(observed), rows[:count] if observed[:count].all() else rows[observed]
+        rows = pd.RangeIndex(start, start + len(table))
+        start += len(table)
+        yield _keep_observed(table, rows, observed)
+
+
+def _keep_observed(table: pa.Table, rows: pd.RangeIndex, observed: np.ndarray) -> _ObservedPart:
+    if observed.all():
+        return _ObservedPart(table, rows)
+    # If only the last rows go, a slice keeps the index a plain range.
+    n_observed = int(observed.sum())
+    kept_rows = rows[:n_observed] if observed[:n_observed].all() else rows[observed]
+    return _ObservedPart(table.filter(observed), kept_rows)
 
 
 def _regroup(
-    batches: Iterator[pa.Table], size: int | None, watch: Watch | None
-) -> Iterator[tuple[pa.Table, bool]]:
-    """Give tables of `size` rows, and whether each is the last. That is never just a few rows."""
+    batches: Iterator[pa.Table], part_rows: int | None, watch: Watch | None
+) -> Iterator[_Part]:
+    """Show each batch to `watch`, and give parts of `part_rows` rows, or else a single part."""
     held: list[pa.Table] = []
-    count = 0
+    n_held = 0
     for batch in batches:
         if watch:
             watch(batch)
         held.append(batch)
-        count += len(batch)
-        while size and count > 1.05 * size:
-            pool = pa.concat_tables(held)
-            yield pool[:size], False
-            held, count = [pool[size:]], count - size
-    yield pa.concat_tables(held), True
+        n_held += len(batch)
+        while part_rows and n_held > _CUTTING_MARGIN * part_rows:
+            joined = pa.concat_tables(held)
+            yield _Part(joined[:part_rows], is_last=False)
+            held = [joined[part_rows:]]
+            n_held -= part_rows
+    yield _Part(pa.concat_tables(held), is_last=True)
 
 
 def _as_typed(column: pa.ChunkedArray) -> np.ndarray:
