@@ -10,7 +10,8 @@ from sklearn.utils.validation import column_or_1d
 from pystan_mix.tables.frames import unmasked
 from pystan_mix.tables.names import listed
 
-MAX_CLASSES = 50  # each may take a network, or a Gaussian process, of its own
+# There is a limit because each class may take a network, or a Gaussian process, of its own.
+MAX_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -24,28 +25,12 @@ class Labels:
     @classmethod
     def of(cls, y: Any) -> Self:
         """Find the classes. Those of an ordered pandas category keep its order."""
-        values = _values(y)
-        seen = values[~pd.isna(values)]
-        if seen.dtype.kind == "f" and (odd := ~np.isfinite(seen) | (seen != np.round(seen))).any():
-            raise ValueError(
-                f"Unknown label type: y is continuous, with values such as {seen[odd][0]:g}. Use a "
-                "regressor, or cut y into classes."
-            )
-        if seen.dtype.kind in "mM":
-            raise ValueError("y holds dates or durations. Convert it to text, to use it as labels.")
-        dtype = getattr(y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y, "dtype", None)
-        order = (
-            dtype.categories if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered else None
-        )
-        try:
-            found = np.unique(seen) if order is None else order[order.isin(seen)].to_numpy()
-        except TypeError:
-            raise ValueError(
-                "Unknown label type: y mixes numbers and text. Make every label text."
-            ) from None
-        classes = [each.item() if isinstance(each, np.generic) else each for each in found]
-        if not all(isinstance(each, str | int | float) for each in classes):
-            classes = [str(each) for each in classes]  # such as the intervals of pd.cut
+        values = _to_array(y)
+        present = values[~pd.isna(values)]
+        _refuse_quantities(present)
+        order = _declared_order(y)
+        distinct = _distinct_in_order(present, order)
+        classes = _for_json(distinct)
         if len(classes) == 1:
             raise ValueError(
                 f"y has only one class, {classes[0]!r}, so there is nothing to learn. Check that "
@@ -56,12 +41,15 @@ class Labels:
                 f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES}. Merge the rare "
                 "ones or, if y is a number, use a regressor."
             )
-        text = bool(classes) and isinstance(classes[0], str)
-        kept = found.dtype if text or found.dtype != object else np.array(classes).dtype
-        return cls(classes, kept.str, order is not None)
+        dtype = distinct.dtype
+        if distinct.dtype == object and not _are_text(classes):
+            # Numbers that came as objects get the dtype that NumPy would give them.
+            dtype = np.array(classes).dtype
+        return cls(classes, dtype.str, ordered=order is not None)
 
     @property
     def values(self) -> np.ndarray:
+        """The classes as an array."""
         return np.array(self.classes, dtype=self.dtype)
 
     @property
@@ -71,12 +59,14 @@ class Labels:
 
     def numbers(self, y: Any) -> np.ndarray:
         """Return each row's class, counted from 0, or NaN where it has none."""
-        values = pd.Series(_values(y), dtype=object)
+        values = pd.Series(_to_array(y), dtype=object)
         missing = values.isna().to_numpy()
-        if self.classes and isinstance(self.classes[0], str):
+        if _are_text(self.classes):
             values = values.map(str)
-        codes = values.map(dict(zip(self.classes, range(len(self.classes)), strict=True)))
-        if (unknown := codes.isna().to_numpy() & ~missing).any():
+        number_of = {label: number for number, label in enumerate(self.classes)}
+        codes = values.map(number_of)
+        unknown = codes.isna().to_numpy() & ~missing
+        if unknown.any():
             row = int(unknown.argmax())
             raise ValueError(
                 f"y is {values[row]!r} in row {row} (counting from 0), but the classes are "
@@ -85,16 +75,66 @@ class Labels:
         return np.where(missing, np.nan, codes.to_numpy(float))
 
 
-def _values(y: Any) -> np.ndarray:
+def _refuse_quantities(values: np.ndarray) -> None:
+    """Refuse fractions, infinities and times, which measure something and name no class."""
+    if values.dtype.kind == "f":
+        not_whole = ~np.isfinite(values) | (values != np.round(values))
+        if not_whole.any():
+            example = values[not_whole][0]
+            raise ValueError(
+                f"Unknown label type: y is continuous, with values such as {example:g}. Use a "
+                "regressor, or cut y into classes."
+            )
+    if values.dtype.kind in "mM":
+        raise ValueError("y holds dates or durations. Convert it to text, to use it as labels.")
+
+
+def _declared_order(y: Any) -> pd.Index | None:
+    """Return the categories of an ordered pandas category, and None for any other y."""
+    column = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return dtype.categories
+    return None
+
+
+def _distinct_in_order(values: np.ndarray, order: pd.Index | None) -> np.ndarray:
+    """Return the distinct values in this order, or else sorted."""
+    try:
+        if order is None:
+            return np.unique(values)
+        return order[order.isin(values)].to_numpy()
+    except TypeError:
+        raise ValueError(
+            "Unknown label type: y mixes numbers and text. Make every label text."
+        ) from None
+
+
+def _for_json(labels: np.ndarray) -> list[Any]:
+    """Return plain Python values. Other objects, such as the intervals of `pd.cut`, become text."""
+    classes = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    if all(isinstance(label, str | int | float) for label in classes):
+        return classes
+    return [str(label) for label in classes]
+
+
+def _are_text(classes: list[Any]) -> bool:
+    return bool(classes) and isinstance(classes[0], str)
+
+
+def _to_array(y: Any) -> np.ndarray:
+    """Return y as a flat array, in which a gap is still a gap."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, pd.Series | pd.DataFrame | pd.Categorical):
-        y = np.asarray(y.astype(object) if np.any(y.isna()) else y)
+        if np.any(y.isna()):
+            y = y.astype(object)
+        y = np.asarray(y)
     elif isinstance(y, list | tuple) and np.any(pd.isna(np.array(y, dtype=object))):
-        y = np.array(y, dtype=object)  # or NaN beside text would become a label
+        y = np.array(y, dtype=object)  # Otherwise NaN beside text would become a label.
     values = column_or_1d(unmasked(y), warn=True)
-    floats = values.dtype == object and pd.api.types.infer_dtype(values) in (
-        "floating",
-        "mixed-integer-float",
-    )
-    return np.where(pd.isna(values), np.nan, values).astype(float) if floats else values
+    if values.dtype != object:
+        return values
+    if pd.api.types.infer_dtype(values) in ("floating", "mixed-integer-float"):
+        return np.where(pd.isna(values), np.nan, values).astype(float)
+    return values

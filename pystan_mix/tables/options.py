@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+# A tab or a space is hard to type on a command line, so each may be given by name.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -20,7 +21,7 @@ class TableOptions:
     date_format: str | None = None
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
-    # For prediction: a row of empty cells above other rows is an observation with nothing known.
+    # In prediction, a row of empty cells above other rows is an observation with nothing known.
     keep_empty_rows: bool = False
 
     def __post_init__(self) -> None:
@@ -31,10 +32,11 @@ class TableOptions:
                     f"--sep {self.sep!r} cannot separate fields. Give one character, such as ';', "
                     "or the word tab or space."
                 )
-            object.__setattr__(self, "sep", sep)
+            object.__setattr__(self, "sep", sep)  # Plain assignment is barred in a frozen class.
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal {self.decimal!r} is not a decimal mark. Give '.' or ','.")
         try:
+            # Unlike `codecs.lookup`, this also refuses codecs that are not for text, such as hex.
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except LookupError:
             raise ValueError(
@@ -49,6 +51,7 @@ class TableOptions:
 
 
 def _is_date_format(pattern: str) -> bool:
+    """Try the pattern on any text. Under "coerce", only a fault of the pattern's own is raised."""
     try:
         pd.to_datetime(["0"], format=pattern, errors="coerce")
     except (ValueError, re.error):

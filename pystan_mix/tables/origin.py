@@ -9,6 +9,7 @@ from pystan_mix.words import warn
 
 from .value_labels import ValueLabels
 
+# Other libraries use `attrs` too, so the origin is kept under the package's name.
 _KEY = "pystan_mix"
 
 
@@ -16,15 +17,19 @@ _KEY = "pystan_mix"
 class Spelling:
     """How a column of numbers or dates was written."""
 
-    spelling: str | None = None  # the decimal mark, or the order or pattern of dates
+    spelling: str | None = None  # It is the decimal mark, or the order or pattern of dates.
     unit: str = ""
     zone: str | None = None
-    year: int | None = None  # near which two-digit years lie
+    year: int | None = None  # A two-digit year gets the century that puts it nearest this.
 
 
 @dataclass(eq=False)
 class Origin:
-    """Shared by all the blocks of one table, and so complete once the last has been read."""
+    """What is known of a table's file: its separator, and how each column was written.
+
+    It is shared by all the blocks of one table, and so is complete once the last has been read.
+    `notes` say what was done to the table. If it is `quiet`, they are kept without a warning.
+    """
 
     sep: str | None = None
     spellings: dict[str, Spelling] = field(default_factory=dict)
@@ -38,6 +43,7 @@ class Origin:
         return table.attrs.get(_KEY) if isinstance(table, pd.DataFrame | pd.Series) else None
 
     def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Make this the frame's origin, in place of any other `attrs`, and return the frame."""
         frame.attrs = {_KEY: self}
         return frame
 
@@ -47,7 +53,8 @@ class Origin:
         if not self.quiet:
             warn(note, UserWarning, stacklevel=2)
 
-    def __deepcopy__(self, memo: object) -> Self:  # as pandas does to `attrs` at every step
+    def __deepcopy__(self, memo: object) -> Self:
+        """Stay one shared object, although pandas copies `attrs` deeply at every step."""
         return self
 
 

@@ -14,25 +14,34 @@ from .origin import Origin, value_labels_of
 from .quantities import Quantities
 from .target import to_codes, to_row_values, unit_of
 
+# These arguments of `fit` may each be given as the name of a column.
 ROLES = ("sample_weight", "exposure", "censored", "event", "groups", "time")
+# These roles are amounts, so their decimal mark and unit matter in a new table.
 _AMOUNTS = ("sample_weight", "exposure")
+# A fit saves these fields of `Roles` beside the columns' names.
 _DETAILS = ("event_value", "spellings", "class_labels")
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The column for each argument of `fit` that was given as a name. Groups may have several."""
+    """The arguments of `fit` that were given as names of columns.
+
+    Attributes:
+        columns: The column for each such argument. That of "groups" is a list of columns.
+        event_value: The value that marks an event, unless that is true or 1.
+        spellings: The decimal mark and the unit of the target's column, and of each of amounts.
+        class_labels: The label for each code of the target.
+    """
 
     columns: Mapping[str, Any] = field(default_factory=dict)
-    event_value: str | None = None  # what marks an event, unless that is true or 1
-    # The decimal mark and the unit of the target's column, and of each of amounts.
+    event_value: str | None = None
     spellings: Mapping[str, Any] = field(default_factory=dict)
-    class_labels: Mapping[str, str] = field(default_factory=dict)  # for each code of the target
+    class_labels: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def named_in(cls, table: Any, given: Mapping[str, Any]) -> Self:
         """Find the columns for those of the `given` arguments that are names, and not values."""
-        names = {role: each for role, each in given.items() if _is_name(role, each, len(table))}
+        names = {role: value for role, value in given.items() if _is_name(role, value, len(table))}
         if not names:
             return cls()
         if not isinstance(table, pd.DataFrame):
@@ -41,48 +50,52 @@ class Roles:
                 f"{role}={name!r} names a column, but X is an array. Give X as a data frame, or "
                 f"give the values of {role}."
             )
-        known, event_value = [str(name) for name in table.columns], None
-        if "event" in names and names["event"] not in known and "=" in names["event"]:
+        table_names = [str(name) for name in table.columns]
+        # An event may be given as "status=2", unless a column has that very name.
+        event_value = None
+        if "event" in names and names["event"] not in table_names and "=" in names["event"]:
             names["event"], event_value = names["event"].rsplit("=", 1)
         columns: dict[str, Any] = {}
         for role, name in names.items():
             if role == "groups":
-                several = split_names([name] if isinstance(name, str) else name, known)
-                columns[role] = [find_column(known, each) for each in several or [name]]
+                columns[role] = _find_groups(table_names, name)
             else:
-                columns[role] = find_column(known, name)
-        amounts = [columns[role] for role in _AMOUNTS if role in columns]
-        return cls(
-            columns, event_value, {name: spelling_of(_column(table, name)) for name in amounts}
-        )
+                columns[role] = find_column(table_names, name)
+        spellings = {name: spelling_of(_column(table, name)) for name in _amount_columns(columns)}
+        return cls(columns, event_value, spellings)
 
     @classmethod
     def from_source(cls, source: Mapping[str, Any]) -> Self:
         """Undo `record`."""
         columns = {role: source[role] for role in ROLES if role in source}
-        return cls(columns, **{name: source[name] for name in _DETAILS if name in source})
+        details = {name: source[name] for name in _DETAILS if name in source}
+        return cls(columns, **details)
 
     def record(self) -> dict[str, Any]:
         """Return what a fit keeps of them, as JSON can hold it."""
-        others = {name: getattr(self, name) for name in _DETAILS}
-        return {**self.columns, **{name: value for name, value in others.items() if value}}
+        record = dict(self.columns)
+        for name in _DETAILS:
+            value = getattr(self, name)
+            if value:
+                record[name] = value
+        return record
 
     @property
     def not_inputs(self) -> list[str]:
         """The columns that f must not see. Time is an input too."""
-        single = [name for role, name in self.columns.items() if role not in ("groups", "time")]
-        return [*single, *self.columns.get("groups", [])]
+        names = [name for role, name in self.columns.items() if role not in ("groups", "time")]
+        return [*names, *self.columns.get("groups", [])]
 
     def values(self, table: pd.DataFrame) -> dict[str, Any]:
         """Return each argument's values, from the training table."""
-        found = {role: self.read(role, table) for role in self.columns}
-        if self.event_value is not None and not np.nansum(found["event"]):
+        arguments = {role: self.read(role, table) for role in self.columns}
+        if self.event_value is not None and not np.nansum(arguments["event"]):
             seen = Cells.of(_column(table, self.columns["event"])).spellings
             raise ValueError(
                 f"No row of column {self.columns['event']!r} is {self.event_value!r}, so there is "
                 f"no event. Choose among {listed(seen, 10)}."
             )
-        return found
+        return arguments
 
     def is_in(self, role: str, table: Any) -> bool:
         """Tell whether a new table has the column that the fit took this role from."""
@@ -97,14 +110,15 @@ class Roles:
     def read(self, role: str, table: pd.DataFrame, *, strays_as_gaps: bool = False) -> Any:
         """Return one role's values. A cell that is no number is an error, or else a gap."""
         name = self.columns[role]
-        if role == "groups":  # the checks hold out by the first
+        if role == "groups":
+            # The checks hold rows out by the first of these columns.
             return _column(table, name[0])
         values = _column(table, name)
         if role == "time":
-            return _in_order(values)
+            return _sortable_times(values)
         if role == "event" and self.event_value is not None:
-            return _is_value(values, self.event_value)
-        decimal, unit = self.spellings.get(name, (None, ""))
+            return _event_marks(values, self.event_value)
+        decimal, unit = self._spelling(name)
         try:
             return to_row_values(values, decimal, unit)
         except ValueError:
@@ -115,12 +129,18 @@ class Roles:
 
     def codings(self, target: str | None) -> dict[str, Number]:
         """Return how a file's amounts are to be read, and any numeric `target`."""
-        names = [self.columns[role] for role in _AMOUNTS if role in self.columns]
+        names = _amount_columns(self.columns)
         if target is not None:
             names.append(target)
-        return {
-            name: Number(None, 0.0, False, *self.spellings.get(name, (None, ""))) for name in names
-        }
+        codings = {}
+        for name in names:
+            decimal, unit = self._spelling(name)
+            codings[name] = Number.unfitted(decimal, unit)
+        return codings
+
+    def _spelling(self, name: str) -> tuple[str | None, str]:
+        """Return a column's decimal mark and unit. A column of marks has neither on record."""
+        return self.spellings.get(name, (None, ""))
 
 
 def spelling_of(values: pd.Series) -> list[str | None]:
@@ -132,24 +152,42 @@ def spelling_of(values: pd.Series) -> list[str | None]:
 
 
 def spelling_in(table: Any, name: str) -> list[str | None]:
-    """Return the same for a column of the file that any part of a table was read from."""
+    """Return the decimal mark and the unit of a column of the file that a table was read from."""
     origin = Origin.of(table)
-    spelt = origin.spellings.get(name) if origin else None
-    return [spelt.spelling, spelt.unit] if spelt else [None, ""]
+    written = origin.spellings.get(name) if origin else None
+    if written is None:
+        return [None, ""]
+    return [written.spelling, written.unit]
 
 
 def _is_name(role: str, given: Any, n_rows: int) -> bool:
+    """Tell whether an argument names columns. A list of groups does if it is too short for rows."""
     if role == "groups" and isinstance(given, list | tuple) and 0 < len(given) < n_rows // 2:
-        return all(isinstance(each, str) for each in given)
+        return all(isinstance(item, str) for item in given)
     return isinstance(given, str)
 
 
+def _find_groups(table_names: list[str], given: Any) -> list[str]:
+    """Find the columns of groups, which are given as a list of names or as one text, "A,B"."""
+    lists = [given] if isinstance(given, str) else given
+    # A blank name splits into none. It is then looked up as it is, so that it gets its error.
+    names = split_names(lists, table_names) or [given]
+    return [find_column(table_names, name) for name in names]
+
+
+def _amount_columns(columns: Mapping[str, Any]) -> list[str]:
+    return [columns[role] for role in _AMOUNTS if role in columns]
+
+
 def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    names = [str(each) for each in table.columns]
-    return table.iloc[:, names.index(find_column(names, name))]
+    """Take a column by its position, since the frame's own labels need not be text."""
+    names = [str(label) for label in table.columns]
+    position = names.index(find_column(names, name))
+    return table.iloc[:, position]
 
 
-def _in_order(values: pd.Series) -> pd.Series:
+def _sortable_times(values: pd.Series) -> pd.Series:
+    """Return a column of dates or numbers, and refuse one of text."""
     values = to_codes(values)
     if values.dtype.kind == "O" and pd.api.types.infer_dtype(values) in ("string", "categorical"):
         raise ValueError(
@@ -159,12 +197,15 @@ def _in_order(values: pd.Series) -> pd.Series:
     return values
 
 
-def _is_value(values: pd.Series, wanted: str) -> np.ndarray:
-    """Return 1 where a cell is `wanted`, by its label or its code, 0 elsewhere and NaN in gaps."""
-    cells, labels = Cells.of(values), value_labels_of(values)
-    names = [wanted]
+def _event_marks(values: pd.Series, event_value: str) -> np.ndarray:
+    """Return 1 where a cell is the event, by its label or its code, 0 elsewhere and NaN in gaps."""
+    cells = Cells.of(values)
+    labels = value_labels_of(values)
+    event_names = [event_value]
     if labels:
-        names += [labels.names.get(wanted, wanted), labels.codes.get(wanted, wanted)]
-    found = np.max([match_labels(cells.spellings, [name]) >= 0 for name in names], axis=0)
-    marks = dict(zip(cells.spellings, found, strict=True))
-    return cells.map(lambda cell: np.nan if is_missing(cell) else marks[cell], float)
+        event_names.append(labels.names.get(event_value, event_value))
+        event_names.append(labels.codes.get(event_value, event_value))
+    is_event = np.zeros(len(cells.spellings), bool)
+    for name in event_names:
+        is_event |= match_labels(cells.spellings, [name]) >= 0
+    return np.where(cells.map(is_missing), np.nan, is_event[cells.codes].astype(float))

@@ -7,11 +7,14 @@ import pandas as pd
 
 from pystan_mix.tables.frames import unmasked
 
+_CURE_FOR_A_GAP = "Fill it in, or drop the row."
+
 
 def read_weights(values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Return the weights, or None if they are all 1. Only the `needed` rows must have one."""
-    if (weights := _numbers("sample_weight", values, needed)) is None:
+    if values is None:
         return None
+    weights = _finite_numbers("sample_weight", values, needed)
     cure = "Use 0 to leave a row out."
     _refuse("sample_weight", weights, weights < 0, "cannot be negative", cure)
     if needed.any() and not weights[needed].any():
@@ -23,14 +26,16 @@ def read_weights(values: Any, needed: np.ndarray) -> np.ndarray | None:
 
 def read_exposure(values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Return the factor on each row's mean."""
-    if (exposure := _numbers("exposure", values, needed)) is not None:
-        cure = "Correct that value, or drop the row: with no exposure it tells nothing."
-        _refuse("exposure", exposure, exposure <= 0, "must be above zero", cure)
+    if values is None:
+        return None
+    exposure = _finite_numbers("exposure", values, needed)
+    cure = "Correct that value, or drop the row: with no exposure it tells nothing."
+    _refuse("exposure", exposure, exposure <= 0, "must be above zero", cure)
     return exposure
 
 
 def read_new_exposure(values: Any, n_rows: int) -> np.ndarray:
-    """Return the same for rows to predict, with NaN where it is unusable. Zero is usable there."""
+    """Return the exposure of rows to predict, with NaN where it is unusable. Zero is usable."""
     exposure = np.broadcast_to(_floats("exposure", values, n_rows), n_rows)
     return np.where(np.isfinite(exposure) & (exposure >= 0), exposure, np.nan)
 
@@ -43,19 +48,21 @@ def read_bounds(censored: Any, event: Any, needed: np.ndarray) -> np.ndarray | N
         raise ValueError(
             "`event` and `censored` both say where y is a bound, in opposite ways. Give only one."
         )
-    events = np.asarray(_numbers("event", event, needed))
+    events = _finite_numbers("event", event, needed)
     cure = (
         "Use 1 or true where the time was observed, and else 0. For other codes, name the one that "
         "marks an event, as in event='status=2' (--event status=2)."
     )
     _refuse("event", events, ~np.isin(events, (0, 1)), "is not one of its codes", cure)
+    # Where no event was seen, the time is a lower bound.
     return (1 - events).astype(int)
 
 
 def read_censored(values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Return 1 where y is a lower bound, -1 where it is an upper one, and 0 elsewhere."""
-    if (sides := _numbers("censored", values, needed)) is None:
+    if values is None:
         return None
+    sides = _finite_numbers("censored", values, needed)
     cure = "Use 1 or true where y is a lower bound, -1 where it is an upper one, and else 0."
     _refuse("censored", sides, ~np.isin(sides, (-1, 0, 1)), "is not one of its codes", cure)
     return np.where(needed, sides, 0).astype(int)
@@ -65,21 +72,18 @@ def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Number each row's group or time from 0, in sorted order."""
     if values is None:
         return None
-    if isinstance(values, pd.DataFrame) and name == "groups":  # the checks go by the first
+    if isinstance(values, pd.DataFrame) and name == "groups":
+        # The checks hold rows out by the first of these columns.
         values = values.iloc[:, 0]
     if np.shape(values) != needed.shape:
         raise ValueError(
             f"{name} has shape {np.shape(values)}, but X has {len(needed)} rows. Give one value "
             "for each row."
         )
-    codes = pd.factorize(pd.Series(np.asarray(values)), sort=True)[0]
-    _refuse(
-        name,
-        np.where(codes < 0, np.nan, 0),
-        needed & (codes < 0),
-        "must be known",
-        "Fill it in, or drop the row.",
-    )
+    codes, _ = pd.factorize(pd.Series(np.asarray(values)), sort=True)
+    missing = codes < 0
+    nan_where_missing = np.where(missing, np.nan, 0)
+    _refuse(name, nan_where_missing, needed & missing, "must be known", _CURE_FOR_A_GAP)
     if len(np.unique(codes[needed])) < 2:
         raise ValueError(
             f"{name} is the same in every row, so none can be held out by it. Leave it out."
@@ -87,19 +91,18 @@ def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     return codes
 
 
-def _numbers(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
-    if values is None:
-        return None
+def _finite_numbers(name: str, values: Any, needed: np.ndarray) -> np.ndarray:
+    """Return a number for each row. A row that is not `needed` gets 1, which every check allows."""
     numbers = np.where(needed, _floats(name, values, len(needed)), 1.0)
-    _refuse(
-        name, numbers, ~np.isfinite(numbers), "must be a number", "Fill it in, or drop the row."
-    )
+    _refuse(name, numbers, ~np.isfinite(numbers), "must be a number", _CURE_FOR_A_GAP)
     return numbers
 
 
 def _floats(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """Return one float for all the rows or one for each, with NaN in the gaps."""
     given = np.asarray(unmasked(values))
-    given = given[:, 0] if given.shape == (n_rows, 1) else given
+    if given.shape == (n_rows, 1):
+        given = given[:, 0]
     if given.shape not in ((), (n_rows,)):
         raise ValueError(
             f"{name} has shape {given.shape}, but X has {n_rows} rows. Give one value for each row."
@@ -113,6 +116,7 @@ def _floats(name: str, values: Any, n_rows: int) -> np.ndarray:
 
 
 def _refuse(name: str, values: np.ndarray, wrong: np.ndarray, why: str, cure: str) -> None:
+    """Raise an error about the first row that is `wrong`, if there is one."""
     if wrong.any():
         row = int(wrong.argmax())
         shown = "missing" if np.isnan(values[row]) else f"{values[row]:g}"

@@ -17,7 +17,10 @@ _CURE = (
     "The target of a regression must be numeric: choose another --target, correct the cell, or "
     "name it with --missing if it marks a gap. If its values are labels, add --family categorical"
 )
+# A file may give the marks of censoring or of events as words.
 _MARKS = {"true": 1, "yes": 1, "right": 1, "false": 0, "no": 0, "left": -1}
+# A cell of digits and punctuation alone was meant to be a number, even if it is not a valid one.
+_LIKE_A_NUMBER = r"\W*\d[\d\W]*"
 
 
 class LabelTarget(ValueError):
@@ -53,13 +56,23 @@ def to_target(values: pd.Series, decimal: str | None = None, unit: str | None = 
     try:
         numbers = to_numbers(values, decimal, _CURE, unit or "")
     except ValueError as error:
-        words = _words(values).dropna() if values.dtype.kind == "O" else pd.Series()
-        # Mostly numbers means a slip of the pen, and not a further class.
-        numeric = words.astype(str).str.fullmatch(r"\W*\d[\d\W]*").mean() if len(words) else 1
-        if numeric < 0.5 and words.nunique() <= min(MAX_CLASSES, len(words) / 2):
+        if _holds_labels(values):
             raise LabelTarget(str(error)) from None
         raise
     return pd.Series(numbers, values.index, name=values.name)
+
+
+def _holds_labels(values: pd.Series) -> bool:
+    """Tell whether a column that is not all numbers is a few words that recur."""
+    if values.dtype.kind != "O":
+        return False
+    words = _words(values).dropna()
+    if not len(words):
+        return False
+    # Among cells that are mostly numbers, a word is a slip of the pen, and not a further class.
+    share_of_numbers = words.astype(str).str.fullmatch(_LIKE_A_NUMBER).mean()
+    are_few_and_recur = words.nunique() <= min(MAX_CLASSES, len(words) / 2)
+    return share_of_numbers < 0.5 and are_few_and_recur
 
 
 def to_codes(values: pd.Series) -> pd.Series:
@@ -70,19 +83,21 @@ def to_codes(values: pd.Series) -> pd.Series:
     labels = value_labels_of(values)
     if not (labels and isinstance(values.dtype, pd.CategoricalDtype)):
         return values
-    codes = {name: code for name, code in labels.codes.items() if not is_non_answer(name)}
-    cells = Cells.of(values).map(lambda cell: codes.get(cell, cell) or None, object)
-    found = pd.Series(cells, values.index, object, values.name)
+    code_of = {name: code for name, code in labels.codes.items() if not is_non_answer(name)}
+    cells = Cells.of(values).map(lambda cell: code_of.get(cell, cell) or None, object)
+    codes = pd.Series(cells, values.index, object, values.name)
     try:
-        return found.astype(float)
+        return codes.astype(float)
     except ValueError:
-        return found
+        return codes
 
 
 def to_row_values(values: pd.Series, decimal: str | None = None, unit: str = "") -> np.ndarray:
     """Return a file's column of weights, exposures or censoring marks as numbers."""
-    if values.dtype.kind == "O" and (words := _words(values)).dropna().isin(list(_MARKS)).all():
-        return words.map(_MARKS).to_numpy(float)
+    if values.dtype.kind == "O":
+        words = _words(values)
+        if words.dropna().isin(list(_MARKS)).all():
+            return words.map(_MARKS).to_numpy(float)
     return to_numbers(to_codes(values), decimal, unit=unit)
 
 
@@ -103,4 +118,6 @@ def choose_columns(
         raise ValueError(
             f"{target!r} is the target, so it cannot be an input too. Take it out of --features."
         )
-    return [name for name in chosen or names if name != target and name not in dropped], target
+    candidates = chosen or names
+    inputs = [name for name in candidates if name != target and name not in dropped]
+    return inputs, target

@@ -22,7 +22,10 @@ def read_target(y: Any, n_rows: int, *, missing_allowed: bool) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if isinstance(y, pd.Series | pd.DataFrame):
-        y = y.astype(object).mask(y.isna(), np.nan) if y.isna().any(axis=None) else y
+        missing = y.isna()
+        if missing.any(axis=None):
+            # pandas' own NA cannot be converted to a float, so it is replaced by NaN first.
+            y = y.astype(object).mask(missing, np.nan)
         y = y.to_numpy()
     values = column_or_1d(unmasked(y), warn=True)
     if values.dtype.kind in "mM":
@@ -38,11 +41,12 @@ def read_target(y: Any, n_rows: int, *, missing_allowed: bool) -> np.ndarray:
     refused = np.isinf(values) if missing_allowed else ~np.isfinite(values)
     if refused.any():
         row = int(refused.argmax())
-        value = "NaN" if np.isnan(values[row]) else "infinity"
-        raise ValueError(
-            f"y[{row}] is {value}. Drop that row or fill in a number"
-            + ("; with scale=True, `fit` drops it for you." if value == "NaN" else ".")
-        )
+        if np.isnan(values[row]):
+            raise ValueError(
+                f"y[{row}] is NaN. Drop that row or fill in a number; with scale=True, `fit` drops "
+                "it for you."
+            )
+        raise ValueError(f"y[{row}] is infinity. Drop that row or fill in a number.")
     return values
 
 
@@ -56,6 +60,7 @@ class TargetScale:
 
     @classmethod
     def fit(cls, y: np.ndarray, name: str) -> "TargetScale":
+        """Take the mean and the standard deviation of y, which must vary."""
         if len(y) == 1:
             raise ValueError(
                 "1 sample has no spread to scale y by. Give at least two rows, or use scale=False."
@@ -65,11 +70,15 @@ class TargetScale:
                 f"The target is constant: {name} is {y[0]:g} in every row, so there is nothing to "
                 "learn. Check that it is the right column."
             )
-        size = np.abs(y).max()  # so that the squares neither overflow nor vanish
-        return cls(name, float(size * (y / size).mean()), float(size * (y / size).std()))
+        # y is brought within [-1, 1] first, so that its squares neither overflow nor vanish.
+        size = np.abs(y).max()
+        shrunk = y / size
+        return cls(name, centre=float(size * shrunk.mean()), spread=float(size * shrunk.std()))
 
     def apply(self, y: np.ndarray) -> np.ndarray:
+        """Move y to the model's scale."""
         return (y - self.centre) / self.spread
 
     def restore(self, scaled: np.ndarray) -> np.ndarray:
+        """Move values back to the scale of y."""
         return self.centre + self.spread * scaled

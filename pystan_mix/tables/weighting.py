@@ -9,9 +9,14 @@ from pystan_mix.settings import check_choice
 
 Weighting = Literal["counts", "sampling"]
 
-_LARGE_COUNT = 100  # so many people do not share a row by chance
-_FEWEST_TO_TELL, _MOST_COMPARED = 20, 20_000  # lines of the table
-_FEWEST_TO_REPEAT = 50  # a short tabulation repeats its lines once a column is left out
+# So many people do not share a row by chance.
+_LARGE_COUNT = 100
+# A table of fewer lines than this does not show whether it is a tabulation.
+_FEWEST_TO_TELL = 20
+# Only so many lines are compared, since each is first turned into text.
+_MOST_COMPARED = 20_000
+# A tabulation that is shorter than this may repeat its lines once a column is left out.
+_FEWEST_TO_REPEAT = 50
 
 
 def check_weighting(asked: Any) -> None:
@@ -23,7 +28,8 @@ def resolve_weighting(asked: Any, table: Any, y: np.ndarray, weights: np.ndarray
     """Return what the weights of these rows mean. Each row has a y, and a weight above zero."""
     if asked != "auto":
         return asked
-    if (weights % 1).any():
+    has_fractions = (weights % 1).any()
+    if has_fractions:
         return "sampling"
     typical = np.median(weights)
     if typical >= _LARGE_COUNT and _are_individuals(table, y):
@@ -45,15 +51,16 @@ def _are_individuals(table: Any, y: np.ndarray) -> bool:
         return False
     inputs = pd.DataFrame(table).iloc[:_MOST_COMPARED].astype(str)
     targets = pd.Series(y[:_MOST_COMPARED])
+    # Lines with the same inputs get the same key. With no inputs, that is all of them.
     keys = inputs.groupby(list(inputs.columns), dropna=False).ngroup() if inputs.size else 0
     cells = pd.DataFrame({"inputs": np.broadcast_to(keys, len(targets)), "y": targets})
-
-    def mostly_repeated(values: pd.Series | pd.DataFrame) -> bool:
-        return bool(values.duplicated(keep=False).mean() > 0.5)
-
-    if not (mostly_repeated(cells["inputs"]) and mostly_repeated(cells["y"])):
+    if not _mostly_repeated(cells["inputs"]) or not _mostly_repeated(cells["y"]):
         return True
-    return len(cells) >= _FEWEST_TO_REPEAT and mostly_repeated(cells)
+    return len(cells) >= _FEWEST_TO_REPEAT and _mostly_repeated(cells)
+
+
+def _mostly_repeated(lines: pd.Series | pd.DataFrame) -> bool:
+    return bool(lines.duplicated(keep=False).mean() > 0.5)
 
 
 def effective_rows(weights: np.ndarray) -> float:
