@@ -152,6 +152,12 @@ def test_the_saved_format_keeps_its_meaning():
     pulled_in = 2 - 1 / (1 + np.log(3))
     expected = [[0, 1, 1, 1, 7], [pulled_in, -1, 1, -1, 7]]
     assert_allclose(encoder.transform(pd.DataFrame(new)), expected)
+    # The fields that the text above lacks take their defaults, and are all written.
+    saved |= {"sep": None, "notes": []}
+    by_name = {column["name"]: column for column in saved["columns"]}
+    by_name["n"] |= {"knee": 0.0}
+    by_name["d"] |= {"knee": 0.0, "zone": None}
+    by_name["c"] |= {"codes": []}
     assert json.loads(encoder.to_json()) == saved
     with pytest.raises(ValueError, match="damaged"):
         Encoder.from_json('{"columns": [{}]}')
@@ -204,6 +210,17 @@ def test_frames_are_matched_by_name_and_arrays_by_position(table):
         encoder.transform(table.drop(columns=["city", "day"]))
     with pytest.raises(ValueError, match=r"2 features.*expecting 13"):
         encoder.transform(np.zeros((1, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "timedelta64[D]"])
+def test_an_array_of_times_is_refused_by_a_model_of_plain_numbers(dtype):
+    days = np.arange(20)[:, None]
+    times = days.astype(dtype)
+    with pytest.raises(ValueError, match=r"dates or durations.*plain numbers.*Convert.*fit again"):
+        Encoder.fit(days, "box").transform(times)
+    assert_allclose(Encoder.fit(times, "box").transform(times), days / 9.5 - 1)
+    constant = times[[0, 0]]
+    assert Encoder.fit(constant, "box").transform(constant).shape == (2, 0)
 
 
 def test_odd_labels_are_kept_apart():
