@@ -40,11 +40,13 @@ def activation_bounds(activation: str, gain: ArrayLike) -> ActivationBounds:
     ones = np.ones_like(reach)
     if activation == "tanh":
         a0 = np.tanh(reach)
-        peak = np.minimum(a0, 3**-0.5)  # |ψ''| = 2t(1 - t²) rises until t = tanh u = 1/√3
-        return ActivationBounds(plain(a0), plain(ones), plain(2 * peak * (1 - peak**2)))
+        # With t = tanh u, |ψ''| = 2t(1 - t²), which rises until t = 1/√3.
+        peak = np.minimum(a0, 3**-0.5)
+        a2 = 2 * peak * (1 - peak**2)
+        return ActivationBounds(a0=plain(a0), a1=plain(ones), a2=plain(a2))
     if activation == "squared_relu":
         with np.errstate(over="ignore"):
-            return ActivationBounds(plain(reach**2), plain(2 * reach), plain(2 * ones))
+            return ActivationBounds(a0=plain(reach**2), a1=plain(2 * reach), a2=plain(2 * ones))
     raise ValueError(
         f"activation={activation!r} has no known bound on its second derivative. "
         'Use "tanh" or "squared_relu".'

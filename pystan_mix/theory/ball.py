@@ -46,5 +46,6 @@ def replicated_variance(d0: int, copies: int) -> float:
     Returns:
         The variance of the sum of one input's weights.
     """
-    d0, copies = count("d0", d0), count("copies", copies)
+    d0 = count("d0", d0)
+    copies = count("copies", copies)
     return copies * ball_variance(copies * d0)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .activations import activation_bounds
 from .ball import ball_variance
-from .numeric import Array, Floats, count, plain, positive
+from .numeric import Array, Floats, count, holds_real_numbers, plain, positive
 
 
 def certified_rho(
@@ -42,9 +42,9 @@ def certified_rho(
     Returns:
         ρ, with the broadcast shape of `variation`, `gain` and `noise`; infinite on overflow.
     """
-    total = positive("variation", variation)
-    share = total / count("n_neurons", n_neurons)
-    return plain(_rho(share, total, y_max, gain, noise, activation))
+    variation = positive("variation", variation)
+    outer_weight = variation / count("n_neurons", n_neurons)
+    return plain(_sufficient_rho(outer_weight, variation, y_max, gain, noise, activation))
 
 
 def neuron_rhos(
@@ -66,22 +66,29 @@ def neuron_rhos(
         Each neuron's ρ_k, of shape (K,).
     """
     weights = np.asarray(outer_weights)
-    if weights.ndim != 1 or weights.size == 0 or weights.dtype.kind not in "iuf":
+    if weights.ndim != 1 or weights.size == 0 or not holds_real_numbers(weights):
         raise ValueError(
             f"outer_weights has shape {weights.shape} and type {weights.dtype}. "
             "Give a flat array with one number per neuron."
         )
-    sizes = positive("|outer_weights|", np.abs(weights), or_zero=True)
-    return _rho(sizes, sizes.sum(), y_max, gain, noise, activation)
+    magnitudes = positive("|outer_weights|", np.abs(weights), or_zero=True)
+    return _sufficient_rho(magnitudes, magnitudes.sum(), y_max, gain, noise, activation)
 
 
-def _rho(
-    size: Floats, total: Floats, y_max: float, gain: ArrayLike, noise: ArrayLike, activation: str
+def _sufficient_rho(
+    outer_weight: Floats,
+    variation: Floats,
+    y_max: float,
+    gain: ArrayLike,
+    noise: ArrayLike,
+    activation: str,
 ) -> Array:
+    """Return β (y_max + a0 V) |c_k| gain² a2, from (56)-(58). `outer_weight` is |c_k|."""
     a0, _, a2 = activation_bounds(activation, gain)
     with np.errstate(over="ignore"):
-        residual = positive("y_max", y_max, or_zero=True) + a0 * total
-        return residual * size * a2 * (np.asarray(gain) / positive("noise", noise)) ** 2
+        largest_residual = positive("y_max", y_max, or_zero=True) + a0 * variation
+        gain_over_noise = np.asarray(gain) / positive("noise", noise)
+        return largest_residual * outer_weight * a2 * gain_over_noise**2
 
 
 def paper_rho(*, y_max: float, n_neurons: int, variation: ArrayLike, noise: ArrayLike) -> Floats:
@@ -99,11 +106,12 @@ def paper_rho(*, y_max: float, n_neurons: int, variation: ArrayLike, noise: Arra
     Returns:
         ρ, with the broadcast shape of `variation` and `noise`; infinite on overflow.
     """
-    total = positive("variation", variation)
-    share = total / count("n_neurons", n_neurons)
+    variation = positive("variation", variation)
+    outer_weight = variation / count("n_neurons", n_neurons)
     with np.errstate(over="ignore"):
-        residual = positive("y_max", y_max, or_zero=True) + total
-        return plain(residual * share * positive("noise", noise) ** -2.0)
+        largest_residual = positive("y_max", y_max, or_zero=True) + variation
+        beta = positive("noise", noise) ** -2.0
+        return plain(largest_residual * outer_weight * beta)
 
 
 def restriction_f1(delta: float) -> float:
@@ -167,7 +175,8 @@ def in_restricted_set(xt_xi: ArrayLike, threshold: ArrayLike) -> bool | NDArray[
             f"xt_xi has shape {products.shape}, but A is defined by one vector X'ξ_k per neuron. "
             "Give an array of shape (..., n_neurons, n_inputs)."
         )
-    return plain(np.abs(products).max(axis=(-2, -1)) <= positive("threshold", threshold))
+    largest_entry = np.abs(products).max(axis=(-2, -1))
+    return plain(largest_entry <= positive("threshold", threshold))
 
 
 def escape_probability(*, n_neurons: int, n_inputs: int, delta: float) -> float:
@@ -208,6 +217,7 @@ def relaxation_steps(*, rho: ArrayLike, gram_max: float, n_inputs: int) -> Float
 
 
 def _log_weights_over_delta(n_neurons: int, n_inputs: int, delta: float) -> float:
+    """Return log(Kd/δ), as a difference so that a tiny δ cannot overflow the ratio."""
     n_weights = count("n_neurons", n_neurons) * count("n_inputs", n_inputs)
     return math.log(n_weights) - math.log(_checked_delta(delta))
 

@@ -15,12 +15,23 @@ from scipy.special import betainc
 
 from .numeric import Array, count, finite_vector, one_positive
 
-_SAFE_LOG = -600.0  # a first term above e^this is clear of underflow, which begins near e^-708
-_FARTHEST = 1e60  # every term is 0 long before this, and its square is finite
+# A first term whose logarithm is above this is clear of underflow, which begins near e^-708.
+_SAFE_LOG = -600.0
+# Points are clipped to this size. Every term is 0 long before it, and its square is finite.
+_FARTHEST = 1e60
+# `a` is clipped to this range, in which its square neither underflows nor overflows.
+_SMALLEST_A = 1e-30
+_LARGEST_A = 1e30
 
 
 class Constants(NamedTuple):
-    """c, c - b and log B, each free of cancellation. They have the shape of `a`."""
+    """The constants of the expansion, each free of cancellation and shaped like `a`.
+
+    Attributes:
+        c: sqrt(b² + 2ba²).
+        gap: c - b.
+        log_ratio: log B, where B is the ratio of each eigenvalue to the one before.
+    """
 
     c: Array
     gap: Array
@@ -28,10 +39,11 @@ class Constants(NamedTuple):
 
     @classmethod
     def of(cls, a: ArrayLike, b: float) -> "Constants":
-        squared = np.square(np.clip(np.asarray(a, dtype=float), 1e-30, 1e30))
-        c = np.sqrt(b * b + 2 * b * squared)
-        gap = 2 * b * squared / (c + b)
-        return cls(c, gap, -np.log1p(2 * b / gap))
+        """Return the constants without checking `a` or `b`."""
+        a_squared = np.square(np.clip(np.asarray(a, dtype=float), _SMALLEST_A, _LARGEST_A))
+        c = np.sqrt(b * b + 2 * b * a_squared)
+        gap = 2 * b * a_squared / (c + b)
+        return cls(c=c, gap=gap, log_ratio=-np.log1p(2 * b / gap))
 
 
 def checked_constants(a: float, b: float) -> Constants:
@@ -51,7 +63,9 @@ def gp_eigenvalues(n_terms: int, *, a: float, b: float = 0.25) -> Array:
         The kernel's eigenvalues λ_j = (1 - B) B^j, largest first, of shape (n_terms,).
     """
     log_ratio = checked_constants(a, b).log_ratio
-    return -np.expm1(log_ratio) * np.exp(log_ratio * np.arange(count("n_terms", n_terms)))
+    j = np.arange(count("n_terms", n_terms))
+    first_eigenvalue = -np.expm1(log_ratio)
+    return first_eigenvalue * np.exp(log_ratio * j)
 
 
 def gp_eigenfunctions(x: ArrayLike, n_terms: int, *, a: float, b: float = 0.25) -> Array:
@@ -68,29 +82,49 @@ def gp_eigenfunctions(x: ArrayLike, n_terms: int, *, a: float, b: float = 0.25) 
     """
     c, gap, _ = checked_constants(a, b)
     points = np.clip(finite_vector("x", x), -_FARTHEST, _FARTHEST)
-    first = np.log(c / b) / 4 - gap * points**2
-    return _recur(first, 2 * np.sqrt(c) * points, np.ones(()), count("n_terms", n_terms)).T
+    terms = _hermite_recurrence(
+        log_first=np.log(c / b) / 4 - gap * points**2,
+        slope=2 * np.sqrt(c) * points,
+        ratio=np.ones(()),
+        n_terms=count("n_terms", n_terms),
+    )
+    return terms.T
 
 
 def scaled_terms(x: Array, n_terms: int, a: ArrayLike, b: float) -> Array:
-    """Return g_j = sqrt(λ_j) φ_j, as (j, *x.shape). Σ g_j² = 1. `a` broadcasts to `x`."""
+    """Return g_j = sqrt(λ_j) φ_j, of shape (n_terms, *x.shape).
+
+    The squares of all the g_j sum to 1, so none can overflow. `a` broadcasts to `x`.
+    """
     c, gap, log_ratio = Constants.of(a, b)
-    x, ratio = np.clip(x, -_FARTHEST, _FARTHEST), np.exp(log_ratio)
-    first = np.log(2 * b / (b + c)) / 2 + np.log(c / b) / 4 - gap * x**2
-    return _recur(first, 2 * np.sqrt(ratio * c) * x, ratio, n_terms)
+    x = np.clip(x, -_FARTHEST, _FARTHEST)
+    ratio = np.exp(log_ratio)
+    log_first_eigenvalue = np.log(2 * b / (b + c))
+    return _hermite_recurrence(
+        log_first=log_first_eigenvalue / 2 + np.log(c / b) / 4 - gap * x**2,
+        slope=2 * np.sqrt(ratio * c) * x,
+        ratio=ratio,
+        n_terms=n_terms,
+    )
 
 
 def scaled_term_slopes(x: Array, terms: Array, a: float, b: float) -> Array:
     """Return the derivatives by log a of `terms`, the `scaled_terms` of a vector x."""
     c, gap, log_ratio = Constants.of(a, b)
-    x, j = np.clip(x, -_FARTHEST, _FARTHEST), np.arange(len(terms))[:, None]
-    c_slope = gap * (c + b) / c
-    slopes = terms * (j * b / c + c_slope * (1 / (4 * c) - 1 / (2 * (b + c)) - x**2))
-    slopes[1:] += terms[:-1] * x * (c_slope * np.sqrt(j[1:] * np.exp(log_ratio) / c))
+    x = np.clip(x, -_FARTHEST, _FARTHEST)
+    j = np.arange(len(terms))[:, None]
+    c_slope = gap * (c + b) / c  # This is the derivative of c by log a.
+
+    # g_j is an envelope times a Hermite polynomial. The envelope's derivative is a multiple of g_j.
+    log_envelope_slope = j * b / c + c_slope * (1 / (4 * c) - 1 / (2 * (b + c)) - x**2)
+    slopes = terms * log_envelope_slope
+    # The polynomial's is a multiple of x g_{j-1}, because H_j' = 2j H_{j-1}.
+    polynomial_factor = c_slope * np.sqrt(j[1:] * np.exp(log_ratio) / c)
+    slopes[1:] += terms[:-1] * x * polynomial_factor
     return slopes
 
 
-def _recur(log_first: Array, slope: Array, ratio: Array, n_terms: int) -> Array:
+def _hermite_recurrence(log_first: Array, slope: Array, ratio: Array, n_terms: int) -> Array:
     """Run h_j = slope h_{j-1} / √j - ratio √((j-1) / j) h_{j-2} from h_0 = exp(log_first)."""
     terms = np.empty((n_terms, *log_first.shape))
     terms[0] = np.exp(log_first)
@@ -98,21 +132,32 @@ def _recur(log_first: Array, slope: Array, ratio: Array, n_terms: int) -> Array:
         terms[j] = slope * terms[j - 1] * j**-0.5
         if j > 1:
             terms[j] -= ratio * ((j - 1) / j) ** 0.5 * terms[j - 2]
-    if (far := log_first < _SAFE_LOG).any():
-        ratios = np.broadcast_to(ratio, far.shape)[far]
-        terms[:, far] = _recur_rescaled(log_first[far], slope[far], ratios, n_terms)
+
+    is_far = log_first < _SAFE_LOG
+    if is_far.any():
+        far_ratios = np.broadcast_to(ratio, is_far.shape)[is_far]
+        terms[:, is_far] = _rescaled_recurrence(
+            log_first[is_far], slope[is_far], far_ratios, n_terms
+        )
     return terms
 
 
-def _recur_rescaled(log_scale: Array, slope: Array, ratio: Array, n_terms: int) -> Array:
-    """The same where h_0 underflows though later terms need not: each point carries its scale."""
+def _rescaled_recurrence(log_first: Array, slope: Array, ratio: Array, n_terms: int) -> Array:
+    """Run `_hermite_recurrence` at points where h_0 underflows, though later terms need not.
+
+    Each point's terms are held as a number no larger than 1, times exp(log_scale).
+    """
     terms = np.empty((n_terms, len(slope)))
-    before, now = np.zeros(len(slope)), np.ones(len(slope))
+    log_scale = log_first
+    previous = np.zeros(len(slope))
+    current = np.ones(len(slope))
     for j in range(n_terms):
-        terms[j] = now * np.exp(log_scale)
-        before, now = now, (slope * now - ratio * j**0.5 * before) / (j + 1) ** 0.5
-        size = np.maximum(np.abs(now), 1.0)
-        before, now, log_scale = before / size, now / size, log_scale + np.log(size)
+        terms[j] = current * np.exp(log_scale)
+        following = (slope * current - ratio * j**0.5 * previous) / (j + 1) ** 0.5
+        growth = np.maximum(np.abs(following), 1.0)
+        previous = current / growth
+        current = following / growth
+        log_scale = log_scale + np.log(growth)
     return terms
 
 
@@ -148,7 +193,9 @@ def gp_rkhs_norm(coefficients: ArrayLike, *, a: float, b: float = 0.25) -> float
     """
     theta = finite_vector("coefficients", coefficients)
     log_ratio = checked_constants(a, b).log_ratio
+    # Logarithms are used because λ_j can underflow where θ_j² / λ_j is still finite.
     j = np.flatnonzero(theta)
     log_eigenvalues = np.log(-np.expm1(log_ratio)) + j * log_ratio
     with np.errstate(over="ignore"):
-        return float(np.sqrt(np.exp(2 * np.log(np.abs(theta[j])) - log_eigenvalues).sum()))
+        log_summands = 2 * np.log(np.abs(theta[j])) - log_eigenvalues
+        return float(np.sqrt(np.exp(log_summands).sum()))

@@ -14,8 +14,14 @@ from scipy import linalg, stats
 from .gp_mercer import checked_constants, gp_eigenfunctions, gp_eigenvalues, scaled_terms
 from .numeric import Array, count, finite_vector, one_positive
 
-_MOST_TERMS = 4096  # the posterior needs several k × k matrices, of 134 MB each at this size
-_FULL_TOLERANCE = 1e-10  # at this n B^k the data cannot move later terms, so k stand for all
+# The posterior needs several k × k matrices, which take 134 MB each at this size.
+_MOST_TERMS = 4096
+# Once n B^k is this small the data cannot move later terms, so k terms stand for all of them.
+_FULL_TOLERANCE = 1e-10
+# The terms are evaluated for so many rows at a time, so that memory does not grow with the rows.
+_BLOCK_ROWS = 4096
+# The largest |φ_j(x)| has no closed form, so it is sought on a grid of so many points.
+_GRID_POINTS = 4001
 
 
 def gp_rescaling(n_rows: int, smoothness: float, *, n_inputs: int = 1) -> float:
@@ -84,16 +90,20 @@ def gp_assumptions(n_rows: int, n_terms: int, *, a: float, b: float = 0.25) -> G
     Returns:
         The two ratios, and whether each assumption holds.
     """
-    n, k = count("n_rows", n_rows), _term_count("n_terms", n_terms)
+    n = count("n_rows", n_rows)
+    k = _term_count("n_terms", n_terms)
     c, _, log_ratio = checked_constants(a, b)
-    # |φ_j| peaks near t = sqrt(2j) if a is large, and near sqrt(j / 2B) if it is small.
+    # In t = sqrt(2c) x, |φ_j| peaks near sqrt(2j) if a is large, and near sqrt(j / 2B) if it is
+    # small. The grid reaches well past both.
     stretch = np.exp(-log_ratio / 2)
-    reach = max(np.sqrt(2 * k), np.sqrt(k / 2) * stretch) + 5 * stretch
-    x = np.linspace(0, reach, 4001) / np.sqrt(2 * c)
+    last_peak = max(np.sqrt(2 * k), np.sqrt(k / 2) * stretch)
+    x = np.linspace(0, last_peak + 5 * stretch, _GRID_POINTS) / np.sqrt(2 * c)
     with np.errstate(all="ignore"):
         largest = np.nanmax(np.abs(gp_eigenfunctions(x, k, a=a, b=b)))
-        a1 = 4 * np.exp(-(k - 1) * log_ratio) / (-np.expm1(log_ratio) * n)
-        return GPAssumptions(float(a1), float(largest**2 * k * np.log(k) / n))
+        first_eigenvalue = -np.expm1(log_ratio)
+        a1_ratio = 4 * np.exp(-(k - 1) * log_ratio) / (first_eigenvalue * n)
+        a2_ratio = largest**2 * k * np.log(k) / n
+    return GPAssumptions(a1_ratio=float(a1_ratio), a2_ratio=float(a2_ratio))
 
 
 @dataclass(frozen=True)
@@ -135,9 +145,14 @@ class GPPosteriorTerms:
         slack = one_positive("radius", radius) - np.sqrt(self.truth_tail)
         if slack <= 0:
             return np.inf, np.inf
-        share = (slack / (2 if self.truncated else 3)) ** 2
-        spread = stats.chi2.sf(self.n_rows * share / self.noise**2, self.n_terms)
-        return float(self.wasserstein / share + spread), float(self.posterior_tail / share)
+        # The slack is shared equally by the distance from the normal law, that law's own spread
+        # and, unless the prior is truncated, the posterior's later terms.
+        n_shares = 2 if self.truncated else 3
+        squared_share = (slack / n_shares) ** 2
+        normal_tail = stats.chi2.sf(self.n_rows * squared_share / self.noise**2, self.n_terms)
+        wasserstein_term = float(self.wasserstein / squared_share + normal_tail)
+        truncation_term = float(self.posterior_tail / squared_share)
+        return wasserstein_term, truncation_term
 
 
 def gp_posterior_terms(
@@ -167,23 +182,37 @@ def gp_posterior_terms(
     Returns:
         The squared distances from the truth; their `bound` gives the two terms at a radius.
     """
-    x, y, truth = finite_vector("x", x), finite_vector("y", y), finite_vector("truth", truth)
+    x = finite_vector("x", x)
+    y = finite_vector("y", y)
+    truth = finite_vector("truth", truth)
     if len(x) != len(y):
         raise ValueError(f"x has {len(x)} values but y has {len(y)}. Give one y for each x.")
-    k, noise = _term_count("n_terms", n_terms), one_positive("noise", noise)
-    needed = np.log(_FULL_TOLERANCE / len(x)) / checked_constants(a, b).log_ratio
-    fitted = k
+    k = _term_count("n_terms", n_terms)
+    noise = one_positive("noise", noise)
+    log_ratio = checked_constants(a, b).log_ratio
+
+    n_fitted = k
     if not truncated:
-        fitted = _term_count(f"The whole process at a={a:g}", max(k, int(needed) + 1))
-    mean, covariance = _coefficient_posterior(x, y, fitted, a, b, noise)
-    truth = np.r_[truth, np.zeros(max(fitted - len(truth), 0))]
-    errors, variances = np.square(mean - truth[:fitted]), covariance.diagonal()
-    roots = np.sqrt(np.maximum(linalg.eigvalsh(covariance[:k, :k]), 0.0))
+        n_needed = int(np.log(_FULL_TOLERANCE / len(x)) / log_ratio) + 1
+        n_fitted = _term_count(f"The whole process at a={a:g}", max(k, n_needed))
+    mean, covariance = _coefficient_posterior(x, y, n_fitted, a, b, noise)
+    variances = covariance.diagonal()
+
+    if len(truth) < n_fitted:
+        truth = np.concatenate([truth, np.zeros(n_fitted - len(truth))])
+    squared_errors = np.square(mean - truth[:n_fitted])
+    unfitted_truth = truth[n_fitted:]
+
+    # Against a spherical normal law, W² is the squared distance between the means, plus that
+    # between the standard deviations along the posterior's principal axes.
+    principal_sds = np.sqrt(np.maximum(linalg.eigvalsh(covariance[:k, :k]), 0.0))
+    reference_sd = noise / np.sqrt(len(x))
+    wasserstein = squared_errors[:k].sum() + np.square(principal_sds - reference_sd).sum()
     return GPPosteriorTerms(
-        wasserstein=float(errors[:k].sum() + np.square(roots - noise / np.sqrt(len(x))).sum()),
+        wasserstein=float(wasserstein),
         posterior_tail=float(mean[k:] @ mean[k:] + variances[k:].sum()),
         truth_tail=float(truth[k:] @ truth[k:]),
-        risk=float(errors.sum() + variances.sum() + truth[fitted:] @ truth[fitted:]),
+        risk=float(squared_errors.sum() + variances.sum() + unfitted_truth @ unfitted_truth),
         n_rows=len(x),
         n_terms=k,
         noise=noise,
@@ -195,17 +224,22 @@ def _coefficient_posterior(
     x: Array, y: Array, n_terms: int, a: float, b: float, noise: float
 ) -> tuple[Array, Array]:
     """Return the mean and covariance of θ, through Q = I + Λ^½ Φ'Φ Λ^½ and never Λ^-1."""
-    precision, cross = np.eye(n_terms), np.zeros(n_terms)
-    for first in range(0, len(x), 4096):
-        terms = scaled_terms(x[first : first + 4096], n_terms, a, b)
+    precision = np.eye(n_terms)
+    terms_times_y = np.zeros(n_terms)
+    for first in range(0, len(x), _BLOCK_ROWS):
+        block = slice(first, first + _BLOCK_ROWS)
+        terms = scaled_terms(x[block], n_terms, a, b)
         precision += terms @ terms.T
-        cross += terms @ y[first : first + 4096]
-    roots = np.sqrt(gp_eigenvalues(n_terms, a=a, b=b))
+        terms_times_y += terms @ y[block]
+    root_eigenvalues = np.sqrt(gp_eigenvalues(n_terms, a=a, b=b))
     inverse = linalg.cho_solve(linalg.cho_factor(precision), np.eye(n_terms))
-    return roots * (inverse @ cross), noise**2 * np.outer(roots, roots) * inverse
+    mean = root_eigenvalues * (inverse @ terms_times_y)
+    covariance = noise**2 * np.outer(root_eigenvalues, root_eigenvalues) * inverse
+    return mean, covariance
 
 
 def _term_count(name: str, value: int) -> int:
+    """Return a number of terms, refusing one whose matrices would be too large."""
     if count(name, value) > _MOST_TERMS:
         raise ValueError(
             f"{name} asks for {value:,} terms, and the limit is {_MOST_TERMS:,}. Use fewer terms "

@@ -4,14 +4,24 @@ Its points are m / M for whole-number vectors m with ‖m‖₁ ≤ M, where M i
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .numeric import Array, count
 
-_MOST_LISTED = 50_000_000  # points times coordinates, which is 400 MB of doubles
+# The most numbers, points times coordinates, that are listed. They take 400 MB as doubles.
+_MOST_LISTED = 50_000_000
+# A vector that was scaled to the ball's surface may pass it by this much, through rounding.
+_NORM_SLACK = 1e-9
+
+
+class _Level(NamedTuple):
+    """One level of the tree of lattice points, whose nodes are the points' leading coordinates."""
+
+    parent: np.ndarray  # each node's index in the level before
+    coordinate: np.ndarray  # the whole number that the node adds to its parent's
 
 
 def lattice_count(d: int, resolution: int) -> int:
@@ -37,23 +47,38 @@ def lattice_points(d: int, resolution: int) -> Array:
     Returns:
         The points, of shape (`lattice_count`, d). Over 50 million numbers are refused.
     """
-    if (size := lattice_count(d, resolution)) * d > _MOST_LISTED:
+    n_points = lattice_count(d, resolution)
+    if n_points * d > _MOST_LISTED:
         raise ValueError(
             f"The lattice with d={d} and resolution={resolution} has about "
-            f"10^{math.log10(size):.1f} points, too many to list. Use draw_lattice."
+            f"10^{math.log10(n_points):.1f} points, too many to list. Use draw_lattice."
         )
-    left = np.array([resolution])
+    levels = _tree_of_points(d, resolution)
+    # Each leaf is a point. Climbing from it to the root reads its coordinates, last to first.
+    points = np.empty((n_points, d))
+    nodes = np.arange(n_points)
+    for column in reversed(range(d)):
+        points[:, column] = levels[column].coordinate[nodes]
+        nodes = levels[column].parent[nodes]
+    return points / resolution
+
+
+def _tree_of_points(d: int, resolution: int) -> list[_Level]:
+    """Return a level for each coordinate.
+
+    A node that leaves r of the norm unused has a child for each of -r, ..., r, in that order.
+    """
+    unused_norm = np.array([resolution])
     levels = []
     for _ in range(d):
-        choices = 2 * left + 1
-        parent = np.repeat(np.arange(len(left)), choices)
-        value = np.arange(len(parent)) - (np.cumsum(choices) - left - 1)[parent]
-        levels.append((parent, value))
-        left = left[parent] - np.abs(value)
-    points, ancestor = np.empty((size, d)), np.arange(size)
-    for column, (parent, value) in reversed(list(enumerate(levels))):
-        points[:, column], ancestor = value[ancestor], parent[ancestor]
-    return points / resolution
+        n_children = 2 * unused_norm + 1
+        parent = np.repeat(np.arange(len(unused_norm)), n_children)
+        # The middle one of a node's children has the coordinate 0.
+        middle_child = np.cumsum(n_children) - unused_norm - 1
+        coordinate = np.arange(len(parent)) - middle_child[parent]
+        levels.append(_Level(parent, coordinate))
+        unused_norm = unused_norm[parent] - np.abs(coordinate)
+    return levels
 
 
 def draw_lattice(d: int, resolution: int, size: int, random_state: Any = None) -> Array:
@@ -68,21 +93,41 @@ def draw_lattice(d: int, resolution: int, size: int, random_state: Any = None) -
     Returns:
         The points, of shape (size, d).
     """
-    rng, size = np.random.default_rng(random_state), count("size", size)
+    rng = np.random.default_rng(random_state)
+    size = count("size", size)
+
+    # A point is drawn in parts: how many of its coordinates are not zero, their magnitudes, their
+    # signs, and their places.
     counts = _counts_by_support(d, resolution)
-    total, widest = sum(counts), len(counts) - 1
-    support = rng.choice(len(counts), size, p=[each / total for each in counts])
-    # The magnitudes are the gaps of a uniform subset of 1..M, drawn by Floyd's algorithm.
-    cuts = np.full((size, widest), resolution + 1)
-    for place in range(widest):
+    n_points = sum(counts)
+    probabilities = [n_with_support / n_points for n_with_support in counts]
+    support = rng.choice(len(counts), size, p=probabilities)
+
+    widest_support = len(counts) - 1
+    magnitudes = np.zeros((size, d), dtype=int)
+    magnitudes[:, :widest_support] = _draw_magnitudes(rng, support, widest_support, resolution)
+    signs = rng.choice([-1, 1], magnitudes.shape)
+    return rng.permuted(magnitudes * signs, axis=1) / resolution
+
+
+def _draw_magnitudes(
+    rng: np.random.Generator, support: np.ndarray, width: int, resolution: int
+) -> np.ndarray:
+    """Draw rows of `support` positive whole numbers that sum to at most M, padded with zeros.
+
+    They are the gaps in a uniform subset of 1, ..., M, which is drawn by Floyd's algorithm.
+    """
+    padding = resolution + 1  # It sorts after every member of a subset.
+    subsets = np.full((len(support), width), padding)
+    for place in range(width):
         top = np.minimum(resolution - support + place + 1, resolution)
-        pick = rng.integers(1, top, endpoint=True)
-        pick = np.where((cuts == pick[:, None]).any(axis=1), top, pick)
-        cuts[:, place] = np.where(place < support, pick, resolution + 1)
-    gaps = np.diff(np.sort(cuts, axis=1), axis=1, prepend=0)
-    points = np.zeros((size, d), dtype=int)
-    points[:, :widest] = gaps * (np.arange(widest) < support[:, None])
-    return rng.permuted(points * rng.choice([-1, 1], points.shape), axis=1) / resolution
+        candidate = rng.integers(1, top, endpoint=True)
+        is_taken = (subsets == candidate[:, None]).any(axis=1)
+        member = np.where(is_taken, top, candidate)
+        subsets[:, place] = np.where(place < support, member, padding)
+    gaps = np.diff(np.sort(subsets, axis=1), axis=1, prepend=0)
+    in_support = np.arange(width) < support[:, None]
+    return np.where(in_support, gaps, 0)
 
 
 def round_to_lattice(weights: ArrayLike, resolution: int, random_state: Any = None) -> Array:
@@ -99,25 +144,30 @@ def round_to_lattice(weights: ArrayLike, resolution: int, random_state: Any = No
     Returns:
         Lattice points, shaped like `weights`.
     """
-    resolution, array = count("resolution", resolution), np.asarray(weights, dtype=float)
+    resolution = count("resolution", resolution)
+    array = np.asarray(weights, dtype=float)
     if array.ndim == 0:
         raise ValueError(f"weights={weights!r} is one number. Give a vector for each neuron.")
     norms = np.abs(array).sum(axis=-1, keepdims=True)
-    if not (norms <= 1 + 1e-9).all():
+    if not (norms <= 1 + _NORM_SLACK).all():
         raise ValueError(
             f"A weight vector has l1 norm {norms.max():.6g}, outside the unit ball. Divide it by "
             "its norm, and put the scale in the gain."
         )
-    shares = np.concatenate([np.abs(array), np.maximum(1 - norms, 0)], axis=-1)
-    shares /= shares.sum(axis=-1, keepdims=True)
-    tallies = np.random.default_rng(random_state).multinomial(resolution, shares)
+    # Each of the M vectors is the j-th unit vector with probability |w_j|, and otherwise zero.
+    chance_of_zero = np.maximum(1 - norms, 0)
+    probabilities = np.concatenate([np.abs(array), chance_of_zero], axis=-1)
+    probabilities /= probabilities.sum(axis=-1, keepdims=True)
+    tallies = np.random.default_rng(random_state).multinomial(resolution, probabilities)
     return np.sign(array) * tallies[..., :-1] / resolution
 
 
 def _counts_by_support(d: int, resolution: int) -> list[int]:
     """Return the number of points with 0, 1, 2, ... coordinates that are not zero."""
-    d, resolution = count("d", d), count("resolution", resolution)
+    d = count("d", d)
+    resolution = count("resolution", resolution)
     counts = [1]
     for j in range(min(d, resolution)):
+        # This takes 2^j C(d, j) C(M, j) from j to j + 1, and the division is exact.
         counts.append(counts[-1] * 2 * (d - j) * (resolution - j) // (j + 1) ** 2)
     return counts

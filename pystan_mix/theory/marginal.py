@@ -7,13 +7,24 @@ Equation numbers are those of McDonald & Barron (arXiv 2411.17667), and the mode
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .activations import activation_bounds
 from .ball import ball_variance
 from .coupling import paper_rho, restriction_f1, restriction_f2, restriction_threshold
 from .numeric import count, one_positive
 
-ROUNDING = 1e-12  # relative slack when two routes to one number are compared
+# Two routes to one number may differ by this share of it, through rounding alone.
+ROUNDING = 1e-12
+# Soon after Ω passes this, `math.lgamma` raises an error.
+_LARGEST_OMEGA = 1e300
+
+
+class _Theorem7Logs(NamedTuple):
+    """The two logarithms in which Theorem 7's conditions on size are stated."""
+
+    log_a1: float  # log A1, of (106)
+    log_beta_n: float  # λ = log βn
 
 
 def holder_bound(
@@ -46,14 +57,17 @@ def holder_bound(
         None unless δ ≤ 1 / (Kd), Kd ≥ 2, and the exponent (113) is at least 1, as Lemmas 4 and 6
         require.
     """
-    n, k, d = count("n_rows", n_rows), count("n_neurons", n_neurons), count("n_inputs", n_inputs)
-    f1, f2 = restriction_f1(delta), restriction_f2(delta)
+    n = count("n_rows", n_rows)
+    k = count("n_neurons", n_neurons)
+    d = count("n_inputs", n_inputs)
+    f1 = restriction_f1(delta)
+    f2 = restriction_f2(delta)
     if printed:
-        f1 = (6 - 2 * delta + 4 * math.sqrt(2 * delta / math.pi)) / (1 - delta)
+        f1 = (6 - 2 * delta + 4 * math.sqrt(2 * delta / math.pi)) / (1 - delta)  # (99)
     rho = float(paper_rho(y_max=y_max, n_neurons=k, variation=variation, noise=noise))
-    strength = rho * k * n  # C V β n
-    log_ratio = math.log(k * d) - math.log(delta)  # (q + 1) log Kd
-    exponent = f1 * strength + 4 * math.sqrt(f2 * strength * k * log_ratio)
+    strength = rho * k * n  # The paper writes this as C V β n.
+    log_ratio = math.log(k * d) - math.log(delta)  # The paper writes this as (q + 1) log Kd.
+    exponent = f1 * strength + 4 * math.sqrt(f2 * strength * k * log_ratio)  # (113)
     if exponent < 1 or delta_power(k * d, delta) is None:
         return None
     bound = f2 * rho * 4 * exponent * n / (math.sqrt(math.e) * d)  # (60) times Lemma 5
@@ -94,18 +108,24 @@ def tight_bound(
     Returns:
         A bound on T(ξ) = ρ λ_max(Cov[Xw | ξ]); the density of ξ is log-concave if it is at most 1.
     """
-    n, k, d = count("n_rows", n_rows), count("n_neurons", n_neurons), count("n_inputs", n_inputs)
-    total, gain = one_positive("variation", variation), one_positive("gain", gain)
-    noise, rho = one_positive("noise", noise), one_positive("rho", rho)
+    n = count("n_rows", n_rows)
+    k = count("n_neurons", n_neurons)
+    d = count("n_inputs", n_inputs)
+    variation = one_positive("variation", variation)
+    gain = one_positive("gain", gain)
+    noise = one_positive("noise", noise)
+    rho = one_positive("rho", rho)
     a0, a1, _ = map(float, activation_bounds(activation, gain))
     tau = float(restriction_threshold(n_rows=n, n_neurons=k, n_inputs=d, rho=rho, delta=delta))
-    residual = one_positive("y_max", y_max, or_zero=True) + a0 * total
-    omega = 2 * n * (residual / noise) * (gain * a1 * total / noise)
-    omega += 2 * rho * k * (n + tau) - math.log1p(-delta)
-    if not omega < 1e300:  # lgamma raises soon after
+    largest_residual = one_positive("y_max", y_max, or_zero=True) + a0 * variation
+
+    from_likelihood = 2 * n * (largest_residual / noise) * (gain * a1 * variation / noise)
+    from_coupling = 2 * rho * k * (n + tau) - math.log1p(-delta)
+    omega = from_likelihood + from_coupling
+    if math.isnan(omega) or omega >= _LARGEST_OMEGA:
         return math.inf
-    order = float(max(2, math.ceil(omega)))
-    log_moment = math.lgamma(2 * order + 1) - math.lgamma(order + 1)
+    order = float(max(2, math.ceil(omega)))  # ℓ
+    log_moment = math.lgamma(2 * order + 1) - math.lgamma(order + 1)  # (337)
     return rho * n / d * math.exp((log_moment + omega) / order)
 
 
@@ -126,7 +146,8 @@ def conjectured_bound(
     Returns:
         The conjectured bound on T(ξ) = ρ λ_max(Cov[Xw | ξ]), to compare with 1.
     """
-    n, d = count("n_rows", n_rows), count("n_inputs", n_inputs)
+    n = count("n_rows", n_rows)
+    d = count("n_inputs", n_inputs)
     variance = 1 / d**2 if printed else ball_variance(d)
     return one_positive("kappa", kappa) * one_positive("rho", rho) * variance * n * d
 
@@ -144,9 +165,9 @@ def theorem7_constant(*, y_max: float, variation: float, q: float = 1.0) -> floa
     """
     if one_positive("q", q) < 1:
         raise ValueError(f"q={q!r}, but Theorem 7 needs δ = (Kd)^-q ≤ 1 / (Kd). Give q ≥ 1.")
-    total = one_positive("variation", variation)
-    residual = one_positive("y_max", y_max, or_zero=True) + total
-    return 11 * math.cbrt(2 * (q + 1)) * residual * total
+    variation = one_positive("variation", variation)
+    largest_residual = one_positive("y_max", y_max, or_zero=True) + variation
+    return 11 * math.cbrt(2 * (q + 1)) * largest_residual * variation
 
 
 def theorem7_conditions(
@@ -176,9 +197,10 @@ def theorem7_conditions(
     Returns:
         Whether the network and βn are large enough.
     """
-    k, d = count("n_neurons", n_neurons), count("n_inputs", n_inputs)
+    k = count("n_neurons", n_neurons)
+    d = count("n_inputs", n_inputs)
     logs = _theorem7_logs(n_rows, y_max, variation, noise, q)
-    return logs is not None and _large_enough(k, d, *logs)
+    return logs is not None and _large_enough(k, d, logs)
 
 
 def theorem7_sizes(
@@ -202,46 +224,74 @@ def theorem7_sizes(
     logs = _theorem7_logs(n_rows, y_max, variation, noise, q)
     if logs is None:
         return None
-    log_a1, lam = logs
-    both = 2 * lam + math.log(lam)  # λ (p1 + p2) where (109) is tight
-    inputs = 2 * (1.5 * lam + math.log(lam) - (0.5 - 0.2 / lam) * both)  # λ p1 where (110) is too
-    start = _least(lambda k: math.log(k) >= log_a1 + max(0, both - max(0, inputs)))
-    d = _least(lambda d: _large_enough(start, d, log_a1, lam))
-    return _least(lambda k: _large_enough(k, d, log_a1, lam)), d
+    log_a1, log_beta_n = logs
+    # With λ = log βn, (107) and (108) make λ p1 = log(d / A1) and λ p2 = log(K / A1).
+    # This is λ (p1 + p2) where (109) is tight.
+    log_weights = 2 * log_beta_n + math.log(log_beta_n)
+    # This is λ p1 where (110) is tight too.
+    log_inputs = 2 * (
+        1.5 * log_beta_n + math.log(log_beta_n) - (0.5 - 0.2 / log_beta_n) * log_weights
+    )
+    # What is left is λ p2. Neither power may be negative.
+    log_neurons = max(0, log_weights - max(0, log_inputs))
+
+    # Rounding d up may leave room for a smaller K than the first.
+    first_neurons = _least(lambda k: math.log(k) >= log_a1 + log_neurons)
+    n_inputs = _least(lambda d: _large_enough(first_neurons, d, logs))
+    n_neurons = _least(lambda k: _large_enough(k, n_inputs, logs))
+    return n_neurons, n_inputs
 
 
 def delta_power(n_weights: int, delta: float) -> float | None:
     """Return the q ≥ 1 for which δ = (Kd)^-q, or None if there is none."""
-    q = -math.log(delta) / math.log(n_weights) if n_weights > 1 else 0
-    return max(q, 1) if q >= 1 - ROUNDING else None
+    if n_weights <= 1:
+        return None
+    q = -math.log(delta) / math.log(n_weights)
+    if q >= 1 - ROUNDING:
+        return max(q, 1)
+    return None
 
 
 def _theorem7_logs(
     n_rows: int, y_max: float, variation: float, noise: float, q: float
-) -> tuple[float, float] | None:
-    """Return log A1 and λ = log βn, or None where βn is too small for Theorem 7."""
+) -> _Theorem7Logs | None:
+    """Return log A1 and log βn, or None where βn is too small for Theorem 7."""
     constant = theorem7_constant(y_max=y_max, variation=variation, q=q)
-    lam = math.log(count("n_rows", n_rows)) - 2 * math.log(one_positive("noise", noise))
-    log_a1 = math.log(max(constant, math.ulp(0)))  # A1 can underflow
-    return (log_a1, lam) if lam > 0.4 and lam >= log_a1 else None
+    log_beta_n = math.log(count("n_rows", n_rows)) - 2 * math.log(one_positive("noise", noise))
+    log_a1 = math.log(max(constant, math.ulp(0)))  # A1 can underflow to 0.
+    # The left side of (110) grows with K only if log βn is above 0.4.
+    if log_beta_n > 0.4 and log_beta_n >= log_a1:
+        return _Theorem7Logs(log_a1, log_beta_n)
+    return None
 
 
-def _large_enough(k: int, d: int, log_a1: float, lam: float) -> bool:
-    p1, p2 = (math.log(d) - log_a1) / lam, (math.log(k) - log_a1) / lam  # (107), (108)
-    extra = math.log(lam) / lam
+def _large_enough(k: int, d: int, logs: _Theorem7Logs) -> bool:
+    """Say whether K neurons and d inputs meet (107)-(110)."""
+    log_a1, log_beta_n = logs
+    p1 = (math.log(d) - log_a1) / log_beta_n  # (107)
+    p2 = (math.log(k) - log_a1) / log_beta_n  # (108)
+    extra = math.log(log_beta_n) / log_beta_n
     return (
         min(p1, p2) >= 0
         and p1 + p2 >= 2 + extra  # (109)
-        and p1 * (1 - 0.2 / lam) + p2 / 2 * (1 - 0.4 / lam) >= 1.5 + extra  # (110)
+        and p1 * (1 - 0.2 / log_beta_n) + p2 / 2 * (1 - 0.4 / log_beta_n) >= 1.5 + extra  # (110)
     )
 
 
 def _least(holds: Callable[[int], bool]) -> int:
-    """Return the first positive integer that passes a monotone test; `bisect` stops at 2^63."""
-    low, high = 0, 1
-    while not holds(high):
-        low, high = high, 2 * high
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high
+    """Return the first positive integer that passes a monotone test.
+
+    The standard `bisect` will not do, because the answer can be past 2^63.
+    """
+    failing = 0
+    passing = 1
+    while not holds(passing):
+        failing = passing
+        passing *= 2
+    while passing - failing > 1:
+        middle = (failing + passing) // 2
+        if holds(middle):
+            passing = middle
+        else:
+            failing = middle
+    return passing

@@ -5,13 +5,17 @@ signed neurons. The paper takes the projection of g, but its proofs use only mem
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .activations import activation_bounds
-from .numeric import Array, Floats, plain, positive, size
+from .numeric import Array, Floats, non_negative, plain, positive
 from .regret_setting import Bound, Form, SequenceSetting, check_form
+
+# The caller computes `excess` and `residual` apart, so they may disagree by this share in rounding.
+_EXCESS_SLACK = 1e-9
 
 
 def regret_terms(
@@ -36,11 +40,14 @@ def regret_terms(
     Returns:
         The three regrets in that order, of shape (3, rows), in the units of y².
     """
-    beta, target = float(positive("beta", beta)), np.asarray(y, dtype=float)
-    loss = np.square(target - competitor) / 2
-    square = np.square(target - mean) / 2 - loss
-    log = (math.log(beta / (2 * math.pi)) / 2 - np.asarray(log_density)) / beta - loss
-    return np.array([square, square + np.asarray(variance) / 2, log])
+    beta = float(positive("beta", beta))
+    observed = np.asarray(y, dtype=float)
+    competitor_loss = np.square(observed - competitor) / 2
+    square_regret = np.square(observed - mean) / 2 - competitor_loss
+    log_peak_density = math.log(beta / (2 * math.pi)) / 2
+    log_regret = (log_peak_density - np.asarray(log_density)) / beta - competitor_loss
+    randomised_regret = square_regret + np.asarray(variance) / 2
+    return np.array([square_regret, randomised_regret, log_regret])
 
 
 def lemma7_gap(*, error: ArrayLike, reach: float, beta: float, form: Form = "corrected") -> Floats:
@@ -58,7 +65,7 @@ def lemma7_gap(*, error: ArrayLike, reach: float, beta: float, form: Form = "cor
         The gap, shaped like `error`, in the units of y².
     """
     check_form(form)
-    gamma = size("reach", reach) * (np.abs(np.asarray(error, dtype=float)) + reach)
+    gamma = non_negative("reach", reach) * (np.abs(np.asarray(error, dtype=float)) + reach)
     return plain(gap_factor(form) * positive("beta", beta) * gamma**2)
 
 
@@ -90,8 +97,9 @@ def lemma9_bound(*, log_mass: float, worst_loss: float, n_rows: int, beta: float
     Returns:
         The bound, in the units of y².
     """
-    cost = size("-log_mass", -log_mass) / float(positive("beta", beta))
-    return (cost + size("worst_loss", worst_loss)) / float(positive("n_rows", n_rows))
+    prior_cost = non_negative("-log_mass", -log_mass) / float(positive("beta", beta))
+    total = prior_cost + non_negative("worst_loss", worst_loss)
+    return total / float(positive("n_rows", n_rows))
 
 
 def lemma11_error(setting: SequenceSetting, form: Form = "corrected") -> float:
@@ -109,7 +117,7 @@ def lemma11_error(setting: SequenceSetting, form: Form = "corrected") -> float:
     """
     check_form(form)
     variation = setting.hull_variation
-    neurons = setting.n_neurons * variation / setting.variation
+    neurons = _hull_neurons(setting)
     if form != "sharp":
         return variation**2 * (1 / neurons + 20 / setting.resolution)
     a0, _, a2 = activation_bounds(setting.activation, setting.gain)
@@ -130,11 +138,11 @@ def corollary3_error(
     Returns:
         A bound on the mean square distance from g to some lattice network, in the units of y².
     """
-    trained = setting.hull_variation
-    neurons = setting.n_neurons * trained / setting.variation
-    mismatch = 1 - trained / float(positive("true_variation", true_variation))
-    error = trained**2 * (1 / neurons + 40 / setting.resolution)
-    return error + 2 * mismatch**2 * size("mean_square", mean_square)
+    variation = setting.hull_variation
+    neurons = _hull_neurons(setting)
+    mismatch = 1 - variation / float(positive("true_variation", true_variation))
+    lattice_error = variation**2 * (1 / neurons + 40 / setting.resolution)
+    return lattice_error + 2 * mismatch**2 * non_negative("mean_square", mean_square)
 
 
 def theorem8_bound(
@@ -153,22 +161,30 @@ def theorem8_bound(
         The bound on the regret per row, in the units of y², with its assumptions.
     """
     check_form(form)
-    residual = size("residual", residual)
-    if not -math.inf < excess <= residual**2 * (1 + 1e-9):
+    residual = non_negative("residual", residual)
+    if not -math.inf < excess <= residual**2 * (1 + _EXCESS_SLACK):
         raise ValueError(
             f"excess={excess!r} must be finite and at most residual² = {residual**2:.6g}, as it is "
             "that less the competitor's mean squared error. Check both."
         )
-    error = under_root = lemma11_error(setting, form)
-    if form == "printed" and setting.activation != "tanh":  # (201)-(202)
-        V, K, M = setting.variation, setting.n_neurons, setting.resolution
-        error, under_root = V**2 * (2 / K + 20 / M), V**2 * (4 / K + 20 / M)
+    error = lemma11_error(setting, form)
+    error_under_root = error
+    if form == "printed" and setting.activation != "tanh":
+        # (201)-(202) print one error outside the square root, and another under it.
+        error = setting.variation**2 * (2 / setting.n_neurons + 20 / setting.resolution)
+        error_under_root = setting.variation**2 * (4 / setting.n_neurons + 20 / setting.resolution)
     value = setting.log_size(form) / (setting.beta * setting.n_rows) + error / 2
-    value += residual * math.sqrt(under_root) + excess / 2
+    value += residual * math.sqrt(error_under_root) + excess / 2
+
     # No row's regret exceeds 2γ, whatever is forecast within the reach.
     reach = setting.reach(form)
-    trivial = 2 * reach * (math.sqrt(max(residual**2 - excess, 0)) + reach)
-    return Bound(value, trivial, setting.unmet(form), (bounded("The competitor", reach),))
+    competitor_rmse = math.sqrt(max(residual**2 - excess, 0))
+    return Bound(
+        value=value,
+        trivial=2 * reach * (competitor_rmse + reach),
+        unmet=setting.unmet(form),
+        assumes=(within_reach("The competitor", reach),),
+    )
 
 
 def theorem9_bound(
@@ -192,9 +208,9 @@ def theorem9_bound(
     Returns:
         The bound on the regret per row, in the units of y², with its assumptions.
     """
-    log = theorem8_bound(setting, residual=residual, excess=excess, form=form)
-    value = log.value + gap_factor(form) * setting.beta * size("c2", c2)
-    return Bound(value, log.trivial, log.unmet, log.assumes)
+    log_regret = theorem8_bound(setting, residual=residual, excess=excess, form=form)
+    gap = gap_factor(form) * setting.beta * non_negative("c2", c2)  # Lemma 7
+    return replace(log_regret, value=log_regret.value + gap)
 
 
 def gap_factor(form: Form) -> float:
@@ -202,6 +218,11 @@ def gap_factor(form: Form) -> float:
     return 0.5 if form == "sharp" else 2.0
 
 
-def bounded(what: str, reach: float) -> str:
+def within_reach(what: str, reach: float) -> str:
     """Return the assumption that a function stays within the networks' reach."""
     return f"{what} stays within ±{reach:.3g}."
+
+
+def _hull_neurons(setting: SequenceSetting) -> float:
+    """Return the neurons that approximate a member of the hull: half, unless ψ is odd."""
+    return setting.n_neurons * setting.hull_variation / setting.variation

@@ -66,23 +66,28 @@ class SequenceSetting:
     prior: str = "lattice"
 
     def __post_init__(self) -> None:
-        for name in ("n_rows", "n_inputs"):
-            count(name, getattr(self, name))
-        for name in ("n_neurons", "resolution", "variation", "beta"):
-            positive(name, getattr(self, name))
-        activation_bounds(self.activation, self.gain)
+        count("n_rows", self.n_rows)
+        count("n_inputs", self.n_inputs)
+        positive("n_neurons", self.n_neurons)
+        positive("resolution", self.resolution)
+        positive("variation", self.variation)
+        positive("beta", self.beta)
+        activation_bounds(self.activation, self.gain)  # It refuses a bad activation or gain.
         if self.prior not in ("lattice", "uniform"):
             raise ValueError(f"prior={self.prior!r} is not known. Use 'lattice' or 'uniform'.")
 
     @property
-    def _halves(self) -> int:
-        """Unless ψ is odd, a signed network has half the neurons and variation (Remark 3)."""
+    def _n_parts(self) -> int:
+        """The number of parts among which the neurons and the variation are divided.
+
+        Unless ψ is odd, a signed network has half the neurons and variation (Remark 3).
+        """
         return 1 if self.activation == "tanh" else 2
 
     @property
     def hull_variation(self) -> float:
         """The variation of the functions that the networks approximate, in the units of y."""
-        return self.variation / self._halves
+        return self.variation / self._n_parts
 
     def reach(self, form: Form) -> float:
         """Return b, the bound on |f| and on the competitor.
@@ -95,7 +100,8 @@ class SequenceSetting:
         """
         if form != "sharp":
             return self.variation
-        return float(activation_bounds(self.activation, self.gain).a0) * self.hull_variation
+        a0 = float(activation_bounds(self.activation, self.gain).a0)
+        return a0 * self.hull_variation
 
     def log_size(self, form: Form) -> float:
         """Return a bound on the log of the number of networks in the lattice prior.
@@ -120,17 +126,19 @@ class SequenceSetting:
         Returns:
             A sentence for each; none if the theorems apply.
         """
+        sentences = []
+        if self.prior != "lattice":
+            sentences.append("The rates are proved for the lattice prior only.")
+        if self.n_neurons % self._n_parts != 0 or self.resolution % 1 != 0:
+            sentences.append("The numbers of neurons and of lattice steps are not whole.")
         a0, a1, a2 = activation_bounds(self.activation, self.gain)
         largest = max(a0, self.gain * a1, self.gain**2 * a2)
-        checks = {
-            "The rates are proved for the lattice prior only.": self.prior == "lattice",
-            "The numbers of neurons and of lattice steps are not whole.": (
-                self.n_neurons % self._halves == 0 and self.resolution % 1 == 0
-            ),
-            f"The neuron or one of its two derivatives reaches {largest:.3g}, and the paper's "
-            "constants need 1.": form == "sharp" or largest <= 1,
-        }
-        return tuple(sentence for sentence, holds in checks.items() if not holds)
+        if form != "sharp" and largest > 1:
+            sentences.append(
+                f"The neuron or one of its two derivatives reaches {largest:.3g}, and the paper's "
+                "constants need 1."
+            )
+        return tuple(sentences)
 
 
 def check_form(form: Any) -> None:

@@ -4,14 +4,15 @@ g is the true mean, and `misfit` is E(g - g̃)², its squared distance from V ti
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from .numeric import positive, size
-from .regret import bounded, gap_factor, lemma11_error
+from .numeric import non_negative, positive
+from .regret import gap_factor, lemma11_error, within_reach
 from .regret_setting import Bound, Form, SequenceSetting, check_form
 
 _IID = "The rows are independent and identically distributed."
@@ -34,11 +35,18 @@ def corollary6_bound(
         The bound on half the mean squared error of the Cesàro mean μ̂ about the true mean g, in the
         units of y², with its assumptions.
     """
-    error, misfit, reach = lemma11_error(setting, form), size("misfit", misfit), setting.reach(form)
-    value = setting.log_size(form) / (setting.beta * (setting.n_rows + 1))
-    value += (math.sqrt(error) + math.sqrt(misfit)) ** 2 / 2
-    value += 2 * gap_factor(form) * setting.beta * reach**2 * noise_scale(reach, noise, form)
-    return Bound(value, 2 * reach**2, setting.unmet(form), (_IID, bounded("The true mean", reach)))
+    error = lemma11_error(setting, form)
+    misfit = non_negative("misfit", misfit)
+    reach = setting.reach(form)
+    estimation = setting.log_size(form) / (setting.beta * (setting.n_rows + 1))
+    approximation = (math.sqrt(error) + math.sqrt(misfit)) ** 2 / 2
+    gap = 2 * gap_factor(form) * setting.beta * reach**2 * noise_scale(reach, noise, form)
+    return Bound(
+        value=estimation + approximation + gap,
+        trivial=2 * reach**2,
+        unmet=setting.unmet(form),
+        assumes=(_IID, within_reach("The true mean", reach)),
+    )
 
 
 def theorem10_bound(
@@ -57,9 +65,11 @@ def theorem10_bound(
         The bound, in nats.
     """
     squares = np.atleast_2d(positive("distances", distances, or_zero=True))
-    masses = -math.log(squares.shape[1]) if log_masses is None else np.asarray(log_masses)
-    logs = logsumexp(masses - positive("beta", beta) * squares / 2, axis=1)
-    return float(-logs.mean() / (size("n_rows", n_rows) + 1))
+    if log_masses is None:
+        log_masses = -math.log(squares.shape[1])
+    exponents = np.asarray(log_masses) - positive("beta", beta) * squares / 2
+    log_prior_means = logsumexp(exponents, axis=1)
+    return float(-log_prior_means.mean() / (non_negative("n_rows", n_rows) + 1))
 
 
 def theorem11_bound(
@@ -76,13 +86,21 @@ def theorem11_bound(
     Returns:
         The bound, in nats, with its assumptions.
     """
-    error, reach = lemma11_error(setting, form), setting.reach(form)
-    log_size = setting.log_size(form)
+    error = lemma11_error(setting, form)
+    reach = setting.reach(form)
     if form == "printed":
+        # The paper prints 2d + 2 here, where (200) has 2d + 1.
         log_size = setting.resolution * setting.n_neurons * math.log(2 * setting.n_inputs + 2)
-    value = log_size / (setting.n_rows + 1) + setting.beta * (error + size("misfit", misfit))
-    assumes = (_IID, _NORMAL, bounded("The true mean", reach))
-    return Bound(value, 2 * setting.beta * reach**2, setting.unmet(form), assumes)
+    else:
+        log_size = setting.log_size(form)
+    estimation = log_size / (setting.n_rows + 1)
+    approximation = setting.beta * (error + non_negative("misfit", misfit))
+    return Bound(
+        value=estimation + approximation,
+        trivial=2 * setting.beta * reach**2,
+        unmet=setting.unmet(form),
+        assumes=(_IID, _NORMAL, within_reach("The true mean", reach)),
+    )
 
 
 def theorem12_bound(
@@ -105,28 +123,47 @@ def theorem12_bound(
         units of y², with its assumptions.
     """
     check_form(form)
-    reach, beta, divergence = setting.reach(form), setting.beta, size("divergence", divergence)
+    reach = setting.reach(form)
+    beta = setting.beta
+    divergence = non_negative("divergence", divergence)
 
-    def at(margin: float) -> float:
+    def bound_at(margin: float) -> float:
+        """Return the bound for a cut-off that lies `margin` past the reach."""
         tail = math.exp(-beta * margin**2) * ((reach / margin) ** 2 + 1)
         return 2 * (reach + margin) ** 2 * divergence + 16 / (math.pi * beta) * tail
 
     if cutoff is None:
-        # In units of the noise, the tail is convex past 1/√2 but not always before: hence a grid.
-        margins = np.geomspace(1e-6, 40, 200) / math.sqrt(beta)
-        best = int(np.argmin([at(margin) for margin in margins]))
-        around = margins[max(best - 1, 0)], margins[min(best + 1, len(margins) - 1)]
-        options = {"xatol": 1e-9 * margins[best]}
-        value = float(minimize_scalar(at, bounds=around, options=options).fun)
+        value = _least_over_margins(bound_at, beta)
     elif reach < cutoff < math.inf:
-        value = at(cutoff - reach)
+        value = bound_at(cutoff - reach)
     else:
         raise ValueError(f"cutoff={cutoff!r} is not past the range of f. Give one above {reach:g}.")
-    assumes = (_IID, _NORMAL, bounded("The true mean", reach))
-    return Bound(value, 2 * reach**2, setting.unmet(form), assumes)
+    return Bound(
+        value=value,
+        trivial=2 * reach**2,
+        unmet=setting.unmet(form),
+        assumes=(_IID, _NORMAL, within_reach("The true mean", reach)),
+    )
+
+
+def _least_over_margins(bound_at: Callable[[float], float], beta: float) -> float:
+    """Return the least value of Theorem 12's bound.
+
+    In units of the noise, the bound's tail is convex past a margin of 1/√2 but not always before.
+    So a grid finds the right valley, and the optimiser searches only that.
+    """
+    margins = np.geomspace(1e-6, 40, 200) / math.sqrt(beta)
+    best = int(np.argmin([bound_at(margin) for margin in margins]))
+    below = margins[max(best - 1, 0)]
+    above = margins[min(best + 1, len(margins) - 1)]
+    tolerance = 1e-9 * margins[best]
+    optimum = minimize_scalar(bound_at, bounds=(below, above), options={"xatol": tolerance})
+    return float(optimum.fun)
 
 
 def noise_scale(reach: float, noise: float, form: Form) -> float:
     """Return S, for which E γ² ≤ 2V²S. (222) prints 1 + V²σ² where Lemma 7 gives V² + σ²."""
-    noise = size("noise", noise)
-    return 1 + (reach * noise) ** 2 if form == "printed" else reach**2 + noise**2
+    noise = non_negative("noise", noise)
+    if form == "printed":
+        return 1 + (reach * noise) ** 2
+    return reach**2 + noise**2

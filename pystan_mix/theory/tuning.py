@@ -12,12 +12,17 @@ from typing import Literal
 
 from scipy.optimize import brentq
 
-from .numeric import count, positive, size
+from .numeric import count, non_negative, positive
 from .regret import theorem9_bound
 from .regret_setting import Bound, Form, SequenceSetting
 from .risk import corollary6_bound, noise_scale, theorem11_bound, theorem12_bound
 
 Rule = Literal["printed", "paper", "minimum", "whole"]
+
+# Lemma 11's error is V² (1/K + 20/M). For a given product KM it is least at M = 20 K.
+_STEPS_PER_NEURON = 20
+# The search for a whole M goes four times as far as that, since K has been rounded.
+_MOST_STEPS_PER_NEURON = 80
 
 
 @dataclass(frozen=True)
@@ -64,22 +69,26 @@ def corollary5_tuning(
     Returns:
         The choice, and the bound on the regret per row there, in the units of y².
     """
-    base, c2 = _base(n_rows, n_inputs, variation, rule), float(positive("c2", c2))
+    base = _untuned_setting(n_rows, n_inputs, variation, rule)
+    c2 = float(positive("c2", c2))
     rate = math.log(2 * n_inputs + 1) / n_rows
 
     def bound(setting: SequenceSetting) -> Bound:
         return theorem9_bound(setting, residual=residual, c2=c2, excess=excess)
 
     if rule in ("minimum", "whole"):
-        return _minimise(base, bound, rate, 2 * c2, size("residual", residual), rule)
+        residual = non_negative("residual", residual)
+        return _minimise(base, bound, rate=rate, kappa=2 * c2, residual=residual, rule=rule)
+
+    # The paper takes K and M to be equal.
     width = variation * (c2 * rate) ** -0.25
     beta = variation * c2**-0.75 * rate**0.25
     setting = replace(base, n_neurons=width, resolution=width, beta=beta)
     if rule == "paper":
         return Tuning(setting, bound(setting))
-    value = 15 * variation * (c2 * rate) ** 0.25 + excess / 2
-    value += residual * math.sqrt(21 * variation) * c2**0.25 * rate**0.125
-    return Tuning(setting, replace(bound(setting), value=value))
+    printed = 15 * variation * (c2 * rate) ** 0.25 + excess / 2
+    printed += residual * math.sqrt(21 * variation) * c2**0.25 * rate**0.125
+    return Tuning(setting, replace(bound(setting), value=printed))
 
 
 def corollary6_tuning(
@@ -106,7 +115,7 @@ def corollary6_tuning(
     Returns:
         The choice, and the bound on half the mean squared error there, in the units of y².
     """
-    base = _base(n_rows, n_inputs, variation, rule)
+    base = _untuned_setting(n_rows, n_inputs, variation, rule)
     rate = math.log(2 * n_inputs + 1) / (n_rows + 1)
     scale = noise_scale(variation, noise, _form(rule))
 
@@ -114,16 +123,20 @@ def corollary6_tuning(
         return corollary6_bound(setting, noise=noise, misfit=misfit)
 
     if rule in ("minimum", "whole"):
-        residual = math.sqrt(size("misfit", misfit))
-        return _minimise(base, bound, rate, 4 * variation**2 * scale, residual, rule)
+        residual = math.sqrt(non_negative("misfit", misfit))
+        kappa = 4 * variation**2 * scale
+        return _minimise(base, bound, rate=rate, kappa=kappa, residual=residual, rule=rule)
+
+    # The paper takes K and M to be equal.
     width = math.sqrt(variation) * (scale * rate) ** -0.25
     beta = variation**-0.5 * scale**-0.75 * rate**0.25
     setting = replace(base, n_neurons=width, resolution=width, beta=beta)
-    found = bound(setting)
-    if rule == "printed":
-        unit = variation**1.5 * (scale * rate) ** 0.25
-        found = replace(found, value=16 * unit + math.sqrt(21 * unit * misfit) + misfit / 2)
-    return Tuning(setting, found)
+    evaluated = bound(setting)
+    if rule == "paper":
+        return Tuning(setting, evaluated)
+    unit = variation**1.5 * (scale * rate) ** 0.25
+    printed = 16 * unit + math.sqrt(21 * unit * misfit) + misfit / 2
+    return Tuning(setting, replace(evaluated, value=printed))
 
 
 def theorem11_tuning(
@@ -150,15 +163,19 @@ def theorem11_tuning(
     Returns:
         The choice, and the bound on the KL divergence there, in nats.
     """
-    base = replace(_base(n_rows, n_inputs, variation, rule), beta=beta)
-    rate = math.log(2 * n_inputs + (2 if rule == "printed" else 1)) / (n_rows + 1)
+    base = replace(_untuned_setting(n_rows, n_inputs, variation, rule), beta=beta)
+    # Each lattice step has 2d + 1 choices, but here the paper prints 2d + 2.
+    n_choices = 2 * n_inputs + 2 if rule == "printed" else 2 * n_inputs + 1
+    rate = math.log(n_choices) / (n_rows + 1)
 
-    def at(neurons: float, resolution: float) -> Tuning:
+    def tuning_at(neurons: float, resolution: float) -> Tuning:
         setting = replace(base, n_neurons=neurons, resolution=resolution)
         return Tuning(setting, theorem11_bound(setting, misfit=misfit, form=_form(rule)))
 
     neurons = (beta * variation**2 / (20 * rate)) ** (1 / 3)
-    return _best_whole(at, neurons) if rule == "whole" else at(neurons, 20 * neurons)
+    if rule == "whole":
+        return _best_whole(tuning_at, neurons)
+    return tuning_at(neurons, _STEPS_PER_NEURON * neurons)
 
 
 def theorem12_tuning(
@@ -179,7 +196,7 @@ def theorem12_tuning(
     Returns:
         The choice, and the bound on half the mean squared error there, in the units of y².
     """
-    base = replace(_base(n_rows, n_inputs, variation, rule), beta=beta)
+    base = replace(_untuned_setting(n_rows, n_inputs, variation, rule), beta=beta)
     if rule in ("minimum", "whole"):
         tuned = theorem11_tuning(
             n_rows=n_rows, n_inputs=n_inputs, variation=variation, beta=beta, rule=rule
@@ -192,17 +209,22 @@ def theorem12_tuning(
         )
     width = (beta * (n_rows + 1) / math.log(2 * n_inputs + 1)) ** (1 / 3)
     margin = math.sqrt(math.log(n_rows / (beta**2 * math.log(n_inputs))) / (3 * beta))
-    cutoff = variation + margin * (variation if rule == "printed" else 1)
+    if rule == "printed":
+        margin *= variation  # The printed cut-off has this further factor of V.
+    cutoff = variation + margin
     setting = replace(base, n_neurons=width, resolution=width)
     divergence = theorem11_bound(setting, form=_form(rule)).value
-    return Tuning(setting, theorem12_bound(setting, divergence=divergence, cutoff=cutoff), cutoff)
+    bound = theorem12_bound(setting, divergence=divergence, cutoff=cutoff)
+    return Tuning(setting, bound, cutoff)
 
 
 def _form(rule: Rule) -> Form:
+    """Return the form of the bounds that a rule evaluates."""
     return "printed" if rule == "printed" else "corrected"
 
 
-def _base(n_rows: int, n_inputs: int, variation: float, rule: str) -> SequenceSetting:
+def _untuned_setting(n_rows: int, n_inputs: int, variation: float, rule: str) -> SequenceSetting:
+    """Check the arguments, and return a setting whose β, K and M are still to be replaced."""
     if rule not in ("printed", "paper", "minimum", "whole"):
         raise ValueError(
             f"rule={rule!r} is not known. Use 'whole', 'minimum', 'paper' or 'printed'."
@@ -220,34 +242,54 @@ def _base(n_rows: int, n_inputs: int, variation: float, rule: str) -> SequenceSe
 def _minimise(
     base: SequenceSetting,
     bound: Callable[[SequenceSetting], Bound],
+    *,
     rate: float,
     kappa: float,
     residual: float,
     rule: Rule,
 ) -> Tuning:
-    """Minimise MK·rate/β + E/2 + residual·√E + κβ. With t = √E, t⁴ + residual·t³ is `goal`."""
+    """Minimise MK·rate/β + E/2 + residual·√E + κβ, where E is Lemma 11's error.
 
-    def at(neurons: float, resolution: float) -> Tuning:
+    The best β for any K and M is sqrt(MK·rate/κ). At the best K and M, t = √E solves
+    t⁴ + residual·t³ = 8 V² sqrt(20 κ·rate), and E = 2V² / K.
+    """
+
+    def tuning_at(neurons: float, resolution: float) -> Tuning:
         beta = math.sqrt(resolution * neurons * rate / kappa)
         setting = replace(base, n_neurons=neurons, resolution=resolution, beta=beta)
         return Tuning(setting, bound(setting))
 
-    goal = 8 * base.variation**2 * math.sqrt(20 * kappa * rate)
-    root = brentq(lambda t: t**3 * (t + residual) - goal, 0, 2 * goal**0.25, xtol=1e-300)
-    neurons = 2 * (base.variation / root) ** 2
-    return _best_whole(at, neurons) if rule == "whole" else at(neurons, 20 * neurons)
+    right_side = 8 * base.variation**2 * math.sqrt(20 * kappa * rate)
+
+    def imbalance(t: float) -> float:
+        return t**3 * (t + residual) - right_side
+
+    # The root can be tiny, so only the relative tolerance may end the search.
+    root_error = brentq(imbalance, 0, 2 * right_side**0.25, xtol=1e-300)
+    neurons = 2 * (base.variation / root_error) ** 2
+    if rule == "whole":
+        return _best_whole(tuning_at, neurons)
+    return tuning_at(neurons, _STEPS_PER_NEURON * neurons)
 
 
-def _best_whole(at: Callable[[int, int], Tuning], neurons: float) -> Tuning:
-    """Try the whole K around the real minimiser. For each, the bound is unimodal in M."""
+def _best_whole(tuning_at: Callable[[int, int], Tuning], neurons: float) -> Tuning:
+    """Try each whole K around the real minimiser `neurons`, with its own best M."""
+    fewest = max(1, math.floor(neurons) - 1)
+    most = math.ceil(neurons) + 1
+    candidates = [_best_resolution(tuning_at, n_neurons) for n_neurons in range(fewest, most + 1)]
+    return min(candidates, key=lambda tuning: tuning.bound.value)
 
-    def best_resolution(K: int) -> Tuning:
-        low, high = 1, 80 * K
-        while low < high:
-            middle = (low + high) // 2
-            falling = at(K, middle + 1).bound.value < at(K, middle).bound.value
-            low, high = (middle + 1, high) if falling else (low, middle)
-        return at(K, low)
 
-    widths = range(max(1, math.floor(neurons) - 1), math.ceil(neurons) + 2)
-    return min(map(best_resolution, widths), key=lambda tuning: tuning.bound.value)
+def _best_resolution(tuning_at: Callable[[int, int], Tuning], n_neurons: int) -> Tuning:
+    """Find the best whole M by bisection, which works because the bound is unimodal in M."""
+    low = 1
+    high = _MOST_STEPS_PER_NEURON * n_neurons
+    while low < high:
+        middle = (low + high) // 2
+        after_middle = tuning_at(n_neurons, middle + 1).bound.value
+        at_middle = tuning_at(n_neurons, middle).bound.value
+        if after_middle < at_middle:
+            low = middle + 1
+        else:
+            high = middle
+    return tuning_at(n_neurons, low)
