@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import Any
 
 _CHANNEL = "conda-forge"
-# As conda and mamba look for them; a later file overrides an earlier one.
+# These are where conda and mamba look for settings. A later file overrides an earlier one.
 _CONDA_FILES = (
-    *("/etc/conda/.condarc", "/etc/conda/condarc", "~/.config/conda/.condarc"),
-    *("~/.config/conda/condarc", "~/.conda/.condarc", "~/.conda/condarc", "~/.condarc"),
-    *("~/.mambarc", "$CONDA_PREFIX/.condarc", "$CONDARC", "$MAMBARC"),
+    "/etc/conda/.condarc",
+    "/etc/conda/condarc",
+    "~/.config/conda/.condarc",
+    "~/.config/conda/condarc",
+    "~/.conda/.condarc",
+    "~/.conda/condarc",
+    "~/.condarc",
+    "~/.mambarc",
+    "$CONDA_PREFIX/.condarc",
+    "$CONDARC",
+    "$MAMBARC",
 )
 
 
@@ -23,31 +31,43 @@ def conda_settings() -> dict[str, Any]:
 
     settings: dict[str, Any] = {}
     for name in _CONDA_FILES:
-        if (path := Path(os.path.expandvars(name)).expanduser()).is_file():
-            settings |= yaml.safe_load(os.path.expandvars(path.read_text(encoding="utf-8"))) or {}
-    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        path = Path(os.path.expandvars(name)).expanduser()
+        if path.is_file():
+            text = os.path.expandvars(path.read_text(encoding="utf-8"))
+            settings |= yaml.safe_load(text) or {}  # An empty file loads as None.
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
+    if alias:
         settings["channel_alias"] = alias
     return settings
 
 
 def channel_in(settings: dict[str, Any]) -> str:
     """Return the address that these settings give conda-forge, or else just its name."""
-    mirrors = (settings.get("mirrored_channels") or {}).get(_CHANNEL) or []
-    listed = [
-        channel
-        for channel in settings.get("channels") or []
-        if "://" in channel and channel.rstrip("/").endswith(f"/{_CHANNEL}")
-    ]
-    base = (settings.get("custom_channels") or {}).get(_CHANNEL) or settings.get("channel_alias")
-    return [*mirrors, *listed, f"{base.rstrip('/')}/{_CHANNEL}" if base else _CHANNEL][0]
+    # A key that is written without a value loads as None, so a default for `get` would not do.
+    mirrored_channels = settings.get("mirrored_channels") or {}
+    channels = settings.get("channels") or []
+    custom_channels = settings.get("custom_channels") or {}
+
+    mirrors = mirrored_channels.get(_CHANNEL)
+    if mirrors:
+        return next(iter(mirrors))
+    for channel in channels:
+        if "://" in channel and channel.rstrip("/").endswith(f"/{_CHANNEL}"):
+            return channel
+    server = custom_channels.get(_CHANNEL) or settings.get("channel_alias")
+    if server:
+        return f"{server.rstrip('/')}/{_CHANNEL}"
+    return _CHANNEL
 
 
 async def install(package: str, prefix: Path, downloads: Path) -> None:
     """Install a package and all that it needs."""
     import rattler
 
-    settings, config = conda_settings(), rattler.Config.load_from_default_locations("pixi")
-    for scheme, proxy in (settings.get("proxy_servers") or {}).items():
+    settings = conda_settings()
+    config = rattler.Config.load_from_default_locations("pixi")
+    proxies = settings.get("proxy_servers") or {}
+    for scheme, proxy in proxies.items():
         if scheme in ("http", "https"):
             config.set(f"proxy-config.{scheme}", proxy)
     client = rattler.Client.from_config(config)
@@ -63,7 +83,10 @@ async def install(package: str, prefix: Path, downloads: Path) -> None:
 
 
 def run_until_interrupted(work: Coroutine[Any, Any, None]) -> None:
-    """Run it in a thread, since a notebook's own already has an event loop. Ctrl-C cancels it."""
+    """Run a coroutine to its end, unless Ctrl-C cancels it.
+
+    It gets a thread of its own, since a notebook's thread already has an event loop.
+    """
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as pool:
         task = loop.create_task(work)
         try:

@@ -13,4 +13,5 @@ class StanError(RuntimeError):
 
 def exit_on_signal(number: int, _frame: object) -> None:
     """Turn a signal into SystemExit, so that every context is left in order."""
+    # A shell reports this status for a process that the signal ended.
     raise SystemExit(128 + number)

@@ -14,7 +14,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-_MOST_BYTES = 1e9  # spares the disk: a resumed run repeats the launches past this
+# This limit spares the disk. A resumed run repeats the launches that came after it was reached.
+_MOST_BYTES = 1e9
+# Each file begins with a CRC-32 of its reply, which shows whether it was written whole.
+_CHECKSUM_BYTES = 4
 
 
 class Journal:
@@ -22,22 +25,29 @@ class Journal:
 
     def __init__(self, checkpoint: str | os.PathLike[str]) -> None:
         path = Path(checkpoint).resolve()
-        self.folder, self._bytes = path.with_name(f".{path.name}.launches"), 0
+        self.folder = path.with_name(f".{path.name}.launches")
+        # These two count from the last checkpoint.
+        self._bytes = 0
         self._passed: list[Path] = []
 
     def entry(self, executable: Path, request: bytes) -> Path:
-        """Return where the reply belongs."""
+        """Return the file in which a launch's reply belongs, and note that the run has got here."""
         key = hashlib.sha256(bytes(executable))
         key.update(request)
-        self._passed.append(entry := self.folder / key.hexdigest())
+        entry = self.folder / key.hexdigest()
+        self._passed.append(entry)
         return entry
 
     def replay(self, entry: Path) -> bytearray | None:
         """Return the reply, if it was kept whole."""
-        with suppress(OSError):
-            kept = entry.read_bytes()
-            if len(kept) > 4 and kept[:4] == _checksum(reply := bytearray(kept[4:])):
-                return reply
+        try:
+            contents = entry.read_bytes()
+        except OSError:
+            return None
+        checksum = contents[:_CHECKSUM_BYTES]
+        reply = bytearray(contents[_CHECKSUM_BYTES:])
+        if reply and checksum == _checksum(reply):
+            return reply
         return None
 
     def record(self, entry: Path, reply: bytearray) -> None:
@@ -52,7 +62,8 @@ class Journal:
         """Forget the launches that a checkpoint now holds. Later ones may be still to replay."""
         for entry in self._passed:
             entry.unlink(missing_ok=True)
-        self._passed, self._bytes = [], 0
+        self._passed = []
+        self._bytes = 0
 
     def clear(self) -> None:
         """Remove the journal."""
@@ -60,7 +71,7 @@ class Journal:
 
 
 def _checksum(reply: bytearray) -> bytes:
-    return zlib.crc32(reply).to_bytes(4)
+    return zlib.crc32(reply).to_bytes(_CHECKSUM_BYTES)
 
 
 current_journal: ContextVar[Journal | None] = ContextVar("journal", default=None)

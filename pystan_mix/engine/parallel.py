@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
 from typing import Any, TypeVar
 
 import joblib
@@ -14,15 +15,20 @@ Result = TypeVar("Result")
 
 
 class _BlasLimit:
-    """The limit is the whole process's, so the first to enter sets it and the last lifts it."""
+    """Gives contexts in which BLAS uses one thread.
+
+    The limit is the whole process's, so the first to enter sets it and the last to leave lifts it.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:
-            if not self._users:
+            if self._users == 0:
                 self._limit.enter_context(threadpool_limits(1))
             self._users += 1
         try:
@@ -30,7 +36,7 @@ class _BlasLimit:
         finally:
             with self._lock:
                 self._users -= 1
-                if not self._users:
+                if self._users == 0:
                     self._limit.close()
 
 
@@ -39,15 +45,22 @@ one_blas_thread = _BlasLimit()
 
 def dask_client() -> Any | None:
     """Return the open Dask client, unless this already is one of its tasks."""
-    distributed = sys.modules.get("distributed")  # no client can exist before it is imported
-    if distributed is None:
+    # No client can exist unless the package has been imported, so there is no need to import it.
+    distributed = sys.modules.get("distributed")
+    if distributed is None or _is_dask_worker(distributed):
         return None
+    try:
+        return distributed.default_client()
+    except ValueError:  # No client is open.
+        return None
+
+
+def _is_dask_worker(distributed: ModuleType) -> bool:
     try:
         distributed.get_worker()
     except ValueError:
-        with suppress(ValueError):
-            return distributed.default_client()
-    return None
+        return False
+    return True
 
 
 def parallel_map(
@@ -68,7 +81,8 @@ def parallel_map(
     Returns:
         The results, one for each item, in the order of `items`.
     """
-    if client := dask_client():
+    client = dask_client()
+    if client:
         futures = [client.submit(function, item, pure=False) for item in items]
         try:
             return list(client.gather(futures))

@@ -43,7 +43,7 @@ class Runner:
         with self._lock:
             self._closed = True
             for process in self._busy:
-                process.kill()  # the thread that is asking it then closes it
+                process.kill()  # The thread that is asking it then closes it.
             for idle in self._idle.values():
                 for process in idle:
                     process.close()
@@ -67,7 +67,8 @@ class Runner:
     @contextmanager
     def bar(self, label: str, total: int | None) -> Iterator[None]:
         """Show a progress bar, which `advance` moves."""
-        with progress_bar(label, total, shown=self._progress) as self._advance:
+        with progress_bar(label, total, shown=self._progress) as advance:
+            self._advance = advance
             try:
                 yield
             finally:
@@ -75,28 +76,38 @@ class Runner:
 
     def advance(self, steps: int) -> None:
         """Move the progress bar, if there is one."""
-        if advance := self._advance:
+        advance = self._advance  # It is read once, since another thread may close the bar.
+        if advance:
             advance(steps)
 
     def launch(self, executable: Path, request: bytes, *, progress: bool = False) -> bytearray:
         """Return a compiled program's reply. With `progress`, each row of it moves the bar."""
-        if not (journal := self._journal):
+        journal = self._journal
+        if journal is None:
             return self._execute(executable, request, progress)
-        if (reply := journal.replay(entry := journal.entry(executable, request))) is None:
-            journal.record(entry, reply := self._execute(executable, request, progress))
+        entry = journal.entry(executable, request)
+        reply = journal.replay(entry)
+        if reply is None:
+            reply = self._execute(executable, request, progress)
+            journal.record(entry, reply)
         return reply
 
     def _execute(self, executable: Path, request: bytes, progress: bool) -> bytearray:
+        """Put the request to an idle process of this program, or else to a new one."""
         with self._lock:
             if self._closed:
                 raise StanError("The run was stopped.")
-            idle, reply = self._idle[executable], None
-            self._busy.add(process := idle.pop() if idle else Resident(executable))
+            idle = self._idle[executable]
+            process = idle.pop() if idle else Resident(executable)
+            self._busy.add(process)
+        reply = None
         try:
-            return (reply := process.ask(request, self.advance if progress else None))
+            reply = process.ask(request, self.advance if progress else None)
+            return reply
         finally:
             with self._lock:
                 self._busy.remove(process)
+                # A process that failed or was interrupted part-way cannot take another request.
                 if reply is None or self._closed:
                     process.close()
                 else:

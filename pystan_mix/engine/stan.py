@@ -3,6 +3,7 @@
 `stan/tuned/resident.hpp` is the other end, and describes the requests and replies.
 """
 
+import math
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,11 @@ import numpy as np
 
 from pystan_mix.engine.runner import Runner
 
-# CmdStan's first seven columns, under ArviZ's names.
+# These are the columns that come before the model's values under NUTS, by ArviZ's names for them.
 STATISTICS = ("lp", "acceptance_rate", "step_size", "tree_depth", "n_steps", "diverging", "energy")
+# A trajectory of fixed length has these in their place.
 _FIXED_STATISTICS = ("lp", "acceptance_rate", "step_size", "duration", "energy")
+# A name of length 0 ends a set of variables.
 _END = struct.pack("N", 0)
 
 
@@ -27,12 +30,13 @@ class Data:
 
     @classmethod
     def of(cls, **variables: Any) -> "Data":
+        """Pack each variable: its name's length, its name, its rank, its shape and its values."""
         pieces = []
         for name, given in variables.items():
             value = np.asarray(given, float)
             layout = f"=Q{len(name)}s{1 + value.ndim}Q"
             pieces.append(struct.pack(layout, len(name), name.encode(), value.ndim, *value.shape))
-            pieces.append(value.tobytes("F"))
+            pieces.append(value.tobytes("F"))  # In Stan the first index runs fastest.
         return cls(tuple(pieces))
 
     def __or__(self, other: "Data") -> "Data":
@@ -41,22 +45,37 @@ class Data:
 
 @dataclass(frozen=True)
 class Tuning:
-    """HMC's settings. The diagonal `inverse_metric` follows Stan's order of the parameters."""
+    """HMC's settings.
+
+    Attributes:
+        step_size: The size of a leapfrog step.
+        inverse_metric: The inverse metric's diagonal, in Stan's order of the parameters.
+        max_depth: The limit on the depth of NUTS's trees.
+        leapfrogs: The number of steps in each trajectory, or 0 for NUTS.
+        jitter: A fixed trajectory's step size is drawn within this share of `step_size`.
+    """
 
     step_size: float = 1.0
     inverse_metric: np.ndarray | None = None
     max_depth: int = 10
-    leapfrogs: int = 0  # in each trajectory, or 0 for NUTS
-    jitter: float = 0.0  # a fixed trajectory's step size is drawn within this share of `step_size`
+    leapfrogs: int = 0
+    jitter: float = 0.0
 
 
 @dataclass(frozen=True)
 class Run:
-    """One chain, its warm-up included."""
+    """One chain, its warm-up included.
 
-    values: np.ndarray  # (iteration, column), in Stan's order: the first index runs fastest
+    Attributes:
+        values: The model's values, of shape (iteration, column). The columns are in Stan's order,
+            in which the first index runs fastest.
+        statistics: The sampler's statistics, with a value for each iteration.
+        tuning: The settings as the warm-up left them.
+    """
+
+    values: np.ndarray
     statistics: dict[str, np.ndarray]
-    tuning: Tuning  # as the warm-up left it
+    tuning: Tuning
 
 
 def sample(
@@ -91,37 +110,49 @@ def sample_each(
 
     Draws are `thin` transitions apart. With `progress`, each moves the runner's bar.
     """
+    given_tuning = {name: value for name, value in vars(tuning).items() if value is not None}
+    # The first transition is kept, and then one in every `thin`.
+    transitions = (draws - 1) * thin + 1 if draws else 0
     settings = Data.of(
-        **{name: value for name, value in vars(tuning).items() if value is not None},
+        **given_tuning,
         chains=len(starts),
-        seed=rng.integers(2**32),  # fresh for every run, or the momenta would repeat
-        transitions=(draws - 1) * thin + 1 if draws else 0,
+        seed=rng.integers(2**32),  # Every run needs a fresh one, or the momenta would repeat.
+        transitions=transitions,
         thin=thin,
         warmup=warmup,
         adapt_metric=adapt_metric,
         target_acceptance=target_acceptance,
     )
-    sets = [data, settings, *(Data.of(**start) for start in starts)]
-    replies = _ask(runner, executable, sets, progress).reshape(len(starts), -1)
-    return [_run(reply, tuning, -(-warmup // thin) + draws, thin) for reply in replies]
+    initial_values = [Data.of(**start) for start in starts]
+    reply = _ask(runner, executable, [data, settings, *initial_values], progress)
+    chain_replies = reply.reshape(len(starts), -1)
+    n_rows = math.ceil(warmup / thin) + draws
+    return [_read_run(chain_reply, tuning, n_rows, thin) for chain_reply in chain_replies]
 
 
-def _run(reply: np.ndarray, tuning: Tuning, rows: int, thin: int) -> Run:
-    end = -2 - int(reply[-1])
-    table, names = (
-        reply[:end].reshape(rows, -1),
-        _FIXED_STATISTICS if tuning.leapfrogs else STATISTICS,
-    )
-    statistics = dict(zip(names, table[:, : len(names)].T.copy(), strict=True))
+def _read_run(reply: np.ndarray, tuning: Tuning, n_rows: int, thin: int) -> Run:
+    """Unpack one chain's reply: its rows, the inverse metric, the step size, the metric's size."""
+    step_size, metric_size = reply[-2:]
+    metric_start = -2 - int(metric_size)
+    inverse_metric = reply[metric_start:-2].copy()
+    table = reply[:metric_start].reshape(n_rows, -1)
+
+    names = _FIXED_STATISTICS if tuning.leapfrogs else STATISTICS
+    statistic_columns = table[:, : len(names)].T.copy()
+    statistics = dict(zip(names, statistic_columns, strict=True))
     if tuning.leapfrogs:
+        # Stan reports these only for NUTS, so they are worked out here.
         statistics |= {
-            "n_steps": np.full(rows, thin * tuning.leapfrogs),
-            "tree_depth": np.full(rows, tuning.leapfrogs.bit_length()),
+            "n_steps": np.full(n_rows, thin * tuning.leapfrogs),
+            "tree_depth": np.full(n_rows, tuning.leapfrogs.bit_length()),
             # exp(-energy error) is 0 past an error of 745; NUTS's own threshold is 1,000.
             "diverging": statistics["acceptance_rate"] == 0,
         }
-    tuned = replace(tuning, step_size=float(reply[-2]), inverse_metric=reply[end:-2].copy())
-    return Run(table[:, len(names) :], statistics, tuned)
+    return Run(
+        values=table[:, len(names) :],
+        statistics=statistics,
+        tuning=replace(tuning, step_size=float(step_size), inverse_metric=inverse_metric),
+    )
 
 
 def log_density(
@@ -130,14 +161,24 @@ def log_density(
     """Return the log density and its gradient at each row of unconstrained parameters."""
     settings = Data.of(chains=0, seed=0, points=unconstrained.T)
     table = _ask(runner, executable, [data, settings]).reshape(len(unconstrained), -1)
-    return table[:, 0], table[:, 1:]
+    log_densities = table[:, 0]
+    gradients = table[:, 1:]
+    return log_densities, gradients
 
 
 def _ask(runner: Runner, executable: Path, sets: list[Data], progress: bool = False) -> np.ndarray:
-    request = b"".join(piece for each in sets for piece in (*each.pieces, _END))
-    return np.frombuffer(runner.launch(executable, request, progress=progress))
+    """Send sets of variables as one request, and return the numbers of the reply."""
+    pieces: list[bytes] = []
+    for variables in sets:
+        pieces.extend(variables.pieces)
+        pieces.append(_END)
+    reply = runner.launch(executable, b"".join(pieces), progress=progress)
+    return np.frombuffer(reply)
 
 
 def unflatten(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return rows of CmdStan's output, whose first index runs fastest, as (row, *shape)."""
-    return values.reshape(len(values), *shape[::-1]).transpose(0, *range(len(shape), 0, -1))
+    # In NumPy the last index runs fastest, so the axes are read backwards and then turned round.
+    backwards = values.reshape(len(values), *reversed(shape))
+    reversed_axes = range(len(shape), 0, -1)
+    return backwards.transpose(0, *reversed_axes)

@@ -18,12 +18,16 @@ from pystan_mix.engine import download
 from pystan_mix.engine.errors import StanError
 from pystan_mix.words import say
 
-_SERIES = "2.39"  # pinned, so that every user's download is the same release of Stan
-_OLDEST = (2, 37)  # what cmdstanpy 2 supports
+# The series is pinned, so that every user's download is the same release of Stan.
+_SERIES = "2.39"
+# This is the oldest CmdStan that cmdstanpy 2 supports.
+_OLDEST = (2, 37)
 # `resident.hpp` uses Stan's internal headers, which a later release is free to change.
 _NEWEST_TESTED = (2, 39)
 _TESTED = "CmdStan {}.{} to {}.{}".format(*_OLDEST, *_NEWEST_TESTED)
 _CURE = f"Point CMDSTAN at {_TESTED}, or unset it to have one downloaded."
+# make passes paths to the compiler unquoted, so the cache's path may hold only these characters.
+_SAFE_PATH = re.compile(r"[\w@+./-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,8 @@ class Toolchain:
     @property
     def series(self) -> tuple[int, ...]:
         """The major and minor version, such as (2, 39)."""
-        return tuple(int(part) for part in re.findall(r"\d+", self.version)[:2])
+        numbers = re.findall(r"\d+", self.version)
+        return tuple(int(number) for number in numbers[:2])
 
     def version_advice(self) -> str:
         """Return what a failed build should add about this version: nothing, if it is tested."""
@@ -58,7 +63,8 @@ class Toolchain:
             for name in ("CFLAGS", "CPPFLAGS", "CXXFLAGS", "LDFLAGS"):
                 environment.pop(name, None)
             environment["CXX"] = compilers[0].name
-            environment["PATH"] = f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+            search_path = os.environ.get("PATH", os.defpath)
+            environment["PATH"] = f"{tools}{os.pathsep}{search_path}"
             if sys.platform == "darwin" and "SDKROOT" not in environment:
                 environment["SDKROOT"] = _macos_sdk()
         # Under `make demo`, the outer make's variables and job server must not reach CmdStan's.
@@ -71,7 +77,7 @@ def cache_root() -> Path:
     """Return the per-user folder that holds the toolchain and the compiled programs."""
     chosen = os.environ.get("PYSTAN_MIX_CACHE") or platformdirs.user_cache_dir("pystan-mix")
     root = Path(chosen).expanduser().resolve()
-    if not re.fullmatch(r"[\w@+./-]+", str(root), re.ASCII):
+    if not _SAFE_PATH.fullmatch(str(root)):
         return _private_stand_in(root)
     try:
         root.mkdir(parents=True, exist_ok=True)
@@ -89,7 +95,10 @@ def _private_stand_in(root: Path) -> Path:
     folder = Path("/var/tmp") / f"pystan-mix-{os.getuid()}-{digest}"
     folder.mkdir(mode=0o700, exist_ok=True)
     status = folder.lstat()
-    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or status.st_mode & 0o077:
+    # Anyone may write to /var/tmp, and the programs in this folder will be run.
+    is_own_folder = status.st_uid == os.getuid() and stat.S_ISDIR(status.st_mode)
+    is_open_to_others = bool(status.st_mode & (stat.S_IRWXG | stat.S_IRWXO))
+    if not is_own_folder or is_open_to_others:
         raise StanError(
             f"CmdStan cannot be built under {root}, and its stand-in {folder} is not private to "
             "you. Set PYSTAN_MIX_CACHE to a path without spaces or accents."
@@ -100,14 +109,17 @@ def _private_stand_in(root: Path) -> Path:
 def make_once(folder: Path, make: Callable[[Path], None]) -> None:
     """Have `make` create a folder of the cache, under a lock, unless it is already complete."""
     complete = folder / "complete"
-    if not complete.exists():
-        folder.parent.mkdir(exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not complete.exists():
-                # A conda prefix's path is written into its files, so it cannot be staged elsewhere.
-                shutil.rmtree(folder, ignore_errors=True)
-                make(folder)
-                complete.touch()
+    if complete.exists():
+        return
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if complete.exists():  # Another process made it while this one waited for the lock.
+            return
+        # A conda prefix's path is written into its files, so it cannot be staged elsewhere. It is
+        # made in place, once the remains of any interrupted attempt are gone.
+        shutil.rmtree(folder, ignore_errors=True)
+        make(folder)
+        complete.touch()
 
 
 def find_toolchain() -> Toolchain:
@@ -117,7 +129,8 @@ def find_toolchain() -> Toolchain:
             "pystan-mix cannot run CmdStan on Windows. Fit under WSL, or use the Gaussian "
             "process with method='exact', which needs no CmdStan."
         )
-    if given := os.environ.get("CMDSTAN"):
+    given = os.environ.get("CMDSTAN")
+    if given:
         return _inspect(Path(given).expanduser().resolve())
     prefix = cache_root() / f"cmdstan-{_SERIES}"
     make_once(prefix, _provision)
@@ -125,14 +138,15 @@ def find_toolchain() -> Toolchain:
 
 
 def _inspect(cmdstan: Path) -> Toolchain:
+    """Return the toolchain in a folder, refusing one that is not a CmdStan that we can use."""
     makefile = cmdstan / "makefile"
     text = makefile.read_text(encoding="utf-8") if makefile.is_file() else ""
-    found = re.search(r"^CMDSTAN_VERSION := (\d+\.\d+\S*)", text, re.MULTILINE)
-    if not found:
+    version_line = re.search(r"^CMDSTAN_VERSION := (\d+\.\d+\S*)", text, re.MULTILINE)
+    if not version_line:
         raise StanError(f"{cmdstan} is not a CmdStan folder. {_CURE}")
-    toolchain = Toolchain(cmdstan, found[1])
+    toolchain = Toolchain(cmdstan, version=version_line[1])
     if toolchain.series < _OLDEST:
-        raise StanError(f"{cmdstan} holds CmdStan {found[1]}, which is too old. {_CURE}")
+        raise StanError(f"{cmdstan} holds CmdStan {toolchain.version}, which is too old. {_CURE}")
     return toolchain
 
 
@@ -144,7 +158,7 @@ def _provision(prefix: Path) -> None:
     )
     try:
         download.run_until_interrupted(_install(prefix))
-    except Exception as error:  # rattler's exceptions share no narrower base class
+    except Exception as error:  # rattler's exceptions share no narrower base class.
         raise StanError(
             f"Could not get CmdStan from conda-forge: {error}\nRun `pystan-mix setup` again with "
             f"a network connection, or install {_TESTED} and set CMDSTAN to its folder."
