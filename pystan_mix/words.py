@@ -8,14 +8,20 @@ import re
 import warnings
 from typing import TextIO
 
-# Control characters; Unicode's line breaks and overrides of direction; and surrogates, which stand
-# for the raw bytes of a file's name. Joiners and no-break spaces are ordinary text, and stay.
+# This matches control characters, Unicode's line breaks and overrides of direction, and surrogates,
+# which stand for the raw bytes of a file's name. Joiners and no-break spaces are ordinary text.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# From here up a number has too many digits to read, so it is given an exponent.
+_LARGEST_WRITTEN_OUT = 1e15
 
 
 def printable(text: str) -> str:
     """Return the text on one line, with each control character spelt out as `repr` spells it."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return _CONTROL.sub(_spelt_out, text)
+
+
+def _spelt_out(control: re.Match[str]) -> str:
+    return repr(control.group()).strip("'")
 
 
 def say(message: str, file: TextIO | None = None) -> None:
@@ -29,26 +35,37 @@ def warn(message: str, category: type[Warning] = UserWarning, stacklevel: int = 
 
 
 def _printable_lines(message: str) -> str:
-    return "\n".join(map(printable, message.split("\n")))
+    return "\n".join(printable(line) for line in message.split("\n"))
 
 
 def counted(count: int, noun: str) -> str:
     """Return "1 chain" or "1,000 chains"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {noun}s"
 
 
 def format_rhat(value: float | None) -> str:
     """Round upward, so that a value past the limit never prints as the limit."""
-    return "undefined" if value is None else f"{math.ceil(value * 1000 - 1e-9) / 1000:.3f}"
+    if value is None:
+        return "undefined"
+    # The small subtraction keeps an error in the last bit from adding a whole thousandth.
+    thousandths = math.ceil(value * 1000 - 1e-9)
+    return f"{thousandths / 1000:.3f}"
 
 
 def format_ess(value: float | None) -> str:
     """Round downward, so that a value short of the limit never prints as the limit."""
-    return "undefined" if value is None else f"{int(value):,}"
+    if value is None:
+        return "undefined"
+    return f"{int(value):,}"
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """Format a figure for reading. What is undefined says so."""
-    if value is None or not abs(value) < float("inf"):
+    """Format a figure for reading, to `digits` significant digits. What is undefined says so."""
+    if value is None or not math.isfinite(value):
         return "undefined"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    # A number with that many digits before its point reads better whole than with an exponent.
+    if 10 ** (digits - 1) <= abs(value) < _LARGEST_WRITTEN_OUT:
+        return f"{value:,.0f}"
+    return f"{value:.{digits}g}"
