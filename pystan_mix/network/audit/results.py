@@ -7,7 +7,9 @@ from pystan_mix.network.coupling.curvature import Curvature
 from pystan_mix.network.coupling.spectrum import Bounds
 from pystan_mix.theory import Certificates
 
-_UNMIXED = 1.1  # R-hat, of the worst of many raw weights in short chains
+# Inner chains whose R-hat is above this did not mix. The limit is loose, because that R-hat is the
+# worst of many raw weights in short chains.
+_UNMIXED_RHAT = 1.1
 
 
 @dataclass(frozen=True)
@@ -79,41 +81,57 @@ class Audit:
 
     @property
     def caution(self) -> str:
-        """Why "no violation found" tells little, or nothing if it does tell something."""
+        """A sentence on why "no violation found" tells little, or "" if no caution is due."""
         if self.verdict != "no violation found":
             return ""
         if not self.inner:
             return "Nothing was measured: use audit(), or --audit."
-        if any((check.mixing.rhat or 2) > _UNMIXED for check in self.inner):
+        if any(_is_unmixed(check.mixing) for check in self.inner):
             return "The inner chains did not mix, so the audit could not have found a violation."
-        undecided = all(each.verdict == "undecided" for each in self.curvatures)
-        return "Every point was undecided, so this is no evidence of log-concavity." * undecided
+        if all(curvature.verdict == "undecided" for curvature in self.curvatures):
+            return "Every point was undecided, so this is no evidence of log-concavity."
+        return ""
 
     def __str__(self) -> str:
         lines = [f"Log-concavity: {self.verdict}. {self.caution}".strip()]
         groups = {"Proved": self.proved, "Observed": self.observed, "Not known": self.unknown}
         for heading, sentences in groups.items():
-            lines += [f"{heading}:", *(f"- {sentence}" for sentence in sentences)]
+            lines.append(f"{heading}:")
+            lines.extend(f"- {sentence}" for sentence in sentences)
         return "\n".join(lines)
+
+
+def _is_unmixed(mixing: RawMixing) -> bool:
+    """Chains that have no R-hat count as unmixed, since nothing shows that they mixed."""
+    return not mixing.rhat or mixing.rhat > _UNMIXED_RHAT
 
 
 def audit_from_dict(fields: dict[str, Any]) -> Audit:
     """Undo `dataclasses.asdict`."""
-
-    def with_mixing(parts: dict[str, Any]) -> Any:
-        return parts | {"mixing": RawMixing(**parts["mixing"])}
-
-    def inner(parts: dict[str, Any]) -> InnerCheck:
-        ratio = Bounds(**parts["covariance_ratio"])
-        return InnerCheck(**with_mixing(parts) | {"covariance_ratio": ratio})
-
-    posterior = fields["posterior_mixing"]
+    certificates = fields["certificates"]
+    posterior_mixing = fields["posterior_mixing"]
+    outer = fields["outer"]
     return Audit(
-        fields["verdict"],
-        fields["certificates"] and Certificates(**fields["certificates"]),
-        tuple(Curvature(**each) for each in fields["curvatures"]),
-        tuple(map(inner, fields["inner"])),
-        RawMixing(**posterior) if posterior else None,
-        fields["outer"] and OuterMixing(**with_mixing(fields["outer"])),
-        **{name: tuple(fields[name]) for name in ("proved", "observed", "unknown")},
+        verdict=fields["verdict"],
+        certificates=Certificates(**certificates) if certificates else None,
+        curvatures=tuple(Curvature(**curvature) for curvature in fields["curvatures"]),
+        inner=tuple(_inner_from_dict(check) for check in fields["inner"]),
+        posterior_mixing=RawMixing(**posterior_mixing) if posterior_mixing else None,
+        outer=_outer_from_dict(outer) if outer else None,
+        proved=tuple(fields["proved"]),
+        observed=tuple(fields["observed"]),
+        unknown=tuple(fields["unknown"]),
     )
+
+
+def _inner_from_dict(fields: dict[str, Any]) -> InnerCheck:
+    arguments = dict(fields)
+    arguments["mixing"] = RawMixing(**fields["mixing"])
+    arguments["covariance_ratio"] = Bounds(**fields["covariance_ratio"])
+    return InnerCheck(**arguments)
+
+
+def _outer_from_dict(fields: dict[str, Any]) -> OuterMixing:
+    arguments = dict(fields)
+    arguments["mixing"] = RawMixing(**fields["mixing"])
+    return OuterMixing(**arguments)

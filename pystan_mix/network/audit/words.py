@@ -9,7 +9,10 @@ from pystan_mix.network.limits import WHERE_PROVED
 from pystan_mix.theory import Certificates
 from pystan_mix.words import counted, format_rhat
 
-_FEWEST_EFFECTIVE = 20  # fewer cannot fix a variance
+# Fewer effective draws than this cannot fix a variance.
+_FEWEST_EFFECTIVE = 20
+# A difference of less than this share of rho is put down to rounding.
+_ROUNDING = 1e-9
 
 
 def not_applicable() -> Audit:
@@ -17,12 +20,26 @@ def not_applicable() -> Audit:
     sentence = (
         f"The coupling's theory does not apply. It is proved {WHERE_PROVED}. Go by R-hat and ESS."
     )
-    return Audit("does not apply", None, (), (), None, None, (), (), (sentence,))
+    return Audit(
+        verdict="does not apply",
+        certificates=None,
+        curvatures=(),
+        inner=(),
+        posterior_mixing=None,
+        outer=None,
+        proved=(),
+        observed=(),
+        unknown=(sentence,),
+    )
 
 
 def concave_certificates(rho: float, needed: float, family: bool) -> Certificates:
-    """Return what holds for a concave log density: Theorem 5's argument, and no more."""
-    enough = rho >= needed * (1 - 1e-9)
+    """Return what holds for a concave log density: Theorem 5's argument, and no more.
+
+    `needed` is the rho that the argument calls for. `family` says that it is the likelihood, and
+    not only the prior, that differs from the paper's.
+    """
+    rho_suffices = rho >= needed * (1 - _ROUNDING)
     conditional = (
         f"The weights given ξ are log-concave from ρ = {needed:.3g} up, since each row's log "
         f"density is concave in f and its slope is bounded. The fit has ρ = {rho:.3g}."
@@ -31,22 +48,29 @@ def concave_certificates(rho: float, needed: float, family: bool) -> Certificate
     marginal = (
         f"Theorem 7 and its relatives are about {about}, so nothing is proved of ξ's own law."
     )
-    sentences = ((conditional,), (marginal,)) if enough else ((), (conditional, marginal))
+    proved = []
+    not_proved = []
+    if rho_suffices:
+        proved.append(conditional)
+    else:
+        not_proved.append(conditional)
+    not_proved.append(marginal)
     return Certificates(
-        rho,
-        needed,
-        False,
-        enough,
-        False,
-        0.0,
-        rho,
-        None,
-        math.inf,
-        math.inf,
-        False,
-        None,
-        None,
-        *sentences,
+        rho=rho,
+        certified_rho=needed,
+        restricted=False,
+        conditional_log_concave=rho_suffices,
+        marginal_log_concave=False,
+        bound_delta=0.0,
+        bound_rho=rho,
+        holder_bound=None,
+        tight_bound=math.inf,
+        conjectured_bound=math.inf,
+        theorem7_met=False,
+        theorem7_neurons=None,
+        theorem7_inputs=None,
+        proved=tuple(proved),
+        not_proved=tuple(not_proved),
     )
 
 
@@ -60,52 +84,74 @@ def conclude(
     outer: OuterMixing,
     points_asked: int,
 ) -> Audit:
-    """Return the audit, with its verdict and sentences."""
-    observed: list[str] = []
+    """Return the audit, with its verdict and sentences.
+
+    `learned` says whether the fit learned anything besides the weights, and `points_asked` is the
+    number of values of xi that the audit set out to try.
+    """
+    counts = Counter(curvature.verdict for curvature in curvatures)
+    curves_upward = any(check.conditional_hessian > _ROUNDING * check.rho for check in inner)
+    is_proved = certificates.marginal_log_concave and not learned
+    if curves_upward or counts["violated"]:
+        verdict = "violated"
+    elif is_proved:
+        verdict = "proved"
+    else:
+        verdict = "no violation found"
+
+    observed = []
+    if inner:
+        observed.append(_hessian_sentence(inner, curves_upward))
+        observed.append(_inner_chains_sentence(inner, posterior))
+        observed.append(_curvature_sentence(curvatures, counts))
+        observed.append(_covariance_sentence(inner))
+    observed.append(_outer_sentence(sampler, outer))
+
     unknown = list(certificates.not_proved)
     if learned:
         unknown.append(
             "The theory holds all but the weights fixed. More is learned here, so each "
             "certificate is for the draw that needs the largest ρ, and none covers the whole fit."
         )
-    counts = Counter(each.verdict for each in curvatures)
-    convex = any(check.conditional_hessian > 1e-9 * check.rho for check in inner)
-    if inner:
-        observed += _inner_sentences(inner, posterior, convex)
-        observed.append(_curvature_sentence(curvatures, counts))
-        observed.append(_covariance_sentence(inner))
-    observed.append(_outer_sentence(sampler, outer))
-
-    proved = certificates.marginal_log_concave and not learned
-    if counts["undecided"] and not proved:
+    if counts["undecided"] and not is_proved:
         unknown.append(
             f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. More "
             "inner draws narrow it, but when ρ is large T is very close to 1 either way."
         )
-    if not points_asked:
-        unknown.append("Nothing was measured at any ξ, since the audit has not been run.")
-    elif len(inner) < points_asked:
-        unknown.append(
-            f"The time budget left {points_asked - len(inner)} of {points_asked} values of ξ "
-            "untried, and so undecided. Call audit(max_time=...) with more seconds."
-        )
-    if inner and posterior is None:
-        unknown.append("The time budget left no room for chains on the posterior to compare with.")
-    if inner and not proved and not counts["violated"]:
+    unknown += _unmeasured_sentences(len(inner), points_asked, posterior)
+    if inner and not is_proved and not counts["violated"]:
         unknown.append("Log-concavity needs T ≤ 1 at every ξ, which no sample of ξ can show.")
 
-    verdict = "proved" if proved else "no violation found"
     return Audit(
-        "violated" if convex or counts["violated"] else verdict,
-        certificates,
-        curvatures,
-        inner,
-        posterior,
-        outer,
-        certificates.proved,
-        tuple(observed),
-        tuple(unknown),
+        verdict=verdict,
+        certificates=certificates,
+        curvatures=curvatures,
+        inner=inner,
+        posterior_mixing=posterior,
+        outer=outer,
+        proved=certificates.proved,
+        observed=tuple(observed),
+        unknown=tuple(unknown),
     )
+
+
+def _unmeasured_sentences(
+    points_tried: int, points_asked: int, posterior: RawMixing | None
+) -> list[str]:
+    """Say what the audit did not get to."""
+    sentences = []
+    if points_asked == 0:
+        sentences.append("Nothing was measured at any ξ, since the audit has not been run.")
+    elif points_tried < points_asked:
+        sentences.append(
+            f"The time budget left {points_asked - points_tried} of {points_asked} values of ξ "
+            "untried, and so undecided. Call audit(max_time=...) with more seconds."
+        )
+    if points_tried > 0 and posterior is None:
+        sentences.append(
+            "The time budget left no room for chains on the posterior to compare with."
+        )
+    return sentences
 
 
 def _mixing_phrase(mixing: RawMixing) -> str:
@@ -115,40 +161,48 @@ def _mixing_phrase(mixing: RawMixing) -> str:
     return f"{rhat} and ESS {int(mixing.ess):,} of {mixing.draws:,} draws"
 
 
-def _inner_sentences(
-    inner: tuple[InnerCheck, ...], posterior: RawMixing | None, convex: bool
-) -> list[str]:
+def _hessian_sentence(inner: tuple[InnerCheck, ...], curves_upward: bool) -> str:
     worst = max(inner, key=lambda check: check.conditional_hessian / check.rho)
-    finding = "were NOT log-concave" if convex else "were log-concave at every draw tried"
-    hessian = (
+    finding = "were NOT log-concave" if curves_upward else "were log-concave at every draw tried"
+    return (
         f"The weights given ξ {finding}: the Hessian's largest eigenvalue was "
         f"{worst.conditional_hessian:.3g} with the coupling, and {worst.posterior_hessian:.3g} "
         "without it. A positive value means a direction that curves upward."
     )
-    slowest = min(inner, key=lambda check: check.mixing.ess or 0).mixing
-    chains = f"Inner chains started far apart had, at worst, {_mixing_phrase(slowest)}."
+
+
+def _inner_chains_sentence(inner: tuple[InnerCheck, ...], posterior: RawMixing | None) -> str:
+    slowest = min(inner, key=lambda check: check.mixing.ess or 0)
+    text = f"Inner chains started far apart had, at worst, {_mixing_phrase(slowest.mixing)}."
     if posterior:
-        chains += f" Such chains on the posterior itself had {_mixing_phrase(posterior)}."
-    return [hessian, chains]
+        text += f" Such chains on the posterior itself had {_mixing_phrase(posterior)}."
+    return text
 
 
 def _curvature_sentence(curvatures: tuple[Curvature, ...], counts: Counter[str]) -> str:
-    top = max(curvatures, key=lambda each: (each.verdict == "violated", each.estimate))
+    # A violation is quoted even if an undecided point has a larger estimate.
+    violations = [curvature for curvature in curvatures if curvature.verdict == "violated"]
+    top = max(violations or curvatures, key=lambda curvature: curvature.estimate)
     tally = ", ".join(f"{counts[word]} {word}" for word in ("holds", "undecided", "violated"))
-    refuted = " One violation refutes log-concavity of ξ." if counts["violated"] else ""
-    return (
+    text = (
         f"Over {counted(len(curvatures), 'value')} of ξ the ratio T reached {top.estimate:.3g}, "
-        f"with bounds {top.lower:.3g} to {top.upper:.3g}. For T ≤ 1: {tally}.{refuted}"
+        f"with bounds {top.lower:.3g} to {top.upper:.3g}. For T ≤ 1: {tally}."
     )
+    if violations:
+        text += " One violation refutes log-concavity of ξ."
+    return text
 
 
 def _covariance_sentence(inner: tuple[InnerCheck, ...]) -> str:
     ratios = [check.covariance_ratio for check in inner]
-    top = max(ratios, key=lambda each: (each.lower > 1, each.estimate))
-    if top.lower > 1:
+    refuting = [ratio for ratio in ratios if ratio.lower > 1]
+    top = max(refuting or ratios, key=lambda ratio: ratio.estimate)
+    if refuting:
         finding = "refutes"
+    elif all(ratio.upper < 1 for ratio in ratios):
+        finding = "agrees with"
     else:
-        finding = "agrees with" if all(each.upper < 1 for each in ratios) else "does not settle"
+        finding = "does not settle"
     return (
         f"Given ξ, the weights' largest variance was {top.estimate:.2g} times the prior's "
         f"({top.lower:.2g} to {top.upper:.2g}), which {finding} the conjectured bound of 1."
@@ -166,6 +220,6 @@ def _outer_sentence(sampler: str, outer: OuterMixing) -> str:
             f" It relaxed in {outer.observed_relaxation:,.1f} outer steps, where "
             f"{outer.predicted_relaxation:,.1f} were predicted."
         )
-        if (outer.mixing.ess or 0) < _FEWEST_EFFECTIVE:
+        if outer.mixing.ess is None or outer.mixing.ess < _FEWEST_EFFECTIVE:
             text += " The run is too short to measure that well, so the true time may be longer."
     return f"{text} Predictions do not depend on which neuron is which, and often mix sooner."

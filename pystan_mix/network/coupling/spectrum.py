@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
@@ -15,21 +16,33 @@ from pystan_mix.network.model import Network
 _FALSE_ALARM = 0.001
 # Chains that disagree more than this say nothing about a covariance.
 _MIXED_RHAT = 1.1
+# Up to this size it is quicker to build the whole matrix than to iterate.
+_LARGEST_DENSE = 32
 
 
-def top_eigenpair(
-    product: Callable[[np.ndarray], np.ndarray], size: int
-) -> tuple[float, np.ndarray]:
-    """Return the largest eigenvalue of a symmetric operator, and its vector."""
-    if size <= 32:
-        values, vectors = np.linalg.eigh(np.array([product(unit) for unit in np.eye(size)]))
-        return float(values[-1]), vectors[:, -1]
+class Eigenpair(NamedTuple):
+    value: float
+    vector: np.ndarray
+
+
+class _Variance(NamedTuple):
+    value: float
+    relative_error: float  # This is its Monte Carlo standard error, as a share of it.
+
+
+def top_eigenpair(product: Callable[[np.ndarray], np.ndarray], size: int) -> Eigenpair:
+    """Return the largest eigenvalue, and its vector, of the symmetric operator `product`."""
+    if size <= _LARGEST_DENSE:
+        matrix = np.array([product(unit) for unit in np.eye(size)])
+        values, vectors = np.linalg.eigh(matrix)
+        return Eigenpair(float(values[-1]), vectors[:, -1])
+    # ARPACK's own start is random, and the same fit must give the same answer.
     start = np.random.default_rng(0).normal(size=size)
-    if not product(start).any():  # ARPACK fails on the zero operator
-        return 0.0, start / np.linalg.norm(start)
+    if not product(start).any():  # ARPACK fails on the zero operator.
+        return Eigenpair(0.0, start / np.linalg.norm(start))
     operator = LinearOperator((size, size), product, dtype=float)
     values, vectors = eigsh(operator, k=1, which="LA", v0=start, tol=1e-4)
-    return float(values[0]), vectors[:, 0]
+    return Eigenpair(float(values[0]), vectors[:, 0])
 
 
 @dataclass(frozen=True)
@@ -49,49 +62,68 @@ def largest_variance(draws: np.ndarray, *, ceiling: float, tries: int = 1) -> Bo
     downward; less its error, that is a lower bound. `tries` is how many such bounds the caller
     looks at, and `ceiling` an upper bound known beforehand.
     """
-    halves = draws[::2], draws[1::2]
     # Noise hides the best direction among many, so the leading column is also searched alone.
     widths = sorted({1, draws.shape[-1]})
-    quantile = -ndtri(_FALSE_ALARM / (tries * (2 * len(widths) + 1)))
+    # There are two lower bounds for each width, and one upper bound.
+    n_bounds = tries * (2 * len(widths) + 1)
+    quantile = -ndtri(_FALSE_ALARM / n_bounds)
 
     along_top = _along(draws, _widest_direction(draws))
-    most, error = _variance(along_top)
-    held_out = [
-        [
-            _variance(_along(measuring[..., :width], _widest_direction(choosing[..., :width])))
-            for choosing, measuring in (halves, halves[::-1])
-        ]
-        for width in widths
-    ]
-    estimate = min(max((a + b) / 2 for (a, _), (b, _) in held_out), ceiling)
+    in_sample = _variance(along_top)
+
+    even_chains = draws[::2]
+    odd_chains = draws[1::2]
+    held_out = []
+    averages = []
+    for width in widths:
+        on_odd = _held_out_variance(even_chains[..., :width], odd_chains[..., :width])
+        on_even = _held_out_variance(odd_chains[..., :width], even_chains[..., :width])
+        held_out += [on_odd, on_even]
+        averages.append((on_odd.value + on_even.value) / 2)
+    estimate = min(max(averages), ceiling)
+
     rhat = mixing(along_top, tails=False).rhat
     if rhat is None or rhat > _MIXED_RHAT:
-        return Bounds(estimate, 0.0, ceiling)
-    # On the log scale, as a variance's error is in proportion to it.
-    lower = max(value * np.exp(-quantile * share) for pair in held_out for value, share in pair)
-    upper = max(most, estimate) * np.exp(quantile * error)
-    return Bounds(estimate, float(min(lower, estimate)), float(min(upper, ceiling)))
+        return Bounds(estimate, lower=0.0, upper=ceiling)
+    # The bounds are set on the log scale, because a variance's error is in proportion to it.
+    lower = max(half.value * np.exp(-quantile * half.relative_error) for half in held_out)
+    upper = max(in_sample.value, estimate) * np.exp(quantile * in_sample.relative_error)
+    return Bounds(estimate, lower=float(min(lower, estimate)), upper=float(min(upper, ceiling)))
+
+
+def _held_out_variance(choosing: np.ndarray, measuring: np.ndarray) -> _Variance:
+    """Return the variance of the draws `measuring`, along the widest direction of `choosing`."""
+    return _variance(_along(measuring, _widest_direction(choosing)))
 
 
 def _widest_direction(draws: np.ndarray) -> np.ndarray:
-    flat = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    """Return the flat unit vector along which draws (chain, draw, ...) vary most."""
+    n_chains, n_draws = draws.shape[:2]
+    flat = draws.reshape(n_chains * n_draws, -1)
     centred = flat - flat.mean(axis=0)
-    return top_eigenpair(lambda vector: centred.T @ (centred @ vector), flat.shape[1])[1]
+
+    def scatter_product(vector: np.ndarray) -> np.ndarray:
+        return centred.T @ (centred @ vector)
+
+    return top_eigenpair(scatter_product, flat.shape[1]).vector
 
 
 def _along(draws: np.ndarray, direction: np.ndarray) -> np.ndarray:
-    return draws.reshape(*draws.shape[:2], -1) @ direction
+    """Return each draw's component along a direction, of shape (chain, draw)."""
+    n_chains, n_draws = draws.shape[:2]
+    return draws.reshape(n_chains, n_draws, -1) @ direction
 
 
-def _variance(values: np.ndarray) -> tuple[float, float]:
-    """Return the variance of (chain, draw) values, and its Monte Carlo error as a share of it."""
+def _variance(values: np.ndarray) -> _Variance:
+    """Return the variance of (chain, draw) values, with its Monte Carlo error."""
     import arviz_stats
 
     squares = np.square(values - values.mean())
     if not squares.any():
-        return 0.0, 0.0
+        return _Variance(0.0, relative_error=0.0)
+    variance = squares.mean()
     error = arviz_stats.mcse(squares, method="mean", chain_axis=0, draw_axis=1)
-    return float(squares.mean()), float(error / squares.mean())
+    return _Variance(float(variance), relative_error=float(error / variance))
 
 
 def largest_curvature(network: Network, weights: np.ndarray, scalars: np.ndarray) -> float:
@@ -101,9 +133,11 @@ def largest_curvature(network: Network, weights: np.ndarray, scalars: np.ndarray
     is the least rho that makes the conditional log-concave at these weights.
     """
     product = hessian_product(network, weights, scalars)
-    whiten = np.linalg.pinv(network.root)  # (d, rank)
-    shape = network.n_neurons, whiten.shape[1]
-    return top_eigenpair(
-        lambda vector: (product(vector.reshape(shape) @ whiten.T) @ whiten).ravel(),
-        shape[0] * shape[1],
-    )[0]
+    whiten = np.linalg.pinv(network.root)  # Its shape is (d, rank).
+    rank = whiten.shape[1]
+
+    def whitened_product(vector: np.ndarray) -> np.ndarray:
+        directions = vector.reshape(network.n_neurons, rank) @ whiten.T
+        return (product(directions) @ whiten).ravel()
+
+    return top_eigenpair(whitened_product, network.n_neurons * rank).value
