@@ -1,4 +1,8 @@
-"""The command line: its arguments, and how errors and warnings reach the user."""
+"""The command line: its arguments, and how errors and warnings reach the user.
+
+Each command imports its work only when it runs, so that `--help` need not wait for pandas and
+scikit-learn to load. A command's docstring is its help.
+"""
 
 import signal
 import sys
@@ -24,22 +28,24 @@ app = typer.Typer(
 command = app.command(cls=StrictCommand)
 
 
-def _text(metavar: str, description: str, *names: str) -> Any:
+def _option(metavar: str, description: str, *names: str) -> Any:
+    """Declare an option that takes a value, and whose help does not show a default."""
     return typer.Option(*names, metavar=metavar, help=description, show_default=False)
 
 
+# These arguments and options are shared by several commands.
 Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, xlsx, Parquet, Stata, SPSS or SAS file.")
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.nc that `fit` wrote.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="For model.nc, report.html, summary.json.")]
-Sep = Annotated[str | None, _text("CHAR", "The field separator, or tab.")]
-Decimal = Annotated[str | None, _text("CHAR", "The decimal mark: . or ,")]
-Encoding = Annotated[str | None, _text("NAME", "The text encoding, such as cp1250.")]
-Sheet = Annotated[str | None, _text("NAME", "The workbook's sheet; by default the first.")]
-DateFormat = Annotated[str | None, _text("FORMAT", "How dates are written, such as %d/%m/%Y.")]
-Categorical = Annotated[list[str] | None, _text("A,B", "Columns to read as categories.")]
-Missing = Annotated[list[str] | None, _text("CODE", "A code for a missing value. Repeatable.")]
+Sep = Annotated[str | None, _option("CHAR", "The field separator, or tab.")]
+Decimal = Annotated[str | None, _option("CHAR", "The decimal mark: . or ,")]
+Encoding = Annotated[str | None, _option("NAME", "The text encoding, such as cp1250.")]
+Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet; by default the first.")]
+DateFormat = Annotated[str | None, _option("FORMAT", "How dates are written, such as %d/%m/%Y.")]
+Categorical = Annotated[list[str] | None, _option("A,B", "Columns to read as categories.")]
+Missing = Annotated[list[str] | None, _option("CODE", "A code for a missing value. Repeatable.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -49,12 +55,12 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    pass  # This exists only to declare --version, whose callback does the work.
 
 
 @command
@@ -68,37 +74,41 @@ def demo(out: Out = Path("demo")) -> None:
 @command
 def fit(
     table: Table,
-    target: Annotated[str, _text("COLUMN", "The column to predict.")],
+    target: Annotated[str, _option("COLUMN", "The column to predict.")],
     out: Out,
     model: Annotated[
         str, typer.Option(metavar="NAME", help="network, gp, online or stack.")
     ] = "network",
-    features: Annotated[list[str] | None, _text("A,B", "Use only these columns.")] = None,
-    drop: Annotated[list[str] | None, _text("A,B", "Leave these columns out.")] = None,
+    features: Annotated[list[str] | None, _option("A,B", "Use only these columns.")] = None,
+    drop: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None,
     family: Annotated[
         str | None,
-        _text("NAME", "The target's family, such as lognormal, poisson, ordinal or auto."),
+        _option("NAME", "The target's family, such as lognormal, poisson, ordinal or auto."),
     ] = None,
-    weights: Annotated[str | None, _text("COLUMN", "Each row's weight.")] = None,
+    weights: Annotated[str | None, _option("COLUMN", "Each row's weight.")] = None,
     weighting: Annotated[
-        str | None, _text("NAME", "What the weights are: counts, sampling or auto.")
+        str | None, _option("NAME", "What the weights are: counts, sampling or auto.")
     ] = None,
-    exposure: Annotated[str | None, _text("COLUMN", "What multiplies a count's mean.")] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "What multiplies a count's mean.")] = None,
     censored: Annotated[
-        str | None, _text("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
+        str | None, _option("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
     ] = None,
     event: Annotated[
-        str | None, _text("COLUMN[=VALUE]", "True, or VALUE, where the time was observed.")
+        str | None, _option("COLUMN[=VALUE]", "True, or VALUE, where the time was observed.")
     ] = None,
     groups: Annotated[
-        str | None, _text("A,B", "Hold out together the rows that share the first.")
+        str | None, _option("A,B", "Hold out together the rows that share the first.")
     ] = None,
-    time: Annotated[str | None, _text("COLUMN", "Hold out later rows, never earlier ones.")] = None,
-    levels: Annotated[list[str] | None, _text("A,B", "The target's classes, lowest first.")] = None,
+    time: Annotated[
+        str | None, _option("COLUMN", "Hold out later rows, never earlier ones.")
+    ] = None,
+    levels: Annotated[
+        list[str] | None, _option("A,B", "The target's classes, lowest first.")
+    ] = None,
     missing: Missing = None,
-    seed: Annotated[int | None, _text("N", "The random seed; by default 0.")] = None,
+    seed: Annotated[int | None, _option("N", "The random seed; by default 0.")] = None,
     assignments: Annotated[
-        list[str] | None, _text("ARGUMENT=VALUE", "An estimator's argument. Repeatable.", "--set")
+        list[str] | None, _option("ARGUMENT=VALUE", "An estimator's argument. Repeatable.", "--set")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish or extend DIR's fit.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace DIR's fit.")] = False,
@@ -109,7 +119,7 @@ def fit(
             show_default=False,
         ),
     ] = None,
-    scheduler: Annotated[str | None, _text("ADDRESS", "Run on this Dask cluster.")] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask cluster.")] = None,
     sep: Sep = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -124,25 +134,36 @@ def fit(
     from pystan_mix.tables import TableOptions
 
     options = TableOptions(
-        sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        date_format=date_format,
+        categorical=tuple(categorical or ()),
+        missing=tuple(missing or ()),
     )
-    given = {"sample_weight": weights, "exposure": exposure, "censored": censored}
-    given |= {"event": event, "groups": groups, "time": time}
-    roles = {role: column for role, column in given.items() if column is not None}
+    role_columns = {
+        "sample_weight": weights,
+        "exposure": exposure,
+        "censored": censored,
+        "event": event,
+        "groups": groups,
+        "time": time,
+    }
     settings = given_settings(assignments or [], seed, family, weighting)
     request = FitRequest(
-        table,
-        options,
-        target,
-        features or [],
-        drop or [],
-        out,
-        resume,
-        overwrite,
-        roles,
-        levels or [],
-        audit,
-        settings.get("family"),
+        table=table,
+        options=options,
+        target=target,
+        features=features or [],
+        drop=drop or [],
+        out=out,
+        resume=resume,
+        overwrite=overwrite,
+        roles={role: column for role, column in role_columns.items() if column is not None},
+        levels=levels or [],
+        audit=audit,
+        family=settings.get("family"),
     )
     estimator = build_estimator(model, settings)
     check_options_apply(model, settings, request)
@@ -155,15 +176,15 @@ def predict(
     model: Model,
     table: Table,
     level: Annotated[
-        float | None, _text("P", "The share that the intervals cover; by default 0.9.")
+        float | None, _option("P", "The share that the intervals cover; by default 0.9.")
     ] = None,
-    keep: Annotated[list[str] | None, _text("A,B", "Columns to copy to the output.")] = None,
+    keep: Annotated[list[str] | None, _option("A,B", "Columns to copy to the output.")] = None,
     keep_all: Annotated[bool, typer.Option("--keep-all", help="Copy every column.")] = False,
     quantiles: Annotated[
-        list[str] | None, _text("P,Q", "Add these quantiles of a new value.")
+        list[str] | None, _option("P,Q", "Add these quantiles of a new value.")
     ] = None,
     above: Annotated[
-        list[float] | None, _text("VALUE", "Add the probability of exceeding it. Repeatable.")
+        list[float] | None, _option("VALUE", "Add the probability of exceeding it. Repeatable.")
     ] = None,
     missing: Missing = None,
     sep: Sep = None,
@@ -174,14 +195,26 @@ def predict(
     categorical: Categorical = None,
 ) -> None:
     """Print CSV: mean, sd, lower and upper for each row, or its class and their probabilities."""
-    from pystan_mix.commands.predict import Wanted, run_predict
+    from pystan_mix.commands.predict import OutputColumns, run_predict
     from pystan_mix.tables import TableOptions
 
     options = TableOptions(
-        sep, decimal, encoding, sheet, date_format, *_listed(categorical, missing)
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        date_format=date_format,
+        categorical=tuple(categorical or ()),
+        missing=tuple(missing or ()),
     )
-    wanted = Wanted(level, None if keep_all else keep or [], quantiles or [], above or [])
-    run_predict(model, table, options, wanted)
+    columns = OutputColumns(
+        level=level,
+        keep=keep or [],
+        keep_all=keep_all,
+        quantiles=quantiles or [],
+        above=above or [],
+    )
+    run_predict(model, table, options, columns)
 
 
 @command
@@ -194,20 +227,22 @@ def effects(
         ),
     ] = None,
     first: Annotated[
-        str | None, _text("A", "Compare the column at this value...", "--from")
+        str | None, _option("A", "Compare the column at this value...", "--from")
     ] = None,
-    second: Annotated[str | None, _text("B", "...with the column at this one.", "--to")] = None,
-    step: Annotated[float | None, _text("S", "Or add this to each row's own value.")] = None,
+    second: Annotated[str | None, _option("B", "...with the column at this one.", "--to")] = None,
+    step: Annotated[float | None, _option("S", "Or add this to each row's own value.")] = None,
     ratio: Annotated[bool, typer.Option("--ratio", help="Divide, and do not subtract.")] = False,
     by: Annotated[
-        str | None, _text("COLUMN", "Answer for each of its levels or quartiles.")
+        str | None, _option("COLUMN", "Answer for each of its levels or quartiles.")
     ] = None,
     level: Annotated[float, typer.Option(help="The probability inside the intervals.")] = 0.9,
 ) -> None:
     """Print CSV: what a column does to the average prediction, with intervals."""
     from pystan_mix.commands.answers import run_effects
 
-    run_effects(model, column, (first, second), step, by, ratio, level)
+    run_effects(
+        model, column, first=first, second=second, step=step, by=by, ratio=ratio, level=level
+    )
 
 
 @command
@@ -225,15 +260,19 @@ def evaluate(
     from pystan_mix.commands.answers import run_evaluate
     from pystan_mix.tables import TableOptions
 
-    run_evaluate(
-        model,
-        table,
-        TableOptions(sep, decimal, encoding, sheet, date_format, *_listed(None, missing)),
+    options = TableOptions(
+        sep=sep,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        date_format=date_format,
+        missing=tuple(missing or ()),
     )
+    run_evaluate(model, table, options)
 
 
 @command
-def report(model: Model, out: Annotated[Path, _text("FILE", "The HTML file to write.")]) -> None:
+def report(model: Model, out: Annotated[Path, _option("FILE", "The HTML file to write.")]) -> None:
     """Write a saved model's report again."""
     from pystan_mix.estimators.registry import load
 
@@ -254,11 +293,8 @@ def setup() -> None:
     run_setup()
 
 
-def _listed(*given: list[str] | None) -> list[Any]:
-    return [tuple(each or ()) for each in given]
-
-
 def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
+    """Return a context in which work goes to this Dask scheduler, if one was named."""
     if scheduler is None:
         return nullcontext()
     try:
@@ -276,6 +312,7 @@ def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Print a warning without the file and line that Python would add."""
     say(f"Warning: {message}", file=sys.stderr)
 
 

@@ -1,7 +1,6 @@
 """`pystan-mix effects` and `pystan-mix evaluate`: a saved fit's answers, as CSV."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -17,37 +16,48 @@ from pystan_mix.tables.target import to_target
 def run_effects(
     model: Path,
     column: str | None,
-    values: tuple[str | None, str | None],
+    *,
+    first: str | None,
+    second: str | None,
     step: float | None,
     by: str | None,
     ratio: bool,
     level: float,
 ) -> None:
-    estimator, compared = open_model(model), values != (None, None) or step is not None
-    if column is None and (compared or by or ratio):
+    """Print every column's importance, one column's effect, or a contrast between two values."""
+    estimator = open_model(model)
+    is_contrast = first is not None or second is not None or step is not None or ratio
+    if column is None and (is_contrast or by):
         raise ValueError(
             "--from, --to, --step, --ratio and --by are about a column. Name it after MODEL."
         )
     if column is None:
         table = estimator.importance(level=level).reset_index()
-    elif compared or ratio:
+    elif is_contrast:
         is_number = Input.named(estimator.posterior_.encoder, column).column.kind == "number"
-        ends = [_as_typed(value) if is_number else value for value in values]
-        table = estimator.contrast(column, *ends, by=by, level=level, step=step, ratio=ratio)
+        start = _as_number(first) if is_number else first
+        end = _as_number(second) if is_number else second
+        table = estimator.contrast(column, start, end, by=by, level=level, step=step, ratio=ratio)
     else:
         table = estimator.effect(column, by=by, level=level)
     print_table(spreadsheet_safe(table))
 
 
-def _as_typed(text: str | None) -> Any:
-    """A plain number has a decimal point here, whatever the training file had."""
+def _as_number(text: str | None) -> float | str | None:
+    """Return a plain number as a float, and leave anything else for the column to read.
+
+    A plain number has a decimal point here, whatever the training file had.
+    """
+    if text is None:
+        return None
     try:
-        return text and float(text)
+        return float(text)
     except ValueError:
         return text
 
 
 def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
+    """Print the model's scores on those rows of a table that have a target."""
     estimator = open_model(model)
     fit = estimator.posterior_
     rows = read_table(table, as_trained(options, fit), trained=reader_of(fit, with_target=True))
@@ -56,5 +66,7 @@ def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
     if fit.job.labels:
         y = to_known_classes(target, fit.job.labels.classes, roles.class_labels)
     else:
-        y = to_target(target, *roles.spellings.get(fit.target.name, ()))
-    print_table(pd.DataFrame([estimator.evaluate(rows[y.notna()], y.dropna())]))
+        spelling = roles.spellings.get(fit.target.name, ())
+        y = to_target(target, *spelling)
+    scores = estimator.evaluate(rows[y.notna()], y.dropna())
+    print_table(pd.DataFrame([scores]))

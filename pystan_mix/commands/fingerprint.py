@@ -18,17 +18,25 @@ class Fingerprint:
 
     @classmethod
     def of(cls, X: pd.DataFrame, y: pd.Series) -> str:
+        """Return the fingerprint of a table that was read whole."""
         fingerprint = cls()
-        list(fingerprint.watch([(X, y)]))
+        fingerprint.add(X, y)
         return str(fingerprint)
 
     def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
-        """Pass the blocks on, and take each in."""
+        """Pass the blocks on, adding each to the fingerprint as it goes by."""
         for X, y in blocks:
-            self._names = [*X.columns, y.name]
-            hashes = pd.util.hash_pandas_object(X.assign(**{str(y.name): y}))
-            self._rows.update(hashes.to_numpy().tobytes())
+            self.add(X, y)
             yield X, y
 
+    def add(self, X: pd.DataFrame, y: pd.Series) -> None:
+        """Take in the next block of rows."""
+        self._names = [*X.columns, y.name]
+        table = X.assign(**{str(y.name): y})
+        # Each row is hashed alone, so the cuts between blocks leave no trace.
+        row_hashes = pd.util.hash_pandas_object(table)
+        self._rows.update(row_hashes.to_numpy().tobytes())
+
     def __str__(self) -> str:
-        return hashlib.sha256(json.dumps(self._names).encode() + self._rows.digest()).hexdigest()
+        names = json.dumps(self._names).encode()
+        return hashlib.sha256(names + self._rows.digest()).hexdigest()

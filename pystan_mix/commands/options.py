@@ -3,7 +3,7 @@
 import ast
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn.base import is_classifier
 
@@ -14,25 +14,31 @@ from pystan_mix.families.catalogue import names_of
 from pystan_mix.settings import check_choice
 from pystan_mix.words import warn
 
-_WORDS = {"true": True, "false": False, "none": None}
+# Python's constants may be typed in any case.
+_CONSTANTS = {"true": True, "false": False, "none": None}
+
+
+class _TypedSetting(NamedTuple):
+    """One of the estimator's arguments, with the words that set it, for an error to quote."""
+
+    words: str
+    name: str
+    value: Any
 
 
 def given_settings(
     assignments: Iterable[str], seed: int | None, family: str | None, weighting: str | None = None
 ) -> dict[str, Any]:
     """Return the estimator's arguments that were typed. None may have two values."""
-    typed: list[tuple[str, str, Any]] = []  # the words, the argument that they set, and its value
+    typed = []
     if seed is not None:
-        typed.append((f"--seed {seed}", "random_state", seed))
+        typed.append(_TypedSetting(f"--seed {seed}", "random_state", seed))
     if family is not None:
-        typed.append((f"--family {family}", "family", family))
+        typed.append(_TypedSetting(f"--family {family}", "family", family))
     if weighting is not None:
-        typed.append((f"--weighting {weighting}", "weighting", weighting))
-    for assignment in assignments:
-        name, equals, text = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise ValueError(f"--set {assignment} has no value. Write --set ARGUMENT=VALUE.")
-        typed.append((f"--set {assignment}", name, _value(text)))
+        typed.append(_TypedSetting(f"--weighting {weighting}", "weighting", weighting))
+    typed.extend(_parse_assignment(assignment) for assignment in assignments)
+
     settings: dict[str, Any] = {}
     set_by: dict[str, str] = {}
     for words, name, value in typed:
@@ -47,22 +53,30 @@ def build_estimator(model: str, settings: Settings) -> Any:
     """Return the model with these arguments, each of which it must have."""
     check_choice("--model", model, *MODELS)
     estimator = MODELS[model](random_state=0)
-    known = estimator.get_params()
-    if "family" in settings and "family" not in known:
+    defaults = estimator.get_params()
+    if "family" in settings and "family" not in defaults:
         raise ValueError(
             f"The {model} model has only normal noise. Drop --family, or choose another --model."
         )
     for name in settings:
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"It has {', '.join(known)}."
+        if name not in defaults:
+            hint = _spelling_hint(name, list(defaults))
             raise ValueError(f"--set {name}: the {model} model has no such argument. {hint}")
     estimator.set_params(**settings)
-    unused = _unused_arguments(known | dict(settings))
+    unused = _unused_arguments(defaults | dict(settings))
     for name in settings:
         if name in unused:
             warn(f"--set {name} has no effect, since {unused[name]}.")
-    return as_classifier(estimator) if settings.get("family") in names_of("label") else estimator
+    if settings.get("family") in names_of("label"):
+        return as_classifier(estimator)
+    return estimator
+
+
+def _spelling_hint(name: str, known_names: list[str]) -> str:
+    nearest = difflib.get_close_matches(name, known_names, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"It has {', '.join(known_names)}."
 
 
 def _unused_arguments(arguments: Settings) -> dict[str, str]:
@@ -116,16 +130,30 @@ def as_classifier(estimator: Any, target: str = "the target") -> Any:
         raise ValueError(
             f"Column {target!r} holds labels, which this model cannot fit. Choose another --model."
         )
-    classifier, defaults = CLASSIFIERS[type(estimator)](), type(estimator)().get_params()
-    given = {k: v for k, v in estimator.get_params(deep=False).items() if v != defaults[k]}
-    if unfit := [name for name in given if name not in classifier.get_params()]:
-        raise ValueError(f"--set {unfit[0]} means nothing for a target of labels. Leave it out.")
+    regressor_type = type(estimator)
+    classifier = CLASSIFIERS[regressor_type]()
+    defaults = regressor_type().get_params()
+    arguments = estimator.get_params(deep=False)
+    given = {name: value for name, value in arguments.items() if value != defaults[name]}
+    for name in given:
+        if name not in classifier.get_params():
+            raise ValueError(f"--set {name} means nothing for a target of labels. Leave it out.")
     return classifier.set_params(**given)
 
 
-def _value(text: str) -> Any:
+def _parse_assignment(assignment: str) -> _TypedSetting:
+    """Read the ARGUMENT=VALUE that follows --set."""
+    if "=" not in assignment:
+        raise ValueError(f"--set {assignment} has no value. Write --set ARGUMENT=VALUE.")
+    name, text = assignment.split("=", maxsplit=1)
+    return _TypedSetting(f"--set {assignment}", name.strip(), _parse_value(text.strip()))
+
+
+def _parse_value(text: str) -> Any:
+    """Read a Python literal. Anything else is taken as a word, so that words need no quotes."""
     try:
         value = ast.literal_eval(text)
     except (ValueError, SyntaxError):
-        return _WORDS.get(text.lower(), text)
+        return _CONSTANTS.get(text.lower(), text)
+    # Values with commas between them, such as 4,16, read as a tuple but are meant as a list.
     return list(value) if isinstance(value, tuple) else value

@@ -25,11 +25,20 @@ from pystan_mix.words import warn
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """What to print beside each prediction."""
+class OutputColumns:
+    """What to print beside each prediction.
 
-    level: float | None  # None if it was not given
-    keep: list[str] | None  # None keeps every column
+    Attributes:
+        level: The share that the intervals cover, or None if it was not given.
+        keep: The columns of the table to copy, as they were typed.
+        keep_all: Whether to copy every column instead.
+        quantiles: The quantiles to add, as they were typed, since that text names their columns.
+        above: The values for which to add the probability of exceeding them.
+    """
+
+    level: float | None
+    keep: list[str]
+    keep_all: bool
     quantiles: list[str]
     above: list[float]
 
@@ -37,8 +46,9 @@ class Wanted:
 def open_model(path: Path) -> Any:
     """Load a fit, and warn if its verdict is bad."""
     estimator = load(path / "model.nc" if path.is_dir() else path)
-    if (found := estimator.diagnose()).verdict == "bad":
-        warn(f"This model's verdict is bad. {found.findings[0]}", stacklevel=1)
+    diagnosis = estimator.diagnose()
+    if diagnosis.verdict == "bad":
+        warn(f"This model's verdict is bad. {diagnosis.findings[0]}", stacklevel=1)
     return estimator
 
 
@@ -51,53 +61,75 @@ def as_trained(options: TableOptions, fit: Posterior) -> TableOptions:
 
 def reader_of(fit: Posterior, *, with_target: bool = False) -> Encoder:
     """Return what reads a file's inputs, weights and exposure, and its target, as the fit did."""
-    target = fit.target.name if with_target and not fit.job.labels else None
-    return fit.encoder.reading(Roles.from_source(fit.job.source).codings(target))
+    reads_numeric_target = with_target and not fit.job.labels
+    target = fit.target.name if reads_numeric_target else None
+    roles = Roles.from_source(fit.job.source)
+    return fit.encoder.reading(roles.codings(target))
 
 
-def run_predict(model: Path, table: Path, options: TableOptions, wanted: Wanted) -> None:
-    if wanted.level is not None:
-        check_fraction("--level", wanted.level)
+def run_predict(model: Path, table: Path, options: TableOptions, columns: OutputColumns) -> None:
+    """Print the columns that are kept from the table, and then the predictions."""
+    if columns.level is not None:
+        check_fraction("--level", columns.level)
     estimator = open_model(model)
-    options, trained = as_trained(options, estimator.posterior_), reader_of(estimator.posterior_)
+    options = as_trained(options, estimator.posterior_)
+    reader = reader_of(estimator.posterior_)
+
     kept = pd.DataFrame()
-    if wanted.keep != []:
-        kept = spreadsheet_safe(read_text_columns(table, wanted.keep, options, trained=trained))
-    rows = read_table(table, options, trained=trained)
-    found = (_classes if is_classifier(estimator) else _numbers)(estimator, rows, wanted)
-    kept = kept.rename(columns={name: f"{name} (input)" for name in found.columns})
-    print_table(pd.concat([kept, found], axis=1))
+    if columns.keep_all or columns.keep:
+        names = None if columns.keep_all else columns.keep
+        kept = spreadsheet_safe(read_text_columns(table, names, options, trained=reader))
+
+    rows = read_table(table, options, trained=reader)
+    if is_classifier(estimator):
+        predictions = _predict_classes(estimator, rows, columns)
+    else:
+        predictions = _predict_numbers(estimator, rows, columns)
+    # A kept column gives way if it has the name of one of the predictions' columns.
+    kept = kept.rename(columns={name: f"{name} (input)" for name in predictions.columns})
+    print_table(pd.concat([kept, predictions], axis=1))
 
 
-def _classes(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
-    for_numbers = {
-        "--level": wanted.level,
-        "--quantiles": wanted.quantiles,
-        "--above": wanted.above,
+def _predict_classes(estimator: Any, rows: pd.DataFrame, columns: OutputColumns) -> pd.DataFrame:
+    """Return each row's likeliest class, and the probability of every class."""
+    options_for_numbers = {
+        "--level": columns.level,
+        "--quantiles": columns.quantiles,
+        "--above": columns.above,
     }
-    for option, value in for_numbers.items():
+    for option, value in options_for_numbers.items():
         if value:
             raise ValueError(
                 f"{option} is for numbers, and this model predicts labels. Leave it out."
             )
-    each, classes = estimator.predict_proba(rows), estimator.classes_
-    found = pd.DataFrame(each, rows.index, [f"p_{name}" for name in classes])
-    found = found[[f"p_{name}" for name in estimator.levels_]]
-    found.insert(0, "prediction", classes[each.argmax(axis=1)])
-    return spreadsheet_safe(found)
+    probabilities = estimator.predict_proba(rows)
+    classes = estimator.classes_
+    predictions = pd.DataFrame(
+        probabilities, index=rows.index, columns=[f"p_{name}" for name in classes]
+    )
+    # `classes_` is sorted, as scikit-learn requires, but a reader expects the levels' own order.
+    predictions = predictions[[f"p_{name}" for name in estimator.levels_]]
+    predictions.insert(0, "prediction", classes[probabilities.argmax(axis=1)])
+    return spreadsheet_safe(predictions)
 
 
-def _numbers(estimator: Any, rows: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
-    texts = [text.strip() for given in wanted.quantiles for text in given.split(",")]
+def _predict_numbers(estimator: Any, rows: pd.DataFrame, columns: OutputColumns) -> pd.DataFrame:
+    """Return each row's mean, sd and interval, with any quantiles and chances of exceeding."""
+    quantile_texts: list[str] = []
+    for typed in columns.quantiles:
+        quantile_texts.extend(text.strip() for text in typed.split(","))
     try:
-        quantiles = [float(text) for text in texts]
+        quantiles = [float(text) for text in quantile_texts]
     except ValueError as error:
         raise ValueError(f"--quantiles: {error}. Write them as 0.1,0.9.") from None
-    found = estimator.predict_frame(rows, wanted.level or LEVEL)
+
+    predictions = estimator.predict_frame(rows, columns.level or LEVEL)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # what these rows deserve has been said
+        # The call above has already given every warning that these rows deserve.
+        warnings.simplefilter("ignore", UserWarning)
         if quantiles:
-            found[[f"q_{text}" for text in texts]] = estimator.predict_quantiles(rows, quantiles)
-        for threshold in wanted.above:
-            found[f"p_above_{threshold:.15g}"] = 1 - estimator.predict_cdf(rows, threshold)
-    return found
+            names = [f"q_{text}" for text in quantile_texts]
+            predictions[names] = estimator.predict_quantiles(rows, quantiles)
+        for threshold in columns.above:
+            predictions[f"p_above_{threshold:.15g}"] = 1 - estimator.predict_cdf(rows, threshold)
+    return predictions
