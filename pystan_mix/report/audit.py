@@ -14,10 +14,10 @@ from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verd
 from pystan_mix.words import counted, format_rhat, number
 
 _QUESTION = "Does the sampling theory cover this fit?"
-_COLOURS = {"holds": GREEN, "undecided": BLUE, "violated": RED}
 
 
 def audit_section(audit: Audit) -> Section:
+    """Show what the audit measured, and what is proved, only observed and not known."""
     blocks: list[Block] = [
         "McDonald and Barron add a variable ξ so that the weights given ξ, and ξ itself, "
         "each have a single, well-rounded peak: they are log-concave. Then sampling is provably "
@@ -57,46 +57,60 @@ def audit_section(audit: Audit) -> Section:
 
 
 def _verdict(audit: Audit) -> Verdict:
-    rest = "The verdict on the predictions does not depend on it."
+    reassurance = "The verdict on the predictions does not depend on it."
     if audit.verdict == "proved":
         detail = "Both halves of the coupling are log-concave."
         return Verdict(_QUESTION, "good", "Yes, proved", detail, decisive=False)
     if audit.verdict == "violated":
-        detail = f"Log-concavity was seen to fail. {rest}"
+        detail = f"Log-concavity was seen to fail. {reassurance}"
         return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
-    tried = len(audit.curvatures)
-    detail = f"No violation found at {counted(tried, 'value')} of ξ. " * bool(tried) + audit.caution
-    return Verdict(_QUESTION, "unknown", "Not proved", f"{detail} {rest}", decisive=False)
+    detail = f"{audit.caution} {reassurance}"
+    if audit.curvatures:
+        detail = f"No violation found at {counted(len(audit.curvatures), 'value')} of ξ. {detail}"
+    return Verdict(_QUESTION, "unknown", "Not proved", detail, decisive=False)
 
 
 def _table(audit: Audit) -> Table:
+    """Return a row for each value of ξ that was tried."""
     header = ("ξ", "ρ", "T (bounds)", "T ≤ 1", "Top Hessian eigenvalue", "Inner R-hat", "Inner ESS")
-    rows = [
-        (
+    rows = []
+    points = zip(audit.curvatures, audit.inner, strict=True)
+    for place, (curvature, check) in enumerate(points, start=1):
+        interval = f"{number(curvature.lower)} to {number(curvature.upper)}"
+        row = (
             str(place),
             number(check.rho),
-            f"{number(each.estimate)} ({number(each.lower)} to {number(each.upper)})",
-            each.verdict,
+            f"{number(curvature.estimate)} ({interval})",
+            curvature.verdict,
             number(check.conditional_hessian),
             format_rhat(check.mixing.rhat),
             number(check.mixing.ess),
         )
-        for place, (each, check) in enumerate(zip(audit.curvatures, audit.inner, strict=True), 1)
-    ]
+        rows.append(row)
     return Table(header, rows)
 
 
-def _draw_against_one(bounds: Sequence[Curvature | Bounds], name: str, axes: Axes) -> None:
-    places = np.arange(1, len(bounds) + 1)
-    verdicts = [
-        "holds" if b.upper < 1 else "violated" if b.lower > 1 else "undecided" for b in bounds
-    ]
-    colours = [_COLOURS[verdict] for verdict in verdicts]
+def _draw_against_one(ratios: Sequence[Curvature | Bounds], name: str, axes: Axes) -> None:
+    """Draw each ratio with its bounds, against the limit of 1 that it should stay under."""
+    places = np.arange(1, len(ratios) + 1)
+    estimates = [ratio.estimate for ratio in ratios]
+    lowers = [ratio.lower for ratio in ratios]
+    uppers = [ratio.upper for ratio in ratios]
+    colours = [_colour(ratio) for ratio in ratios]
     axes.axhline(1, color=GREY, linestyle="--", linewidth=1)
-    axes.vlines(places, [b.lower for b in bounds], [b.upper for b in bounds], colours, linewidth=2)
-    axes.scatter(places, [b.estimate for b in bounds], c=colours, s=28, zorder=3)
+    axes.vlines(places, lowers, uppers, colours, linewidth=2)
+    axes.scatter(places, estimates, c=colours, s=28, zorder=3)
     # Unmixed chains give an upper bound that would flatten the rest.
-    top = min(max(b.upper for b in bounds), 3 * max(1, *(b.estimate for b in bounds)))
-    axes.set(xlabel="ξ tried", ylabel=name, xlim=(0.5, len(bounds) + 0.5))
+    top = min(max(uppers), 3 * max(1, *estimates))
+    axes.set(xlabel="ξ tried", ylabel=name, xlim=(0.5, len(ratios) + 0.5))
     axes.set_ylim(0, 1.1 * max(top, 1.1))
     axes.locator_params("x", integer=True)
+
+
+def _colour(ratio: Curvature | Bounds) -> str:
+    """Return green if the limit of 1 holds, red if it is violated, and blue if undecided."""
+    if ratio.upper < 1:
+        return GREEN
+    if ratio.lower > 1:
+        return RED
+    return BLUE

@@ -16,10 +16,21 @@ from matplotlib.figure import Figure
 from pystan_mix.report.page import Picture
 from pystan_mix.report.ticks import tidy
 
-BLUE, ORANGE, GREEN, RED, GREY = "#2563a8", "#d9822b", "#2e8b57", "#b3261e", "#7b8794"
-WIDTH = 4.2  # inches; small, so that the text can be read on a phone
+BLUE = "#2563a8"
+ORANGE = "#d9822b"
+GREEN = "#2e8b57"
+RED = "#b3261e"
+GREY = "#7b8794"
+_PURPLE = "#8a5fb0"
+# Figures are this many inches wide. That is small, so that their text can be read on a phone.
+WIDTH = 4.2
+# A figure is this many inches high, unless it has a list of names to make room for.
+HEIGHT = 3.1
+# A name is cut to this many characters before it is wrapped, which bounds the work.
+_LONGEST_WRAPPED = 1000
 
-_COLOURS = [BLUE, ORANGE, GREEN, "#8a5fb0", RED, GREY]
+# The curves of one figure take these colours in turn.
+_COLOURS = [BLUE, ORANGE, GREEN, _PURPLE, RED, GREY]
 _STYLE: Any = {
     "axes.edgecolor": GREY,
     "axes.prop_cycle": cycler(color=_COLOURS),
@@ -31,9 +42,9 @@ _STYLE: Any = {
     "font.size": 10,
     "legend.fontsize": 9,
     "legend.frameon": False,
-    "svg.fonttype": "none",  # the browser draws the text, so any script's letters appear
-    "svg.hashsalt": "pystan-mix",  # the same fit gives the same file
-    "text.parse_math": False,  # a user's $ is not TeX
+    "svg.fonttype": "none",  # The browser draws the text, so any script's letters appear.
+    "svg.hashsalt": "pystan-mix",  # A fixed salt makes the same fit give the same file.
+    "text.parse_math": False,  # A user's $ is not TeX.
 }
 
 
@@ -41,6 +52,7 @@ _STYLE: Any = {
 def styled() -> Iterator[None]:
     """Draw in the report's style, whatever the user's own settings are."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # A letter that matplotlib's font lacks does no harm, since the browser draws it.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -49,16 +61,16 @@ def embed(figure: Figure, caption: str) -> Picture:
     """Return the figure as an SVG image, in which no script can run."""
     file = io.BytesIO()
     figure.savefig(file, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
-    return Picture(
-        caption, "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
-    )
+    encoded = base64.b64encode(file.getvalue()).decode()
+    return Picture(caption, address=f"data:image/svg+xml;base64,{encoded}")
 
 
-def picture(draw: Callable[[Axes], object], caption: str, height: float = 3.1) -> Picture:
+def picture(draw: Callable[[Axes], object], caption: str, height: float = HEIGHT) -> Picture:
     """Return what `draw` puts on one pair of axes."""
     with styled():
         figure = Figure((WIDTH, height), layout="constrained")
-        draw(axes := figure.subplots())
+        axes = figure.subplots()
+        draw(axes)
         tidy(axes)
         return embed(figure, caption)
 
@@ -66,40 +78,69 @@ def picture(draw: Callable[[Axes], object], caption: str, height: float = 3.1) -
 def label(text: object, longest: int = 32) -> str:
     """Return a user's text as one short line, without the characters that XML forbids."""
     line = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+    if len(line) <= longest:
+        return line
+    return f"{line[: longest - 1]}…"
 
 
 def wrapped(text: object, width: int) -> str:
-    """Return it on two lines at most. A cut spares the end, where like names tend to differ."""
-    line = label(text, 1000).strip()
-    if len(lines := textwrap.wrap(line, width)) > 2:
-        lines = [lines[0], "…" + textwrap.wrap(line[::-1], width - 1)[0][::-1]]
-    return "\n".join(lines)
+    """Return a user's text on two lines at most.
+
+    A cut spares the end, where like names tend to differ.
+    """
+    name = label(text, _LONGEST_WRAPPED).strip()
+    lines = textwrap.wrap(name, width)
+    if len(lines) <= 2:
+        return "\n".join(lines)
+    return f"{lines[0]}\n…{_last_words(name, width - 1)}"
+
+
+def _last_words(text: str, width: int) -> str:
+    """Return as much of the text's end as fits on a line, by wrapping the text backwards."""
+    backward_lines = textwrap.wrap(text[::-1], width)
+    return backward_lines[0][::-1]
 
 
 def wrapped_apart(texts: Iterable[object], width: int) -> list[str]:
     """Wrap names that stand together. Of cut ones that begin alike, show the words that differ."""
-    names = [label(text, 1000).strip() for text in texts]
-    lines, found = [textwrap.wrap(name, width) or [""] for name in names], []
-    for name, own in zip(names, lines, strict=True):
-        alike = [" ".join(each[1:]).split() for each in lines if each[0] == own[0]]
-        rest = " ".join(own[1:]).split()
-        differing = " ".join(word for word in rest if not all(word in each for each in alike))
-        cut = len(own) > 2 and differing
-        found.append(f"{own[0]}\n…{label(differing, width)}" if cut else wrapped(name, width))
-    return found
+    names = [label(text, _LONGEST_WRAPPED).strip() for text in texts]
+    lines_of_names = [textwrap.wrap(name, width) or [""] for name in names]
+    shown = []
+    for name, lines in zip(names, lines_of_names, strict=True):
+        differing = _differing_words(lines, lines_of_names)
+        if len(lines) > 2 and differing:
+            shown.append(f"{lines[0]}\n…{label(differing, width)}")
+        else:
+            shown.append(wrapped(name, width))
+    return shown
+
+
+def _differing_words(lines: list[str], lines_of_names: list[list[str]]) -> str:
+    """Return a name's later words that are not in every name with the same first line."""
+    words = _later_words(lines)
+    shared = set(words)
+    for other_lines in lines_of_names:
+        if other_lines[0] == lines[0]:
+            shared &= set(_later_words(other_lines))
+    return " ".join(word for word in words if word not in shared)
+
+
+def _later_words(lines: list[str]) -> list[str]:
+    """Return the words after the first line."""
+    return " ".join(lines[1:]).split()
 
 
 def legend_above(axes: Axes, title: str = "") -> None:
     """Name the curves where no data can lie beneath, unless colours have had to repeat."""
     handles, names = axes.get_legend_handles_labels()
-    if len(names) <= len(_COLOURS):
-        axes.figure.legend(
-            handles,
-            wrapped_apart(names, 14),
-            title=wrapped(title, 44) or None,
-            loc="outside upper center",
-            ncols=2 if len(names) == 4 else 3,
-            columnspacing=0.8,
-            handlelength=1,
-        )
+    if len(names) > len(_COLOURS):
+        return
+    axes.figure.legend(
+        handles,
+        wrapped_apart(names, width=14),
+        title=wrapped(title, width=44) or None,
+        loc="outside upper center",
+        ncols=2 if len(names) == 4 else 3,  # Three columns would leave the fourth name alone.
+        columnspacing=0.8,
+        handlelength=1,
+    )

@@ -1,5 +1,6 @@
 """The section on convergence: R-hat and ESS, ArviZ's plots, divergences and tree depth."""
 
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -22,35 +23,33 @@ from pystan_mix.report.page import (
 )
 from pystan_mix.words import counted, format_ess, format_rhat
 
-_MOST_TRACED = 2000  # points in a panel, which keeps the file small
-_MOST_PANELS = 5  # likewise
-_FEWEST_PLOTTED = 50  # draws, for ArviZ's plots
+# A panel shows about this many points at most, which keeps the file small.
+_MOST_TRACED = 2000
+# A plot has at most this many panels, for the same reason.
+_MOST_PANELS = 5
+# ArviZ's plots need this many draws in each chain.
+_FEWEST_PLOTTED = 50
 
 
 def convergence_section(fit: ChainedPosterior, diagnosis: Diagnosis, introduction: str) -> Section:
     """Show the evidence behind `diagnosis`."""
-    monitored, table = fit.monitored, fit.mixing
+    monitored = fit.monitored
+    mixing_by_name = fit.mixing
     rows = [
-        (name, format_rhat(each.rhat), format_ess(each.bulk_ess), format_ess(each.tail_ess))
-        for name, each in table.items()
+        (name, format_rhat(mixing.rhat), format_ess(mixing.bulk_ess), format_ess(mixing.tail_ess))
+        for name, mixing in mixing_by_name.items()
     ]
     statistics = monitored["sample_stats"]
     n_chains, n_draws = statistics["diverging"].shape
-    trajectories = (
-        f"Divergences: {int(statistics['diverging'].sum()):,} in {n_chains * n_draws:,} draws. "
-        f"Tree depth: {float(statistics['tree_depth'].mean()):.1f} on average and "
-        f"{int(statistics['tree_depth'].max())} at most; "
-        f"{float(statistics['reached_max_treedepth'].mean()):.0%} of the draws reached the limit."
-    )
     blocks: list[Block] = [
-        f"{introduction} It ran {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}. "
-        f" To pass, R-hat must "
-        f"be at most {MAX_RHAT} and the effective sample size (ESS) at least {MIN_ESS}. For the "
-        "predictions the table has the worst over a sample of the rows.",
+        f"{introduction} It ran {counted(n_chains, 'chain')} of {counted(n_draws, 'draw')}.  "
+        f"To pass, R-hat must be at most {MAX_RHAT} and the effective sample size (ESS) at least "
+        f"{MIN_ESS}. For the predictions the table has the worst over a sample of the rows.",
         Table(("Quantity", "R-hat", "Bulk ESS", "Tail ESS"), rows),
-        trajectories,
+        _describe_trajectories(statistics),
     ]
-    plotted = [name for name, each in table.items() if each.ess is not None][:_MOST_PANELS]
+    measurable = [name for name, mixing in mixing_by_name.items() if mixing.ess is not None]
+    plotted = measurable[:_MOST_PANELS]
     if plotted and n_draws >= _FEWEST_PLOTTED:
         blocks.append(Gallery(_arviz_pictures(_scalar_panels(monitored, plotted))))
     else:
@@ -65,35 +64,56 @@ def convergence_section(fit: ChainedPosterior, diagnosis: Diagnosis, introductio
     return Section("Convergence", blocks, verdict)
 
 
+def _describe_trajectories(statistics: xr.DataTree | xr.DataArray) -> str:
+    """Put the divergences and tree depths of the group "sample_stats" into words."""
+    diverging = statistics["diverging"]
+    tree_depth = statistics["tree_depth"]
+    share_at_limit = float(statistics["reached_max_treedepth"].mean())
+    return (
+        f"Divergences: {int(diverging.sum()):,} in {diverging.size:,} draws. "
+        f"Tree depth: {float(tree_depth.mean()):.1f} on average and {int(tree_depth.max())} at "
+        f"most; {share_at_limit:.0%} of the draws reached the limit."
+    )
+
+
 def _scalar_panels(monitored: xr.DataTree, names: list[str]) -> xr.Dataset:
     """Return one series per name: of several elements, the one whose chains differ most."""
+    posterior = monitored["posterior"]
+    axes = ("chain", "draw")
     panels = {}
     for name in names:
-        values = monitored["posterior"][name].to_numpy()
+        values = posterior[name].to_numpy()
         if values.ndim > 2:
-            apart = values.mean(axis=1).var(axis=0) / values.var(axis=(0, 1))
-            name, values = f"{name} (least settled)", values[..., apart.argmax()]
-        panels[name] = (("chain", "draw"), values)
-    return xr.Dataset(panels, {axis: monitored["posterior"][axis] for axis in ("chain", "draw")})
+            between_chains = values.mean(axis=1).var(axis=0)
+            overall = values.var(axis=(0, 1))
+            least_settled = (between_chains / overall).argmax()
+            panels[f"{name} (least settled)"] = (axes, values[..., least_settled])
+        else:
+            panels[name] = (axes, values)
+    return xr.Dataset(panels, coords={axis: posterior[axis] for axis in axes})
 
 
 def _arviz_pictures(panels: xr.Dataset) -> list[Picture]:
+    """Return the plots of the traces, of the ranks, and of how the ESS grew."""
     import arviz_plots
 
-    every = -(-panels.sizes["chain"] * panels.sizes["draw"] // _MOST_TRACED)
+    n_chains = panels.sizes["chain"]
+    thinning = math.ceil(n_chains * panels.sizes["draw"] / _MOST_TRACED)
+    thinned = panels.isel(draw=slice(None, None, thinning))
     traces = _arviz_picture(
         arviz_plots.plot_trace,
-        panels.isel(draw=slice(None, None, every)),
+        thinned,
         "Traces. The chains should overlap, and show no drift.",
         visuals={"trace": {"linewidth": 0.5, "alpha": 0.8}, "divergence": False},
     )
-    ranks = Picture("A rank plot compares chains, and there is only one.", "")
-    if panels.sizes["chain"] > 1:
+    if n_chains > 1:
         ranks = _arviz_picture(
             arviz_plots.plot_rank,
-            panels.isel(draw=slice(None, None, every)),
+            thinned,
             "Ranks. Each chain's line stays nearly level if it covers what the others do.",
         )
+    else:
+        ranks = Picture("A rank plot compares chains, and there is only one.", address="")
     growth = _arviz_picture(
         arviz_plots.plot_ess_evolution,
         panels,
@@ -107,10 +127,11 @@ def _arviz_pictures(panels: xr.Dataset) -> list[Picture]:
 def _arviz_picture(
     plot: Callable[..., Any], panels: xr.Dataset, caption: str, **options: Any
 ) -> Picture:
+    """Return one of ArviZ's plots, or else a caption that says why it could not be drawn."""
     from matplotlib import pyplot
 
-    size = {"figsize": (WIDTH, 0.5 + 1.45 * len(panels)), "layout": "constrained"}
-    before = set(pyplot.get_fignums())
+    figure_options = {"figsize": (WIDTH, 0.5 + 1.45 * len(panels)), "layout": "constrained"}
+    already_open = set(pyplot.get_fignums())
     try:
         with styled(), pyplot.ioff(), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
@@ -118,15 +139,17 @@ def _arviz_picture(
                 xr.DataTree.from_dict({"posterior": panels}),
                 backend="matplotlib",
                 col_wrap=1,
-                figure_kwargs=size,
+                figure_kwargs=figure_options,
                 **options,
             )
             figure = collection.viz["figure"].item()
+            # The panels are stacked, so only the lowest needs to name the horizontal axis.
             for axes in figure.axes[:-1]:
                 axes.set_xlabel("")
             return embed(figure, caption)
     except ValueError as error:
-        return Picture(f"ArviZ could not draw this plot from these draws: {error}.", "")
+        return Picture(f"ArviZ could not draw this plot from these draws: {error}.", address="")
     finally:
-        for opened in set(pyplot.get_fignums()) - before:
+        # ArviZ draws through pyplot, which keeps every figure until it is closed.
+        for opened in set(pyplot.get_fignums()) - already_open:
             pyplot.close(opened)

@@ -1,7 +1,7 @@
 """The section on how much each input matters, and what it does."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pystan_mix.effects.overview import Effect, Interaction, Overview
 from pystan_mix.report.canvas import (
     BLUE,
     GREY,
+    HEIGHT,
     label,
     legend_above,
     picture,
@@ -21,8 +22,24 @@ from pystan_mix.report.canvas import (
 from pystan_mix.report.page import Block, Gallery, Picture, Section
 from pystan_mix.words import number
 
-_MOST_RANKED = 20  # bars that can be read on a phone
-_SHOWN = 0.02, 0.98  # of the rows; the wildest would flatten the curves
+# No more bars than this can be read on a phone.
+_MOST_RANKED = 20
+# The scale makes room for the rows between these quantiles. The wildest would flatten the curves.
+_SHOWN_QUANTILES = (0.02, 0.98)
+# A column's name is cut to this many characters in a sentence.
+_LONGEST_NAME = 80
+# Each bar or level gets this many inches of height, which is room for a name on two lines.
+_LINE_HEIGHT = 0.36
+
+
+class _Curve(NamedTuple):
+    """One of an effect's curves, with the edges of its band."""
+
+    mean: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    colour: str
+    name: str
 
 
 def size(value: float) -> str:
@@ -31,142 +48,202 @@ def size(value: float) -> str:
 
 
 def effects_section(target: str, found: Overview) -> Section:
-    """`target` names what the curves are averages of."""
-    title, ranked = "What the inputs do", found.importance.head(_MOST_RANKED)
+    """Rank the inputs and draw their effects. `target` names what the curves are averages of."""
+    title = "What the inputs do"
+    ranked = found.importance.head(_MOST_RANKED)
     if ranked.empty:
         return Section(title, ["No input varies, so the fit predicts the same for every row."])
     bars = picture(
         partial(_draw_ranking, ranked, target),
         "Importance: how far each column typically moves the prediction, with a 90% interval. "
         "Correlated columns share the credit.",
-        height=1.1 + 0.36 * max(len(ranked), 3),
+        height=1.1 + _LINE_HEIGHT * max(len(ranked), 3),
     )
-    # One scale, so that a weak effect looks weak.
-    ends = [end for each in found.effects for end in _ends(each)]
-    curves = [
-        _curve(
-            each,
-            target,
-            [min(ends), max(ends)],
-            f"The effect of {label(each.column.name, 80)}, with its 90% band.",
-        )
-        for each in found.effects
-    ]
-    data = "Ticks beneath a curve are training rows, and a level's share of them is at its right."
-    if any(each.points is not None for each in found.effects):
-        data += " A grey dot is a row, off the curve by its held-out error."
+    curves = _effect_pictures(found.effects, target)
+    key = "Ticks beneath a curve are training rows, and a level's share of them is at its right."
+    if any(effect.points is not None for effect in found.effects):
+        key += " A grey dot is a row, off the curve by its held-out error."
+    leader = label(ranked.index[0], _LONGEST_NAME)
     blocks: list[Block] = [
-        f"The prediction leans most on {label(ranked.index[0], 80)}. Each curve is the average "
-        f"prediction when one column is set to a value and the others stay as they are. {data} "
-        "These describe the model, and are not evidence of cause.",
+        f"The prediction leans most on {leader}. Each curve is the average prediction when one "
+        f"column is set to a value and the others stay as they are. {key} These describe the "
+        "model, and are not evidence of cause.",
         Gallery([bars, *curves]),
     ]
     if found.interaction:
-        blocks += _interaction(found.interaction, target)
+        blocks += _interaction_blocks(found.interaction, target)
     elif len(ranked) > 1:
         blocks.append("No two of the leading columns clearly interact.")
     return Section(title, blocks)
 
 
-def _interaction(found: Interaction, target: str) -> list[Block]:
-    along, other = label(found.effect.column.name, 80), label(found.other, 80)
-    mean, lower, upper = (size(found.size[name]) for name in ("mean", "lower", "upper"))
+def _effect_pictures(effects: list[Effect], target: str) -> list[Picture]:
+    """Draw the effects on one scale, so that a weak effect looks weak."""
+    extremes = []
+    for effect in effects:
+        extremes += _extremes(effect)
+    pictures = []
+    for effect in effects:
+        caption = f"The effect of {label(effect.column.name, _LONGEST_NAME)}, with its 90% band."
+        pictures.append(_effect_picture(effect, target, extremes, caption))
+    return pictures
+
+
+def _interaction_blocks(interaction: Interaction, target: str) -> list[Block]:
+    effect = interaction.effect
+    column = label(effect.column.name, _LONGEST_NAME)
+    other = label(interaction.other, _LONGEST_NAME)
+    mean = size(interaction.size["mean"])
+    lower = size(interaction.size["lower"])
+    upper = size(interaction.size["upper"])
     text = (
-        f"The strongest interaction is of {along} with {other}: its size is {mean} "
+        f"The strongest interaction is of {column} with {other}: its size is {mean} "
         f"({lower} to {upper}). The curves above average over it. It was picked as the largest, "
         "so a small one may be chance."
     )
-    target = target if found.of_class is None else f"P({found.of_class})"
+    if interaction.of_class is not None:
+        target = f"P({interaction.of_class})"
     caption = (
-        f"The effect of {along} at some values of {other}. Without an interaction they would "
+        f"The effect of {column} at some values of {other}. Without an interaction they would "
         "be equally far apart throughout, so effects that multiply, or add in log odds, count too."
     )
-    return [text, Gallery([_curve(found.effect, target, _ends(found.effect), caption, other)])]
+    curves = _effect_picture(effect, target, _extremes(effect), caption, legend_title=other)
+    return [text, Gallery([curves])]
 
 
-def _ends(effect: Effect) -> list[float]:
-    rows: Any = [] if effect.points is None else np.quantile(effect.points[1], _SHOWN)
-    return [effect.band.min(), effect.band.max(), *rows]
+def _extremes(effect: Effect) -> list[float]:
+    """Return the values of the target that an effect's picture must have room for."""
+    extremes = [effect.band.min(), effect.band.max()]
+    if effect.points is not None:
+        _, row_targets = effect.points
+        extremes.extend(np.quantile(row_targets, _SHOWN_QUANTILES))
+    return extremes
 
 
-def _curve(
-    effect: Effect, target: str, limits: list[float], caption: str, key: str = ""
+def _effect_picture(
+    effect: Effect, target: str, extremes: list[float], caption: str, legend_title: str = ""
 ) -> Picture:
-    levels, count = effect.column.kind == "category", len(effect.series)
+    """Draw one effect, on a scale of the target that takes in all of `extremes`."""
+    is_category = effect.column.kind == "category"
+    has_legend = len(effect.series) > 1
 
     def draw(axes: Axes) -> None:
-        (_draw_levels if levels else _draw_numbers)(effect, target, axes)
-        margin = 0.07 * (max(limits) - min(limits))
-        if margin:
-            ends = min(limits) - margin, max(limits) + margin
-            axes.set(**{"xlim" if levels else "ylim": ends})
-        if count > 1:
-            legend_above(axes, key)
+        if is_category:
+            _draw_levels(effect, target, axes)
+        else:
+            _draw_numbers(effect, target, axes)
+        margin = 0.07 * (max(extremes) - min(extremes))
+        if margin != 0:  # A flat effect has no range, so matplotlib is left to choose one.
+            limits = (min(extremes) - margin, max(extremes) + margin)
+            if is_category:
+                axes.set_xlim(limits)
+            else:
+                axes.set_ylim(limits)
+        if has_legend:
+            legend_above(axes, legend_title)
 
-    height = max(3.1, 1 + 0.36 * len(effect.values) * levels) + 0.5 * (count > 1)
+    height = HEIGHT
+    if is_category:
+        height = max(height, 1 + _LINE_HEIGHT * len(effect.values))
+    if has_legend:
+        height += 0.5
     return picture(draw, caption, height)
 
 
-def _series(effect: Effect) -> list[tuple[np.ndarray, np.ndarray, str, str]]:
-    """Return the mean, band, colour and name of each curve. A leading _ would hide a name."""
-    return [
-        (effect.mean[:, k], effect.band[..., k], f"C{k}", f" {_written(name)}")
-        for k, name in enumerate(effect.series)
-    ]
+def _curves(effect: Effect) -> list[_Curve]:
+    curves = []
+    for index, series in enumerate(effect.series):
+        lower, upper = effect.band[..., index]
+        # matplotlib leaves a name out of the legend if it begins with _, so a space goes first.
+        name = f" {_format_value(series)}"
+        curves.append(_Curve(effect.mean[:, index], lower, upper, colour=f"C{index}", name=name))
+    return curves
 
 
-def _written(value: Any) -> str:
+def _format_value(value: Any) -> str:
+    """Write a class or a column's value for a legend."""
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
-    if isinstance(value, float):
-        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 10_000 else number(value, 4)
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if value % 1 == 0 and abs(value) < 10_000:  # It may be a year, which takes no comma.
+        return f"{value:.0f}"
+    return number(value, digits=4)
 
 
-def _dots(axes: Axes, x: Any, y: Any) -> None:
+def _draw_rows(axes: Axes, x: Any, y: Any) -> None:
     axes.scatter(x, y, s=6, color=GREY, alpha=0.4, linewidths=0, zorder=0)
 
 
 def _draw_ranking(ranking: pd.DataFrame, target: str, axes: Axes) -> None:
-    places = -np.arange(len(ranking))
+    places = -np.arange(len(ranking))  # They descend, so that the first is at the top.
     axes.barh(places, ranking["mean"], color=BLUE, alpha=0.35, height=0.7)
     axes.hlines(places, ranking["lower"], ranking["upper"], colors=BLUE)
-    axes.set_yticks(places, wrapped_apart(ranking.index, 20), fontsize=9)
-    axes.set_xlabel(wrapped(f"size, in {target}", 28))
+    axes.set_yticks(places, wrapped_apart(ranking.index, width=20), fontsize=9)
+    axes.set_xlabel(wrapped(f"size, in {target}", width=28))
 
 
 def _draw_levels(effect: Effect, target: str, axes: Axes) -> None:
-    """Levels go down the side, where long names have room."""
-    places, count = np.arange(len(effect.values)), len(effect.series)
-    for index, (mean, band, colour, name) in enumerate(_series(effect)):
-        beside = places + 0.6 * (index - (count - 1) / 2) / count
-        axes.hlines(beside, band[0], band[1], colors=colour, alpha=0.4, linewidth=4)
-        axes.scatter(mean, beside, color=colour, s=18, label=name)
+    """Draw a category's effect. Its levels go down the side, where long names have room."""
+    places = np.arange(len(effect.values))
+    n_curves = len(effect.series)
+    for index, curve in enumerate(_curves(effect)):
+        # The curves are set side by side about each level's line, so that none hides another.
+        offset = 0.6 * (index - (n_curves - 1) / 2) / n_curves
+        heights = places + offset
+        axes.hlines(heights, curve.lower, curve.upper, colors=curve.colour, alpha=0.4, linewidth=4)
+        axes.scatter(curve.mean, heights, color=curve.colour, s=18, label=curve.name)
     if effect.points is not None:
-        at, y = effect.points
-        _dots(axes, y, at + np.random.default_rng(0).uniform(-0.25, 0.25, len(at)))
-    axes.set_yticks(places, wrapped_apart(effect.values, 18), fontsize=9)
-    shares = [np.mean(effect.seen == value) for value in effect.values]
+        row_places, row_targets = effect.points
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(row_places))
+        _draw_rows(axes, row_targets, row_places + jitter)
+    axes.set_yticks(places, wrapped_apart(effect.values, width=18), fontsize=9)
+    _draw_level_shares(effect, places, axes)
+    axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(target, width=28))
+
+
+def _draw_level_shares(effect: Effect, places: np.ndarray, axes: Axes) -> None:
+    """Write each level's share of the training rows at its right."""
+    shares = [np.mean(effect.seen == level) for level in effect.values]
+    texts = ["<1%" if share < 0.01 else f"{share:.0%}" for share in shares]
     right = axes.secondary_yaxis("right")
-    right.set_yticks(places, ["<1%" if each < 0.01 else f"{each:.0%}" for each in shares])
+    right.set_yticks(places, texts)
     right.tick_params(length=0, labelsize=9, labelcolor=GREY)
     right.spines["right"].set_visible(False)
-    axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(target, 28))
 
 
 def _draw_numbers(effect: Effect, target: str, axes: Axes) -> None:
-    for mean, band, colour, name in _series(effect):
-        axes.fill_between(effect.values, *band, color=colour, alpha=0.2, linewidth=0)
-        axes.plot(effect.values, mean, color=colour, label=name)
+    """Draw the effect of a number or a date, whose values go along the bottom."""
+    values = effect.values
+    for curve in _curves(effect):
+        axes.fill_between(
+            values, curve.lower, curve.upper, color=curve.colour, alpha=0.2, linewidth=0
+        )
+        axes.plot(values, curve.mean, color=curve.colour, label=curve.name)
     if effect.points is not None:
-        _dots(axes, *effect.points)
-    seen = effect.seen[(effect.seen >= effect.values.min()) & (effect.seen <= effect.values.max())]
-    beneath = {"transform": axes.get_xaxis_transform(), "color": GREY, "alpha": 0.5}
-    axes.plot(seen, np.full(len(seen), 0.02), "|", scaley=False, **beneath)  # type: ignore[arg-type]
+        row_values, row_targets = effect.points
+        _draw_rows(axes, row_values, row_targets)
+    _draw_rug(effect, axes)
     if effect.column.kind == "date":
         locator = dates.AutoDateLocator(minticks=2, maxticks=6)
         axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     elif effect.column.logarithmic:
-        straight = np.abs(effect.values[effect.values != 0]).min()  # up to which, around zero
-        axes.set_xscale("symlog", linthresh=straight)
-    axes.set(xlabel=wrapped(effect.column.name, 36), ylabel=wrapped(target, 28))
+        # The scale is linear only between zero and the nearest other value.
+        nearest_to_zero = np.abs(values[values != 0]).min()
+        axes.set_xscale("symlog", linthresh=nearest_to_zero)
+    axes.set(xlabel=wrapped(effect.column.name, width=36), ylabel=wrapped(target, width=28))
+
+
+def _draw_rug(effect: Effect, axes: Axes) -> None:
+    """Put a tick just above the bottom edge for each training row that the curve spans."""
+    is_spanned = (effect.seen >= effect.values.min()) & (effect.seen <= effect.values.max())
+    seen = effect.seen[is_spanned]
+    axes.plot(
+        seen,
+        np.full(len(seen), 0.02),
+        "|",
+        scaley=False,
+        transform=axes.get_xaxis_transform(),  # The height is then a share of the axes' own.
+        color=GREY,
+        alpha=0.5,
+    )

@@ -13,24 +13,37 @@ Status = Literal["good", "bad", "unknown"]
 
 @dataclass(frozen=True)
 class Verdict:
-    """A question and its answer, for the top of the page."""
+    """A question and its answer, for the top of the page.
+
+    Attributes:
+        question: What a reader wants to know.
+        status: Sets the colour of the card.
+        answer: The answer, in a few words.
+        detail: The evidence, in a sentence or two.
+        decisive: Whether the predictions hang on it. If not, it stays in its section.
+        overruled: The answer to give instead if the diagnosis has a finding, by the finding's code.
+    """
 
     question: str
     status: Status
     answer: str
     detail: str
-    decisive: bool = True  # if not, the predictions do not hang on it, and it stays in its section
-    overruled: Mapping[str, str] = field(default_factory=dict)  # the answer beside a finding's code
+    decisive: bool = True
+    overruled: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list under a heading. The page leaves it out if it has no items."""
+
     heading: str
     items: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of text under a header, with an optional note beneath."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
@@ -45,16 +58,21 @@ class Beside:
 
 @dataclass(frozen=True)
 class Picture:
+    """An image. `address` is a data: URI, or is empty if the caption says why there is none."""
+
     caption: str
-    address: str  # a data: URI, or empty if the caption says why there is no picture
+    address: str
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """Pictures that are laid out together."""
+
     pictures: Sequence[Picture]
 
 
-Block = str | Bullets | Table | Beside | Gallery  # a string is a paragraph
+# A string is a paragraph.
+Block = str | Bullets | Table | Beside | Gallery
 
 
 @dataclass(frozen=True)
@@ -67,10 +85,14 @@ class Section:
 
 
 def status_of(passed: bool | None) -> Status:
-    return "unknown" if passed is None else "good" if passed else "bad"
+    """Return the status of a check, where None means that it could not tell."""
+    if passed is None:
+        return "unknown"
+    return "good" if passed else "bad"
 
 
 def converged_verdict(question: str, converged: bool, detail: str) -> Verdict:
+    """Return the card that answers a question about convergence."""
     answer = "Yes, converged" if converged else "No, not converged"
     return Verdict(question, status_of(converged), answer, detail)
 
@@ -78,10 +100,12 @@ def converged_verdict(question: str, converged: bool, detail: str) -> Verdict:
 def _agreeing(verdict: Verdict, diagnosis: Diagnosis) -> Verdict:
     """Return the card so that it is neither kinder nor harsher than the findings."""
     for finding in diagnosis.findings:
-        if answer := verdict.overruled.get(finding.code):
+        answer = verdict.overruled.get(finding.code)
+        if answer:
             status: Status = "bad" if finding.level == "bad" else "unknown"
             return replace(verdict, status=status, answer=answer)
-    if verdict.status == "bad" and diagnosis.verdict != "bad":  # as when only the chains disagree
+    # A check can fail without making the whole fit bad, as when only the chains disagree.
+    if verdict.status == "bad" and diagnosis.verdict != "bad":
         return replace(verdict, status="unknown")
     return verdict
 
@@ -101,14 +125,15 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    # The template tells the kinds of block apart by their classes' names.
     environment.filters["kind"] = lambda block: type(block).__name__
-    cards = [each.verdict for each in (*sections, *appendix) if each.verdict]
+    cards = [section.verdict for section in (*sections, *appendix) if section.verdict]
     return environment.get_template("page.html").render(
         title=title,
         subtitle=subtitle,
         headline=(diagnosis.verdict, HEADLINES[diagnosis.verdict]),
         verdicts=[_agreeing(card, diagnosis) for card in cards if card.decisive],
-        problems=[*map(str, diagnosis.findings)],
+        problems=[str(finding) for finding in diagnosis.findings],
         sections=sections,
         appendix=appendix,
     )

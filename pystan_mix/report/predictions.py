@@ -14,8 +14,13 @@ from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verd
 from pystan_mix.verdict.judge import NOT_CALIBRATED
 from pystan_mix.words import number
 
+# Pareto k is drawn within this range, so that one wild value cannot flatten the rest.
+_LOWEST_DRAWN_K = -1
+_HIGHEST_DRAWN_K = 3
+
 
 def calibration_verdict(calibration: Calibration, labels: object = False) -> Verdict:
+    """Return the card on calibration. `labels` is true, or not empty, for a classifier."""
     answers = {True: "Yes, calibrated", False: "No, miscalibrated", None: "Cannot tell"}
     return Verdict(
         "Are the probabilities right?" if labels else "Are the intervals right?",
@@ -28,35 +33,43 @@ def calibration_verdict(calibration: Calibration, labels: object = False) -> Ver
 
 def prediction_section(target: str, checked: Checked, which: str) -> Section:
     """Set predictions beside the observations. `which` names the rows, as in "Each row"."""
-    observed, mean, interval = checked.observed, checked.mean, checked.interval
-    text = f"{which} {checked.how} The typical error (RMSE) is {number(checked.errors()[0])}."
-    shown = drawn_rows(len(observed))
+    rmse, _ = checked.errors()
+    text = f"{which} {checked.how} The typical error (RMSE) is {number(rmse)}."
+    # The intervals are held only for the rows that are drawn.
+    shown = drawn_rows(len(checked.observed))
+    interval = checked.interval
     if checked.censored is not None:
         text += " That leaves out the censored rows, as do the plots, so the errors look lopsided."
-        exact = checked.censored[shown] == 0
-        shown, interval = (shown[exact], interval[exact]) if exact.any() else (shown, interval)
-    y, centre, (lower, upper) = observed[shown], mean[shown], interval.T
-    colours = np.where((y < lower) | (y > upper), ORANGE, BLUE).tolist()
+        is_exact = checked.censored[shown] == 0
+        if is_exact.any():
+            shown = shown[is_exact]
+            interval = interval[is_exact]
+    observed = checked.observed[shown]
+    predicted = checked.mean[shown]
+    lower, upper = interval.T
+    is_outside = (observed < lower) | (observed > upper)
+    colours = np.where(is_outside, ORANGE, BLUE).tolist()
 
-    def against_observed(axes: Axes) -> None:
-        axes.hlines(y, lower, upper, colors=colours, alpha=0.15, linewidth=1)
-        axes.scatter(centre, y, s=9, c=colours, linewidths=0)
-        ends = [min(y.min(), centre.min()), max(y.max(), centre.max())]
-        axes.plot(ends, ends, color=GREY, linewidth=1)
-        axes.set(xlabel="predicted", ylabel=wrapped(f"observed {target}", 30))
+    def draw_against_observed(axes: Axes) -> None:
+        axes.hlines(observed, lower, upper, colors=colours, alpha=0.15, linewidth=1)
+        axes.scatter(predicted, observed, s=9, c=colours, linewidths=0)
+        diagonal = [min(observed.min(), predicted.min()), max(observed.max(), predicted.max())]
+        axes.plot(diagonal, diagonal, color=GREY, linewidth=1)
+        axes.set(xlabel="predicted", ylabel=wrapped(f"observed {target}", width=30))
 
-    def errors(axes: Axes) -> None:
+    def draw_errors(axes: Axes) -> None:
         axes.axhline(0, color=GREY, linewidth=1)
-        axes.scatter(centre, y - centre, s=9, c=colours, linewidths=0)
+        axes.scatter(predicted, observed - predicted, s=9, c=colours, linewidths=0)
         axes.set(xlabel="predicted", ylabel="observed − predicted")
 
     pictures = [
         picture(
-            against_observed,
-            f"{len(y):,} rows with their {LEVEL:.0%} intervals. Orange rows fall outside theirs.",
+            draw_against_observed,
+            f"{len(observed):,} rows with their {LEVEL:.0%} intervals. Orange rows fall outside "
+            "theirs.",
         ),
         picture(
-            errors,
+            draw_errors,
             "A curve here, or orange rows at one end, means that the model misses something.",
         ),
     ]
@@ -66,7 +79,9 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
 def pit_picture(pit: np.ndarray, name: str) -> Picture:
     """Draw how far the PIT values' distribution is from uniform."""
     grid = np.linspace(0, 1, 201)
-    excess = 100 * (np.searchsorted(np.sort(pit), grid, side="right") / len(pit) - grid)
+    share_below = np.searchsorted(np.sort(pit), grid, side="right") / len(pit)
+    excess = 100 * (share_below - grid)
+    # This is the Kolmogorov-Smirnov test's limit, so it holds for the whole curve at once.
     band = 100 * stats.kstwo.ppf(0.95, len(pit))
 
     def draw(axes: Axes) -> None:
@@ -84,33 +99,43 @@ def pit_picture(pit: np.ndarray, name: str) -> Picture:
 def calibration_picture(
     checked: Checked, classes: Sequence[object], name: str = "LOO-PIT"
 ) -> Picture:
-    return reliability_picture(classes, checked) if classes else pit_picture(checked.pit, name)
+    """Draw a classifier's reliability curves, or else the PIT values, which `name` describes."""
+    if classes:
+        return reliability_picture(classes, checked)
+    return pit_picture(checked.pit, name)
 
 
 def calibration_section(checked: Checked, classes: Sequence[object]) -> Section:
     """Show LOO-PIT, and PSIS-LOO with its Pareto k."""
-    calibration, count = checked.calibration, len(checked.pit)
+    calibration = checked.calibration
     blocks: list[Block] = [calibration.summary]
-    if loo := checked.smoothing:
-        rows = [
-            ("Expected log predictive density (PSIS-LOO)", f"{loo.elpd:,.1f} ± {loo.elpd_se:,.1f}"),
-            ("The same per row", number(loo.elpd / count)),
-            ("Effective number of parameters", number(loo.effective_parameters)),
-            (f"Rows with Pareto k above {loo.good_k:.2f}", f"{loo.unreliable:,} of {count:,}"),
-        ]
+    loo = checked.smoothing
+    if loo:
         pictures = [calibration_picture(checked, classes), _pareto_picture(loo)]
-        blocks += [Gallery(pictures), Table(("Measure", "Value"), rows)]
+        blocks += [Gallery(pictures), _loo_table(loo, n_rows=len(checked.pit))]
     elif calibration.calibrated is not None:
         blocks.append(Gallery([calibration_picture(checked, classes, "Held-out PIT")]))
     return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
+def _loo_table(loo: Smoothing, n_rows: int) -> Table:
+    rows = [
+        ("Expected log predictive density (PSIS-LOO)", f"{loo.elpd:,.1f} ± {loo.elpd_se:,.1f}"),
+        ("The same per row", number(loo.elpd / n_rows)),
+        ("Effective number of parameters", number(loo.effective_parameters)),
+        (f"Rows with Pareto k above {loo.good_k:.2f}", f"{loo.unreliable:,} of {n_rows:,}"),
+    ]
+    return Table(("Measure", "Value"), rows)
+
+
 def _pareto_picture(loo: Smoothing) -> Picture:
-    k = np.clip(np.nan_to_num(loo.pareto_k, nan=3), -1, 3)
+    # A k that could not be estimated is drawn at the top, among the unreliable ones.
+    pareto_k = np.nan_to_num(loo.pareto_k, nan=_HIGHEST_DRAWN_K)
+    pareto_k = np.clip(pareto_k, _LOWEST_DRAWN_K, _HIGHEST_DRAWN_K)
 
     def draw(axes: Axes) -> None:
-        colours = np.where(k > loo.good_k, RED, BLUE)
-        axes.scatter(np.arange(1, len(k) + 1), k, s=8, c=colours, linewidths=0)
+        colours = np.where(pareto_k > loo.good_k, RED, BLUE)
+        axes.scatter(np.arange(1, len(pareto_k) + 1), pareto_k, s=8, c=colours, linewidths=0)
         axes.axhline(loo.good_k, color=RED, linewidth=1, linestyle="--")
         axes.set(xlabel="row checked", ylabel="Pareto k")
 

@@ -8,116 +8,149 @@ from matplotlib.axes import Axes
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped_apart
-from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, converged_verdict
+from pystan_mix.report.page import (
+    Block,
+    Bullets,
+    Gallery,
+    Picture,
+    Section,
+    Table,
+    converged_verdict,
+)
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
 from pystan_mix.stack.posterior import Score
 from pystan_mix.words import counted, format_ess, format_rhat, number
 
+# A member's name is cut to this many characters in a table, and to fewer in a sentence.
+_LONGEST_IN_TABLE = 200
+_LONGEST_IN_SENTENCE = 60
+
 
 def members_section(members: Sequence[Score], stack: Score, n_rows: int, labels: bool) -> Section:
     """Compare the members with each other and with their mixture."""
-    gaps = [each.log_density - stack.log_density for each in members]
-    names, places = wrapped_apart((each.name for each in members), 22), range(len(members))
-
-    def shares(axes: Axes) -> None:
-        axes.barh(places, [100 * each.weight for each in members], color=BLUE)
-        axes.set(xlabel="weight (%)", xlim=(0, 100), yticks=places, yticklabels=names)
-        axes.invert_yaxis()
-
-    def shortfalls(axes: Axes) -> None:
-        axes.axvline(0, color=GREY, linewidth=1)
-        axes.errorbar(gaps, places, xerr=[2 * each.gap_error for each in members], fmt="o")
-        axes.set(xlabel="log density, less the stack's", yticks=places, yticklabels=names)
-        axes.set_ylim(len(members) - 0.5, -0.5)
-
-    apart = any(each.weight != each.shape_weight for each in members)
-    height = 1.2 + 0.4 * len(members)
-    rows = [
-        (
-            label(each.name, 200),
-            f"{each.weight:.0%}",
-            *([f"{each.shape_weight:.0%}"] if apart else []),
-            f"{each.log_density:.3f}",
-            *([] if labels else [number(each.rmse), f"{each.coverage:.0%}"]),
-            each.validation,
-        )
-        for each in (*members, stack)
-    ]
-    header = (
-        "Member",
-        *(["Weight in the mean", "Weight in the shape"] if apart else ["Weight"]),
-        "Log density",
-        *([] if labels else ["RMSE", f"{LEVEL:.0%} coverage"]),
-        "Held out by",
-    )
+    has_shape_weights = any(member.weight != member.shape_weight for member in members)
     text = (
         f"The weights make the mixture that best forecasts {counted(n_rows, 'held-out row')}. Log "
         "density is per row, and higher is better. A member that is poor alone can still earn "
         "weight, if it is right where the others are wrong."
     )
-    if apart:
+    if has_shape_weights:
         text += (
             " Student's t and the log-normal discount the tail that holds the mean, so such a "
             "member gives only the shape of the intervals about the other members' mean."
         )
-    pictures = [
-        picture(shares, "Each member's share of every prediction.", height),
-        picture(shortfalls, "Each member alone, within two standard errors.", height),
+    table = _score_table([*members, stack], has_shape_weights=has_shape_weights, labels=labels)
+    return Section("The members", [text, table, Gallery(_member_pictures(members, stack))])
+
+
+def _score_table(scores: Sequence[Score], *, has_shape_weights: bool, labels: bool) -> Table:
+    """Return a row for each score. A classifier, which predicts `labels`, has no RMSE."""
+    columns = {"Member": [label(score.name, _LONGEST_IN_TABLE) for score in scores]}
+    weights = [f"{score.weight:.0%}" for score in scores]
+    if has_shape_weights:
+        columns["Weight in the mean"] = weights
+        columns["Weight in the shape"] = [f"{score.shape_weight:.0%}" for score in scores]
+    else:
+        columns["Weight"] = weights
+    columns["Log density"] = [f"{score.log_density:.3f}" for score in scores]
+    if not labels:
+        columns["RMSE"] = [number(score.rmse) for score in scores]
+        columns[f"{LEVEL:.0%} coverage"] = [f"{score.coverage:.0%}" for score in scores]
+    columns["Held out by"] = [score.validation for score in scores]
+    return Table(header=list(columns), rows=list(zip(*columns.values(), strict=True)))
+
+
+def _member_pictures(members: Sequence[Score], stack: Score) -> list[Picture]:
+    """Draw each member's weight, and how far it falls short of the stack when it is alone."""
+    names = wrapped_apart([member.name for member in members], width=22)
+    places = range(len(members))
+
+    def draw_weights(axes: Axes) -> None:
+        axes.barh(places, [100 * member.weight for member in members], color=BLUE)
+        axes.set(xlabel="weight (%)", xlim=(0, 100), yticks=places, yticklabels=names)
+        axes.invert_yaxis()
+
+    def draw_gaps(axes: Axes) -> None:
+        gaps = [member.log_density - stack.log_density for member in members]
+        margins = [2 * member.gap_error for member in members]
+        axes.axvline(0, color=GREY, linewidth=1)
+        axes.errorbar(gaps, places, xerr=margins, fmt="o")
+        axes.set(xlabel="log density, less the stack's", yticks=places, yticklabels=names)
+        axes.set_ylim(len(members) - 0.5, -0.5)
+
+    height = 1.2 + 0.4 * len(members)
+    return [
+        picture(draw_weights, "Each member's share of every prediction.", height),
+        picture(draw_gaps, "Each member alone, within two standard errors.", height),
     ]
-    return Section("The members", [text, Table(header, rows), Gallery(pictures)])
 
 
 def held_out_section(
     checked: Checked, spread: float, varies: bool, classes: Sequence[object]
 ) -> Section:
-    """Show the PIT values of the mixture's held-out forecasts."""
-    what = "log odds are divided" if len(classes) else "spread about its mean is multiplied"
-    stretched = f" The mixture's {what} by {spread:.2f}." * (spread != 1)
-    stretched += " Its intervals also widen and narrow with the prediction." * varies
+    """Show the PIT values of the mixture's held-out forecasts.
+
+    `spread` is the factor by which the mixture was stretched, and `varies` says whether the
+    stretch also depends on the prediction.
+    """
+    calibration = checked.calibration
+    summary = calibration.summary
+    if spread != 1:
+        what = "log odds are divided" if len(classes) else "spread about its mean is multiplied"
+        summary += f" The mixture's {what} by {spread:.2f}."
+    if varies:
+        summary += " Its intervals also widen and narrow with the prediction."
     caveat = (
         "Each fold is pooled with the weights and the spread that the other folds chose. A fold's "
         "fit has fewer rows and shorter chains than the member itself, so its errors are larger."
     )
-    pictures, calibration = (
-        Gallery([calibration_picture(checked, classes, "Held-out PIT")]),
-        checked.calibration,
-    )
-    blocks: list[Block] = [calibration.summary + stretched, caveat, pictures]
+    pictures = Gallery([calibration_picture(checked, classes, "Held-out PIT")])
+    blocks: list[Block] = [summary, caveat, pictures]
     return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
 def convergence_section(
     members: Sequence[tuple[str, Diagnosis]], weights: np.ndarray, stack: Diagnosis
 ) -> Section:
-    """List the members' verdicts."""
-    rows = [
-        (
-            label(name, 200),
-            "yes" if each.converged else "NO",
-            "no chains" if _chainless(each) else format_rhat(each.max_rhat),
-            "no chains" if _chainless(each) else format_ess(each.min_ess),
+    """List the members' verdicts. Each of `members` is a name and that member's diagnosis."""
+    rows = [_convergence_row(name, diagnosis) for name, diagnosis in members]
+    blocks: list[Block] = [Table(("Member", "Converged", "Worst R-hat", "Least ESS"), rows)]
+    if not stack.converged:
+        blocks.append(
+            "A member whose chains disagree is an ensemble of networks, and not a posterior. Its "
+            "weight and the calibration above come from held-out rows, so they do not assume "
+            "convergence."
         )
-        for name, each in members
-    ]
-    passed = np.array([each.converged for _, each in members])
-    detail = f"{passed.sum()} of {len(passed)} did, with {weights[passed].sum():.0%} of the weight."
-    if closed := sum(_chainless(each) for _, each in members):
-        detail += f" That counts {closed} with no chains, at point estimates."
-    if others := "; ".join(label(name, 60) for name, each in members if not each.converged):
-        detail += f" The rest are ensembles, so effects are less sure: {others}."
+    blocks.append(Bullets("Notes", stack.notes))
+    detail = _convergence_detail(members, weights)
     verdict = converged_verdict("Did every member converge?", stack.converged, detail)
-    text = (
-        "A member whose chains disagree is an ensemble of networks, and not a posterior. Its "
-        "weight and the calibration above come from held-out rows, so they do not assume "
-        "convergence."
-    )
-    blocks: list[Block] = [
-        Table(("Member", "Converged", "Worst R-hat", "Least ESS"), rows),
-        *[text] * (not stack.converged),
-        Bullets("Notes", stack.notes),
-    ]
     return Section("Convergence", blocks, verdict)
 
 
-def _chainless(member: Diagnosis) -> bool:
-    return member.min_ess is None and member.converged
+def _convergence_row(name: str, diagnosis: Diagnosis) -> list[str]:
+    row = [label(name, _LONGEST_IN_TABLE), "yes" if diagnosis.converged else "NO"]
+    if _has_no_chains(diagnosis):
+        return [*row, "no chains", "no chains"]
+    return [*row, format_rhat(diagnosis.max_rhat), format_ess(diagnosis.min_ess)]
+
+
+def _convergence_detail(members: Sequence[tuple[str, Diagnosis]], weights: np.ndarray) -> str:
+    """Say how many members converged and with how much weight, and name those that did not."""
+    converged = np.array([diagnosis.converged for _, diagnosis in members])
+    converged_weight = weights[converged].sum()
+    detail = f"{converged.sum()} of {len(members)} did, with {converged_weight:.0%} of the weight."
+
+    n_without_chains = sum(_has_no_chains(diagnosis) for _, diagnosis in members)
+    if n_without_chains:
+        detail += f" That counts {n_without_chains} with no chains, at point estimates."
+
+    unconverged = [name for name, diagnosis in members if not diagnosis.converged]
+    listed = "; ".join(label(name, _LONGEST_IN_SENTENCE) for name in unconverged)
+    if listed:
+        detail += f" The rest are ensembles, so effects are less sure: {listed}."
+    return detail
+
+
+def _has_no_chains(diagnosis: Diagnosis) -> bool:
+    """Only a member that ran no chains can have converged without an effective sample size."""
+    return diagnosis.min_ess is None and diagnosis.converged

@@ -1,6 +1,7 @@
 """Numbers on an axis as a reader would write them, with room for each."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,51 +12,70 @@ from matplotlib.ticker import (
     ScalarFormatter,
     SymmetricalLogLocator,
 )
-from matplotlib.transforms import Bbox
 
-_UNITS = ((1e12, "T"), (1e9, "B"), (1e6, "M"))
-_PLAIN = 1e-6, 1e15  # beyond these the zeros are too many to count
-_GAP = 4  # pixels on each side of a label
+# These letters stand for large units, and the largest that suits a number is used.
+_UNITS = {"T": 1e12, "B": 1e9, "M": 1e6}
+# Outside this range a number has too many zeros to count, so it is given an exponent.
+_SMALLEST_PLAIN = 1e-6
+_LARGEST_PLAIN = 1e15
+# Numbers take commas only from here up, so that a year has none.
+_SMALLEST_WITH_COMMAS = 10_000
+# A label needs this many clear pixels on each side.
+_GAP = 4
 
 
-class _Plain(Formatter):
+class _PlainFormatter(Formatter):
     """Each label stands alone, since a reader overlooks a factor or an offset in the corner."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
-        if x and not _PLAIN[0] <= abs(x) < _PLAIN[1]:
-            return self.fix_minus(f"{x:.12g}")
-        # Millions are named only if that shortens them, and a year takes no comma.
-        for unit, letter in _UNITS:
-            if abs(x) >= unit and x % (unit / 100) == 0:
-                return self.fix_minus(f"{x / unit:g}{letter}")
-        digits = np.format_float_positional(x + 0.0, 12, fractional=False, trim="-")
-        return self.fix_minus(f"{x:,.15g}" if abs(x) >= 10_000 else digits)
+        return self.fix_minus(_format_tick(x))
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
         step = np.abs(np.diff(values)).min() if len(values) > 1 else 0
-        return [self(0 if abs(x) < 1e-6 * step else x) for x in values]  # rounding's 1e-17
+        # Rounding can leave the tick at zero as something like 1e-17.
+        cleaned = [0 if abs(value) < 1e-6 * step else value for value in values]
+        return [self(value) for value in cleaned]
+
+
+def _format_tick(x: float) -> str:
+    if x != 0 and not _SMALLEST_PLAIN <= abs(x) < _LARGEST_PLAIN:
+        return f"{x:.12g}"
+    for letter, unit in _UNITS.items():
+        # A unit is named only if that shortens the number, by leaving at most two decimals.
+        if abs(x) >= unit and x % (unit / 100) == 0:
+            return f"{x / unit:g}{letter}"
+    if abs(x) >= _SMALLEST_WITH_COMMAS:
+        return f"{x:,.15g}"
+    # Adding zero turns -0.0 into 0.0.
+    return np.format_float_positional(x + 0.0, precision=12, fractional=False, trim="-")
 
 
 def tidy(axes: Axes) -> None:
     """Write out the numbers on both axes, and thin those along the bottom until none touch."""
     for axis in (axes.xaxis, axes.yaxis):
         if isinstance(axis.get_major_formatter(), ScalarFormatter | LogFormatter):
-            axis.set_major_formatter(_Plain())
+            axis.set_major_formatter(_PlainFormatter())
     locator = axes.xaxis.get_major_locator()
-    if isinstance(locator, AutoLocator | SymmetricalLogLocator):
-        for most in (5, 4, 3, 2):
-            if not _crowded(axes):
-                break
-            count = "nbins" if isinstance(locator, AutoLocator) else "numticks"
-            axes.locator_params("x", **{count: most})  # type: ignore[arg-type]
+    if not isinstance(locator, AutoLocator | SymmetricalLogLocator):
+        return
+    for most in (5, 4, 3, 2):
+        if not _labels_touch(axes):
+            break
+        # The two kinds of locator have different names for their limit.
+        if isinstance(locator, AutoLocator):
+            axes.locator_params("x", nbins=most)
+        else:
+            axes.locator_params("x", numticks=most)
 
 
-def _crowded(axes: Axes) -> bool:
+def _labels_touch(axes: Axes) -> bool:
+    """Say whether any two neighbouring labels along the bottom are too close."""
+    # The labels have no places until the figure is laid out.
     axes.figure.get_layout_engine().execute(axes.figure)  # type: ignore[union-attr, arg-type]
     low, high = sorted(axes.get_xlim())
-    boxes = [
-        text.get_window_extent().padded(_GAP)
-        for text in axes.get_xticklabels()
-        if low <= text.get_position()[0] <= high
-    ]
-    return any(map(Bbox.overlaps, boxes, boxes[1:]))
+    boxes = []
+    for text in axes.get_xticklabels():
+        x, _ = text.get_position()
+        if low <= x <= high:  # A tick beyond the limits is not drawn.
+            boxes.append(text.get_window_extent().padded(_GAP))
+    return any(box.overlaps(next_box) for box, next_box in pairwise(boxes))
