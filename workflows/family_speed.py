@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 from common import parser, write_table
+from pystan_mix.network.family import FamilyNetwork
 
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.engine.runner import Runner
-from pystan_mix.terms.line import line_sds
 from pystan_mix.network.ball import draw_uniform
-from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.model import Network
 from pystan_mix.network.programs import leapfrog_work
 from pystan_mix.network.samplers.direct import Direct
+from pystan_mix.terms.line import line_sds
 from tests.families import cases
 
 SHAPES = [(200, 5, 16), (1000, 10, 64), (5000, 20, 128)]  # rows, inputs and their automatic width

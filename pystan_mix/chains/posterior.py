@@ -17,7 +17,9 @@ from pystan_mix.diagnostics import convergence
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import leave_one_out
 from pystan_mix.diagnostics.stored import stored_check
-from pystan_mix.engine.chains import Draws, Plan, Record, Sampler
+from pystan_mix.engine.chains import Plan
+from pystan_mix.engine.record import Record
+from pystan_mix.engine.sampler import Draws, Sampler
 from pystan_mix.tables.rows import spread_rows
 
 # These bound the time of a check, whatever the number of rows and draws.

@@ -12,8 +12,8 @@ from pystan_mix.core.draws import arrays, state_dataset
 from pystan_mix.core.job import Checkpoint, Throttle
 from pystan_mix.diagnostics.convergence import shortfall
 from pystan_mix.engine import chains as engine
-from pystan_mix.engine.chains import Chains
 from pystan_mix.engine.journal import journal_beside
+from pystan_mix.engine.record import Chains
 
 Chained = TypeVar("Chained", bound=ChainedPosterior)
 

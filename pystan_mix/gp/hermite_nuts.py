@@ -10,7 +10,7 @@ from pystan_mix.core.priors import LOG_SD
 from pystan_mix.core.rows import Rows
 from pystan_mix.engine import stan
 from pystan_mix.engine.build import Program
-from pystan_mix.engine.chains import Draws, State
+from pystan_mix.engine.sampler import Draws, State
 from pystan_mix.gp.search import typical_length
 from pystan_mix.solvers.closed_form import Conditionals, from_directions
 from pystan_mix.solvers.nuts import Nuts

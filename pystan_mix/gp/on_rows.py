@@ -44,7 +44,7 @@ class OnRows(Solver):
         """Return the solver that holds what has been learned from these rows."""
         fit = process.fit
         omitted = _omitted(process)
-        solver = cls(
+        return cls(
             fit.model,
             fit.values,
             rows,
@@ -53,8 +53,6 @@ class OnRows(Solver):
             process.uses_neighbours,
             **others,
         )
-        vars(solver)["process"] = process  # which saves making it again
-        return solver
 
     @classmethod
     def from_tree(cls, tree: xr.DataTree, model: Model, **others: Any) -> Self:
@@ -80,7 +78,7 @@ class OnRows(Solver):
 
     @cached_property
     def process(self) -> Process:
-        """It is too large to save, and is made again when it is first needed."""
+        """It is too large to save. Even a new fit makes it again, so as to equal a loaded one."""
         rows = self.distinct_rows
         model = self.model
         fit = Laplace(model.likelihood(rows), model.design(rows), self.values, self.coefficients)

@@ -22,7 +22,8 @@ from pystan_mix.core.priors import Parameter
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.diagnostics.leave_one_out import LEFT_OUT
-from pystan_mix.engine.chains import Draws, Record
+from pystan_mix.engine.record import Record
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.gp.on_rows import OnRows
 from pystan_mix.gp.on_sums import OnSums
 from pystan_mix.gp.settings import Arguments

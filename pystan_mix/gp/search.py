@@ -139,7 +139,7 @@ class Search:
     def refined(self, evidence: Loss, start: np.ndarray, steps: int) -> np.ndarray:
         """Return the mode under another evidence, which holds only within a factor e of a start."""
         bounds = start[:, None] + np.outer(self._is_free, [-1, 1])
-        return climb(self._loss(evidence), start, bounds, steps, _LEVEL)
+        return climb(self._loss(evidence), start, bounds, steps)
 
     def scales_at(self, point: np.ndarray) -> Scales:
         parts = np.exp(point[:-1].reshape(self._n_parts, -1))

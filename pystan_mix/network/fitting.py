@@ -11,7 +11,7 @@ from pystan_mix.core.job import Checkpoint, Job, Settings
 from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import chosen_repeats, learn_scaling
-from pystan_mix.engine.chains import Record
+from pystan_mix.engine.record import Record
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp.family_choice import FamilyChoice, choose_family
 from pystan_mix.network.audit.measure import run_audit

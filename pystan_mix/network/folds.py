@@ -10,8 +10,8 @@ from pystan_mix.core.held_out import FOLD_STREAM, MOST_SCORED
 from pystan_mix.core.job import Job
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
-from pystan_mix.engine.chains import join
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import join
 from pystan_mix.network.model import Network
 from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.settings import stream

@@ -24,7 +24,9 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.convergence import Cures
 from pystan_mix.diagnostics.leave_one_out import fold_forecasts
-from pystan_mix.engine.chains import Draws, Plan, Record
+from pystan_mix.engine.chains import Plan
+from pystan_mix.engine.record import Record
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.network import stored
 from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict

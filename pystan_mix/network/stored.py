@@ -8,7 +8,7 @@ import xarray as xr
 
 from pystan_mix.core.draws import ParameterDraws, draws_dataset
 from pystan_mix.core.priors import Parameter
-from pystan_mix.engine.chains import Draws
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.network.model import Network, Split
 
 # `Direct` rounds these, so that they pack well.

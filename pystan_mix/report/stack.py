@@ -45,7 +45,7 @@ def members_section(
     return Section("The members", [text, table, Gallery(_member_pictures(members, stack))])
 
 
-def _score_table(scores: Sequence[Score], *, has_shape_weights: bool, labels: bool) -> Table:
+def _score_table(scores: Sequence[Standing], *, has_shape_weights: bool, labels: bool) -> Table:
     """Return a row for each score. A classifier, which predicts `labels`, has no RMSE."""
     columns = {"Member": [label(score.name, _LONGEST_IN_TABLE) for score in scores]}
     weights = [f"{score.weight:.0%}" for score in scores]
@@ -62,7 +62,7 @@ def _score_table(scores: Sequence[Score], *, has_shape_weights: bool, labels: bo
     return Table(header=list(columns), rows=list(zip(*columns.values(), strict=True)))
 
 
-def _member_pictures(members: Sequence[Score], stack: Score) -> list[Picture]:
+def _member_pictures(members: Sequence[Standing], stack: Standing) -> list[Picture]:
     """Draw each member's weight, and how far it falls short of the stack when it is alone."""
     names = wrapped_apart([member.name for member in members], width=22)
     places = range(len(members))

@@ -10,8 +10,9 @@ import numpy as np
 from pystan_mix.core.model import Model
 from pystan_mix.engine import stan
 from pystan_mix.engine.build import Program, kernel_program
-from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
+from pystan_mix.engine.chains import transition_statistics
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import Draws, Sampler, State, WarmedUp
 from pystan_mix.solvers.coordinates import Coordinates
 from pystan_mix.solvers.laplace import Laplace
 

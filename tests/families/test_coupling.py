@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from pystan_mix.network.family import FamilyNetwork
 
 from pystan_mix import NetworkClassifier, NetworkRegressor, load
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.coupling.spectrum import largest_curvature
-from pystan_mix.network.family import FamilyNetwork
 from tests.families import cases
 from tests.network.exact import diamond_grid, network_values
 from tests.support import LIMIT, standard_errors, z_scores

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pystan_mix.gp.family_sampler import FamilyNuts
+from pystan_mix.network.family import FamilyNetwork
 from scipy import stats
 
 from pystan_mix.core.likelihood import Likelihood
@@ -11,10 +13,8 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.engine import stan
 from pystan_mix.engine.build import kernel_program
 from pystan_mix.engine.runner import Runner
-from pystan_mix.gp.family_sampler import FamilyNuts
 from pystan_mix.gp.learning import Wanted, learn
 from pystan_mix.network import ball, programs
-from pystan_mix.network.family import FamilyNetwork
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed
 from tests.families import cases
 from tests.families.cases import CASES, REFERENCES

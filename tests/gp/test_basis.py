@@ -5,10 +5,10 @@ import pytest
 from scipy import optimize, stats
 
 from pystan_mix import theory
-from pystan_mix.terms.hermite import Hermite, omitted_share
-from pystan_mix.solvers.closed_form import log_evidence
 from pystan_mix.gp.evidence import full_evidence, truncated_evidence
+from pystan_mix.solvers.closed_form import log_evidence
 from pystan_mix.solvers.sums import Spectrum
+from pystan_mix.terms.hermite import Hermite, omitted_share
 from tests.gp.examples import dense_process, wavy
 
 

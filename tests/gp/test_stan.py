@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
+from pystan_mix.gp.sampler import PROGRAM
 from scipy import stats
 
 from pystan_mix import load
 from pystan_mix.engine import stan
 from pystan_mix.engine.runner import Runner
-from pystan_mix.gp.sampler import PROGRAM
 from tests.gp.examples import gp, wavy
 from tests.support import LIMIT, standard_errors, z_scores
 

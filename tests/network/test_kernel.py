@@ -20,8 +20,8 @@ from pystan_mix.network.model import ACTIVATIONS, Network
 from pystan_mix.network.programs import (
     _single_precision_error,
     direct_data,
-    model_data,
     kernel_program,
+    model_data,
 )
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.diagnostics.convergence import mixing
-from pystan_mix.engine.chains import Draws
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
 from pystan_mix.network.audit.words import concave_certificates, conclude, not_applicable
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature

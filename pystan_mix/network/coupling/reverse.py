@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine import stan
-from pystan_mix.engine.chains import State, transition_statistics
+from pystan_mix.engine.chains import transition_statistics
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import State
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import Condition, Position
 from pystan_mix.network.programs import program_of

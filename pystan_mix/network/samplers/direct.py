@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pystan_mix.engine import stan
-from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp, transition_statistics
+from pystan_mix.engine.chains import transition_statistics
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import Draws, Sampler, State, WarmedUp
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import NetworkProgram
 from pystan_mix.network.programs import program_of

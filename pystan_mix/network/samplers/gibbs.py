@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pystan_mix.engine.chains import Draws, Sampler, State, WarmedUp
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import Draws, Sampler, State, WarmedUp
 from pystan_mix.network.coupling.forward import draw_until_inside, threshold
 from pystan_mix.network.coupling.reverse import Reverse, ReverseMove
 from pystan_mix.network.model import Network

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import State, WarmedUp
 from pystan_mix.network.coupling.reverse import ReverseMove
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import Condition

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine import stan
-from pystan_mix.engine.chains import State, WarmedUp
 from pystan_mix.engine.runner import Runner
+from pystan_mix.engine.sampler import State, WarmedUp
 
 # What a chain needs to get near the posterior of a large table, whatever the budget.
 _FEWEST_LEAPFROGS = 4000
