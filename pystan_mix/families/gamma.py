@@ -22,18 +22,21 @@ _TINY = np.finfo(float).tiny
 
 
 class Gamma(PositiveMeasurement):
-    """y has the mean exp(f), and the sd noise * exp(f). So its shape is 1 / noise²."""
+    """y has the mean exp(f). Its noise is the coefficient of variation, 1 / √shape."""
 
     name = "gamma"
     code = 9
+    noise_parameter = "shape"
+    noise_power = -0.5
 
     def is_candidate(self, rows: Rows) -> bool:
         """Its tails are slow to compute, and under censoring it has no edge over the others."""
         return rows.censored is None
 
     def shape(self, f: np.ndarray, given: Values) -> Any:
-        """Return the law's shape parameter."""
-        return np.clip(self.noise(f, given), 1e-100, 1e100) ** -2.0
+        """Return each row's, which varies if the noise does."""
+        shape = given["shape"] if len(f) == 1 else self.noise(f, given) ** -2.0
+        return np.clip(shape, 1e-200, 1e200)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         shape = self.shape(f, given)

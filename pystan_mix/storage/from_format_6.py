@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.draws import arrays
 from pystan_mix.core.rows import Rows
 from pystan_mix.families.catalogue import FAMILIES
 from pystan_mix.tables.target_scale import TargetScale
@@ -36,6 +37,8 @@ def from_6(tree: xr.DataTree, header: Header) -> None:
     else:
         header["model"] = "gp"
         (_gp_on_rows if was_general else _gp_on_sums)(tree, header)
+    if header["family"]["name"] == "gamma" and header["model"] != "stack":
+        _gamma_shape(tree, header)
     for name in _DROPPED:
         attributes.pop(name, None)
 
@@ -145,6 +148,29 @@ def _gp_on_rows(tree: xr.DataTree, header: Header) -> None:
     if attributes["repeats_"] == "once":
         attributes["rows_repeated_"] = len(rows) - len(rows.merged(once=True))
     _flatten_remainder(tree, 1 if varying else count)
+
+
+def _gamma_shape(tree: xr.DataTree, header: Header) -> None:
+    """The gamma's parameter was its noise, and is now its shape, 1 / noise². Arrays change in place."""
+    posterior = tree["posterior"].to_dataset()
+    state = arrays(tree, "sampler_state") if "sampler_state" in tree.children else {}
+    if "noise" in posterior:
+        shape = posterior["noise"] ** -2.0
+        tree["posterior"] = xr.DataTree(posterior.drop_vars("noise").assign(shape=shape))
+    if header["model"] == "network":
+        if "scalars" in state:
+            place = 2 * _n_functions(header["family"])  # after each variation and gain
+            state["scalars"][:, place] **= -2.0
+            state["scalar_metric"][:, place] *= 4
+        return
+    (noise,) = header["parameters"]
+    shape_prior = {"name": "shape", "centre": noise["centre"] ** -2, "log_sd": 2 * noise["log_sd"]}
+    header["parameters"] = [noise | shape_prior]
+    arrays(tree, "mode")["values"][-1] **= -2.0
+    if "position" in state and noise["learned"]:
+        place = state["position"].shape[1] - tree["mode"]["coefficients"].size - 1
+        state["position"][:, place] *= -2
+        state["metric"][:, place] *= 4
 
 
 def _flatten_remainder(tree: xr.DataTree, n_smooth: int) -> None:

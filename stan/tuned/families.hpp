@@ -82,14 +82,14 @@ void measurements(Rows& r, const Y& y, double degrees = 0) {
   if (varying) r.by_f.col(1) = pull * z - r.w;
 }
 
-// The mean is e^f, and the shape 1 / noise^2.
+// The mean is e^f. The noise is one over the root of the shape.
 inline void gamma_amounts(Rows& r) {
   using stan::math::digamma, stan::math::lgamma, std::log;
   const bool varying = r.f.cols() > 1;
   const Eigen::Index n = r.y.size();
   Array shape = varying ? exp_of(-2 * r.f.col(1)) : Array::Ones(n);
-  shape /= r.theta[0] * r.theta[0];
-  // The gamma functions are slow, and a constant noise needs them only once.
+  shape *= r.theta[0];
+  // The gamma functions are slow, and a constant shape needs them only once.
   Array constant(n), by_shape(n);
   for (Eigen::Index i = 0; i < n; ++i) {
     const double a = shape[i];
@@ -102,7 +102,7 @@ inline void gamma_amounts(Rows& r) {
   const Array by_log_noise = -2 * r.w * shape * (by_shape + fit);
   r.total += (r.w * (constant + shape * fit - log_y)).sum();
   r.by_f.col(0) = r.w * shape * excess;
-  r.by_theta[0] = by_log_noise.sum() / r.theta[0];
+  r.by_theta[0] = -by_log_noise.sum() / (2 * r.theta[0]);
   if (varying) r.by_f.col(1) = by_log_noise;
 }
 

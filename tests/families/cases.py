@@ -29,8 +29,17 @@ class Classes:
         return random_state.multinomial(1, self.table).argmax(axis=1)
 
 
+def noise_factor(f):
+    return np.exp(f[1:].sum(axis=0))
+
+
 def noise(f, p):
-    return p["noise"] * np.exp(f[1:].sum(axis=0))
+    return p["noise"] * noise_factor(f)
+
+
+def gamma(f, p):
+    shape = p["shape"] / noise_factor(f) ** 2
+    return stats.gamma(shape, scale=np.exp(f[0]) / shape)
 
 
 def ordered(f, p):
@@ -43,7 +52,7 @@ REFERENCES = {
     "normal": lambda f, p: stats.norm(f[0], noise(f, p)),
     "student_t": lambda f, p: stats.t(2 + p["extra_degrees"], f[0], noise(f, p)),
     "lognormal": lambda f, p: stats.lognorm(noise(f, p), scale=np.exp(f[0])),
-    "gamma": lambda f, p: stats.gamma(noise(f, p) ** -2, scale=np.exp(f[0]) * noise(f, p) ** 2),
+    "gamma": gamma,
     "poisson": lambda f, p: stats.poisson(np.exp(f[0])),
     "negative_binomial": lambda f, p: stats.nbinom(p["shape"], 1 / (1 + np.exp(f[0]) / p["shape"])),
     "bernoulli": lambda f, p: Classes([expit(-f[0]), expit(f[0])]),
@@ -53,14 +62,16 @@ REFERENCES = {
 CLASSES = {"bernoulli": 2, "categorical": 3, "ordinal": 4}
 CASES = {name: kind(n_classes=CLASSES.get(name, 0)) for name, kind in FAMILIES.items()}
 CASES |= {
-    f"{k}, varying": type(v)(varying=True) for k, v in CASES.items() if v.kind == "measurement"
+    f"{name}, varying": kind(varying=True)
+    for name, kind in FAMILIES.items()
+    if "noise" in kind.accepts
 }
 
 
 def log_likelihood(family, y, f, p, censored=0):
     """Return each row's, by SciPy."""
     law = REFERENCES[family.name](f, p)
-    if family.kind != "measurement":
+    if family.support.discrete:
         return law.logpmf(y)
     sides = censored + np.zeros(len(y), int)
     found = np.choose(sides + 1, [law.logcdf(y), law.logpdf(y), law.logsf(y)])
@@ -80,7 +91,7 @@ def table(family, rows, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-1, 1, (rows, 2))
     f = np.array([np.sin(3 * X[:, 0]) + X[:, 1], X[:, 1], 0 * X[:, 1]])[: family.outputs]
-    extras = {"exposure": rng.uniform(1, 4, rows)} if family.kind == "count" else {}
-    f = (1 + (family.kind == "label")) * f + np.log(extras.get("exposure", 1))
+    extras = {"exposure": rng.uniform(1, 4, rows)} if "exposure" in family.accepts else {}
+    f = (2 if family.n_classes else 1) * f + np.log(extras.get("exposure", 1))
     p = {"noise": 0.3, "extra_degrees": 2.0, "shape": 4.0, "gap_1": 1.0, "gap_2": 2.0}
     return X, (y := draw(family, rng, f, p)), extras, log_likelihood(family, y, f, p)
