@@ -53,6 +53,7 @@ REFERENCES = {
     "student_t": lambda f, p: stats.t(2 + p["extra_degrees"], f[0], noise(f, p)),
     "lognormal": lambda f, p: stats.lognorm(noise(f, p), scale=np.exp(f[0])),
     "gamma": gamma,
+    "weibull": lambda f, p: stats.weibull_min(p["shape"] / noise_factor(f), scale=np.exp(f[0])),
     "poisson": lambda f, p: stats.poisson(np.exp(f[0])),
     "negative_binomial": lambda f, p: stats.nbinom(p["shape"], 1 / (1 + np.exp(f[0]) / p["shape"])),
     "bernoulli": lambda f, p: Classes([expit(-f[0]), expit(f[0])]),
