@@ -26,8 +26,9 @@ class TruncatedGPRegressor(ChainedRegressor):
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        family: "normal", "student_t", "lognormal", "gamma", "poisson" or "negative_binomial".
-            "auto" chooses a measurement's by left-out score, and "counts" a count's.
+        family: "normal", "student_t", "lognormal", "gamma", "weibull", "poisson" or
+            "negative_binomial". "auto" chooses a measurement's by left-out score, and "counts" a
+            count's.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.

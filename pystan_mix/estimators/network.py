@@ -80,8 +80,9 @@ class NetworkRegressor(_Network, ChainedRegressor):
         target_acceptance: Stan's `adapt_delta`, between 0 and 1.
         overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
         inner_draws: For "mala": the inner draws in each outer step.
-        family: "normal", "student_t", "lognormal", "gamma", "poisson" or "negative_binomial".
-            "auto" chooses a measurement's by left-out score, and "counts" a count's.
+        family: "normal", "student_t", "lognormal", "gamma", "weibull", "poisson" or
+            "negative_binomial". "auto" chooses a measurement's by left-out score, and "counts" a
+            count's.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which

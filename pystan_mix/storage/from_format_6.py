@@ -151,7 +151,7 @@ def _gp_on_rows(tree: xr.DataTree, header: Header) -> None:
 
 
 def _gamma_shape(tree: xr.DataTree, header: Header) -> None:
-    """The gamma's parameter was its noise, and is now its shape, 1 / noise². Arrays change in place."""
+    """Turn the gamma's noise into its shape, 1 / noise². The arrays change in place."""
     posterior = tree["posterior"].to_dataset()
     state = arrays(tree, "sampler_state") if "sampler_state" in tree.children else {}
     if "noise" in posterior:
