@@ -8,37 +8,38 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from pystan_mix import NetworkRegressor, StanError
 from pystan_mix.engine import stan
+from pystan_mix.engine.build import kernel_program
 from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.model import Network
-from pystan_mix.network.programs import NO_SQUEEZE, direct_data, kernel_program
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.programs import program_of
 from tests.network.exact import TOY_X, TOY_Y
 
 
 def sample(network, start, tuning=stan.Tuning(), **length):  # noqa: B008
+    program = program_of(network)
+    data = program.direct_data() | stan.Data.of(directions=0, squeeze=[])
+    start = {"u": start, "log_scalars": []}
+    rng = np.random.default_rng(0)
     with Runner() as runner:
-        executable, rng = kernel_program("direct").executable(), np.random.default_rng(0)
-        start = {"u": start, "log_scalars": []}
-        return stan.sample(
-            runner, executable, direct_data(network) | NO_SQUEEZE, start, tuning, rng, **length
-        )
+        return stan.sample(runner, program.direct.executable(), data, start, tuning, rng, **length)
 
 
 def test_data_that_stan_rejects_come_back_with_its_reason():
     with pytest.raises(StanError, match=r"(?s)direct\.stan.*X.* is -2, but must be greater"):
-        sample(Network(2 * TOY_X, TOY_Y, 1), np.ones((1, 3)), draws=1)
+        sample(paper_network(2 * TOY_X, TOY_Y, 1), np.ones((1, 3)), draws=1)
 
 
 def test_a_start_that_stan_rejects_comes_back_with_its_reason():
     with pytest.raises(StanError, match=r"(?s)Rejecting initial value.*Initialization failed"):
-        sample(Network(TOY_X, TOY_Y, 1), np.zeros((1, 3)), draws=1)
+        sample(paper_network(TOY_X, TOY_Y, 1), np.zeros((1, 3)), draws=1)
 
 
 @pytest.mark.parametrize("adapt_metric", [False, True])
 def test_a_warm_up_changes_the_metric_only_when_asked(adapt_metric):
     tuning = stan.Tuning(0.01, np.array([1.0, 2.0, 3.0]))
     run = sample(
-        Network(TOY_X, TOY_Y, 1),
+        paper_network(TOY_X, TOY_Y, 1),
         np.ones((1, 3)),
         tuning,
         draws=5,
@@ -52,7 +53,8 @@ def test_a_warm_up_changes_the_metric_only_when_asked(adapt_metric):
 
 def test_a_fixed_trajectory_has_the_stated_length_and_thinning_keeps_the_stated_draws():
     # With so small a step the path is straight, so the distance is proportional to the steps.
-    network, start = Network(TOY_X, TOY_Y, 1), np.ones((1, 3))
+    network = paper_network(TOY_X, TOY_Y, 1)
+    start = np.ones((1, 3))
     one, seven = (
         sample(network, start, stan.Tuning(1e-6, np.ones(3), leapfrogs=count), draws=1).values - 1
         for count in (1, 7)
@@ -90,6 +92,7 @@ def test_a_resident_program_draws_what_cmdstans_own_command_does(warmup, tmp_pat
     data = {"n": 3, "d": 2, "K": 1, "X": TOY_X, "y": TOY_Y, "signs": [1], "activation": 1}
     data |= {"learn": [0, 0, 1], "centre": [1.5, 1, 0.7], "prior_log_sd": 1.5, "gain_penalty": 0}
     data |= {"directions": 0, "squeeze": [], "radius_shape": 48, "tolerance": 0, "last_power": 1}
+    data |= {"laplace": 0, "bend": 0}
     start, executable = (
         {"u": [[1, 2, 3]], "log_scalars": [0]},
         kernel_program("direct").executable(),

@@ -5,7 +5,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from pystan_mix import NetworkRegressor
-from pystan_mix.network.model import Network
+from pystan_mix.network.model import paper_network
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 from tests.support import LIMIT, standard_errors, z_scores
 
@@ -29,9 +29,9 @@ def is_fixed(model):
 def test_the_squeeze_levels_the_leading_directions_of_the_inputs(d):
     rng = np.random.default_rng(d)
     inputs = rng.uniform(0, 1, (200, d)) * np.geomspace(1, 0.1, d)
-    squeeze = squeeze_matrix(Network(inputs, np.zeros(200), 1), 20.0)
-    to_z = squeezed(np.eye(d + 1), squeeze)
-    assert unsqueezed(to_z, squeeze) == pytest.approx(np.eye(d + 1))
+    squeeze = squeeze_matrix(paper_network(inputs, np.zeros(200), 1), 20.0)
+    to_z = squeezed(np.eye(d + 1), squeeze, bend=False)
+    assert unsqueezed(to_z, squeeze, bend=False) == pytest.approx(np.eye(d + 1))
     precision = np.eye(d) + 20 * inputs.T @ inputs / 200
     left = np.linalg.eigvalsh(to_z[:d, :d] @ precision @ to_z[:d, :d])
     assert left.max() == pytest.approx(1 if d <= 12 else np.linalg.eigvalsh(precision)[-13])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import bisect
 
 from pystan_mix import StanError
 from pystan_mix.engine.build import stan_folder
@@ -15,14 +16,10 @@ from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.network import ball
 from pystan_mix.network.coupling.derivatives import gradient
-from pystan_mix.network.coupling.reverse import Condition, condition_data
-from pystan_mix.network.model import ACTIVATIONS, Network
-from pystan_mix.network.programs import (
-    _single_precision_error,
-    direct_data,
-    kernel_program,
-    model_data,
-)
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.neurons import ACTIVATIONS
+from pystan_mix.network.program import Condition, Position
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 
 # (n, d, K): below, at and past each vector width, block height and flush of the sums.
@@ -34,8 +31,13 @@ STOCK = pytest.param("stan", marks=pytest.mark.slow)  # it has programs of its o
 
 def random_network(n, d, K, activation, scalars=("learn", "learn", "learn")):
     rng = np.random.default_rng([n, d, K])
-    network = Network(rng.uniform(-1, 1, (n, d)), rng.normal(size=n), K, activation, *scalars)
-    return rng, network
+    X = rng.uniform(-1, 1, (n, d))
+    y = rng.normal(size=n)
+    return rng, paper_network(X, y, K, activation, *scalars)
+
+
+def with_target(network, y):
+    return paper_network(network.X, y, network.n_neurons, network.activation, *network.centre)
 
 
 def through_the_simplex(free, weight_gradient, squeeze):
@@ -52,10 +54,12 @@ def through_the_simplex(free, weight_gradient, squeeze):
 
 def direct_density(network, free, scalars, directions=None):
     squeeze = squeeze_matrix(network, 20.0)[:directions]
-    data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
-    point = np.r_[unsqueezed(free, squeeze).T.ravel(), np.log(scalars)[network.learned]]
+    program = program_of(network)
+    data = program.direct_data() | Data.of(directions=len(squeeze), squeeze=squeeze)
+    u = unsqueezed(free, squeeze, bend=False)
+    point = np.r_[u.T.ravel(), np.log(scalars)[network.learned]]
     with Runner() as runner:
-        executable = kernel_program("direct", network.kernel).executable()
+        executable = program.direct.executable()
         values, gradients = log_density(runner, executable, data, point[None])
     return values[0], gradients[0]
 
@@ -129,12 +133,15 @@ def test_the_conditional_program_equals_numpy_on_the_whole_of_xi(kernel, n, d, K
         value -= precision / 2 * ((gap**2).sum() - (x**2).sum())
         slopes.append(slope)
     reduced = xi.transpose(0, 2, 1) @ network.X @ np.linalg.pinv(network.root)
-    data = model_data(network) | condition_data(network, Condition(reduced, rho, scalars))
-    data |= Data.of(directions=squeezes.shape[1], squeeze=squeezes)
-    position = unsqueezed(free, squeezes)
+    program = program_of(network)
+    u = unsqueezed(free, squeezes, bend=False)
+    condition = Condition(reduced, rho, scalars)
+    position = Position(ball.to_ball(free), u, squeezes)
+    launch = program.conditional_launch(condition, position, with_trend=False)
+    data = program.conditional_data(with_trend=False) | launch.data
     with Runner() as runner:
-        executable = kernel_program("conditional", kernel).executable()
-        found = log_density(runner, executable, data, position.transpose(0, 2, 1).reshape(1, -1))
+        executable = program.conditional.executable()
+        found = log_density(runner, executable, data, u.transpose(0, 2, 1).reshape(1, -1))
     assert found[0][0] == pytest.approx(value, PRECISION[kernel])
     assert np.abs(found[1][0] - np.ravel(slopes)).max() <= PRECISION[kernel] * np.abs(slopes).max()
 
@@ -146,8 +153,9 @@ def test_auto_leaves_single_precision_before_its_error_matters(activation, noise
     rng, network = random_network(2000, 5, 32, activation, scalars)
     free = rng.laplace(size=(32, 6))
     y = rng.normal(complex_network(network, ball.to_ball(free), 10.0, 4.0), noise)
+    network = with_target(network, y)
     values = {
-        kernel: direct_density(replace(network, y=y, kernel=kernel), free, scalars)[0]
+        kernel: direct_density(replace(network, kernel=kernel), free, scalars)[0]
         for kernel in ("auto", "single", "double")
     }
     assert values["auto"] == values[chosen]
@@ -159,12 +167,14 @@ def test_auto_leaves_single_precision_before_its_error_matters(activation, noise
 @pytest.mark.parametrize("gain", [0.2, 4.0, 300.0])
 def test_the_last_noise_at_which_auto_takes_single_precision_is_still_safe(K, gain):
     rng, network = random_network(2000, 5, K, "tanh", (10.0, gain, 1.0))
-    edge = _single_precision_error(network, 10.0, gain, 1.0) / 0.01
+    program = program_of(network)
+    edge = bisect(lambda noise: program._needs_double(10.0, gain, noise) - 0.5, 1e-9, 1.0)
     free = rng.laplace(size=(K, 6))
     y = rng.normal(complex_network(network, ball.to_ball(free), 10.0, gain), edge)
+    network = with_target(network, y)
 
     def value(kernel, noise):
-        changed = replace(network, y=y, noise=noise, kernel=kernel)
+        changed = replace(network, noise=noise, kernel=kernel)
         return direct_density(changed, free, changed.centre)[0]
 
     assert value("auto", 0.99 * edge) == value("double", 0.99 * edge)

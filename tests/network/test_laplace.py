@@ -9,8 +9,9 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.network.coupling.derivatives import gradient
 from pystan_mix.network.coupling.spectrum import largest_curvature
-from pystan_mix.network.model import ACTIVATIONS, Network
-from pystan_mix.network.programs import direct_data, kernel_program
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.neurons import ACTIVATIONS
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
 from tests.network.exact import TOY, TOY_X, TOY_Y, network_values
 from tests.support import LIMIT, z_scores
@@ -24,14 +25,13 @@ RUN = {"prior": "laplace", "scale": False, "warmup": 100, "random_state": 0, "pr
 def test_the_program_equals_numpy(kernel, activation):
     rng, scalars = np.random.default_rng(0), np.array([2.0, 1.3, 0.6])
     X, y, free = rng.uniform(-1, 1, (9, 3)), rng.normal(size=9), rng.laplace(size=(18, 3))
-    network = Network(X, y, 18, activation, *scalars, kernel=kernel, laplace=True)
-    squeeze, executable = (
-        squeeze_matrix(network, 5.0),
-        kernel_program("direct", kernel).executable(),
-    )
-    data = direct_data(network) | Data.of(directions=len(squeeze), squeeze=squeeze)
+    network = paper_network(X, y, 18, activation, *scalars, kernel=kernel, laplace=True)
+    program = program_of(network)
+    squeeze = squeeze_matrix(network, 5.0)
+    data = program.direct_data() | Data.of(directions=len(squeeze), squeeze=squeeze)
+    u = unsqueezed(free, squeeze, bend=False)
     with Runner() as runner:
-        found = log_density(runner, executable, data, unsqueezed(free, squeeze).T.reshape(1, -1))
+        found = log_density(runner, program.direct.executable(), data, u.T.reshape(1, -1))
     f = network_values(X, free[None] / 4, activation, 2.0, 1.3)[0]
     assert found[0][0] == pytest.approx(stats.norm.logpdf(y, f, 0.6).sum() - np.abs(free).sum())
     assert found[0][0] == pytest.approx(network.log_posterior(free / 4, scalars))
@@ -71,7 +71,8 @@ def test_one_neuron_has_the_moments_that_quadrature_gives(family, sampler, draws
 
 def test_the_certified_rho_bounds_the_hessian_where_that_of_the_ball_does_not():
     rng, scalars = np.random.default_rng(0), np.array([1.0, 0.1, 1.0])
-    unbounded, ball = (Network(TOY_X, TOY_Y, 1, "tanh", *scalars, laplace=x) for x in (True, False))
+    unbounded = paper_network(TOY_X, TOY_Y, 1, "tanh", *scalars, laplace=True)
+    ball = paper_network(TOY_X, TOY_Y, 1, "tanh", *scalars, laplace=False)
     top = max(largest_curvature(unbounded, w, scalars) for w in rng.normal(0, 10, (300, 1, 2)))
     assert ball.certified_rho(scalars) < top <= unbounded.certified_rho(scalars)
     assert unbounded.certified_rho(scalars) == pytest.approx(1.8 * 0.01 * 4 / 27**0.5)

@@ -7,7 +7,8 @@ from scipy import stats
 from pystan_mix.network import ball
 from pystan_mix.network.coupling.derivatives import gradient, hessian_product
 from pystan_mix.network.coupling.spectrum import largest_curvature
-from pystan_mix.network.model import ACTIVATIONS, Network, evaluate
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.neurons import ACTIVATIONS, evaluate
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
 
 WEIGHTS = np.array([[0.2, -0.5], [-0.4, 0.3]])
@@ -15,7 +16,7 @@ NORMALISER = 3 * np.log(np.sqrt(2 * np.pi) * TOY["noise"])
 
 
 def test_toy_rho_loss_gradient_and_curvature_have_their_reference_values():
-    toy = Network(TOY_X, TOY_Y, 2, **TOY)
+    toy = paper_network(TOY_X, TOY_Y, 2, **TOY)
     direction = np.array([[1, 2], [-1, 0.5]])
     along = (direction * hessian_product(toy, WEIGHTS, toy.centre)(direction)).sum()
     assert toy.rho_at(toy.centre) == pytest.approx(2.242880204, rel=1e-9)
@@ -29,7 +30,7 @@ def test_toy_rho_loss_gradient_and_curvature_have_their_reference_values():
 
 
 def test_one_neuron_has_its_reference_evidence_and_mean_by_quadrature():
-    toy = Network(TOY_X, TOY_Y, 1, **TOY)
+    toy = paper_network(TOY_X, TOY_Y, 1, **TOY)
     nodes, prior = diamond_grid()
     mass = prior * np.exp(toy.log_likelihood(nodes[:, None], toy.centre) + NORMALISER)
     assert np.log(mass.sum()) == pytest.approx(-1.397337230, rel=1e-9)
@@ -75,8 +76,11 @@ def test_other_rows_change_a_value_only_by_rounding(precision, gain, neurons, in
     shape=st.tuples(st.integers(1, 6), st.sampled_from([2, 4, 14]), st.integers(1, 4)),
 )
 def test_the_certified_rho_exceeds_the_curvature_everywhere(seed, activation, scalars, shape):
-    rng, (n, K, d) = np.random.default_rng(seed), shape
-    network = Network(rng.uniform(-1, 1, (n, d)), 5 * rng.normal(size=n), K, activation, *scalars)
+    rng = np.random.default_rng(seed)
+    n, K, d = shape
+    X = rng.uniform(-1, 1, (n, d))
+    y = 5 * rng.normal(size=n)
+    network = paper_network(X, y, K, activation, *scalars)
     curvature = largest_curvature(network, ball.draw_uniform(rng, (K, d)), network.centre)
     assert curvature <= network.rho_at(network.centre)
 
@@ -84,7 +88,7 @@ def test_the_certified_rho_exceeds_the_curvature_everywhere(seed, activation, sc
 @pytest.mark.parametrize("neurons", [2, 20])
 def test_largest_curvature_is_the_rho_at_which_the_dense_hessian_turns_negative(neurons):
     rng = np.random.default_rng(1)
-    network = Network(
+    network = paper_network(
         rng.uniform(-1, 1, (9, 3)), 3 * rng.normal(size=9), neurons, "tanh", 2, 3, 0.5
     )
     weights = ball.draw_uniform(rng, network.shape)
@@ -105,7 +109,7 @@ def test_largest_curvature_is_the_rho_at_which_the_dense_hessian_turns_negative(
 
 
 def test_the_reduced_state_keeps_the_gram_matrix_when_columns_repeat():
-    network = Network(np.tile(TOY_X, 3), TOY_Y, 2)
+    network = paper_network(np.tile(TOY_X, 3), TOY_Y, 2)
     assert network.root.shape == (2, 6)
     assert network.root.T @ network.root == pytest.approx(network.X.T @ network.X)
 

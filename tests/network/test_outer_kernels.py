@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from pystan_mix.network.model import Network
+from pystan_mix.network.model import paper_network
 from pystan_mix.network.samplers import gibbs
 from pystan_mix.network.samplers.mala import mala_step
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
@@ -56,7 +56,7 @@ def gibbs_errors(network, reverse, overrelaxation=0.0, steps=600):
 @pytest.mark.parametrize("overrelaxation", [0.0, 0.9])
 @pytest.mark.parametrize(("rho_factor", "correct"), [(1.0, True), (0.3, False)])
 def test_gibbs_is_exact_only_if_both_halves_share_rho(overrelaxation, rho_factor, correct):
-    network = Network(TOY_X, TOY_Y, 1, **TOY)
+    network = paper_network(TOY_X, TOY_Y, 1, **TOY)
     # An over-relaxed xi takes on much of a wrong precision, so the error is small.
     steps = 3000 if overrelaxation else 600
     worst = gibbs_errors(network, exact_reverse(network, rho_factor), overrelaxation, steps)
@@ -65,7 +65,7 @@ def test_gibbs_is_exact_only_if_both_halves_share_rho(overrelaxation, rho_factor
 
 @pytest.mark.parametrize("correct", [True, False])
 def test_a_tight_restriction_is_exact_only_if_the_rejections_count(monkeypatch, correct):
-    network = Network(TOY_X, TOY_Y, 1, **TOY, rho=2.0, restrict=0.1)
+    network = paper_network(TOY_X, TOY_Y, 1, **TOY, rho=2.0, restrict=0.1)
     monkeypatch.setattr(gibbs, "threshold", lambda network, rho: 1.0)
     draw, counts = gibbs.draw_until_inside, []
 
@@ -82,7 +82,8 @@ def test_a_tight_restriction_is_exact_only_if_the_rejections_count(monkeypatch, 
 
 
 def test_mala_matches_the_exact_posterior_at_its_largest_step():
-    network, chains = Network(TOY_X, TOY_Y, 1, **TOY), 30
+    network = paper_network(TOY_X, TOY_Y, 1, **TOY)
+    chains = 30
     state = gibbs.start(np.random.default_rng(0), network, chains) | {
         "xi": np.zeros((chains, 1, 2)),
         "inner": np.zeros((chains, 32, 1, 2)),
@@ -101,7 +102,8 @@ def test_mala_matches_the_exact_posterior_at_its_largest_step():
 @pytest.mark.parametrize(("step_size", "even"), [(0.04, True), (1.0, False)])
 def test_mala_with_many_weights_is_right_whether_or_not_they_can_be_reweighted(step_size, even):
     # With w ~ Normal(0, 1), X = I and rho = 1, xi is Normal(0, 2) in each of Kd = 120 dimensions.
-    network, chains = Network(np.eye(4), np.zeros(4), 30, rho=1.0, noise=1e6), 8
+    network = paper_network(np.eye(4), np.zeros(4), 30, rho=1.0, noise=1e6)
+    chains = 8
 
     def reverse(rng, condition, weights, transitions):
         return rng.normal(condition.xi @ network.root / 2, 0.5**0.5, (transitions, *weights.shape))

@@ -1,11 +1,13 @@
 """Every sampler, through CmdStan, against answers from outside the package."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from pystan_mix import NetworkRegressor
-from pystan_mix.network.coupling import reverse
+from pystan_mix.network.paper_program import PaperProgram
 from tests.network.exact import (
     TOY,
     TOY_X,
@@ -139,14 +141,12 @@ def test_replication_and_restriction_give_the_replicated_posterior():
 
 
 def test_the_comparison_catches_a_conditional_with_too_little_precision(monkeypatch):
-    honest = reverse.condition_data
+    honest = PaperProgram.conditional_launch
 
-    def loosened(network, condition):
-        return honest(
-            network, reverse.Condition(condition.xi, condition.rho / 8, condition.scalars)
-        )
+    def loosened(program, condition, at, with_trend):
+        return honest(program, replace(condition, rho=condition.rho / 8), at, with_trend)
 
-    monkeypatch.setattr(reverse, "condition_data", loosened)
+    monkeypatch.setattr(PaperProgram, "conditional_launch", loosened)
     scalars = {"variation": 2.0, "gain": 1.2, "noise": 0.8}
     # An over-relaxed xi would take on the wrong precision too, and so be nearly right again.
     model = fit("gibbs", n_neurons=2, overrelaxation=0, **scalars)
