@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pystan_mix.latent import laplace
 
 from pystan_mix import (
     StackedRegressor,
     TruncatedGPClassifier,
 )
+from pystan_mix.solvers import laplace
 from tests.estimators.claims import CLAIMS, QUIET, ROWS, TABLE, X, line
 
 

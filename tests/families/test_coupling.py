@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
-from pystan_mix.network.family import FamilyNetwork
 
 from pystan_mix import NetworkClassifier, NetworkRegressor, load
 from pystan_mix.core.likelihood import Likelihood
+from pystan_mix.core.model import Model
+from pystan_mix.core.rows import Rows
 from pystan_mix.network.ball import draw_uniform
 from pystan_mix.network.coupling.spectrum import largest_curvature
+from pystan_mix.network.model import Network
+from pystan_mix.tables.target_scale import TargetScale
 from tests.families import cases
 from tests.network.exact import diamond_grid, network_values
 from tests.support import LIMIT, standard_errors, z_scores
@@ -24,10 +27,10 @@ each_family = pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("activation", ["tanh", "squared_relu"])
 def test_the_certified_rho_bounds_a_numerical_hessian(name, activation):
     rng, family, largest = np.random.default_rng(0), cases.CASES[name], 0
-    rows = Likelihood(family, TARGETS[name], WEIGHTS, np.zeros(5, int), rng.normal(0, 0.5, 5))
-    network = FamilyNetwork(
-        DESIGN, rows.y, 2, activation, likelihood=rows, line_sds=np.ones((2, 1))
-    )
+    shift = rng.normal(0, 0.5, (1, 5))
+    rows = Likelihood(family, TARGETS[name], WEIGHTS, np.zeros(5, int), shift)
+    design = Model.of(family, TargetScale("y")).design(Rows(X, rows.y, WEIGHTS))
+    network = Network(DESIGN, rows, design, 2, activation, trend=True)
     whiten, steps = np.kron(np.eye(2), np.linalg.pinv(network.root)), 1e-4 * np.eye(4)
     for weights in draw_uniform(rng, (150, 2, 2)):
         scalars = np.r_[rng.uniform(0.3, 2, 2), rng.normal(0, 2, 2)]
@@ -99,10 +102,9 @@ def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
     [("bernoulli", "gibbs", "learn"), ("poisson", "gibbs", 1.0), ("bernoulli", "mala", 1.0)],
 )
 def test_with_a_trend_the_coupled_samplers_agree_with_direct(name, sampler, scalar):
-    coupled, direct = (
-        fit(name, 2, *run, trend=True, variation=scalar, prior_log_sd=0.5).posterior_.latent(X)[0]
-        for run in ((sampler, 200), ("direct", 2000))
-    )
+    settings = {"trend": True, "variation": scalar, "prior_log_sd": 0.5}
+    coupled = fit(name, 2, sampler, 200, **settings).posterior_.latent(Rows.of(X))[0]
+    direct = fit(name, 2, "direct", 2000, **settings).posterior_.latent(Rows.of(X))[0]
     for power in (1, 2):
         truth = direct**power
         assert (

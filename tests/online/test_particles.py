@@ -5,8 +5,10 @@ import pytest
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
+from pystan_mix.core.priors import LOG_SD
 from pystan_mix.engine.runner import Runner
-from pystan_mix.network.model import PRIOR_LOG_SD, PRIOR_MEDIANS, Network
+from pystan_mix.network.model import paper_network
+from pystan_mix.network.settings import PRIOR_MEDIANS
 from pystan_mix.online.lattice_moves import LatticeMoves
 from pystan_mix.online.nuts import NutsMoves
 from tests.online import cases
@@ -60,7 +62,7 @@ def test_learned_scalars_against_importance_sampling(prior, size):
     weights = cases.prior_draws(rng, count, 2, 2)
     if prior == "lattice":
         weights = rng.choice(cases.every_network(2, 3, 2), count)
-    V, gain, noise = (PRIOR_MEDIANS * np.exp(PRIOR_LOG_SD * rng.normal(size=(count, 3)))).T
+    V, gain, noise = (PRIOR_MEDIANS * np.exp(LOG_SD * rng.normal(size=(count, 3)))).T
     f = cases.values(weights, X, V, gain)
     shares, evidence = cases.posteriors(f, y, noise)
     reference_error = np.sqrt(np.square(shares[-1]).sum())
@@ -78,7 +80,7 @@ def test_learned_scalars_against_importance_sampling(prior, size):
 @pytest.mark.parametrize("prior", ["uniform", "lattice"])
 def test_a_move_holds_the_tempered_posterior_and_no_other(prior, power, correct):
     rng, x, y = np.random.default_rng(0), np.array([[0.5], [-1.0]]), np.array([0.3, -1.5])
-    network = Network(np.c_[np.ones(2), x], y, 2, variation=1.5, gain=2.0, noise=0.5)
+    network = paper_network(np.c_[np.ones(2), x], y, 2, variation=1.5, gain=2.0, noise=0.5)
     moves = NutsMoves(network, 4, 6) if prior == "uniform" else LatticeMoves(network, 1, 3)
     weights = moves.draw_prior(rng, 100_000)
     f = cases.values(weights, x, 1.5, 2)

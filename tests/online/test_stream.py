@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pystan_mix import OnlineNetworkRegressor, load
+from pystan_mix.core.rows import Rows
 from pystan_mix.online.smc import Smc
 from tests.online import cases
 from tests.online.cases import LATTICE, QUICK, TOY_X, TOY_Y, online
@@ -221,7 +222,8 @@ def test_rows_that_all_lie_in_the_window_have_no_regret():
 def test_many_particles_are_thinned_for_prediction_without_bias():
     X, y = cases.wave(8)
     model = online(**LATTICE | {"n_neurons": 128, "variation": [5, 10]}, particles=2048).fit(X, y)
-    whole, thinned = model.posterior_.cloud(), model.posterior_.predictor()(X)
+    whole = model.posterior_.cloud()
+    thinned = model.posterior_.predictor()(Rows.of(X))
     assert thinned.parts[0].f.shape[-1] <= 1024 < len(whole.shares)
     f = whole.values(np.c_[np.ones(8), X])
     assert (np.abs(model.predict(X) - f @ whole.shares) < 4 * f.std(axis=1) / 32).all()
