@@ -4,13 +4,14 @@ import argparse
 import hashlib
 import json
 import multiprocessing
+import os
 import resource
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -27,7 +28,23 @@ matplotlib.use("Agg")
 matplotlib.rcParams.update({"axes.spines.top": False, "axes.spines.right": False})
 
 TABLES = ["yacht", "energy", "concrete", "kin8nm", "power", "wine"]
-Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+CHAIN_AND_DRAW = {"chain_axis": 0, "draw_axis": 1}  # where `arviz_stats` finds them in our draws
+
+
+class Split(NamedTuple):
+    """A table's training rows and its test rows."""
+
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+class Seconds(NamedTuple):
+    """How long something took."""
+
+    core: float  # of all the processors together, with those of child processes such as CmdStan
+    clock: float
 
 
 def parser(description: str | None, *, needs_data: bool = False) -> argparse.ArgumentParser:
@@ -55,20 +72,22 @@ def standard_split(folder: Path, name: str, split: int = 0) -> Split:
     """Return X, y, X_test, y_test of one of Hernández-Lobato & Adams's (2015) 20 splits."""
     X, y = read_benchmark(folder, name)
     rng = np.random.RandomState(1)
-    order = [rng.choice(len(y), len(y), replace=False) for _ in range(split + 1)][-1]
+    for _ in range(split + 1):  # the splits are successive shuffles by one generator
+        order = rng.choice(len(y), len(y), replace=False)
     train, test = np.split(order, [round(0.9 * len(y))])
-    return X[train], y[train], X[test], y[test]
+    return Split(X[train], y[train], X[test], y[test])
 
 
 def boxed(split: Split) -> Split:
     """Return it with the inputs in [-1, 1] and y standardised, for fits with `scale=False`."""
-    X, y, X_test, y_test = split
-    box, centre, spread = MinMaxScaler((-1, 1), clip=True).fit(X), y.mean(), y.std()
-    return (
-        box.transform(X),
-        (y - centre) / spread,
-        box.transform(X_test),
-        (y_test - centre) / spread,
+    box = MinMaxScaler((-1, 1), clip=True).fit(split.X)
+    centre = split.y.mean()
+    spread = split.y.std()
+    return Split(
+        X=box.transform(split.X),
+        y=(split.y - centre) / spread,
+        X_test=box.transform(split.X_test),
+        y_test=(split.y_test - centre) / spread,
     )
 
 
@@ -80,13 +99,19 @@ def exact_process(lengths: np.ndarray, amplitude: float, noise: float, *, learn:
     return make_pipeline(StandardScaler(), process)
 
 
+def rmse(predicted: Any, truth: np.ndarray) -> float:
+    """Return the root mean squared error."""
+    return float(np.sqrt(np.mean(np.square(predicted - truth))))
+
+
 def score(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """Return how one of our estimators predicts these rows, and whether it converged."""
     predicted = model.predict_frame(X)
+    covered = (predicted["lower"] <= y) & (y <= predicted["upper"])
     return {
-        "RMSE": float(np.sqrt(np.mean(np.square(predicted["mean"] - y)))),
+        "RMSE": rmse(predicted["mean"], y),
         "log-lik": float(model.log_predictive_density(X, y).mean()),
-        "coverage": float(np.mean((predicted["lower"] <= y) & (y <= predicted["upper"]))),
+        "coverage": float(np.mean(covered)),
         "converged": float(model.diagnose().converged),
     }
 
@@ -94,8 +119,10 @@ def score(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
 @cache
 def sources_hash() -> str:
     """Return a name for this version of the code, so that no result outlives what measured it."""
-    files = [*Path(pystan_mix.__file__).parent.rglob("*.py"), *stan_folder().rglob("*.*")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest()[:12]
+    python_files = Path(pystan_mix.__file__).parent.rglob("*.py")
+    stan_files = stan_folder().rglob("*.*")
+    sources = b"".join(path.read_bytes() for path in sorted([*python_files, *stan_files]))
+    return hashlib.sha256(sources).hexdigest()[:12]
 
 
 def remembered(out: Path, key: str, measure: Callable[[], Any]) -> Any:
@@ -117,9 +144,18 @@ def alone(measure: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(measure, *arguments).result()
 
 
+def seconds_of(work: Callable[[], Any]) -> Seconds:
+    """Do the work, and return how long it took."""
+    began = os.times()
+    work()
+    *of_processors, elapsed = np.subtract(os.times(), began)
+    return Seconds(core=sum(of_processors), clock=elapsed)
+
+
 def peak_megabytes(who: int = resource.RUSAGE_SELF) -> float:
     """Return the most memory that this process, or its largest child, has held."""
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(who).ru_maxrss * bytes_per_unit / 1e6
 
 
 def write_table(out: Path, name: str, rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
