@@ -12,60 +12,76 @@ from pathlib import Path
 from typing import Any
 
 from common import parser, remembered, standard_split, write_table
-from family_scores import CASES, LABELS, split
+from family_scores import CASES, LABELS, Part, split
 from sklearn.datasets import load_diabetes
 
 import pystan_mix
 
-NAMES = {name.split("/")[1]: name for name in CASES}
+NAMES = {name.split("/")[1]: name for name in CASES}  # without their R package, and with it
 TABLES = ["diabetes", *NAMES, "wine", "concrete", "yacht", "energy"]
+MOST_ROWS = 1000
+DIABETES_ROWS = 353  # four fifths of the table
 
 
-def task(data: Path, table: str) -> tuple[Any, Any, Any]:
-    """Return the estimator, and (X, y, extras) for training and for testing."""
-    model = pystan_mix.NetworkRegressor()
+def estimator_for(table: str) -> Any:
     if table in NAMES:
         case = CASES[NAMES[table]]
         if case.family in LABELS:
-            model = pystan_mix.NetworkClassifier()
-        elif case.exposure or case.event:
-            model.set_params(family=case.family)
-        return model, *split(NAMES[table], 1000, 0)
+            return pystan_mix.NetworkClassifier()
+        if case.exposure or case.event:
+            return pystan_mix.NetworkRegressor(family=case.family)
+    return pystan_mix.NetworkRegressor()
+
+
+def train_and_test(data: Path, table: str) -> tuple[Part, Part]:
+    if table in NAMES:
+        return split(NAMES[table], rows=MOST_ROWS, seed=0)
     if table == "diabetes":
         X, y = load_diabetes(return_X_y=True)
-        return model, (X[:353], y[:353], {}), (X[353:], y[353:], {})
+        train = Part(X[:DIABETES_ROWS], y[:DIABETES_ROWS], extras={})
+        test = Part(X[DIABETES_ROWS:], y[DIABETES_ROWS:], extras={})
+        return train, test
     X, y, X_test, y_test = standard_split(data, table)
-    return model, (X[:1000], y[:1000], {}), (X_test, y_test, {})
+    return Part(X[:MOST_ROWS], y[:MOST_ROWS], extras={}), Part(X_test, y_test, extras={})
 
 
 def measure(data: Path, table: str) -> dict[str, Any]:
-    model, (X, y, extras), (X_new, y_new, new) = task(data, table)
+    model = estimator_for(table)
+    train, test = train_and_test(data, table)
     began = time.perf_counter()
-    model.set_params(random_state=0, progress=False).fit(X, y, **extras)
-    found = {"K": model.n_neurons_, "seconds": time.perf_counter() - began}
+    model.set_params(random_state=0, progress=False).fit(train.X, train.y, **train.extras)
+    seconds = time.perf_counter() - began
     diagnosis = model.diagnose()
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.nc"))
-        found["MB saved"] = path.stat().st_size / 1e6
-    return found | {
+        path = Path(folder, "model.nc")
+        model.save(path)
+        megabytes_saved = path.stat().st_size / 1e6
+    return {
+        "K": model.n_neurons_,
+        "seconds": seconds,
+        "MB saved": megabytes_saved,
         "converged": diagnosis.converged,
         "worst R-hat": diagnosis.max_rhat,
         "least ESS": diagnosis.min_ess,
         "shortened": any("steps were made" in note for note in diagnosis.notes),
-        "log-lik": model.log_predictive_density(X_new, y_new, **new).mean(),
+        "log-lik": model.log_predictive_density(test.X, test.y, **test.extras).mean(),
     }
 
 
 def main() -> None:
-    options = parser(__doc__, needs_data=True)
-    options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    given, lines = options.parse_args(), []
+    arguments = parser(__doc__, needs_data=True)
+    arguments.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    options = arguments.parse_args()
     warnings.simplefilter("ignore")
-    for table in given.tables:
-        found = remembered(given.out, f"convergence-{table}", partial(measure, given.data, table))
-        lines.append({"table": table} | found)
-        print(lines[-1], flush=True)
-    write_table(given.out, "convergence", lines)
+    lines = []
+    for table in options.tables:
+        key = f"convergence-{table}"
+        line = {"table": table} | remembered(
+            options.out, key, partial(measure, options.data, table)
+        )
+        print(line, flush=True)
+        lines.append(line)
+    write_table(options.out, "convergence", lines)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
 from common import parser, remembered, write_table
-from family_scores import CASES, LABELS, split
+from family_scores import CASES, LABELS, Part, split
 from ngboost import NGBRegressor, NGBSurvival
 from ngboost.distns import LogNormal, Normal, Poisson
 from scipy import stats
@@ -24,80 +24,100 @@ from sklearn.preprocessing import StandardScaler
 from pystan_mix import StackedClassifier, StackedRegressor
 
 
-def stack(labels: bool, train: Any, test: Any) -> dict[str, Any]:
-    (X, y, extras), (X_new, y_new, new), began = train, test, time.perf_counter()
-    model = (StackedClassifier if labels else StackedRegressor)(random_state=0, progress=False)
-    model.fit(X, y, **extras)
+def stack(has_labels: bool, train: Part, test: Part) -> dict[str, Any]:
+    estimator = StackedClassifier if has_labels else StackedRegressor
+    began = time.perf_counter()
+    model = estimator(random_state=0, progress=False)
+    model.fit(train.X, train.y, **train.extras)
     return {
         "seconds": time.perf_counter() - began,
-        "scores": model.log_predictive_density(X_new, y_new, **new),
+        "scores": model.log_predictive_density(test.X, test.y, **test.extras),
         "verdict": model.diagnose().verdict,
-        "findings": " ".join(each.code for each in model.diagnose().findings),
+        "findings": " ".join(finding.code for finding in model.diagnose().findings),
         "members": len(model.names_),
     }
 
 
-def dummies(train: Any, test: Any) -> list[np.ndarray]:
+def with_dummies(train: Part, test: Part) -> tuple[Part, Part]:
     """An exposure becomes one more column, since NGBoost takes no offset."""
-    parts = [X.assign(exposure=extras.get("exposure", 1)) for X, _, extras in (train, test)]
-    return np.split(pd.get_dummies(pd.concat(parts)).to_numpy(float), [len(parts[0])])
+    tables = [part.X.assign(exposure=part.extras.get("exposure", 1)) for part in (train, test)]
+    numbers = pd.get_dummies(pd.concat(tables)).to_numpy(float)
+    X, X_test = np.split(numbers, [len(train.X)])
+    return train._replace(X=X), test._replace(X=X_test)
 
 
-def classified(model: Any, X: Any, X_new: Any, train: Any, test: Any) -> dict[str, Any]:
-    codes, new = np.split(pd.factorize(pd.concat([train[1], test[1]]))[0], [len(X)])
-    each = model.fit(X, codes).predict_proba(X_new)
-    return {"scores": np.log(each[np.arange(len(new)), new])}
+def classified(model: Any, train: Part, test: Part) -> dict[str, Any]:
+    """Fit a classifier, and return the log of its probability for each test row's label."""
+    codes, _ = pd.factorize(pd.concat([train.y, test.y]))
+    train_codes, test_codes = np.split(codes, [len(train.X)])
+    probabilities = model.fit(train.X, train_codes).predict_proba(test.X)
+    return {"scores": np.log(probabilities[np.arange(len(test_codes)), test_codes])}
 
 
-def catboost(train: Any, test: Any) -> dict[str, Any]:
-    text = list(train[0].select_dtypes(exclude="number"))
-    model = CatBoostClassifier(cat_features=text, silent=True, allow_writing_files=False)
-    tables = [part[0].astype(dict.fromkeys(text, object)) for part in (train, test)]
-    return classified(model, *tables, train, test)
+def catboost(train: Part, test: Part) -> dict[str, Any]:
+    text_columns = list(train.X.select_dtypes(exclude="number"))
+    model = CatBoostClassifier(cat_features=text_columns, silent=True, allow_writing_files=False)
+    as_objects = dict.fromkeys(text_columns, object)
+    train = train._replace(X=train.X.astype(as_objects))
+    test = test._replace(X=test.X.astype(as_objects))
+    return classified(model, train, test)
 
 
-def logistic(train: Any, test: Any) -> dict[str, Any]:
+def logistic(train: Part, test: Part) -> dict[str, Any]:
     model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    return classified(model, *dummies(train, test), train, test)
+    train, test = with_dummies(train, test)
+    return classified(model, train, test)
 
 
-def ngboost(train: Any, test: Any) -> dict[str, Any]:
+def ngboost(train: Part, test: Part) -> dict[str, Any]:
     """Normal; or Poisson for counts, and log-normal for censored times."""
-    (X, X_new), y, y_new = dummies(train, test), train[1].to_numpy(), test[1].to_numpy()
+    train, test = with_dummies(train, test)
+    y = train.y.to_numpy()
+    y_test = test.y.to_numpy()
     quiet = {"verbose": False, "random_state": 0}
-    if "censored" in train[2]:
-        found = NGBSurvival(LogNormal, **quiet).fit(X, y, ~train[2]["censored"]).pred_dist(X_new)
-        law = stats.lognorm(**found.params)
-        return {"scores": np.where(test[2]["censored"], law.logsf(y_new), law.logpdf(y_new))}
-    counts = "exposure" in train[2]
-    found = NGBRegressor(Poisson if counts else Normal, **quiet).fit(X, y).pred_dist(X_new).params
-    return {
-        "scores": stats.poisson.logpmf(y_new, **found)
-        if counts
-        else stats.norm.logpdf(y_new, **found)
-    }
+    if "censored" in train.extras:
+        is_event = ~train.extras["censored"]
+        model = NGBSurvival(LogNormal, **quiet).fit(train.X, y, is_event)
+        law = stats.lognorm(**model.pred_dist(test.X).params)
+        return {"scores": np.where(test.extras["censored"], law.logsf(y_test), law.logpdf(y_test))}
+    if "exposure" in train.extras:
+        model = NGBRegressor(Poisson, **quiet).fit(train.X, y)
+        return {"scores": stats.poisson.logpmf(y_test, **model.pred_dist(test.X).params)}
+    model = NGBRegressor(Normal, **quiet).fit(train.X, y)
+    return {"scores": stats.norm.logpdf(y_test, **model.pred_dist(test.X).params)}
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--tables", nargs="+", choices=CASES, default=list(CASES))
-    options.add_argument("--rows", type=int, default=1000, help="the most training rows")
-    options.add_argument("--seed", type=int, default=0, help="of the split")
-    given, table = options.parse_args(), []
+    arguments = parser(__doc__)
+    arguments.add_argument("--tables", nargs="+", choices=CASES, default=list(CASES))
+    arguments.add_argument("--rows", type=int, default=1000, help="the most training rows")
+    arguments.add_argument("--seed", type=int, default=0, help="of the split")
+    options = arguments.parse_args()
     warnings.simplefilter("ignore")
-    for name in given.tables:
-        parts, labels = split(name, given.rows, given.seed), CASES[name].family in LABELS
-        key = f"tables-{name.split('/')[1]}-{given.rows}-{given.seed}"
-        ours = remembered(given.out, key, partial(stack, labels, *parts))
+    lines = []
+    for name in options.tables:
+        _, table = name.split("/")
+        train, test = split(name, options.rows, options.seed)
+        has_labels = CASES[name].family in LABELS
+        key = f"tables-{table}-{options.rows}-{options.seed}"
+        ours = remembered(options.out, key, partial(stack, has_labels, train, test))
         scores = np.array(ours.pop("scores"))
-        for rival in (catboost, logistic) if labels else (ngboost,):
-            theirs = remembered(given.out, f"{key}-{rival.__name__}", partial(rival, *parts))
-            gaps = scores - theirs["scores"]
-            row = {"table": name.split("/")[1], "stack": scores.mean(), "rival": rival.__name__}
-            row |= {"theirs": np.mean(theirs["scores"]), "gain": gaps.mean(), "se": stats.sem(gaps)}
-            table.append(row | ours)
-            print(table[-1], flush=True)
-    write_table(given.out, "stack_tables", table)
+        rivals = [catboost, logistic] if has_labels else [ngboost]
+        for rival in rivals:
+            theirs = remembered(options.out, f"{key}-{rival.__name__}", partial(rival, train, test))
+            gains = scores - theirs["scores"]
+            line = {
+                "table": table,
+                "stack": scores.mean(),
+                "rival": rival.__name__,
+                "theirs": np.mean(theirs["scores"]),
+                "gain": gains.mean(),
+                "se": stats.sem(gains),
+                **ours,
+            }
+            print(line, flush=True)
+            lines.append(line)
+    write_table(options.out, "stack_tables", lines)
 
 
 if __name__ == "__main__":
