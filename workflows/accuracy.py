@@ -20,6 +20,7 @@ from common import (
     exact_process,
     parser,
     remembered,
+    rmse,
     standard_split,
     write_table,
 )
@@ -30,93 +31,120 @@ from threadpoolctl import threadpool_limits
 
 from pystan_mix import StackedClassifier, StackedRegressor, parallel_map
 
-SPLITS = dict(zip(TABLES, (20, 20, 20, 5, 5, 5), strict=True))
+SPLITS = {"yacht": 20, "energy": 20, "concrete": 20, "kin8nm": 5, "power": 5, "wine": 5}
 MOST_EXACT_ROWS = 2000
 MOST_GRADES = 10
-# (RMSE, log-likelihood) in the order of TABLES, over 20 splits. Sources: docs/results/accuracy.md.
+MOST_TREES = 600
+# (RMSE, log-likelihood) over 20 splits. Sources: docs/results/accuracy.md.
 PUBLISHED = {
-    "MC dropout": [
-        (0.67, -1.25),
-        (0.54, -1.21),
-        (4.82, -2.93),
-        (0.08, 1.14),
-        (4.01, -2.80),
-        (0.62, -0.93),
-    ],
-    "deep ensembles": [
-        (1.58, -1.18),
-        (2.09, -1.38),
-        (6.03, -3.06),
-        (0.09, 1.20),
-        (4.11, -2.79),
-        (0.64, -0.94),
-    ],
-    "NGBoost": [
-        (0.50, -0.20),
-        (0.46, -0.60),
-        (5.06, -3.04),
-        (0.16, 0.49),
-        (3.79, -2.79),
-        (0.63, -0.91),
-    ],
-    "best published": [
-        (0.48, -0.16),
-        (0.42, -0.53),
-        (4.15, -2.83),
-        (0.064, 1.31),
-        (3.19, -2.60),
-        (0.61, -0.87),
-    ],
+    "MC dropout": {
+        "yacht": (0.67, -1.25),
+        "energy": (0.54, -1.21),
+        "concrete": (4.82, -2.93),
+        "kin8nm": (0.08, 1.14),
+        "power": (4.01, -2.80),
+        "wine": (0.62, -0.93),
+    },
+    "deep ensembles": {
+        "yacht": (1.58, -1.18),
+        "energy": (2.09, -1.38),
+        "concrete": (6.03, -3.06),
+        "kin8nm": (0.09, 1.20),
+        "power": (4.11, -2.79),
+        "wine": (0.64, -0.94),
+    },
+    "NGBoost": {
+        "yacht": (0.50, -0.20),
+        "energy": (0.46, -0.60),
+        "concrete": (5.06, -3.04),
+        "kin8nm": (0.16, 0.49),
+        "power": (3.79, -2.79),
+        "wine": (0.63, -0.91),
+    },
+    "best published": {
+        "yacht": (0.48, -0.16),
+        "energy": (0.42, -0.53),
+        "concrete": (4.15, -2.83),
+        "kin8nm": (0.064, 1.31),
+        "power": (3.19, -2.60),
+        "wine": (0.61, -0.87),
+    },
 }
 
 Lines = list[dict[str, Any]]
+Job = tuple[str, int]  # a table, and the number of a split
 
 
 def stack(split: Split, seed: int) -> Lines:
+    """Return a line for the default stack, and then one for each of its members."""
     X, y, X_test, y_test = split
-    kind, grades = StackedRegressor, np.unique(np.r_[y, y_test])
-    if ordered := len(grades) <= MOST_GRADES:  # on these a density can be as high as one likes
-        kind = partial(StackedClassifier, family="ordinal")
+    # On a few grades a density can be as high as one likes, so they are taken as ordered classes.
+    is_graded = len(np.unique(np.r_[y, y_test])) <= MOST_GRADES
+    estimator: Any = StackedRegressor
+    scores_of = measurement_scores
+    if is_graded:
+        estimator = partial(StackedClassifier, family="ordinal")
+        scores_of = grade_scores
+
+    def line_of(name: str, fit: Any, seconds: float, weight: float) -> dict[str, Any]:
+        return {
+            "model": name,
+            **scores_of(fit, X_test, y_test),
+            "converged": float(fit.diagnose().converged),
+            "seconds": seconds,
+            "weight": weight,
+        }
+
     began = time.perf_counter()
-    model = kind(random_state=seed, progress=False).fit(X, y)
+    model = estimator(random_state=seed, progress=False).fit(X, y)
     seconds = time.perf_counter() - began
+    stack_line = line_of("stack", model, seconds, weight=1.0)
     members = zip(model.names_, model.estimators_, model.seconds_, model.weights_, strict=True)
-    lines = []
-    for name, each, time_taken, weight in [("stack", model, seconds, 1.0), *members]:
-        found = (graded if ordered else measured)(each, X_test, y_test)
-        found |= {"converged": float(each.diagnose().converged), "seconds": time_taken}
-        lines.append({"model": name, **found, "weight": weight})
+    member_lines = [line_of(*member) for member in members]
+
     diagnosis = model.diagnose()
-    lines[0] |= {"good": float(diagnosis.verdict == "good"), "test rows": len(y_test)}
-    lines[0]["findings"] = " ".join(each.code for each in diagnosis.findings)
-    if not ordered:
-        frame = model.predict_frame(X_test)
-        covered = (frame["lower"] <= y_test) & (y_test <= frame["upper"])
-        thirds = pd.qcut(frame["mean"].rank(method="first"), 3, ["low", "middle", "high"])
-        lines[0] |= covered.groupby(thirds).mean().add_suffix(" third").to_dict()
-    return lines
+    stack_line["good"] = float(diagnosis.verdict == "good")
+    stack_line["test rows"] = len(y_test)
+    stack_line["findings"] = " ".join(finding.code for finding in diagnosis.findings)
+    if not is_graded:
+        stack_line |= coverage_by_thirds(model, X_test, y_test)
+    return [stack_line, *member_lines]
 
 
-def measured(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+def coverage_by_thirds(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """Return what the intervals cover among the low, the middle and the high predictions."""
+    frame = model.predict_frame(X)
+    covered = (frame["lower"] <= y) & (y <= frame["upper"])
+    thirds = pd.qcut(frame["mean"].rank(method="first"), 3, ["low", "middle", "high"])
+    return covered.groupby(thirds).mean().add_suffix(" third").to_dict()
+
+
+def measurement_scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     names = {"rmse": "RMSE", "log_score": "log-lik", "crps": "CRPS"}
     return model.evaluate(X, y).rename(names).to_dict()
 
 
-def graded(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+def grade_scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """The prediction is the expected grade, and the log-likelihood that of a probability."""
-    each, grades = model.predict_proba(X), model.classes_
-    misses = np.square(each.cumsum(axis=1) - (y[:, None] <= grades))[:, :-1] @ np.diff(grades)
+    probabilities = model.predict_proba(X)
+    grades = model.classes_
+    forecast_cdf = probabilities.cumsum(axis=1)
+    observed_cdf = (y[:, None] <= grades).astype(float)
+    crps = np.square(forecast_cdf - observed_cdf)[:, :-1] @ np.diff(grades)
     return {
-        "RMSE": np.sqrt(np.mean(np.square(each @ grades - y))),
+        "RMSE": rmse(probabilities @ grades, y),
         "log-lik": model.log_predictive_density(X, y).mean(),
-        "CRPS": misses.mean(),
+        "CRPS": crps.mean(),
     }
 
 
 def exact(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any]:
-    """A split's rows are in random order, so the first will do."""
-    model = exact_process(np.full(X.shape[1], np.sqrt(X.shape[1])), 1.0, np.sqrt(0.1), learn=True)
-    return model.fit(X[:MOST_EXACT_ROWS], y[:MOST_EXACT_ROWS]).predict(X_test, return_std=True)
+    """Return the exact GP's mean and sd. A split's rows are shuffled, so the first will do."""
+    n_inputs = X.shape[1]
+    lengths = np.full(n_inputs, np.sqrt(n_inputs))
+    model = exact_process(lengths, amplitude=1.0, noise=np.sqrt(0.1), learn=True)
+    model.fit(X[:MOST_EXACT_ROWS], y[:MOST_EXACT_ROWS])
+    return model.predict(X_test, return_std=True)
 
 
 def boosting(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any]:
@@ -128,15 +156,16 @@ def boosting(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> tuple[Any, Any
         early_stopping=False,
         random_state=0,
     )
-    squares = np.zeros(600)
+    squared_errors = np.zeros(MOST_TREES)  # with one tree, with two, and so on
     for train, held in KFold(5).split(X):
-        stages = trees(max_iter=len(squares)).fit(X[train], y[train]).staged_predict(X[held])
-        squares += [np.square(stage - y[held]).sum() for stage in stages]
-    model = trees(max_iter=squares.argmin() + 1).fit(X, y)
-    return model.predict(X_test), np.sqrt(squares.min() / len(y))
+        stages = trees(max_iter=MOST_TREES).fit(X[train], y[train]).staged_predict(X[held])
+        squared_errors += [np.square(stage - y[held]).sum() for stage in stages]
+    model = trees(max_iter=squared_errors.argmin() + 1).fit(X, y)
+    return model.predict(X_test), np.sqrt(squared_errors.min() / len(y))
 
 
 def baselines(split: Split, seed: int) -> Lines:
+    """Return a line for each baseline. They do not use the seed."""
     X, y, X_test, y_test = split
     lines = []
     for name, forecast in (("exact GP", exact), ("gradient boosting", boosting)):
@@ -146,7 +175,7 @@ def baselines(split: Split, seed: int) -> Lines:
         lines.append(
             {
                 "model": name,
-                "RMSE": np.sqrt(np.mean(np.square(mean - y_test))),
+                "RMSE": rmse(mean, y_test),
                 "log-lik": stats.norm.logpdf(y_test, mean, sd).mean(),
                 "coverage": np.mean(np.abs(y_test - mean) <= stats.norm.ppf(0.95) * sd),
                 "seconds": time.perf_counter() - began,
@@ -155,9 +184,8 @@ def baselines(split: Split, seed: int) -> Lines:
     return lines
 
 
-def run(
-    measure: Callable[[Split, int], Lines], data: Path, out: Path, job: tuple[str, int]
-) -> Lines:
+def run(measure: Callable[[Split, int], Lines], data: Path, out: Path, job: Job) -> Lines:
+    """Measure one split of one table, with the split's number as the seed."""
     warnings.simplefilter("ignore")  # convergence is in the table
     table, split = job
     key = f"accuracy-{measure.__name__}-{table}-{split}"
@@ -165,18 +193,33 @@ def run(
     return [{"table": table} | line for line in lines]
 
 
+def over_splits(splits: pd.DataFrame) -> dict[str, Any]:
+    """Return one model's mean figures on one table, but its median time."""
+    numbers = splits.select_dtypes("number")
+    averages = {**numbers.mean(), "seconds": numbers["seconds"].median()}
+    standard_errors = numbers[["RMSE", "log-lik"]].sem().add_suffix(" se")
+    return {"splits": len(splits), **averages, **standard_errors}
+
+
 def summarise(lines: Lines) -> Lines:
+    """Return, table by table, a line for each model and then the published ones."""
     summary = []
-    for table, found in pd.DataFrame(lines).groupby("table", sort=False):
-        for _, splits in found.groupby("model", sort=False):
-            names, numbers = splits.iloc[0][["table", "model"]], splits.select_dtypes("number")
-            errors = numbers[["RMSE", "log-lik"]].sem().add_suffix(" se")
-            means = {**numbers.mean(), "seconds": numbers["seconds"].median()}
-            summary.append({**names, "splits": len(splits), **means, **errors})
-        for name, figures in PUBLISHED.items():
-            rmse, density = figures[TABLES.index(table)]
-            summary.append({"table": table, "model": name, "RMSE": rmse, "log-lik": density})
+    for table, of_table in pd.DataFrame(lines).groupby("table", sort=False):
+        for model, splits in of_table.groupby("model", sort=False):
+            summary.append({"table": table, "model": model} | over_splits(splits))
+        for model, figures in PUBLISHED.items():
+            error, log_density = figures[table]
+            summary.append({"table": table, "model": model, "RMSE": error, "log-lik": log_density})
     return summary
+
+
+def jobs_in_order(tables: list[str], n_splits: int | None) -> list[Job]:
+    """Return all the first splits before the second, so that a stopped run has seen every table."""
+    counts = {table: n_splits or SPLITS[table] for table in tables}
+    jobs = []
+    for split in range(max(counts.values())):
+        jobs += [(table, split) for table in tables if split < counts[table]]
+    return jobs
 
 
 def main() -> None:
@@ -187,8 +230,7 @@ def main() -> None:
     arguments.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     arguments.add_argument("--scheduler", help="the address of a Dask scheduler")
     options = arguments.parse_args()
-    jobs = [(name, i) for name in options.tables for i in range(options.splits or SPLITS[name])]
-    jobs.sort(key=lambda job: job[1])  # so that a stopped run has seen every table
+    jobs = jobs_in_order(options.tables, options.splits)
     cluster: Any = nullcontext()
     if options.scheduler:
         from distributed import Client
@@ -198,10 +240,12 @@ def main() -> None:
     with cluster:
         for name in options.only:
             task = partial(run, parts[name], options.data.resolve(), options.out.resolve())
-            # A stack takes all the cores, and a baseline one.
-            with threadpool_limits(None if name == "stack" else 1):
-                for found in parallel_map(task, jobs, n_jobs=1 if name == "stack" else -1):
-                    lines += found
+            takes_all_cores = name == "stack"  # and a baseline takes one
+            threads = None if takes_all_cores else 1
+            n_jobs = 1 if takes_all_cores else -1
+            with threadpool_limits(threads):
+                for job_lines in parallel_map(task, jobs, n_jobs=n_jobs):
+                    lines += job_lines
     write_table(options.out, "accuracy", summarise(lines))
 
 

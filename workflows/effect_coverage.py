@@ -16,7 +16,8 @@ from scipy.special import expit, ndtri
 
 from pystan_mix import StackedClassifier, StackedRegressor
 
-ROWS, LEVEL = 300, 0.9
+ROWS = 300
+LEVEL = 0.9
 
 
 class Sample(NamedTuple):
@@ -27,19 +28,22 @@ class Sample(NamedTuple):
     weights: np.ndarray | None = None
 
 
+# It takes a generator, each row's treatment t, which is 0 or 1, and a covariate x.
 Design = Callable[[np.random.Generator, np.ndarray, np.ndarray], Sample]
 
 
 def gain_in_a_tail(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
     """One treated row in ten gains 10."""
-    y = 10 + x + rng.normal(size=ROWS) + 10 * t * (rng.random(ROWS) < 0.1)
-    return Sample(y, np.ones(ROWS))
+    untreated = 10 + x + rng.normal(size=ROWS)
+    responds = rng.random(ROWS) < 0.1
+    y = untreated + np.where(responds, 10 * t, 0)
+    return Sample(y, effects=np.ones(ROWS))
 
 
 def costs(errors: np.ndarray, t: np.ndarray, x: np.ndarray) -> Sample:
     """Take errors with a mean of 1. The treatment raises the mean by half."""
     untreated = 1000 * np.exp(0.3 * x)
-    return Sample(untreated * (1 + 0.5 * t) * errors, 0.5 * untreated)
+    return Sample(untreated * (1 + 0.5 * t) * errors, effects=0.5 * untreated)
 
 
 def gamma_costs(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
@@ -53,12 +57,14 @@ def lognormal_costs(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> S
 
 
 def costs_with_zeros(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
-    return costs((rng.random(ROWS) < 0.4) * rng.exponential(2.5, ROWS), t, x)
+    has_cost = rng.random(ROWS) < 0.4
+    errors = np.where(has_cost, rng.exponential(2.5, ROWS), 0.0)
+    return costs(errors, t, x)
 
 
 def unrelated_weights(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
     y = x + 0.5 * t + rng.normal(size=ROWS)
-    return Sample(y, np.full(ROWS, 0.5), rng.uniform(500, 1500, ROWS))
+    return Sample(y, effects=np.full(ROWS, 0.5), weights=rng.uniform(500, 1500, ROWS))
 
 
 def unseen_strata(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
@@ -66,17 +72,18 @@ def unseen_strata(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sam
     scarce = rng.random(ROWS) < 1 / 3
     effects = np.where(scarce, 1.0, 0.0)
     y = x + effects * t + np.where(scarce, 1.5, 0.7) * rng.normal(size=ROWS)
-    return Sample(y, effects, np.where(scarce, 502.5, 100.5))
+    return Sample(y, effects, weights=np.where(scarce, 502.5, 100.5))
 
 
 def treated_oversampled(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
     y = x + 0.5 * t + rng.normal(size=ROWS)
-    return Sample(y, np.full(ROWS, 0.5), np.where(t, 10.5, 84.0))
+    return Sample(y, effects=np.full(ROWS, 0.5), weights=np.where(t, 10.5, 84.0))
 
 
 def weighted_labels(rng: np.random.Generator, t: np.ndarray, x: np.ndarray) -> Sample:
     y = rng.random(ROWS) < expit(x + 0.8 * t)
-    return Sample(y, expit(x + 0.8) - expit(x), 100 * rng.lognormal(0, 0.6, ROWS))
+    effects = expit(x + 0.8) - expit(x)
+    return Sample(y, effects, weights=100 * rng.lognormal(0, 0.6, ROWS))
 
 
 DESIGNS: list[Design] = [
@@ -94,25 +101,29 @@ DESIGNS: list[Design] = [
 def least_squares(table: pd.DataFrame, y: np.ndarray, weights: np.ndarray) -> list[float]:
     """Return the treatment's coefficient and its interval, by the HC1 sandwich."""
     design = np.c_[table, np.ones(ROWS)]
-    influence = np.linalg.solve(design.T * weights @ design, design.T * weights)
+    weighted = design.T * weights
+    influence = np.linalg.solve(weighted @ design, weighted)  # of each row on each coefficient
+    on_treatment = influence[table.columns.get_loc("t")]
     residuals = y - design @ (influence @ y)
-    error = np.linalg.norm(influence[0] * residuals) * np.sqrt(ROWS / (ROWS - design.shape[1]))
-    estimate, reach = influence[0] @ y, ndtri((1 + LEVEL) / 2) * error
-    return [estimate, estimate - reach, estimate + reach]
+    small_sample_factor = np.sqrt(ROWS / (ROWS - design.shape[1]))
+    standard_error = np.linalg.norm(on_treatment * residuals) * small_sample_factor
+    estimate = on_treatment @ y
+    half_width = ndtri((1 + LEVEL) / 2) * standard_error
+    return [estimate, estimate - half_width, estimate + half_width]
 
 
 def one_run(design: Design, seed: int) -> dict[str, Any]:
     rng = np.random.default_rng([seed, DESIGNS.index(design)])
     table = pd.DataFrame({"t": rng.integers(0, 2, ROWS), "x": rng.normal(size=ROWS)})
     sample = design(rng, table["t"].to_numpy(), table["x"].to_numpy())
-    kind = StackedClassifier if sample.y.dtype == bool else StackedRegressor
-    model = kind(random_state=seed, effort=0.3, n_jobs=1, progress=False)
+    estimator = StackedClassifier if sample.y.dtype == bool else StackedRegressor
+    model = estimator(random_state=seed, effort=0.3, n_jobs=1, progress=False)
     model.fit(table, sample.y, sample_weight=sample.weights)
     weights = np.ones(ROWS) if sample.weights is None else sample.weights
-    found = model.contrast("t", 0, 1, level=LEVEL).iloc[0]
+    contrast = model.contrast("t", 0, 1, level=LEVEL).iloc[0]
     return {
         "truth": np.average(sample.effects, weights=weights),
-        "stack": found[["mean", "lower", "upper"]].tolist(),
+        "stack": contrast[["mean", "lower", "upper"]].tolist(),
         "least squares": least_squares(table, sample.y.astype(float), weights),
         "verdict": model.diagnose().verdict,
     }
@@ -120,35 +131,38 @@ def one_run(design: Design, seed: int) -> dict[str, Any]:
 
 def summarised(runs: list[dict[str, Any]]) -> dict[str, float]:
     truth = np.array([run["truth"] for run in runs])
-    found, widths = {}, {}
+    summary = {}
+    widths = {}
     for method in ("stack", "least squares"):
         estimate, lower, upper = np.transpose([run[method] for run in runs])
         errors = estimate - truth
-        found[f"{method}: covers"] = np.mean((lower <= truth) & (truth <= upper))
-        found[f"{method}: bias / truth"] = errors.mean() / truth.mean()
-        found[f"{method}: bias / se"] = errors.mean() / errors.std(ddof=1) * np.sqrt(len(runs))
+        bias = errors.mean()
+        summary[f"{method}: covers"] = np.mean((lower <= truth) & (truth <= upper))
+        summary[f"{method}: bias / truth"] = bias / truth.mean()
+        summary[f"{method}: bias / se"] = bias / errors.std(ddof=1) * np.sqrt(len(runs))
         widths[method] = np.mean(upper - lower)
-    found["width ratio"] = widths["stack"] / widths["least squares"]
-    found["bad verdicts"] = np.mean([run["verdict"] == "bad" for run in runs])
-    return found
+    summary["width ratio"] = widths["stack"] / widths["least squares"]
+    summary["bad verdicts"] = np.mean([run["verdict"] == "bad" for run in runs])
+    return summary
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seeds", type=int, default=40)
     arguments.add_argument("--designs", nargs="+", help="some of the designs, by name")
-    asked = arguments.parse_args()
+    options = arguments.parse_args()
     warnings.simplefilter("ignore")
-    rows = []
+    lines = []
     for design in DESIGNS:
         name = design.__name__
-        if not asked.designs or name in asked.designs:
-            runs = [
-                remembered(asked.out, f"effect-{name}-{seed}", partial(one_run, design, seed))
-                for seed in range(asked.seeds)
-            ]
-            rows.append({"design": name} | summarised(runs))
-    write_table(asked.out, "effect_coverage", rows)
+        if options.designs and name not in options.designs:
+            continue
+        runs = [
+            remembered(options.out, f"effect-{name}-{seed}", partial(one_run, design, seed))
+            for seed in range(options.seeds)
+        ]
+        lines.append({"design": name} | summarised(runs))
+    write_table(options.out, "effect_coverage", lines)
 
 
 if __name__ == "__main__":

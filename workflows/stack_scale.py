@@ -12,30 +12,39 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import alone, parser, peak_megabytes, remembered, write_table
+from common import alone, parser, peak_megabytes, remembered, rmse, write_table
 from sklearn.datasets import make_friedman1
 
 from pystan_mix import StackedRegressor
 
+TEST_ROWS = 2000
+
 
 def measure(rows: int) -> dict[str, Any]:
     warnings.simplefilter("ignore")
-    X, f = make_friedman1(rows + 2000, 10, random_state=0)
-    y, began = np.random.default_rng(0).normal(f), time.perf_counter()
+    X, f = make_friedman1(rows + TEST_ROWS, n_features=10, random_state=0)
+    y = np.random.default_rng(0).normal(f)
+    began = time.perf_counter()
     model = StackedRegressor(random_state=0, progress=False).fit(X[:rows], y[:rows])
-    found = {"rows": rows, "seconds": time.perf_counter() - began, "MB": peak_megabytes()}
-    found["RMSE of f"] = np.sqrt(np.mean(np.square(model.predict(X[rows:]) - f[rows:])))
+    result = {"rows": rows, "seconds": time.perf_counter() - began, "MB": peak_megabytes()}
+    result["RMSE of f"] = rmse(model.predict(X[rows:]), f[rows:])
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder, "model.nc"))
-        return found | {"MB saved": path.stat().st_size / 1e6, "members": len(model.names_)}
+        path = Path(folder, "model.nc")
+        model.save(path)
+        result["MB saved"] = path.stat().st_size / 1e6
+    result["members"] = len(model.names_)
+    return result
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--rows", nargs="+", type=int, default=[1000, 10_000, 100_000])
-    given = options.parse_args()
-    rows = [remembered(given.out, f"scale-{n}", partial(alone, measure, n)) for n in given.rows]
-    write_table(given.out, "stack_scale", rows)
+    arguments = parser(__doc__)
+    arguments.add_argument("--rows", nargs="+", type=int, default=[1000, 10_000, 100_000])
+    options = arguments.parse_args()
+    lines = [
+        remembered(options.out, f"scale-{rows}", partial(alone, measure, rows))
+        for rows in options.rows
+    ]
+    write_table(options.out, "stack_scale", lines)
 
 
 if __name__ == "__main__":

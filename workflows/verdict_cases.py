@@ -1,6 +1,7 @@
 """Simulated tables that are sound, or have one fault, and the finding that each should get."""
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,20 @@ Table = tuple[pd.DataFrame, np.ndarray]
 ROWS = 300
 
 
+class Case(NamedTuple):
+    simulate: Callable[[np.random.Generator], Table]
+    code: str | None  # of the finding that it should get, or None if it is sound
+    settings: dict[str, Any]  # any of the estimator's that make the fault
+
+
+def _truth(X: pd.DataFrame) -> np.ndarray:
+    return (np.sin(2.5 * X["a"]) + X["b"]).to_numpy()
+
+
 def _inputs(rng: np.random.Generator, rows: int = ROWS) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return three inputs, and the true f at them."""
     X = pd.DataFrame(rng.uniform(-1, 1, (rows, 3)), columns=list("abc"))
-    return X, (np.sin(2.5 * X["a"]) + X["b"]).to_numpy()
+    return X, _truth(X)
 
 
 def sound(rng: np.random.Generator) -> Table:
@@ -31,7 +43,8 @@ def uneven(rng: np.random.Generator) -> Table:
 
 def outliers(rng: np.random.Generator) -> Table:
     X, f = _inputs(rng)
-    return X, f + rng.normal(0, np.where(rng.random(ROWS) < 0.05, 3, 0.3))
+    is_outlier = rng.random(ROWS) < 0.05
+    return X, f + rng.normal(0, np.where(is_outlier, 3, 0.3))
 
 
 def counts(rng: np.random.Generator) -> Table:
@@ -61,29 +74,31 @@ def copies(rng: np.random.Generator) -> Table:
 
 def groups(rng: np.random.Generator) -> Table:
     X, y = sound(rng)
-    return X, y + rng.normal(0, 0.5, ROWS // 10).repeat(10)
+    group_size = 10
+    group_effects = rng.normal(0, 0.5, ROWS // group_size)
+    return X, y + group_effects.repeat(group_size)
 
 
-def _subjects(rng: np.random.Generator, effect: float) -> Table:
+def _subjects(rng: np.random.Generator, effect_sd: float) -> Table:
     """Five rows for each setting of a and c, in no order."""
     X, _ = _inputs(rng)
     subject = rng.permutation(ROWS) // 5
     X[["a", "c"]] = X[["a", "c"]].to_numpy()[subject]
-    f = (np.sin(2.5 * X["a"]) + X["b"]).to_numpy()
-    return X, f + rng.normal(0, effect, ROWS)[subject] + rng.normal(0, 0.3, ROWS)
+    subject_effects = rng.normal(0, effect_sd, ROWS)
+    return X, _truth(X) + subject_effects[subject] + rng.normal(0, 0.3, ROWS)
 
 
 def shuffled_groups(rng: np.random.Generator) -> Table:
-    return _subjects(rng, 0.5)
+    return _subjects(rng, effect_sd=0.5)
 
 
 def sound_replicates(rng: np.random.Generator) -> Table:
-    return _subjects(rng, 0)
+    return _subjects(rng, effect_sd=0)
 
 
 def sound_factorial(rng: np.random.Generator) -> Table:
     X = pd.DataFrame(rng.choice([-1, -0.5, 0, 0.5, 1], (ROWS, 3)), columns=list("abc"))
-    return X, (np.sin(2.5 * X["a"]) + X["b"]).to_numpy() + rng.normal(0, 0.3, ROWS)
+    return X, _truth(X) + rng.normal(0, 0.3, ROWS)
 
 
 def drift(rng: np.random.Generator) -> Table:
@@ -96,23 +111,22 @@ def leak(rng: np.random.Generator) -> Table:
     return X.assign(total=1.2 * y + rng.normal(0, 0.01, ROWS)), y
 
 
-# The case, the code that it should get, and any settings that make the fault.
-CASES: dict[str, tuple[Callable[[np.random.Generator], Table], str | None, dict]] = {
-    "sound": (sound, None, {}),
-    "sound and noisy": (sound_and_noisy, None, {}),
-    "sound replicates": (sound_replicates, None, {}),
-    "sound factorial": (sound_factorial, None, {}),
-    "uneven noise": (uneven, "uneven_noise", {}),
-    "outliers": (outliers, "wrong_family", {}),
-    "counts": (counts, "wrong_family", {}),
-    "prices": (prices, "wrong_family", {}),
-    "yes or no": (yes_or_no, "wrong_family", {}),
-    "near copies": (near_copies, "dependent_rows", {}),
-    "counted copies": (copies, "dependent_rows", {"repeats": "keep"}),
-    "groups": (groups, "dependent_rows", {}),
-    "shuffled groups": (shuffled_groups, "dependent_rows", {}),
-    "drift": (drift, "dependent_rows", {}),
-    "leak": (leak, "leaked_target", {}),
-    "too stiff": (sound, "underfit", {"amplitude": 0.02}),
-    "too little noise": (sound, "miscalibrated", {"noise": 0.15, "n_terms": 32}),
+CASES = {
+    "sound": Case(sound, None, {}),
+    "sound and noisy": Case(sound_and_noisy, None, {}),
+    "sound replicates": Case(sound_replicates, None, {}),
+    "sound factorial": Case(sound_factorial, None, {}),
+    "uneven noise": Case(uneven, "uneven_noise", {}),
+    "outliers": Case(outliers, "wrong_family", {}),
+    "counts": Case(counts, "wrong_family", {}),
+    "prices": Case(prices, "wrong_family", {}),
+    "yes or no": Case(yes_or_no, "wrong_family", {}),
+    "near copies": Case(near_copies, "dependent_rows", {}),
+    "counted copies": Case(copies, "dependent_rows", {"repeats": "keep"}),
+    "groups": Case(groups, "dependent_rows", {}),
+    "shuffled groups": Case(shuffled_groups, "dependent_rows", {}),
+    "drift": Case(drift, "dependent_rows", {}),
+    "leak": Case(leak, "leaked_target", {}),
+    "too stiff": Case(sound, "underfit", {"amplitude": 0.02}),
+    "too little noise": Case(sound, "miscalibrated", {"noise": 0.15, "n_terms": 32}),
 }
