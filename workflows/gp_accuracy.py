@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import exact_process, parser, remembered, standard_split, write_table
+from common import Split, exact_process, parser, remembered, rmse, standard_split, write_table
 from scipy import stats
 
 from pystan_mix import TruncatedGPRegressor
@@ -20,30 +20,41 @@ from pystan_mix import TruncatedGPRegressor
 MOST_EXACT_ROWS = 2000
 
 
-def measure(split: tuple[np.ndarray, ...], method: str) -> dict[str, float]:
+def measure(split: Split, method: str) -> dict[str, float]:
     X, y, X_test, y_test = split
     began = time.process_time()
     model = TruncatedGPRegressor(method=method, random_state=0, progress=False).fit(X, y)
-    found = {
+    result = {
         "cpu seconds": time.process_time() - began,
         "terms": model.n_terms_,
         "omitted / noise": model.truncation_.beside_noise,
-        "rmse": np.sqrt(np.mean(np.square(model.predict(X_test) - y_test))),
+        "rmse": rmse(model.predict(X_test), y_test),
         "log-lik": model.log_predictive_density(X_test, y_test).mean(),
     }
-    if len(y) <= MOST_EXACT_ROWS:
-        d = X.shape[1]
-        baselines = {
-            "exact": exact_process(np.full(d, np.sqrt(d)), 1.0, 0.3, learn=True),
-            "exact at ours": exact_process(
-                model.length_scale_, model.amplitude_, model.noise_, learn=False
-            ),
-        }
-        for name, baseline in baselines.items():
-            mean, sd = baseline.fit(X, y).predict(X_test, return_std=True)
-            found[f"{name} rmse"] = np.sqrt(np.mean(np.square(mean - y_test)))
-            found[f"{name} log-lik"] = stats.norm.logpdf(y_test, mean, sd).mean()
-    return found
+    if len(y) > MOST_EXACT_ROWS:
+        return result
+    n_inputs = X.shape[1]
+    starting_lengths = np.full(n_inputs, np.sqrt(n_inputs))
+    baselines = {
+        "exact": exact_process(starting_lengths, amplitude=1.0, noise=0.3, learn=True),
+        "exact at ours": exact_process(
+            model.length_scale_, model.amplitude_, model.noise_, learn=False
+        ),
+    }
+    for name, baseline in baselines.items():
+        mean, sd = baseline.fit(X, y).predict(X_test, return_std=True)
+        result[f"{name} rmse"] = rmse(mean, y_test)
+        result[f"{name} log-lik"] = stats.norm.logpdf(y_test, mean, sd).mean()
+    return result
+
+
+def over_splits(splits: pd.DataFrame) -> dict[str, float]:
+    """Return the mean figures and, if the exact process was fitted, how far ahead it is."""
+    summary = {"splits": len(splits), **splits.mean()}
+    if "exact log-lik" in splits:
+        gaps = splits["exact log-lik"] - splits["log-lik"]
+        summary |= {"gap": gaps.mean(), "gap se": gaps.sem(), "largest gap": gaps.max()}
+    return summary
 
 
 def main() -> None:
@@ -53,21 +64,15 @@ def main() -> None:
     arguments.add_argument("--method", default="exact", choices=["exact", "stan"])
     options = arguments.parse_args()
     warnings.simplefilter("ignore")  # test rows beyond the training range; sklearn's bounds
-    rows = []
-    for name in options.tables:
-        splits = pd.DataFrame(
-            remembered(
-                options.out,
-                f"gp-{name}-{split}-{options.method}",
-                partial(measure, standard_split(options.data, name, split), options.method),
-            )
-            for split in range(options.splits)
-        )
-        rows.append({"table": name, "splits": len(splits), **splits.mean()})
-        if "exact log-lik" in splits:
-            gaps = splits["exact log-lik"] - splits["log-lik"]
-            rows[-1] |= {"gap": gaps.mean(), "gap se": gaps.sem(), "largest gap": gaps.max()}
-    write_table(options.out, "gp_accuracy", rows)
+    lines = []
+    for table in options.tables:
+        results = []
+        for number in range(options.splits):
+            key = f"gp-{table}-{number}-{options.method}"
+            split = standard_split(options.data, table, number)
+            results.append(remembered(options.out, key, partial(measure, split, options.method)))
+        lines.append({"table": table} | over_splits(pd.DataFrame(results)))
+    write_table(options.out, "gp_accuracy", lines)
 
 
 if __name__ == "__main__":

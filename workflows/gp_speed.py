@@ -8,27 +8,36 @@ Each contender may use every core. Imports and compilation are not counted, for 
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import arviz_stats
 import numpy as np
-from common import parser, write_table
+from common import CHAIN_AND_DRAW, parser, rmse, write_table
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 from pystan_mix import TruncatedGPRegressor
 
-Result = tuple[np.ndarray, np.ndarray, float | None]  # seconds, test predictions, least bulk ESS
 SCALES = ("amplitude", "noise")
+TEST_ROWS = 2000
+
+
+class Result(NamedTuple):
+    seconds: np.ndarray  # on the clock, and of the processors
+    predictions: np.ndarray  # at the test rows
+    least_ess: float | None  # the bulk ESS among `SCALES`, if the contender samples
 
 
 def simulate(
     rng: np.random.Generator, n: int, rough: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return X, y and the true f."""
     X = rng.normal(size=(n, 2))
-    f = np.sin(2 * X[:, 0]) + X[:, 0] * np.cos(1.5 * X[:, 1]) / 2
     if rough:
         f = np.sin(5 * X[:, 0]) * np.cos(4 * X[:, 1]) + np.abs(X[:, 0])
+    else:
+        f = np.sin(2 * X[:, 0]) + X[:, 0] * np.cos(1.5 * X[:, 1]) / 2
     return X, f + rng.normal(0, 0.2, n), f
 
 
@@ -36,30 +45,35 @@ def timed(work: Callable[[], Any]) -> tuple[np.ndarray, Any]:
     """Return the seconds on the clock and of the processors (CmdStan's too), and the result."""
 
     def now() -> np.ndarray:
-        return np.array([time.perf_counter(), sum(os.times()[:4])])
+        clock = time.perf_counter()
+        *of_processors, _ = os.times()
+        return np.array([clock, sum(of_processors)])
 
     began = now()
     result = work()
     return now() - began, result
 
 
-def least_ess(draws: list[np.ndarray]) -> float:
-    return min(float(arviz_stats.ess(each, chain_axis=0, draw_axis=1)) for each in draws)
+def least_ess(draws: Any) -> float:
+    """Take draws by name, each as (chain, draw)."""
+    return min(float(arviz_stats.ess(np.asarray(draws[name]), **CHAIN_AND_DRAW)) for name in SCALES)
 
 
 def ours(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, method: str) -> Result:
     model = TruncatedGPRegressor(method=method, random_state=0, progress=False)
-    model.fit(X[:100], y[:100])
-    seconds = np.median([timed(lambda: model.fit(X, y))[0] for _ in range(3)], axis=0)
-    posterior = model.datatree_["posterior"]
-    ess = least_ess([posterior[name].to_numpy() for name in SCALES]) if method == "stan" else None
-    return seconds, model.predict(X_test), ess
+    model.fit(X[:100], y[:100])  # compile, and import
+    tries = []
+    for _ in range(3):
+        seconds, _ = timed(lambda: model.fit(X, y))
+        tries.append(seconds)
+    ess = least_ess(model.datatree_["posterior"]) if method == "stan" else None
+    return Result(np.median(tries, axis=0), model.predict(X_test), ess)
 
 
 def scikit_learn(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> Result:
     kernel = ConstantKernel() * RBF(np.ones(2)) + WhiteKernel(0.1)
     seconds, model = timed(lambda: GaussianProcessRegressor(kernel, normalize_y=True).fit(X, y))
-    return seconds, model.predict(X_test), None
+    return Result(seconds, model.predict(X_test), least_ess=None)
 
 
 def numpyro_hsgp(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, centred: bool) -> Result:
@@ -76,7 +90,8 @@ def numpyro_hsgp(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, centred: bool
 
     # By Riutort-Mayol et al.'s rule, m ≥ 1.75 L / ℓ. The basis is built once, outside the model.
     box = {"ell": [6.0, 6.0], "m": [10, 10]}
-    basis, test_basis = (eigenfunctions(jax.numpy.asarray(x), **box) for x in (X, X_test))
+    basis = eigenfunctions(jax.numpy.asarray(X), **box)
+    test_basis = eigenfunctions(jax.numpy.asarray(X_test), **box)
     scaled = (y - y.mean()) / y.std()
 
     def model() -> None:
@@ -100,48 +115,56 @@ def numpyro_hsgp(X: np.ndarray, y: np.ndarray, X_test: np.ndarray, centred: bool
         chains.run(jax.random.key(0))
         return jax.tree.map(np.asarray, chains.get_samples(group_by_chain=True))
 
-    compiling, _ = timed(lambda: run(2, 2))
-    seconds, draws = timed(lambda: run(300, 500))
-    mean = y.mean() + y.std() * np.asarray(test_basis) @ draws["weights"].mean(axis=(0, 1))
-    return seconds - compiling, mean, least_ess([draws[name] for name in SCALES])
+    compiling, _ = timed(lambda: run(warmup=2, draws=2))
+    seconds, draws = timed(lambda: run(warmup=300, draws=500))
+    mean_weights = draws["weights"].mean(axis=(0, 1))
+    predictions = y.mean() + y.std() * np.asarray(test_basis) @ mean_weights
+    return Result(seconds - compiling, predictions, least_ess(draws))
 
 
 CONTENDERS: dict[str, Callable[..., Result]] = {
-    "stan": lambda *data: ours(*data, "stan"),
-    "exact": lambda *data: ours(*data, "exact"),
+    "stan": partial(ours, method="stan"),
+    "exact": partial(ours, method="exact"),
     "scikit-learn": scikit_learn,
-    "numpyro": lambda *data: numpyro_hsgp(*data, centred=False),
-    "numpyro-centred": lambda *data: numpyro_hsgp(*data, centred=True),
+    "numpyro": partial(numpyro_hsgp, centred=False),
+    "numpyro-centred": partial(numpyro_hsgp, centred=True),
 }
+
+
+def line_of(
+    name: str, result: Result, default: Result, y_test: np.ndarray, f_test: np.ndarray
+) -> dict[str, Any]:
+    """Set a contender's result beside that of our default fit."""
+    seconds, cpu_seconds = result.seconds
+    times_ours, cpu_times_ours = result.seconds / default.seconds
+    return {
+        "contender": name,
+        "seconds": seconds,
+        "times ours": times_ours,
+        "cpu seconds": cpu_seconds,
+        "cpu times ours": cpu_times_ours,
+        "test rmse": rmse(result.predictions, y_test),
+        "rmse to the true f": rmse(result.predictions, f_test),
+        "least ess of amplitude and noise": result.least_ess,
+    }
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=4000)
     arguments.add_argument("--rough", action="store_true", help="short waves, and a kink")
-    others = list(CONTENDERS)[1:]
+    others = [name for name in CONTENDERS if name != "stan"]
     arguments.add_argument("--against", nargs="+", default=others, choices=others)
     options = arguments.parse_args()
     rng = np.random.default_rng(0)
-    (X, y, _), (X_test, y_test, f_test) = (
-        simulate(rng, n, options.rough) for n in (options.rows, 2000)
-    )
-    rows: list[dict[str, Any]] = []
-    for name in ["stan", *options.against]:
-        (seconds, cpu), predictions, ess = CONTENDERS[name](X, y, X_test)
-        rows.append(
-            {
-                "contender": name,
-                "seconds": seconds,
-                "times ours": seconds / rows[0]["seconds"] if rows else 1.0,
-                "cpu seconds": cpu,
-                "cpu times ours": cpu / rows[0]["cpu seconds"] if rows else 1.0,
-                "test rmse": np.sqrt(np.mean(np.square(predictions - y_test))),
-                "rmse to the true f": np.sqrt(np.mean(np.square(predictions - f_test))),
-                "least ess of amplitude and noise": ess,
-            }
-        )
-    write_table(options.out, "gp_speed", rows)
+    X, y, _ = simulate(rng, options.rows, options.rough)
+    X_test, y_test, f_test = simulate(rng, TEST_ROWS, options.rough)
+    default = CONTENDERS["stan"](X, y, X_test)
+    lines = [line_of("stan", default, default, y_test, f_test)]
+    for name in options.against:
+        result = CONTENDERS[name](X, y, X_test)
+        lines.append(line_of(name, result, default, y_test, f_test))
+    write_table(options.out, "gp_speed", lines)
 
 
 if __name__ == "__main__":

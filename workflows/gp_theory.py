@@ -10,6 +10,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from common import parser, write_figure, write_table
 from matplotlib.figure import Figure
 from scipy import stats
@@ -32,7 +33,8 @@ def truth(x: np.ndarray, smoothness: float) -> np.ndarray:
 
 def level(n: int, a: float) -> int:
     """Return the fewest terms that omit at most 1/n of the prior's variance."""
-    return int(np.ceil(np.log(n) / -np.log(theory.gp_truncation_error(1, a=a))))
+    decay_per_term = -np.log(theory.gp_truncation_error(1, a=a))
+    return int(np.ceil(np.log(n) / decay_per_term))
 
 
 def simulate(n: int, smoothness: float, repeat: int) -> tuple[np.ndarray, np.ndarray]:
@@ -44,21 +46,30 @@ def simulate(n: int, smoothness: float, repeat: int) -> tuple[np.ndarray, np.nda
 def contraction(n: int, smoothness: float, repeats: int) -> dict[str, Any]:
     """Measure sqrt(E ‖f - f_0‖²) under the posterior, and the error of its mean."""
     a = theory.gp_rescaling(n, smoothness)
-    fixed = {"amplitude": NOISE, "noise": NOISE, "method": "exact", "scale": False}
-    model = TruncatedGPRegressor(level(n, a), smoothness=smoothness, **fixed, progress=False)
-    on_grid, errors, spreads = truth(GRID, smoothness), [], []
+    model = TruncatedGPRegressor(
+        n_terms=level(n, a),
+        smoothness=smoothness,
+        amplitude=NOISE,
+        noise=NOISE,
+        method="exact",
+        scale=False,
+        progress=False,
+    )
+    truth_on_grid = truth(GRID, smoothness)
+    squared_errors = []
+    variances = []  # of f, so without the noise
     for repeat in range(repeats):
         x, y = simulate(n, smoothness, repeat)
         mean, sd = model.fit(x[:, None], y).predict(GRID[:, None], return_std=True)
-        errors.append(WEIGHTS @ np.square(mean - on_grid))
-        spreads.append(WEIGHTS @ (sd**2 - NOISE**2))
+        squared_errors.append(WEIGHTS @ np.square(mean - truth_on_grid))
+        variances.append(WEIGHTS @ (sd**2 - NOISE**2))
     return {
         "smoothness": smoothness,
         "rows": n,
         "a": a,
         "terms": model.n_terms_,
-        "error of the mean": np.sqrt(np.mean(errors)),
-        "posterior distance": np.sqrt(np.mean(errors) + np.mean(spreads)),
+        "error of the mean": np.sqrt(np.mean(squared_errors)),
+        "posterior distance": np.sqrt(np.mean(squared_errors) + np.mean(variances)),
         "rate": theory.gp_contraction_rate(n, smoothness),
     }
 
@@ -67,10 +78,12 @@ def bound_terms(n: int, smoothness: float) -> dict[str, Any]:
     """Evaluate the bound for the whole process, at the radius log(n) times the rate."""
     a = theory.gp_rescaling(n, smoothness)
     k = level(n, a)
-    theta = (WEIGHTS * truth(GRID, smoothness)) @ theory.gp_eigenfunctions(GRID, 4 * k, a=a)
-    x, y = simulate(n, smoothness, 0)
+    eigenfunctions = theory.gp_eigenfunctions(GRID, 4 * k, a=a)
+    theta = (WEIGHTS * truth(GRID, smoothness)) @ eigenfunctions  # the truth's coefficients
+    x, y = simulate(n, smoothness, repeat=0)
     terms = theory.gp_posterior_terms(x, y, theta, k, a=a, noise=NOISE, truncated=False)
     radius = np.log(n) * theory.gp_contraction_rate(n, smoothness)
+    wasserstein_term, truncation_term = terms.bound(radius)
     assumptions = theory.gp_assumptions(n, k, a=a)
     return {
         "smoothness": smoothness,
@@ -84,12 +97,39 @@ def bound_terms(n: int, smoothness: float) -> dict[str, Any]:
         "posterior tail": terms.posterior_tail,
         "truth's tail": terms.truth_tail,
         "radius": radius,
-        **dict(zip(("T1", "T2"), terms.bound(radius), strict=True)),
+        "T1": wasserstein_term,
+        "T2": truncation_term,
     }
 
 
-def slope(values: Any) -> float:
-    return float(np.polyfit(np.log(SIZES), np.log(values), 1)[0])
+def slopes(measured: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return, for each smoothness, the power of n at which the rate and the distances fall."""
+    lines = []
+    for alpha, part in measured.groupby("smoothness"):
+        line = {"smoothness": alpha}
+        for name in ("rate", "posterior distance", "error of the mean"):
+            slope, _ = np.polyfit(np.log(SIZES), np.log(part[name]), 1)
+            line[name] = float(slope)
+        lines.append(line)
+    return lines
+
+
+def draw(measured: pd.DataFrame) -> Figure:
+    figure = Figure((9, 3.6), layout="constrained")
+    decay, rate = figure.subplots(1, 2)
+    for a in (0.5, 1, 2, 5, 10):
+        decay.semilogy(theory.gp_eigenvalues(61, a=a), label=f"a = {a}")
+    decay.set(xlabel="j", ylabel="eigenvalue λ$_j$", ylim=(1e-10, 30), title="Eigenvalues, b = 1/4")
+    decay.legend(frameon=False, loc="upper right", ncols=3, fontsize=9)
+
+    for alpha, part in measured.groupby("smoothness"):
+        distance = part["posterior distance"]
+        (curve,) = rate.loglog(SIZES, distance, "o-", label=f"measured, α = {alpha}")
+        label = f"$n^{{-{alpha}/{2 * alpha + 1}}}$"
+        rate.loglog(SIZES, part["rate"], "--", color=curve.get_color(), label=label)
+    rate.set(xlabel="rows n", ylabel="distance to the truth in L²(ρ)", title="Contraction")
+    rate.legend(frameon=False)
+    return figure
 
 
 def main() -> None:
@@ -97,29 +137,13 @@ def main() -> None:
     arguments.add_argument("--repeats", type=int, default=4, help="data sets at each size")
     options = arguments.parse_args()
     warnings.filterwarnings("ignore", "Some predictions go beyond")
-    rows = [contraction(n, alpha, options.repeats) for alpha in SMOOTHNESSES for n in SIZES]
-    measured = write_table(options.out, "gp_contraction", rows)
-    small = [n for n in SIZES[::2] if n <= MOST_ROWS_FOR_TERMS]
-    write_table(options.out, "gp_terms", [bound_terms(n, s) for s in SMOOTHNESSES for n in small])
-
-    figure = Figure((9, 3.6), layout="constrained")
-    decay, rate = figure.subplots(1, 2)
-    for a in (0.5, 1, 2, 5, 10):
-        decay.semilogy(theory.gp_eigenvalues(61, a=a), label=f"a = {a}")
-    decay.set(xlabel="j", ylabel="eigenvalue λ$_j$", ylim=(1e-10, 30), title="Eigenvalues, b = 1/4")
-    slopes = []
-    for alpha, part in measured.groupby("smoothness"):
-        distance = part["posterior distance"]
-        (line,) = rate.loglog(SIZES, distance, "o-", label=f"measured, α = {alpha}")
-        label = f"$n^{{-{alpha}/{2 * alpha + 1}}}$"
-        rate.loglog(SIZES, part["rate"], "--", color=line.get_color(), label=label)
-        names = ("rate", "posterior distance", "error of the mean")
-        slopes.append({"smoothness": alpha} | {name: slope(part[name]) for name in names})
-    rate.set(xlabel="rows n", ylabel="distance to the truth in L²(ρ)", title="Contraction")
-    decay.legend(frameon=False, loc="upper right", ncols=3, fontsize=9)
-    rate.legend(frameon=False)
-    write_table(options.out, "gp_slopes", slopes)
-    write_figure(options.out, "gp_theory", figure)
+    lines = [contraction(n, alpha, options.repeats) for alpha in SMOOTHNESSES for n in SIZES]
+    measured = write_table(options.out, "gp_contraction", lines)
+    small_sizes = [n for n in SIZES[::2] if n <= MOST_ROWS_FOR_TERMS]
+    lines = [bound_terms(n, alpha) for alpha in SMOOTHNESSES for n in small_sizes]
+    write_table(options.out, "gp_terms", lines)
+    write_table(options.out, "gp_slopes", slopes(measured))
+    write_figure(options.out, "gp_theory", draw(measured))
 
 
 if __name__ == "__main__":
