@@ -16,20 +16,24 @@ from common import alone, parser, peak_megabytes, read_benchmark, standard_split
 
 import pystan_mix
 
-QUIET = {"random_state": 0, "progress": False}
+QUIET: dict[str, Any] = {"random_state": 0, "progress": False}
 
 
 def enlarged(X: np.ndarray, rows: int) -> np.ndarray:
-    return np.random.default_rng(0).normal(np.resize(X, (rows, X.shape[1])), 0.01 * X.std(axis=0))
+    """Return so many rows, which are copies of these with a little noise."""
+    copies = np.resize(X, (rows, X.shape[1]))
+    return np.random.default_rng(0).normal(copies, 0.01 * X.std(axis=0))
 
 
 def fit_at(data: Path, times: int) -> dict[str, Any]:
     warnings.simplefilter("ignore")
     X, y = read_benchmark(data, "concrete")
-    run = {"sampler": "direct", "warmup": 50, "draws": 50, "max_depth": 7}
-    model = pystan_mix.NetworkRegressor(32, **run, **QUIET)
+    model = pystan_mix.NetworkRegressor(
+        n_neurons=32, sampler="direct", warmup=50, draws=50, max_depth=7, **QUIET
+    )
     model.fit(X[:50], y[:50])  # compile, and import
-    X, y = enlarged(X, times * len(y)), np.tile(y, times)
+    X = enlarged(X, times * len(y))
+    y = np.tile(y, times)
     began = time.perf_counter()
     model.fit(X, y)
     seconds = time.perf_counter() - began
@@ -38,12 +42,15 @@ def fit_at(data: Path, times: int) -> dict[str, Any]:
 
 def default_fit(data: Path, path: Path) -> None:
     warnings.simplefilter("ignore")
-    pystan_mix.NetworkRegressor(**QUIET).fit(*standard_split(data, "concrete")[:2]).save(path)
+    split = standard_split(data, "concrete")
+    pystan_mix.NetworkRegressor(**QUIET).fit(split.X, split.y).save(path)
 
 
 def predict_a_million(data: Path, path: Path) -> dict[str, Any]:
     warnings.simplefilter("ignore")
-    X, model = enlarged(read_benchmark(data, "concrete")[0], 10**6), pystan_mix.load(path)
+    concrete, _ = read_benchmark(data, "concrete")
+    X = enlarged(concrete, 10**6)
+    model = pystan_mix.load(path)
     began = time.perf_counter()
     rows = len(model.predict_frame(X))
     return {"rows": rows, "seconds": time.perf_counter() - began, "peak MB": peak_megabytes()}
@@ -57,18 +64,18 @@ def help_seconds() -> float:
 
 def main() -> None:
     parts = ["growth", "predict"]
-    options = parser(__doc__, needs_data=True)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
-    data, out = arguments.data, arguments.out
-    write_table(
-        out, "limits_help", [{"seconds for --help": np.median([help_seconds() for _ in range(5)])}]
-    )
-    if "growth" in arguments.only:
-        write_table(out, "limits_growth", [alone(fit_at, data, times) for times in (1, 10)])
-    if "predict" in arguments.only:
-        alone(default_fit, data, out / "concrete.nc")
-        write_table(out, "limits_predict", [alone(predict_a_million, data, out / "concrete.nc")])
+    arguments = parser(__doc__, needs_data=True)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = arguments.parse_args()
+    seconds = np.median([help_seconds() for _ in range(5)])
+    write_table(options.out, "limits_help", [{"seconds for --help": seconds}])
+    if "growth" in options.only:
+        lines = [alone(fit_at, options.data, times) for times in (1, 10)]
+        write_table(options.out, "limits_growth", lines)
+    if "predict" in options.only:
+        path = options.out / "concrete.nc"
+        alone(default_fit, options.data, path)
+        write_table(options.out, "limits_predict", [alone(predict_a_million, options.data, path)])
 
 
 if __name__ == "__main__":

@@ -11,78 +11,86 @@ from typing import Any
 
 import arviz_stats
 import numpy as np
-from common import parser, remembered, write_table
+from common import CHAIN_AND_DRAW, parser, remembered, write_table
 from sklearn.datasets import load_diabetes
 
 from pystan_mix import NetworkRegressor
 
-AXES = {"chain_axis": 0, "draw_axis": 1}
-TOY_X, TOY_Y = np.array([[0.5], [-1.0], [0.25]]), np.array([0.3, -0.8, 0.5])
+TOY_X = np.array([[0.5], [-1.0], [0.25]])
+TOY_Y = np.array([0.3, -0.8, 0.5])
 PROBLEMS = {
     "toy": {"n_neurons": 1, "variation": 1.5, "gain": 1.0, "noise": 0.5**0.5, "scale": False},
     "diabetes": {"n_neurons": 10, "variation": 1.5, "gain": 1.5, "noise": 0.7},
 }
 DRAWS = {"direct": 5000, "gibbs": 1500, "mala": 1000}
+PREDICTED_ROWS = 20
 
 
 def quadrature() -> dict[str, Any]:
     """Return the toy's moments. The ball in two dimensions is a rotated square."""
     nodes, weights = np.polynomial.legendre.leggauss(80)
-    u, v = (each.reshape(-1, 1) for each in np.meshgrid(nodes, nodes))
-    f = 1.5 * np.tanh((u + v) / 2 + (u - v) / 2 * TOY_X.T)
-    mass = np.outer(weights, weights).ravel() * np.exp(-np.square(TOY_Y - f).sum(axis=1))
-    mean = np.average(f, 0, mass)
-    return {"moments": [mean, np.average((f - mean) ** 2, 0, mass)], "errors": np.zeros((2, 3))}
+    u, v = np.meshgrid(nodes, nodes)
+    intercept = (u + v).reshape(-1, 1) / 2
+    slope = (u - v).reshape(-1, 1) / 2
+    f = 1.5 * np.tanh(intercept + slope * TOY_X.T)  # (node, row)
+    likelihood = np.exp(-np.square(TOY_Y - f).sum(axis=1))  # the noise's variance is 1/2
+    mass = np.outer(weights, weights).ravel() * likelihood
+    mean = np.average(f, axis=0, weights=mass)
+    variance = np.average((f - mean) ** 2, axis=0, weights=mass)
+    return {"moments": [mean, variance], "errors": np.zeros((2, len(TOY_Y)))}
 
 
 def measure(problem: str, sampler: str) -> dict[str, Any]:
+    """Return the mean and the variance of f at some rows, their Monte Carlo errors, and costs."""
     X, y = (TOY_X, TOY_Y) if problem == "toy" else load_diabetes(return_X_y=True)
     model = NetworkRegressor(sampler=sampler, warmup=400, draws=DRAWS[sampler], random_state=0)
     model.set_params(**PROBLEMS[problem], progress=False).fit(X, y)
-    f = model.predict_draws(X[:20])
-    series = [f, np.square(f - f.mean(axis=(0, 1)))]
+    f = model.predict_draws(X[:PREDICTED_ROWS])
+    n_chains, n_draws, _ = f.shape
+    squares = np.square(f - f.mean(axis=(0, 1)))
+    series = [f, squares]
     statistics = model.datatree_["sample_stats"]
     return {
-        "moments": [each.mean(axis=(0, 1)) for each in series],
-        "errors": [arviz_stats.mcse(each, method="mean", **AXES) for each in series],
-        "ess": np.median(arviz_stats.ess(f, **AXES)),
-        "draws": f.shape[0] * f.shape[1],
+        "moments": [draws.mean(axis=(0, 1)) for draws in series],
+        "errors": [arviz_stats.mcse(draws, method="mean", **CHAIN_AND_DRAW) for draws in series],
+        "ess": np.median(arviz_stats.ess(f, **CHAIN_AND_DRAW)),
+        "draws": n_chains * n_draws,
         "leapfrogs": int(statistics["n_steps"].sum()),
         "step": float(statistics["outer_step"].mean()) if sampler == "mala" else np.nan,
     }
 
 
+def compared(run: dict[str, Any], reference: dict[str, Any]) -> dict[str, float]:
+    """Return how far a run's moments are from the reference's, and what it cost."""
+    gaps = np.subtract(run["moments"], reference["moments"])
+    mean_gap, variance_gap = gaps
+    _, true_variance = np.array(reference["moments"])
+    z = gaps / np.hypot(run["errors"], reference["errors"])
+    return {
+        "step": run["step"],
+        "worst error in mean / sd": np.abs(mean_gap / np.sqrt(true_variance)).max(),
+        "mean error in variance, %": 100 * (variance_gap / true_variance).mean(),
+        "worst z": np.abs(z).max(),
+        "rms z": np.sqrt(np.mean(z**2)),
+        "median ESS": run["ess"],
+        "gradients per ESS": run["leapfrogs"] / run["ess"],
+        "steps per ESS": run["draws"] / run["ess"],
+    }
+
+
 def main() -> None:
-    out = parser(__doc__).parse_args().out
+    options = parser(__doc__).parse_args()
     warnings.simplefilter("ignore")
-    rows = []
+    lines = []
     for problem in PROBLEMS:
-        runs = {
-            sampler: remembered(
-                out, f"mala-{problem}-{sampler}", partial(measure, problem, sampler)
-            )
-            for sampler in DRAWS
-        }
+        runs = {}
+        for sampler in DRAWS:
+            key = f"mala-{problem}-{sampler}"
+            runs[sampler] = remembered(options.out, key, partial(measure, problem, sampler))
         reference = quadrature() if problem == "toy" else runs["direct"]
-        truth = np.array(reference["moments"])
         for sampler, run in runs.items():
-            gap = np.array(run["moments"]) - truth
-            z = gap / np.hypot(run["errors"], reference["errors"])
-            rows.append(
-                {
-                    "problem": problem,
-                    "sampler": sampler,
-                    "step": run["step"],
-                    "worst error in mean / sd": np.abs(gap[0] / np.sqrt(truth[1])).max(),
-                    "mean error in variance, %": 100 * (gap[1] / truth[1]).mean(),
-                    "worst z": np.abs(z).max(),
-                    "rms z": np.sqrt(np.mean(z**2)),
-                    "median ESS": run["ess"],
-                    "gradients per ESS": run["leapfrogs"] / run["ess"],
-                    "steps per ESS": run["draws"] / run["ess"],
-                }
-            )
-    write_table(out, "mala_bias", rows)
+            lines.append({"problem": problem, "sampler": sampler} | compared(run, reference))
+    write_table(options.out, "mala_bias", lines)
 
 
 if __name__ == "__main__":

@@ -9,70 +9,102 @@ import time
 import warnings
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import arviz_stats
 import numpy as np
-from common import Split, alone, boxed, parser, peak_megabytes, standard_split, write_table
+from common import (
+    CHAIN_AND_DRAW,
+    Split,
+    alone,
+    boxed,
+    parser,
+    peak_megabytes,
+    standard_split,
+    write_table,
+)
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes
 
 from pystan_mix import NetworkClassifier, NetworkRegressor
 
-NEURONS, DEPTH = 256, 8
-QUIET = {"random_state": 0, "progress": False}
+NEURONS = 256
+DEPTH = 8
+QUIET: dict[str, Any] = {"random_state": 0, "progress": False}
+DEMO: dict[str, Any] = {"activation": "tanh", "variation": 3, "gain": 3}
+DEMO_NOISE = 0.7
+DRAWS_BY_KERNEL = {"stan": 6, "double": 60, "auto": 150}
+DIABETES_ROWS = 353  # four fifths of the table
 warnings.simplefilter("ignore")
 
 
-def extra_cost(model: NetworkRegressor, X: Any, y: Any, draws: int) -> tuple[float, int]:
+class Cost(NamedTuple):
+    seconds: float
+    leapfrogs: int
+
+
+def cost_of_fit(model: NetworkRegressor, split: Split, draws: int) -> Cost:
+    began = time.perf_counter()
+    model.set_params(draws=draws).fit(split.X, split.y)
+    leapfrogs = int(model.datatree_["sample_stats"]["n_steps"].sum())
+    return Cost(time.perf_counter() - began, leapfrogs)
+
+
+def extra_cost(model: NetworkRegressor, split: Split, draws: int) -> Cost:
     """Return the seconds and leapfrog steps that `draws` more draws take."""
-    costs = []
-    for length in (1, 1, 1 + draws):  # the first fit compiles
-        began = time.perf_counter()
-        model.set_params(draws=length).fit(X, y)
-        steps = int(model.datatree_["sample_stats"]["n_steps"].sum())
-        costs.append((time.perf_counter() - began, steps))
-    return costs[2][0] - costs[1][0], costs[2][1] - costs[1][1]
+    cost_of_fit(model, split, draws=1)  # the first fit compiles
+    short = cost_of_fit(model, split, draws=1)
+    long = cost_of_fit(model, split, draws=1 + draws)
+    return Cost(long.seconds - short.seconds, long.leapfrogs - short.leapfrogs)
 
 
 def gradients(split: Split) -> list[dict[str, Any]]:
     """Time whole leapfrog steps, so NUTS's own work and the output count against the kernel."""
-    rows = []
-    for kernel, draws in (("stan", 6), ("double", 60), ("auto", 150)):
-        model = NetworkRegressor(NEURONS, "tanh", 3, 3, 0.7, "direct", scale=False, **QUIET)
-        model.set_params(kernel=kernel, chains=1, warmup=0, max_depth=DEPTH)
-        seconds, steps = extra_cost(model, *split[:2], draws)
-        rows.append({"kernel": kernel, "µs per gradient": 1e6 * seconds / steps})
-    return [row | {"speed-up": rows[0]["µs per gradient"] / row["µs per gradient"]} for row in rows]
+    microseconds = {}
+    for kernel, draws in DRAWS_BY_KERNEL.items():
+        model = NetworkRegressor(NEURONS, **DEMO, noise=DEMO_NOISE, scale=False, **QUIET)
+        model.set_params(sampler="direct", kernel=kernel, chains=1, warmup=0, max_depth=DEPTH)
+        cost = extra_cost(model, split, draws)
+        microseconds[kernel] = 1e6 * cost.seconds / cost.leapfrogs
+    return [
+        {"kernel": kernel, "µs per gradient": taken, "speed-up": microseconds["stan"] / taken}
+        for kernel, taken in microseconds.items()
+    ]
+
+
+def ess_per_second(model: Any, X: np.ndarray, y: np.ndarray) -> float:
+    """Fit diabetes's first rows, and take the median ESS of f at the others."""
+    clone(model).set_params(warmup=1, draws=8).fit(X, y)  # compile, and import
+    began = time.perf_counter()
+    model.fit(X[:DIABETES_ROWS], y[:DIABETES_ROWS])
+    seconds = time.perf_counter() - began
+    f = model.predict_draws(X[DIABETES_ROWS:])
+    return np.median(arviz_stats.ess(f, **CHAIN_AND_DRAW)) / seconds
 
 
 def coupled() -> list[dict[str, Any]]:
     """Time whole default fits at the demo's scalars. Each row is the mean of two seeds."""
-    (X, y), rows = load_diabetes(return_X_y=True), []
+    X, y = load_diabetes(return_X_y=True)
     problems = {
-        "normal": (NetworkRegressor(16, "tanh", 3, 3, 0.7, **QUIET), y),
-        "bernoulli": (NetworkClassifier(16, "tanh", 3, 3, **QUIET), y > np.median(y)),
+        "normal": (NetworkRegressor(n_neurons=16, **DEMO, noise=DEMO_NOISE, **QUIET), y),
+        "bernoulli": (NetworkClassifier(n_neurons=16, **DEMO, **QUIET), y > np.median(y)),
     }
+    lines = []
     for family, (model, target) in problems.items():
         speeds: dict[str, list[float]] = {"direct": [], "gibbs": []}
         for seed, sampler in product((0, 1), speeds):
             model.set_params(sampler=sampler, random_state=seed)
-            clone(model).set_params(warmup=1, draws=8).fit(X, target)  # compile, and import
-            began = time.perf_counter()
-            model.fit(X[:353], target[:353])
-            seconds, f = time.perf_counter() - began, model.predict_draws(X[353:])
-            speeds[sampler].append(
-                np.median(arviz_stats.ess(f, chain_axis=0, draw_axis=1)) / seconds
-            )
-        direct, gibbs = map(np.mean, speeds.values())
-        rows.append({"family": family, "direct": direct, "gibbs": gibbs, "ratio": direct / gibbs})
-    return rows
+            speeds[sampler].append(ess_per_second(model, X, target))
+        direct = np.mean(speeds["direct"])
+        gibbs = np.mean(speeds["gibbs"])
+        lines.append({"family": family, "direct": direct, "gibbs": gibbs, "ratio": direct / gibbs})
+    return lines
 
 
 def memory(split: Split) -> list[dict[str, Any]]:
     """A fit of automatic length, with its predictions, its audit, its report and its file."""
-    model = NetworkRegressor(NEURONS, **QUIET).fit(*split[:2])
-    model.predict_interval(split[2])
+    model = NetworkRegressor(NEURONS, **QUIET).fit(split.X, split.y)
+    model.predict_interval(split.X_test)
     model.audit()
     with tempfile.TemporaryDirectory() as folder:
         model.report(Path(folder) / "report.html")
@@ -83,16 +115,16 @@ def memory(split: Split) -> list[dict[str, Any]]:
 
 def main() -> None:
     parts = ["gradient", "coupled", "memory"]
-    options = parser(__doc__, needs_data=True)
-    options.add_argument("--only", nargs="+", choices=parts, default=parts)
-    arguments = options.parse_args()
-    split = boxed(standard_split(arguments.data, "concrete"))
-    if "gradient" in arguments.only:
-        write_table(arguments.out, "speed_gradient", gradients(split))
-    if "coupled" in arguments.only:
-        write_table(arguments.out, "speed_coupled", coupled())
-    if "memory" in arguments.only:
-        write_table(arguments.out, "speed_memory", alone(memory, split))
+    arguments = parser(__doc__, needs_data=True)
+    arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = arguments.parse_args()
+    split = boxed(standard_split(options.data, "concrete"))
+    if "gradient" in options.only:
+        write_table(options.out, "speed_gradient", gradients(split))
+    if "coupled" in options.only:
+        write_table(options.out, "speed_coupled", coupled())
+    if "memory" in options.only:
+        write_table(options.out, "speed_memory", alone(memory, split))
 
 
 if __name__ == "__main__":

@@ -9,20 +9,29 @@ import os
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import arviz_stats
 import numpy as np
-from common import alone, parser, remembered, write_table
+from common import CHAIN_AND_DRAW, alone, parser, remembered, write_table
 from scipy import stats
 
 from pystan_mix import NetworkClassifier, NetworkRegressor
 
-CHAINS, WARMUP, DRAWS, TEST_ROWS, DEPTHS = 2, 200, 400, 50, range(4, 11)
+CHAINS = 2
+WARMUP = 200
+DRAWS = 400
+TEST_ROWS = 50
+DEPTHS = range(4, 11)
 # Chains that have not begun to mix have an ESS at its floor, which favours the cheapest depth.
-MIXING_RHAT, ALWAYS_ENOUGH = 1.05, 8
+MIXING_RHAT = 1.05
+ALWAYS_ENOUGH = 8  # the depth from which a loss ends the search, whatever the R-hat
 FIXED = {"variation": 5.0, "gain": 5.0, "noise": 0.5}
-MEDIANS, LOG_SD, CEILING = (3.0, 3.0, 0.5), 1.5, 50.0
+MEDIANS = (3.0, 3.0, 0.5)  # of the same scalars, where they are learned
+LOG_SD = 1.5
+CEILING = 50.0  # of a learned gain
+RADIUS_SHAPE = 48.0  # of the gamma prior on the l1 norm of a neuron's z, which f does not see
 warnings.simplefilter("ignore")
 
 
@@ -49,32 +58,42 @@ CELLS = [
 
 
 def table(cell: Cell) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(cell[:3])
+    """Return X, y and X_test."""
+    rng = np.random.default_rng([cell.rows, cell.inputs, cell.neurons])
     X = rng.uniform(-1, 1, (cell.rows + TEST_ROWS, cell.inputs))
     f = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
-    y = rng.normal(f, 0.5) if cell.family == "normal" else 1.0 * (rng.logistic(2 * f) > 0)
+    if cell.family == "normal":
+        y = rng.normal(f, 0.5)
+    else:
+        is_positive = rng.logistic(2 * f) > 0
+        y = is_positive.astype(float)
     return X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS]
 
 
 def efficiency(f: np.ndarray, seconds: float) -> dict[str, Any]:
     """Take the draws of the test rows' means, (chain, draw, row)."""
-    ess = np.median(arviz_stats.ess(f, chain_axis=0, draw_axis=1))
-    rhat = arviz_stats.rhat(f, chain_axis=0, draw_axis=1).max()
+    ess = np.median(arviz_stats.ess(f, **CHAIN_AND_DRAW))
+    rhat = arviz_stats.rhat(f, **CHAIN_AND_DRAW).max()
     return {"seconds": seconds, "R-hat": rhat, "ESS/s": ess / seconds, "mean": f.mean(axis=(0, 1))}
 
 
 def ours(cell: Cell) -> dict[str, Any]:
     X, y, X_test = table(cell)
-    model = (NetworkRegressor if cell.family == "normal" else NetworkClassifier)(cell.neurons)
+    is_normal = cell.family == "normal"
+    estimator = NetworkRegressor if is_normal else NetworkClassifier
+    model = estimator(cell.neurons)
     settings = {"prior_medians": MEDIANS, "prior_log_sd": LOG_SD, "gain_ceiling": CEILING}
-    if cell.scalars == "fixed":
+    if cell.scalars == "fixed":  # the classifier has no noise
         settings |= {name: value for name, value in FIXED.items() if hasattr(model, name)}
     model.set_params(scale=False, trend=False, random_state=0, progress=False, **settings)
     model.set_params(chains=1, warmup=0, draws=8).fit(X, y)  # compile, and import
     began = time.perf_counter()
     model.set_params(chains=CHAINS, warmup=WARMUP, draws=DRAWS).fit(X, y)
-    seconds, f = time.perf_counter() - began, model.predict_draws(X_test)
-    return efficiency(f if cell.family == "normal" else f[..., 1], seconds)
+    seconds = time.perf_counter() - began
+    means = model.predict_draws(X_test)
+    if not is_normal:
+        means = means[..., 1]  # the probability of the label 1
+    return efficiency(means, seconds)
 
 
 def numpyro_nuts(cell: Cell, depth: int) -> dict[str, Any]:
@@ -90,60 +109,87 @@ def numpyro_nuts(cell: Cell, depth: int) -> dict[str, Any]:
     from numpyro.infer import MCMC, NUTS
 
     X, y, X_test = table(cell)
-    width, shape, normal = cell.inputs + 2, 48.0, cell.family == "normal"
-    count = 3 if normal else 2
-    fixed = jnp.array([*FIXED.values()][:count])
+    is_normal = cell.family == "normal"
+    width = cell.inputs + 2  # of a neuron's z: the intercept, the inputs and a slack
+    n_scalars = 3 if is_normal else 2  # labels have no noise
+    fixed = jnp.array(list(FIXED.values())[:n_scalars])
 
     def network(rows: np.ndarray, z: Any, scalars: Any) -> Any:
-        weights = scalars[1] * z[:, :-1] / jnp.abs(z).sum(axis=1, keepdims=True)
-        return scalars[0] * jnp.tanh(np.c_[np.ones(len(rows)), rows] @ weights.T).mean(axis=1)
+        variation = scalars[0]
+        gain = scalars[1]
+        weights = gain * z[:, :-1] / jnp.abs(z).sum(axis=1, keepdims=True)
+        design = np.c_[np.ones(len(rows)), rows]
+        return variation * jnp.tanh(design @ weights.T).mean(axis=1)
 
     def model() -> None:
         real = distributions.constraints.real
         z = numpyro.sample("z", distributions.ImproperUniform(real, (), (cell.neurons, width)))
-        radius, scalars = jnp.abs(z).sum(axis=1), fixed
-        numpyro.factor("radius", ((shape - width) * jnp.log(radius) - shape / width * radius).sum())
+        radius = jnp.abs(z).sum(axis=1)
+        log_prior = (RADIUS_SHAPE - width) * jnp.log(radius) - RADIUS_SHAPE / width * radius
+        numpyro.factor("radius", log_prior.sum())
+        scalars = fixed
         if cell.scalars == "learned":
-            prior = distributions.LogNormal(np.log(MEDIANS[:count]), LOG_SD)
+            prior = distributions.LogNormal(np.log(MEDIANS[:n_scalars]), LOG_SD)
             scalars = numpyro.sample("scalars", prior)
-            numpyro.factor("ceiling", -((scalars[1] / CEILING) ** 2))
+            gain = scalars[1]
+            numpyro.factor("ceiling", -((gain / CEILING) ** 2))
         f = network(X, z, scalars)
-        law = distributions.Normal(f, scalars[-1]) if normal else distributions.Bernoulli(logits=f)
-        numpyro.sample("y", law, obs=y)
+        if is_normal:
+            noise = scalars[-1]
+            numpyro.sample("y", distributions.Normal(f, noise), obs=y)
+        else:
+            numpyro.sample("y", distributions.Bernoulli(logits=f), obs=y)
 
     lengths = {"num_warmup": WARMUP, "num_samples": DRAWS, "num_chains": CHAINS}
     sampler = MCMC(NUTS(model, max_tree_depth=depth), **lengths, progress_bar=False)
     began = time.perf_counter()
     sampler.run(jax.random.PRNGKey(0))
-    found = jax.block_until_ready(sampler.get_samples())
+    draws = jax.block_until_ready(sampler.get_samples())
     seconds = time.perf_counter() - began
-    scalars = found.get("scalars", jnp.tile(fixed, (CHAINS * DRAWS, 1)))
-    f = jax.vmap(partial(network, X_test))(found["z"], scalars)
-    f = np.asarray(f if normal else jax.nn.sigmoid(f), float)
-    return efficiency(f.reshape(CHAINS, DRAWS, -1), seconds)
+    scalars = draws.get("scalars", jnp.tile(fixed, (CHAINS * DRAWS, 1)))
+    f = jax.vmap(partial(network, X_test))(draws["z"], scalars)
+    means = np.asarray(f if is_normal else jax.nn.sigmoid(f), float)
+    return efficiency(means.reshape(CHAINS, DRAWS, -1), seconds)
+
+
+def best_of_numpyro(out: Path, key: str, cell: Cell) -> dict[str, Any]:
+    """Raise the tree depth until it stops gaining, and return the most efficient run."""
+    best = {"ESS/s": 0.0}
+    for depth in DEPTHS:
+        run = remembered(out, f"{key}-{depth}", partial(alone, numpyro_nuts, cell, depth))
+        if run["ESS/s"] > best["ESS/s"]:
+            best = run | {"depth": depth}
+        elif run["R-hat"] < MIXING_RHAT or depth >= ALWAYS_ENOUGH:
+            break
+    return best
+
+
+def race(out: Path, cell: Cell) -> dict[str, Any]:
+    """Return the line of one cell."""
+    key = "race-" + "-".join(map(str, cell))
+    own = remembered(out, key, partial(alone, ours, cell))
+    theirs = best_of_numpyro(out, key, cell)
+    own_mean = own.pop("mean")
+    their_mean = theirs.pop("mean")
+    line = cell._asdict() | own
+    line |= {f"their {name}": value for name, value in theirs.items()}
+    line["largest gap in f"] = np.abs(np.subtract(own_mean, their_mean)).max()
+    line["ratio"] = own["ESS/s"] / theirs["ESS/s"]
+    return line
 
 
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--largest", type=float, default=np.inf, help="rows × inputs × neurons")
-    given, lines = options.parse_args(), []
+    arguments = parser(__doc__)
+    arguments.add_argument("--largest", type=float, default=np.inf, help="rows × inputs × neurons")
+    options = arguments.parse_args()
+    lines = []
     for cell in CELLS:
-        if np.prod(cell[:3]) > given.largest:
+        if cell.rows * cell.inputs * cell.neurons > options.largest:
             continue
-        key, best = "race-" + "-".join(map(str, cell)), {"ESS/s": 0.0}
-        own = remembered(given.out, key, partial(alone, ours, cell))
-        for depth in DEPTHS:
-            run = remembered(given.out, f"{key}-{depth}", partial(alone, numpyro_nuts, cell, depth))
-            if run["ESS/s"] > best["ESS/s"]:
-                best = run | {"depth": depth}
-            elif run["R-hat"] < MIXING_RHAT or depth >= ALWAYS_ENOUGH:
-                break
-        gap = np.abs(np.subtract(own.pop("mean"), best.pop("mean"))).max()
-        theirs = {f"their {name}": value for name, value in best.items()}
-        ratio = own["ESS/s"] / best["ESS/s"]
-        lines.append(cell._asdict() | own | theirs | {"largest gap in f": gap, "ratio": ratio})
-        print(lines[-1], flush=True)
-    ratios = write_table(given.out, "speed_numpyro", lines)["ratio"]
+        line = race(options.out, cell)
+        print(line, flush=True)
+        lines.append(line)
+    ratios = write_table(options.out, "speed_numpyro", lines)["ratio"]
     print(f"The ratios' geometric mean is {stats.gmean(ratios):.3g}.")
 
 

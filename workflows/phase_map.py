@@ -9,6 +9,7 @@ The same rows are also audited under the Laplace prior, and as labels.
 import warnings
 from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from pystan_mix import Coupling, NetworkClassifier, NetworkRegressor, theory
 ROWS = 32
 STRENGTHS = (1, 10, 100, 1000, 10_000)  # beta * n
 WIDTHS = (2, 4, 8, 16)  # K = d
+VERDICTS = ("holds", "undecided", "violated")  # from the best to the worst
 COLOURS = {"holds": "#2e8b57", "undecided": "#c9ced6", "violated": "#b3261e"}
+MOST_WEIGHTS = 1e14  # at the top of the first panel
 
 
 def rows_of(width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,109 +32,178 @@ def rows_of(width: int) -> tuple[np.ndarray, np.ndarray]:
     return X, np.where(np.abs(X[:, 0]) > 0.3, 1.0, -1.0)
 
 
+def noise_at(strength: float) -> float:
+    """Return the noise's sd, 1 / √β, at which βn is `strength`."""
+    return (ROWS / strength) ** 0.5
+
+
 def worst_of(curvatures: Any) -> Any:
-    return max(curvatures, key=lambda each: (list(COLOURS).index(each.verdict), each.estimate))
+    """Return the largest among those with the worst verdict."""
+
+    def badness(curvature: Any) -> tuple[int, float]:
+        return VERDICTS.index(curvature.verdict), curvature.estimate
+
+    return max(curvatures, key=badness)
 
 
 def variant(name: str, strength: int, width: int) -> dict[str, Any]:
-    """A label's information is at most 1/4, so V² n / 4 stands for βn."""
-    model: Any = NetworkRegressor(width, "tanh", 1, 1, (ROWS / strength) ** 0.5, prior="laplace")
+    """Audit the rows under the "laplace" prior, or as "bernoulli" labels."""
+    model: Any
     if name == "bernoulli":
-        model = NetworkClassifier(width, "tanh", (4 * strength / ROWS) ** 0.5, 1, trend=False)
+        # A label's information is at most 1/4, so V² n / 4 stands for βn.
+        variation = (4 * strength / ROWS) ** 0.5
+        model = NetworkClassifier(
+            width, activation="tanh", variation=variation, gain=1, trend=False
+        )
+    else:
+        model = NetworkRegressor(
+            width, activation="tanh", variation=1, gain=1, noise=noise_at(strength), prior="laplace"
+        )
     model.set_params(scale=False, warmup=150, draws=200, random_state=0, progress=False)
-    worst = worst_of(model.fit(*rows_of(width)).audit(points=3, draws=300).curvatures)
-    row = {"model": name, "beta n": strength, "Kd": width**2, "rho": model.rho_}
-    return row | vars(worst)
+    X, y = rows_of(width)
+    audit = model.fit(X, y).audit(points=3, draws=300)
+    line = {"model": name, "beta n": strength, "Kd": width**2, "rho": model.rho_}
+    return line | vars(worst_of(audit.curvatures))
+
+
+def xi_between_modes(fit: NetworkRegressor, design: np.ndarray, width: int) -> np.ndarray:
+    """Return the xi, (row, neuron), that puts every neuron at their posterior average."""
+    average = fit.datatree_["posterior"]["weights"].mean(("chain", "draw", "neuron"))
+    return np.tile(design @ average.to_numpy()[:, None], width)
 
 
 def measure(strength: int, width: int) -> dict[str, Any]:
     X, y = rows_of(width)
-    model = {"n_neurons": width, "variation": 1.0, "gain": 1.0, "noise": (ROWS / strength) ** 0.5}
-    run = {"scale": False, "chains": 4, "warmup": 150, "draws": 400, "progress": False}
+    model: Any = {"n_neurons": width, "variation": 1.0, "gain": 1.0, "noise": noise_at(strength)}
+    run: Any = {"scale": False, "chains": 4, "warmup": 150, "draws": 400, "progress": False}
     fits = {
         sampler: NetworkRegressor(sampler=sampler, random_state=0, **model, **run).fit(X, y)
         for sampler in ("direct", "gibbs")
     }
     design = np.c_[np.ones(ROWS), X]
-    average = fits["direct"].datatree_["posterior"]["weights"].mean(("chain", "draw", "neuron"))
-    between = np.tile(design @ average.to_numpy()[:, None], width)
-    curvatures = [
-        *fits["direct"].audit(points=2, draws=300).curvatures,
-        Coupling(design, y, **model).curvature(between, draws=1200, random_state=0),
-    ]
-    worst = worst_of(curvatures)
-    row = {"beta n": strength, "Kd": width**2, "rho": fits["gibbs"].rho_, "T": worst.estimate}
-    row |= {"lower": worst.lower, "upper": worst.upper, "verdict": worst.verdict}
+    between = xi_between_modes(fits["direct"], design, width)
+    at_draws = fits["direct"].audit(points=2, draws=300).curvatures
+    at_between = Coupling(design, y, **model).curvature(between, draws=1200, random_state=0)
+    worst = worst_of([*at_draws, at_between])
+    line = {
+        "beta n": strength,
+        "Kd": width**2,
+        "rho": fits["gibbs"].rho_,
+        "T": worst.estimate,
+        "lower": worst.lower,
+        "upper": worst.upper,
+        "verdict": worst.verdict,
+    }
     for sampler, fit in fits.items():
         diagnosis = fit.diagnose()
-        row |= {f"{sampler} R-hat": diagnosis.max_rhat, f"{sampler} ESS": diagnosis.min_ess}
-    return row
+        line[f"{sampler} R-hat"] = diagnosis.max_rhat
+        line[f"{sampler} ESS"] = diagnosis.min_ess
+    return line
 
 
-def certified_sizes(strength: float) -> tuple[float, float]:
-    """Return the fewest weights that Theorem 7 covers, and that H* does with K = d."""
-    scales = {"n_rows": ROWS, "y_max": 1.0, "variation": 1.0, "noise": (ROWS / strength) ** 0.5}
-    sizes = theory.theorem7_sizes(**scales)
+def fewest_weights_by_theorem7(strength: float) -> float:
+    """Return the least Kd that Theorem 7 covers, or NaN if it covers none."""
+    sizes = theory.theorem7_sizes(n_rows=ROWS, y_max=1.0, variation=1.0, noise=noise_at(strength))
+    if sizes is None:
+        return np.nan
+    n_neurons, n_inputs = sizes
+    return float(n_neurons) * n_inputs
+
+
+def fewest_weights_by_tight_bound(strength: float) -> float:
+    """Return the least Kd, on a grid with K = d, at which H* is at most 1."""
+    scales: Any = {"y_max": 1.0, "variation": 1.0, "noise": noise_at(strength)}
     for width in np.unique(np.geomspace(2, 1e7, 400).astype(int)):
-        rho = theory.restriction_f2(width**-2.0) * theory.paper_rho(
-            y_max=1.0, n_neurons=width, variation=1.0, noise=scales["noise"]
-        )
+        delta = width**-2.0
+        rho: Any = theory.restriction_f2(delta) * theory.paper_rho(n_neurons=width, **scales)
         network = {"n_neurons": width, "n_inputs": width, "gain": 1.0, "activation": "tanh"}
-        if theory.tight_bound(**scales, **network, rho=rho, delta=width**-2.0) <= 1:
+        if theory.tight_bound(n_rows=ROWS, **scales, **network, rho=rho, delta=delta) <= 1:
             break
-    return (float(sizes[0]) * sizes[1] if sizes else np.nan), float(width) ** 2
+    return float(width) ** 2
+
+
+def draw_proofs(axes: Any, table: pd.DataFrame) -> None:
+    strengths = np.geomspace(1, 1e4, 60)
+    theorem = [fewest_weights_by_theorem7(strength) for strength in strengths]
+    tight = [fewest_weights_by_tight_bound(strength) for strength in strengths]
+    green = COLOURS["holds"]
+    axes.fill_between(strengths, tight, MOST_WEIGHTS, color=green, alpha=0.2, label="H* ≤ 1")
+    axes.fill_between(strengths, theorem, MOST_WEIGHTS, color=green, alpha=0.6, label="Theorem 7")
+    axes.scatter(table["beta n"], table["Kd"], c=table["verdict"].map(COLOURS), s=22)
+    axes.set(xscale="log", yscale="log", ylim=(1, MOST_WEIGHTS), xlabel="βn", ylabel="Kd")
+    axes.set_title("Proved (restricted coupling), and measured")
+    axes.legend(loc="upper left")
+
+
+def draw_cells(axes: Any, table: pd.DataFrame, colours: Any, texts: list[str], title: str) -> None:
+    """Draw a coloured square, with its text, for each line of the table."""
+    xs = np.log10(table["beta n"])
+    ys = np.log2(table["Kd"]) / 2
+    side = 0.94
+    axes.bar(xs, height=side, width=side, bottom=ys - side / 2, color=list(colours), alpha=0.55)
+    for x, y, text in zip(xs, ys, texts, strict=True):
+        axes.text(x, y, text, ha="center", va="center", fontsize=8)
+    axes.set_xticks(np.log10(STRENGTHS), [f"{strength:,}" for strength in STRENGTHS])
+    axes.set_yticks(np.log2(WIDTHS), np.square(WIDTHS))
+    axes.set(xlabel="βn", ylabel="Kd", title=title)
+
+
+def draw_curvature(axes: Any, table: pd.DataFrame) -> None:
+    texts = []
+    for estimate, lower, upper in zip(table["T"], table["lower"], table["upper"], strict=True):
+        if upper > 0.1:
+            texts.append(f"{estimate:.2f}\n{lower:.2f}–{upper:.2f}")
+        else:
+            texts.append(f"{estimate:.1g}")
+    colours = table["verdict"].map(COLOURS)
+    draw_cells(axes, table, colours, texts, "T: holds (green), violated (red)")
+
+
+def draw_mixing(axes: Any, table: pd.DataFrame, sampler: str) -> None:
+    rhats = table[f"{sampler} R-hat"]
+    sizes = table[f"{sampler} ESS"]
+    texts = [f"{rhat:.2f}\n{ess:,.0f}" for rhat, ess in zip(rhats, sizes, strict=True)]
+    greenness = np.clip(np.log10(sizes) / 2 - 0.5, 0, 1)  # from an ESS of 10 to one of 1,000
+    colours = pyplot.get_cmap("RdYlGn")(greenness)
+    draw_cells(axes, table, colours, texts, f"{sampler}: R-hat, and ESS of 1,600 draws")
 
 
 def draw(table: pd.DataFrame) -> Any:
     figure, panels = pyplot.subplots(2, 2, figsize=(9.5, 7), layout="constrained")
-    proofs, curvature, *mixing = panels.ravel()
-    strengths = np.geomspace(1, 1e4, 60)
-    theorem, tight = np.transpose([certified_sizes(each) for each in strengths])
-    proofs.fill_between(strengths, tight, 1e14, color="#2e8b57", alpha=0.2, label="H* ≤ 1")
-    proofs.fill_between(strengths, theorem, 1e14, color="#2e8b57", alpha=0.6, label="Theorem 7")
-    proofs.scatter(table["beta n"], table["Kd"], c=table["verdict"].map(COLOURS), s=22)
-    proofs.set(xscale="log", yscale="log", ylim=(1, 1e14), xlabel="βn", ylabel="Kd")
-    proofs.set_title("Proved (restricted coupling), and measured")
-    proofs.legend(loc="upper left")
-
-    def cells(axes: Any, colours: Any, texts: Any, title: str) -> None:
-        x, y = np.log10(table["beta n"]), np.log2(table["Kd"]) / 2
-        axes.bar(x, 0.94, 0.94, y - 0.47, color=list(colours), alpha=0.55)
-        for at in zip(x, y, texts, strict=True):
-            axes.text(*at, ha="center", va="center", fontsize=8)
-        axes.set_xticks(np.log10(STRENGTHS), [f"{each:,}" for each in STRENGTHS])
-        axes.set_yticks(np.log2(WIDTHS), np.square(WIDTHS))
-        axes.set(xlabel="βn", ylabel="Kd", title=title)
-
-    texts = [
-        f"{row.T:.2f}\n{row.lower:.2f}–{row.upper:.2f}" if row.upper > 0.1 else f"{row.T:.1g}"
-        for row in table.itertuples()
-    ]
-    cells(curvature, table["verdict"].map(COLOURS), texts, "T: holds (green), violated (red)")
-    for axes, sampler in zip(mixing, ("gibbs", "direct"), strict=True):
-        rhat, ess = table[f"{sampler} R-hat"], table[f"{sampler} ESS"]
-        texts = [f"{r:.2f}\n{e:,.0f}" for r, e in zip(rhat, ess, strict=True)]
-        colours = pyplot.get_cmap("RdYlGn")(np.clip(np.log10(ess) / 2 - 0.5, 0, 1))
-        cells(axes, colours, texts, f"{sampler}: R-hat, and ESS of 1,600 draws")
+    proofs, curvature, gibbs, direct = panels.ravel()
+    draw_proofs(proofs, table)
+    draw_curvature(curvature, table)
+    draw_mixing(gibbs, table, "gibbs")
+    draw_mixing(direct, table, "direct")
     return figure
 
 
+def variant_lines(out: Path) -> list[dict[str, Any]]:
+    lines = []
+    for name, strength, width in product(("laplace", "bernoulli"), STRENGTHS, WIDTHS):
+        key = f"phase-{name}-{strength}-{width}"
+        lines.append(remembered(out, key, partial(variant, name, strength, width)))
+    return lines
+
+
+def map_lines(out: Path) -> list[dict[str, Any]]:
+    lines = []
+    for width, strength in product(WIDTHS, STRENGTHS):
+        key = f"phase-{strength}-{width}"
+        lines.append(remembered(out, key, partial(measure, strength, width)))
+    return lines
+
+
 def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--only-variants", action="store_true")
-    out = (given := options.parse_args()).out
+    arguments = parser(__doc__)
+    arguments.add_argument("--only-variants", action="store_true")
+    options = arguments.parse_args()
     warnings.simplefilter("ignore")
-    cells = product(("laplace", "bernoulli"), STRENGTHS, WIDTHS)
-    rows = [remembered(out, "phase-{}-{}-{}".format(*c), partial(variant, *c)) for c in cells]
-    write_table(out, "phase_variants", rows)
-    if given.only_variants:
+    write_table(options.out, "phase_variants", variant_lines(options.out))
+    if options.only_variants:
         return
-    rows = [
-        remembered(out, f"phase-{strength}-{width}", partial(measure, strength, width))
-        for width in WIDTHS
-        for strength in STRENGTHS
-    ]
-    write_figure(out, "phase_map", draw(write_table(out, "phase_map", rows)))
+    table = write_table(options.out, "phase_map", map_lines(options.out))
+    write_figure(options.out, "phase_map", draw(table))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ scored on rows from its back. Fits have a fixed, small budget, so a wider networ
 
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ from common import TABLES, parser, remembered, score, standard_split, write_tabl
 
 from pystan_mix import NetworkRegressor
 
+Choices = dict[str, dict[str, Any]]  # the estimator's settings, under the name of each choice
+
 MOST_SCORED = 1000
-PRIORS = {
+PRIORS: Choices = {
     "1, 1, 0.5": {"prior_medians": (1, 1, 0.5)},
     "3, 3, 0.5": {"prior_medians": (3, 3, 0.5)},
     "3, 10, 0.5": {"prior_medians": (3, 10, 0.5)},
@@ -28,19 +31,22 @@ PRIORS = {
     "3, 3, 0.1": {"prior_medians": (3, 3, 0.1)},
     "3, 3, 0.5; log-sd 0.75": {"prior_medians": (3, 3, 0.5), "prior_log_sd": 0.75},
 }
-GAINS = {
+GAINS: Choices = {
     "no ceiling, repeats kept": {"gain_ceiling": None, "repeats": "keep"},
     "repeats kept": {"repeats": "keep"},
     "no ceiling": {"gain_ceiling": None},
     "default": {},
 }
+# The widths to try on so many rows, where None is 85% of the training set.
+WIDTHS = {40: (8, 16, 32, 64), 200: (16, 32, 64, 128), None: (32, 64, 128, 256)}
 
 
 def measure(
     data: Path, table: str, split: int, rows: int | None, settings: dict[str, Any]
 ) -> dict[str, Any]:
     X, y, _, _ = standard_split(data, table, split)
-    rows = rows or round(0.85 * len(y))
+    if rows is None:
+        rows = round(0.85 * len(y))
     scored = slice(max(rows, len(y) - MOST_SCORED), None)
     effort = float(np.clip(rows / 7000, 0.02, 0.25))
     model = NetworkRegressor(sampler="direct", effort=effort, random_state=split, progress=False)
@@ -50,26 +56,46 @@ def measure(
 
 
 def compare(
-    options: Any, part: str, tables: list[str], rows: int | None, splits: int, choices: dict
+    options: Any, part: str, tables: list[str], choices: Choices, *, rows: int | None, splits: int
 ) -> pd.DataFrame:
     """Return a line for each table and choice, averaged over the splits."""
-    lines = [
-        {"rows": rows or "85%", "table": table, "choice": str(name)}
-        | remembered(
-            options.out,
-            f"tune-{part}-{table}-{rows}-{name}-{split}",
-            partial(measure, options.data, table, split, rows, settings),
-        )
-        for table in tables
-        for name, settings in choices.items()
-        for split in range(splits)
-    ]
+    lines = []
+    for table, choice, split in product(tables, choices, range(splits)):
+        key = f"tune-{part}-{table}-{rows}-{choice}-{split}"
+        task = partial(measure, options.data, table, split, rows, choices[choice])
+        result = remembered(options.out, key, task)
+        lines.append({"rows": rows or "85%", "table": table, "choice": choice} | result)
     return pd.DataFrame(lines).groupby(["rows", "table", "choice"], sort=False).mean().reset_index()
 
 
-def side_by_side(found: pd.DataFrame) -> list[dict[str, Any]]:
-    wide = found.pivot_table("log-lik", ["rows", "choice"], "table", sort=False)
+def side_by_side(results: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return each choice's log-likelihood on every table, and their mean."""
+    wide = results.pivot_table("log-lik", index=["rows", "choice"], columns="table", sort=False)
     return wide.assign(mean=wide.mean(axis=1)).reset_index().to_dict("records")
+
+
+def gain_lines(options: Any) -> list[dict[str, Any]]:
+    wide = {name: settings | {"n_neurons": 128} for name, settings in GAINS.items()}
+    ceilings = {name: wide[name] for name in ("no ceiling", "default")}
+    results = [
+        compare(options, "gain", ["wine"], wide, rows=None, splits=1),
+        compare(options, "gain", ["concrete"], ceilings, rows=None, splits=3),
+        compare(options, "gain", ["power"], ceilings, rows=None, splits=1),
+    ]
+    return pd.concat(results).to_dict("records")
+
+
+def prior_lines(options: Any) -> list[dict[str, Any]]:
+    narrow = {name: settings | {"n_neurons": 16} for name, settings in PRIORS.items()}
+    return side_by_side(compare(options, "priors", TABLES, narrow, rows=40, splits=2))
+
+
+def width_lines(options: Any) -> list[dict[str, Any]]:
+    results = []
+    for rows, widths in WIDTHS.items():
+        choices = {str(width): {"n_neurons": width} for width in widths}
+        results.append(compare(options, "widths", TABLES, choices, rows=rows, splits=1))
+    return side_by_side(pd.concat(results))
 
 
 def main() -> None:
@@ -79,25 +105,11 @@ def main() -> None:
     options = arguments.parse_args()
     warnings.simplefilter("ignore")
     if "gain" in options.only:
-        wide = {name: settings | {"n_neurons": 128} for name, settings in GAINS.items()}
-        ceilings = {name: wide[name] for name in ("no ceiling", "default")}
-        found = [
-            compare(options, "gain", ["wine"], None, 1, wide),
-            compare(options, "gain", ["concrete"], None, 3, ceilings),
-            compare(options, "gain", ["power"], None, 1, ceilings),
-        ]
-        write_table(options.out, "tune_gain", pd.concat(found).to_dict("records"))
+        write_table(options.out, "tune_gain", gain_lines(options))
     if "priors" in options.only:
-        narrow = {name: settings | {"n_neurons": 16} for name, settings in PRIORS.items()}
-        found = compare(options, "priors", TABLES, 40, 2, narrow)
-        write_table(options.out, "tune_priors", side_by_side(found))
+        write_table(options.out, "tune_priors", prior_lines(options))
     if "widths" in options.only:
-        sizes = ((40, (8, 16, 32, 64)), (200, (16, 32, 64, 128)), (None, (32, 64, 128, 256)))
-        found = [
-            compare(options, "widths", TABLES, rows, 1, {K: {"n_neurons": K} for K in widths})
-            for rows, widths in sizes
-        ]
-        write_table(options.out, "tune_widths", side_by_side(pd.concat(found)))
+        write_table(options.out, "tune_widths", width_lines(options))
 
 
 if __name__ == "__main__":
