@@ -6,25 +6,17 @@ the test rows, and then takes those too, so that its cost is that of the whole t
 sampler fits the training rows for its score, and the whole table for its cost. About 12 minutes.
 """
 
-import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from common import parser, remembered, standard_split, write_table
+from common import Seconds, Split, parser, remembered, seconds_of, standard_split, write_table
 
 from pystan_mix import NetworkRegressor, OnlineNetworkRegressor
 
-SHARED = {"n_neurons": 32, "random_state": 0, "progress": False}
-
-
-def timed(work: Callable[[], Any]) -> np.ndarray:
-    """Return the processor's seconds, CmdStan's included, and the clock's."""
-    began = os.times()
-    work()
-    spent = np.subtract(os.times(), began)
-    return np.array([spent[:4].sum(), spent[4]])
+SHARED: dict[str, Any] = {"n_neurons": 32, "random_state": 0, "progress": False}
 
 
 def scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
@@ -35,54 +27,66 @@ def scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
     }
 
 
+def online(split: Split, **settings: Any) -> dict[str, Any]:
+    model = OnlineNetworkRegressor(average="last", **SHARED, **settings)
+    on_training_rows = seconds_of(lambda: model.fit(split.X, split.y))
+    result = scores(model, split.X_test, split.y_test)
+    on_test_rows = seconds_of(lambda: model.partial_fit(split.X_test, split.y_test))
+    result["seconds"] = np.add(on_training_rows, on_test_rows)
+    result["error"] = model.log_normaliser_errors_[-1]
+    return result
+
+
+def direct_score(split: Split) -> dict[str, Any]:
+    model = NetworkRegressor(sampler="direct", **SHARED).fit(split.X, split.y)
+    return scores(model, split.X_test, split.y_test)
+
+
+def direct_cost(split: Split) -> dict[str, Any]:
+    model = NetworkRegressor(sampler="direct", **SHARED)
+    X = np.r_[split.X, split.X_test]
+    y = np.r_[split.y, split.y_test]
+    return {"seconds": seconds_of(lambda: model.fit(X, y))}
+
+
+def compared(result: dict[str, Any], direct: dict[str, Any]) -> dict[str, Any]:
+    """Set a fit's cost and scores beside the direct sampler's."""
+    seconds = Seconds(*result["seconds"])  # a remembered result has them as a list
+    direct_seconds = Seconds(*direct["seconds"])
+    gaps = np.subtract(result["logs"], direct["logs"])
+    return {
+        "core_seconds": seconds.core,
+        "clock_seconds": seconds.clock,
+        "cost_ratio": seconds.core / direct_seconds.core,
+        "rmse": np.sqrt(np.mean(result["squares"])),
+        "log_density": np.mean(result["logs"]),
+        "less_direct": gaps.mean(),
+        "its_error": gaps.std(ddof=1) / np.sqrt(len(gaps)),
+        "evidence_error": result.get("error"),
+        "converged": result["converged"],
+    }
+
+
 def main() -> None:
     arguments = parser(__doc__, needs_data=True)
     arguments.add_argument("--table", default="concrete")
     arguments.add_argument("--split", type=int, default=0)
     options = arguments.parse_args()
-    X, y, X_test, y_test = standard_split(options.data, options.table, options.split)
+    split = standard_split(options.data, options.table, options.split)
     warnings.simplefilter("ignore", UserWarning)  # convergence is in the table
 
-    def online(**settings: Any) -> dict[str, Any]:
-        model = OnlineNetworkRegressor(average="last", **SHARED, **settings)
-        seconds = timed(lambda: model.fit(X, y))
-        found = scores(model, X_test, y_test)
-        seconds += timed(lambda: model.partial_fit(X_test, y_test))
-        return found | {"seconds": seconds, "error": model.log_normaliser_errors_[-1]}
+    def part(name: str, measure: Callable[[Split], Any]) -> Any:
+        key = f"{name}-{options.table}-{options.split}"
+        return remembered(options.out, key, partial(measure, split))
 
-    def direct_score() -> dict[str, Any]:
-        return scores(NetworkRegressor(sampler="direct", **SHARED).fit(X, y), X_test, y_test)
-
-    def direct_cost() -> dict[str, Any]:
-        model = NetworkRegressor(sampler="direct", **SHARED)
-        return {"seconds": timed(lambda: model.fit(np.r_[X, X_test], np.r_[y, y_test]))}
-
-    def part(name: str, measure: Callable[[], Any]) -> Any:
-        return remembered(options.out, f"{name}-{options.table}-{options.split}", measure)
-
-    fits = {
+    results = {
         "online": part("online", online),
-        "online, more moves": part("online_moves", lambda: online(particles=64, moves=4)),
+        "online, more moves": part("online_moves", partial(online, particles=64, moves=4)),
         "direct": part("direct_score", direct_score) | part("direct_cost", direct_cost),
     }
-    direct, rows = fits["direct"], []
-    for name, found in fits.items():
-        gaps = np.subtract(found["logs"], direct["logs"])
-        rows.append(
-            {
-                "fit": name,
-                "core_seconds": found["seconds"][0],
-                "clock_seconds": found["seconds"][1],
-                "cost_ratio": found["seconds"][0] / direct["seconds"][0],
-                "rmse": np.sqrt(np.mean(found["squares"])),
-                "log_density": np.mean(found["logs"]),
-                "less_direct": gaps.mean(),
-                "its_error": gaps.std(ddof=1) / np.sqrt(len(gaps)),
-                "evidence_error": found.get("error"),
-                "converged": found["converged"],
-            }
-        )
-    write_table(options.out, "online_cost", rows)
+    direct = results["direct"]
+    lines = [{"fit": name} | compared(result, direct) for name, result in results.items()]
+    write_table(options.out, "online_cost", lines)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ scaling window. About a core-minute and a half on concrete.
 """
 
 import warnings
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,13 +19,48 @@ from sklearn.preprocessing import StandardScaler
 from pystan_mix import OnlineNetworkRegressor
 
 
-def ridge_forecasts(X: np.ndarray, y: np.ndarray, first: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean and the log density of each row from `first` on, given those before it."""
+class Forecasts(NamedTuple):
+    """Of each scored row, given the rows before it."""
+
+    means: np.ndarray
+    log_densities: np.ndarray
+
+
+def ridge_forecasts(X: np.ndarray, y: np.ndarray, first: int) -> Forecasts:
+    """Return those of each row from `first` on."""
     ridge = make_pipeline(StandardScaler(), BayesianRidge())
-    mean, std = np.hstack(
-        [ridge.fit(X[:n], y[:n]).predict(X[[n]], return_std=True) for n in range(first, len(y))]
-    )
-    return mean, stats.norm.logpdf(y[first:], mean, std)
+    means = []
+    sds = []
+    for row in range(first, len(y)):
+        mean, sd = ridge.fit(X[:row], y[:row]).predict(X[[row]], return_std=True)
+        means.append(mean.item())
+        sds.append(sd.item())
+    return Forecasts(np.array(means), stats.norm.logpdf(y[first:], means, sds))
+
+
+def scores(forecasts: Forecasts, y: np.ndarray) -> dict[str, float]:
+    squares = np.square(y - forecasts.means)
+    second_half = slice(len(y) // 2, None)
+    return {
+        "rmse": np.sqrt(squares.mean()),
+        "log_density": forecasts.log_densities.mean(),
+        "rmse_second_half": np.sqrt(squares[second_half].mean()),
+        "log_density_second_half": forecasts.log_densities[second_half].mean(),
+    }
+
+
+def draw(forecasters: dict[str, Forecasts], y: np.ndarray, first: int) -> Any:
+    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
+    row_numbers = np.arange(first, len(y)) + 1
+    for name, forecasts in forecasters.items():
+        squares = np.square(y[first:] - forecasts.means)
+        left.plot(row_numbers, np.cumsum(squares), label=name)
+    left.set(xlabel="row", ylabel="cumulative squared error")
+    left.legend(frameon=False)
+    lead = forecasters["network"].log_densities - forecasters["Bayesian ridge"].log_densities
+    right.plot(row_numbers, np.cumsum(lead))
+    right.set(xlabel="row", ylabel="network's lead in log density")
+    return figure
 
 
 def main() -> None:
@@ -34,31 +70,18 @@ def main() -> None:
     X, y = read_benchmark(options.data, options.table)
     warnings.simplefilter("ignore", UserWarning)  # the verdict is printed
     model = OnlineNetworkRegressor(n_neurons=16, particles=64, max_depth=7, random_state=0)
-    first = model.fit(X, y).window_
+    model.fit(X, y)
+    first = model.window_
     forecasters = {
-        "network": (model.forecasts_[first:], model.forecast_log_densities_[first:]),
+        "network": Forecasts(model.forecasts_[first:], model.forecast_log_densities_[first:]),
         "Bayesian ridge": ridge_forecasts(X, y, first),
     }
-    figure, (left, right) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
-    rows, numbers = [], np.arange(first, len(y)) + 1
-    for name, (mean, logs) in forecasters.items():
-        squares, late = np.square(y[first:] - mean), slice(len(mean) // 2, None)
-        rows.append(
-            {
-                "forecaster": name,
-                "rmse": np.sqrt(squares.mean()),
-                "log_density": logs.mean(),
-                "rmse_second_half": np.sqrt(squares[late].mean()),
-                "log_density_second_half": logs[late].mean(),
-            }
-        )
-        left.plot(numbers, np.cumsum(squares), label=name)
-    right.plot(numbers, np.cumsum(forecasters["network"][1] - forecasters["Bayesian ridge"][1]))
-    left.set(xlabel="row", ylabel="cumulative squared error")
-    right.set(xlabel="row", ylabel="network's lead in log density")
-    left.legend(frameon=False)
-    write_table(options.out, "online_forecast", rows)
-    write_figure(options.out, "online_forecast", figure)
+    lines = [
+        {"forecaster": name, **scores(forecasts, y[first:])}
+        for name, forecasts in forecasters.items()
+    ]
+    write_table(options.out, "online_forecast", lines)
+    write_figure(options.out, "online_forecast", draw(forecasters, y, first))
     print(model.diagnose())
 
 
