@@ -1,109 +1,240 @@
-"""Simulation-based calibration (Talts et al. 2018) of every family, in both models.
+"""Simulation-based calibration (Talts et al. 2018) of each family, in each of the two models.
 
-Draw all that is learned from its prior and y from SciPy, fit, and rank the truth among the draws.
-The ranks are uniform if the whole fit is right. The control fits the same rows with their
-likelihood cubed, and must fail. Run it as `PYTHONPATH=. python workflows/family_calibration.py`,
-since it shares the tests' references.
+Draw all that is learned from its prior and y from SciPy, sample the posterior, and rank the truth
+among the draws. The ranks are uniform if the likelihood, the priors and the sampler are all right.
+Each control samples the same tables with the likelihood squared, and the same test must reject it.
+Run it as `PYTHONPATH=. python workflows/family_calibration.py`, since it shares the tests'
+references.
 """
 
-import warnings
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from common import parser, remembered, write_table
-from simulation_calibration import RANKED_DRAWS, p_values
+from scipy.spatial.distance import cdist
+from simulation_calibration import (
+    GAIN,
+    N_NEURONS,
+    NOISE,
+    NOISE_LOG_SD,
+    VARIATION,
+    Quantities,
+    Ranks,
+    least_p_value,
+    prior_network,
+    ranks_of_truth,
+    sampler_of,
+    spaced_draws,
+)
 
-import pystan_mix
+from pystan_mix.core.family import COUNTS, Family
+from pystan_mix.core.model import Model
+from pystan_mix.core.priors import Parameter
+from pystan_mix.core.rows import Rows
+from pystan_mix.engine.runner import Runner
+from pystan_mix.gp.prior import Specification, with_process
+from pystan_mix.network.model import Network
+from pystan_mix.solvers.laplace import Laplace
+from pystan_mix.solvers.nuts import TermsNuts
+from pystan_mix.solvers.tuning import tuned
+from pystan_mix.tables.target_scale import TargetScale
 from pystan_mix.terms.line import line_sds
 from tests.families import cases
 
-X = np.linspace(-1, 1, 12)[:, None]
-VARIATION, GAIN, AMPLITUDE, LENGTH, NOISE = 1.5, 1.2, 0.8, 0.7, 0.5
-SPACING = {"network": 12, "gp": 4}  # steps between ranked draws, which must be nearly independent
-QUANTITIES = ("mean at -1", "log-likelihood")
+REPLICATIONS = 40
+WRONG_POWER = 2.0  # of the control's likelihood
+MODELS = ("network", "gp")
+# The ceiling of a noise that varies depends on y, so there is no prior to draw it from.
 NAMES = [name for name, family in cases.CASES.items() if not family.varying]
 
+# A wrong likelihood shows in each direction that the rows fix, so there are several inputs.
+_HALF = np.random.default_rng(0).uniform(-1, 1, (20, 7))
+INPUTS = np.vstack([_HALF, -_HALF])  # centred, so that both models' lines have the same prior
+X = np.column_stack([np.ones(len(INPUTS)), INPUTS])
+AMPLITUDE = 0.5
+LENGTH_SCALE = 2.0
+WARMUP = {"network": 100, "gp": 150}  # the least with which each adapts its metric
+SPACING = {"network": 4, "gp": 4}  # steps between ranked draws, which must be nearly independent
 
-def prior_function(model: str, rng: np.random.Generator) -> np.ndarray:
-    """Return one latent function at the rows, without its trend."""
-    if model == "gp":
-        kernel = AMPLITUDE**2 * np.exp(-0.5 * np.square((X - X.T) / LENGTH))
-        return rng.multivariate_normal(np.zeros(len(X)), kernel, method="eigh")
-    weights = rng.dirichlet(np.ones(3), 2)[:, :2] * rng.choice([-1, 1], (2, 2))
-    return VARIATION * np.tanh(GAIN * np.c_[np.ones(len(X)), X] @ weights.T).mean(axis=1)
+_CENSORED_ROWS = 4  # of a measurement, which are known only up to a limit
+_LARGEST_COUNT = 300
+# The shape is this power of the noise. It is stated here so as not to rest on the package's word.
+_SHAPE_POWERS = {"gamma": -2, "weibull": -1}
 
 
-def ranks(model: str, name: str, power: float, replication: int) -> list[int]:
-    """Return the truth's rank, from 0 to RANKED_DRAWS, for each of QUANTITIES."""
-    rng, family = np.random.default_rng(replication), cases.CASES[name]
-    # The process's prior for a measurement's trend depends on y, so that is left out.
-    trend = model == "network" or family.kind != "measurement"
-    while True:  # choosing tables by their y leaves the ranks uniform
-        lines = rng.normal(0, line_sds(X, family)).T @ np.c_[np.ones(len(X)), X].T
-        f = np.array([prior_function(model, rng) for _ in lines]) + trend * lines
-        p = {k: median * rng.lognormal(0, sd) for k, (median, sd) in family.priors().items()}
-        y = cases.draw(family, rng, f, p := p | {"noise": NOISE})
-        if family.kind != "label" or len(set(y)) == family.n_classes:
-            break
-    extras: dict[str, Any] = {"sample_weight": np.full(len(X), power)}
-    if family.kind == "measurement":  # the first row is known only to within a limit
-        limit = np.exp(0.3) if family.of_logarithm else 0.3
-        extras["censored"] = np.r_[y[0] > limit, np.zeros(len(X) - 1, bool)]
-        y[0] = min(y[0], limit)
-    settings: dict[str, Any] = {"n_neurons": 2, "variation": VARIATION, "gain": GAIN}
-    if model == "gp":
-        settings = {"length_scale": LENGTH, "amplitude": AMPLITUDE, "n_terms": 9}
-    settings |= {"noise": NOISE} if family.kind == "measurement" else {}
-    settings |= {"chains": 1, "warmup": 99, "draws": SPACING[model] * RANKED_DRAWS, "scale": False}
-    kind = ("Network" if model == "network" else "TruncatedGP") + (
-        "Classifier" if family.n_classes else "Regressor"
+class Unknowns(NamedTuple):
+    """The truth, or one draw of it."""
+
+    f: np.ndarray  # (function, row)
+    parameters: dict[str, float]  # the family's
+
+
+def prior_process(rng: np.random.Generator) -> np.ndarray:
+    """Draw a Gaussian process's values at the rows, without the package's help."""
+    squared_distances = cdist(INPUTS, INPUTS, "sqeuclidean")
+    covariance = AMPLITUDE**2 * np.exp(-squared_distances / (2 * LENGTH_SCALE**2))
+    return rng.multivariate_normal(np.zeros(len(INPUTS)), covariance, method="cholesky")
+
+
+def prior_unknowns(rng: np.random.Generator, model: str, family: Family) -> Unknowns:
+    """Draw each function as a line plus a curve, and the family's parameters."""
+    functions = []
+    for function in family.functions:
+        line = X @ rng.normal(0, line_sds(INPUTS, function))
+        curve = prior_process(rng) if model == "gp" else prior_network(rng, X)
+        functions.append(line + curve)
+
+    parameters = {}
+    for parameter in family.parameters:
+        if parameter.name == family.noise_parameter:
+            noise = NOISE * rng.lognormal(0, NOISE_LOG_SD)
+            parameters[parameter.name] = noise ** _SHAPE_POWERS.get(family.name, 1)
+        else:
+            parameters[parameter.name] = parameter.centre * rng.lognormal(0, parameter.log_sd)
+    return Unknowns(np.array(functions), parameters)
+
+
+def observed(family: Family, y: np.ndarray) -> Rows:
+    """Return the table, with its first rows censored from above if the family allows it."""
+    if "censored" not in family.accepts:
+        return Rows(INPUTS, y)
+    limits = np.full(len(y), np.inf)
+    limits[:_CENSORED_ROWS] = 1.0 if family.support.positive else 0.0
+    return Rows(INPUTS, np.minimum(y, limits), censored=(y > limits).astype(int))
+
+
+def is_informative(family: Family, y: np.ndarray) -> bool:
+    """Tell whether y says enough to test a likelihood, and not so much that chains are slow."""
+    if family.n_classes:
+        counts = np.bincount(y.astype(int), minlength=family.n_classes)
+        return counts.min() >= len(y) / (2 * family.n_classes)
+    if family.support == COUNTS:
+        return np.mean(y > 0) >= 0.4 and y.max() <= _LARGEST_COUNT
+    return True
+
+
+def simulate(rng: np.random.Generator, model: str, family: Family) -> tuple[Unknowns, Rows]:
+    """Return a truth and its table. To choose tables by their y alone leaves the ranks uniform."""
+    while True:
+        truth = prior_unknowns(rng, model, family)
+        rows = observed(family, cases.draw(family, rng, truth.f, truth.parameters))
+        if is_informative(family, rows.y):
+            return truth, rows
+
+
+@cache
+def process_model(family: Family) -> Model:
+    """Return the Gaussian process with its line, and an eigenfunction for every row.
+
+    An estimator scales the priors by the size of y. Here that size is 1, since the truth can be
+    drawn only from a prior that has not seen y.
+    """
+    asked = Specification(scale=False, amplitude=AMPLITUDE)
+    model = with_process(Model.of(family, TargetScale("y")), INPUTS, 1.0, asked)
+    smooth = model.scaled[0].term
+    kernel = replace(smooth, length_scales=LENGTH_SCALE * smooth.length_scales).kernel
+    expanded = smooth.expanded(kernel, INPUTS, len(INPUTS), negligible=0.0, fewest=True)
+    model = model.with_term(smooth, expanded)
+    return model.with_noise_prior(Parameter("noise", NOISE, NOISE_LOG_SD))
+
+
+def process_draws(
+    runner: Runner, rng: np.random.Generator, family: Family, rows: Rows
+) -> list[Unknowns]:
+    """Sample the Gaussian process's posterior, through `gp_family.stan`."""
+    model = process_model(family)
+    design = model.design(rows)
+    guide = tuned(Laplace.start(model.likelihood(rows), design, model.priors.centre), roughly=True)
+    draws = spaced_draws(runner, rng, TermsNuts(guide), WARMUP["gp"], SPACING["gp"])
+    return one_by_one(design.values(draws["coefficients"]), family.given(draws))
+
+
+def network_draws(
+    runner: Runner, rng: np.random.Generator, family: Family, rows: Rows
+) -> list[Unknowns]:
+    """Sample the network's posterior, through `network_family.stan`."""
+    model = Model.of(family, TargetScale("y"))
+    network = Network(
+        X,
+        model.likelihood(rows),
+        model.design(rows),
+        N_NEURONS,
+        variation=VARIATION,
+        gain=GAIN,
+        noise="learn",
+        prior_medians=(VARIATION, GAIN, NOISE),
+        prior_log_sd=NOISE_LOG_SD,
+        trend=True,
+        bent=True,
     )
-    fit = getattr(pystan_mix, kind)(
-        family=name, trend=trend, random_state=replication, progress=False, **settings
-    )
-    posterior = fit.fit(X, y, **extras).posterior_
-    latent, drawn = (
-        posterior.latent(X, SPACING[model])[:, 0],
-        posterior.parameters.thinned(SPACING[model]),
-    )
-    states = [(f, p)] + [
-        (latent[:, s], {k: drawn[k][0, s] for k in family.priors()}) for s in range(RANKED_DRAWS)
+    sampler = sampler_of(network, "direct")
+    draws = spaced_draws(runner, rng, sampler, WARMUP["network"], SPACING["network"])
+    f = network.values(X, draws["weights"], draws["scalars"])
+    return one_by_one(f, network.given(draws["scalars"]))
+
+
+def one_by_one(f: np.ndarray, parameters: dict[str, np.ndarray]) -> list[Unknowns]:
+    """Take apart the draws of f, which is (function, draw, row), and of the parameters."""
+    return [
+        Unknowns(f[:, draw], {name: values[draw] for name, values in parameters.items()})
+        for draw in range(f.shape[1])
     ]
-    table = np.array(
-        [
-            (
-                cases.REFERENCES[name](*state).mean()[0],
-                cases.log_likelihood(family, y, *state, extras.get("censored", 0)).sum(),
-            )
+
+
+def replicate(model: str, name: str, power: float, runner: Runner, seed: int) -> Quantities:
+    """Simulate one table, and sample its posterior with the likelihood raised to a power."""
+    family = cases.CASES[name]
+    rng = np.random.default_rng([family.code, seed])
+    truth, rows = simulate(rng, model, family)
+    weighted = replace(rows, weights=np.full(len(rows), power))
+    sample = process_draws if model == "gp" else network_draws
+    states = [truth, *sample(runner, rng, family, weighted)]
+
+    sides = 0 if rows.censored is None else rows.censored
+    quantities = {
+        "log-likelihood": [
+            cases.log_likelihood(family, rows.y, state.f, state.parameters, sides).sum()
             for state in states
-        ]
-    )
-    return (table[1:] < table[0]).sum(axis=0).tolist()
+        ],
+        "mean of f": [state.f[0].mean() for state in states],
+    }
+    for parameter in truth.parameters:
+        quantities[parameter] = [state.parameters[parameter] for state in states]
+    return {quantity: np.array(values) for quantity, values in quantities.items()}
+
+
+def family_ranks(
+    model: str, name: str, power: float = 1.0, replications: int = REPLICATIONS, n_jobs: int = 1
+) -> Ranks:
+    """Return the truth's ranks for one family in one model."""
+    task = partial(replicate, model, name, power)
+    with Runner(n_jobs) as runner:
+        return ranks_of_truth(runner.map(task, range(replications)))
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--replications", type=int, default=120)
-    options.add_argument("--controls", type=int, default=40, help="replications of each control")
-    options.add_argument("--models", nargs="+", choices=SPACING, default=list(SPACING))
+    options.add_argument("--replications", type=int, default=REPLICATIONS)
+    options.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     options.add_argument("--families", nargs="+", choices=NAMES, default=NAMES)
-    given, rows = options.parse_args(), []
-    warnings.simplefilter("ignore")  # one short chain never passes the verdict
+    options.add_argument("--jobs", type=int, default=-1, help="cores to use, or -1 for all")
+    given = options.parse_args()
+
+    def measured(model: str, name: str, power: float) -> Ranks:
+        measure = partial(family_ranks, model, name, power, given.replications, given.jobs)
+        return remembered(given.out, f"sbc-{model}-{name}-{power}-{given.replications}", measure)
+
+    rows = []
     for model in given.models:
         for name in given.families:
-            row: dict[str, Any] = {"model": model, "family": name}
-            for power, count in ((1, given.replications), (3, given.controls)):
-                each = partial(ranks, model, name, power)
-                measure = partial(pystan_mix.parallel_map, each, range(count))
-                found = p_values(
-                    remembered(given.out, f"sbc-{model}-{name}-{power}-{count}", measure)
-                )
-                row |= (
-                    dict(zip(QUANTITIES, found, strict=True))
-                    if power == 1
-                    else {"control": found.min()}
-                )
+            row = {
+                "model": model,
+                "family": name,
+                "least p": least_p_value(measured(model, name, 1.0)),
+                "control's least p": least_p_value(measured(model, name, WRONG_POWER)),
+            }
             print(row, flush=True)
             rows.append(row)
     write_table(given.out, "family_calibration", rows)

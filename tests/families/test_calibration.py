@@ -1,32 +1,37 @@
-"""A small run of `workflows/family_calibration.py`, and the checks of discrete forecasts."""
+"""`workflows/family_calibration.py` for each family, and the checks of discrete forecasts."""
 
 import numpy as np
 import pytest
-from family_calibration import NAMES, ranks
+from family_calibration import MODELS, NAMES, WRONG_POWER, family_ranks
 from scipy import stats
-from simulation_calibration import p_values
+from simulation_calibration import THRESHOLD, least_p_value, p_values
 
-from pystan_mix import parallel_map
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.diagnostics.calibration import judge_pit
 from pystan_mix.diagnostics.reliability import judge_probabilities
 from pystan_mix.families.normal import normals
 from tests.families.cases import CASES
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+QUICK = ("gp", "poisson")
+FITS = [
+    pytest.param(model, name, marks=() if (model, name) == QUICK else pytest.mark.slow)
+    for model in MODELS
+    for name in NAMES
+]
 
 
-@pytest.mark.parametrize("model", [pytest.param("network", marks=pytest.mark.slow), "gp"])
-@pytest.mark.parametrize(("power", "right"), [(1, True), (9, False)])
-def test_over_all_the_families_the_truth_ranks_uniformly_unless_the_likelihood_is_wrong(
-    model, power, right
-):
-    each = 6 if right else 3
-    runs = [
-        (name, power, each * place + r) for place, name in enumerate(NAMES) for r in range(each)
-    ]
-    table = parallel_map(lambda run: ranks(model, *run), runs, n_jobs=1)
-    assert (p_values(table).min() > 0.001) == right
+@pytest.mark.parametrize(("model", "name"), FITS)
+def test_the_truth_ranks_uniformly_among_the_draws(model, name):
+    ranks = family_ranks(model, name)
+    print(p_values(ranks))
+    assert least_p_value(ranks) > THRESHOLD
+
+
+@pytest.mark.parametrize(("model", "name"), FITS)
+def test_the_same_test_rejects_a_wrong_likelihood(model, name):
+    ranks = family_ranks(model, name, WRONG_POWER)
+    print(p_values(ranks))
+    assert least_p_value(ranks) < THRESHOLD
 
 
 @pytest.mark.parametrize(("factor", "right"), [(1, True), (1.5, False)])
