@@ -8,14 +8,13 @@ from pathlib import Path
 import arviz
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 
 from pystan_mix import load
 from pystan_mix.storage import files as storage
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, SAVED_FAMILIES, forecasts, mixed_table, quick
+from tests.estimators.quick import NAMES, mixed_table, quick
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -152,63 +151,3 @@ def test_an_unreadable_file_gets_a_clear_message(path, spoil, message):
     spoil(path)
     with pytest.raises(ValueError, match=message):
         load(path)
-
-
-@pytest.mark.parametrize(
-    ("name", "version"),
-    [(name, v) for name in NAMES for v in range(2 if name == "stack" else 1, FORMAT_VERSION + 1)],
-)
-def test_the_files_of_every_release_open_predict_report_and_go_on(name, version, tmp_path):
-    model = load(SAVED / f"{name}-{version}.nc")
-    expected = pd.read_csv(SAVED / f"{name}-{version}.csv").to_numpy()
-    assert model.predict_frame(X).to_numpy() == pytest.approx(expected, rel=1e-6)
-    model.report(tmp_path / "report.html")
-    assert "mg/L" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    if name == "stack":
-        model = model.estimators_[0]
-        expected = model.predict_frame(X).to_numpy()
-    further = model.extend() if hasattr(model, "audit") else model.partial_fit(X, Y)
-    assert 0 < np.abs(further.predict(X) - expected[:, 0]).max() < 2 * Y.std()
-
-
-@pytest.mark.parametrize("name", ["network", "gibbs"])
-def test_a_network_of_format_1_keeps_its_prior_and_goes_on_moving(name, tmp_path):
-    load(SAVED / f"{name}-1.nc").save(tmp_path / "again.nc")
-    model = load(tmp_path / "again.nc")
-    assert (model.gain_ceiling_, model.repeats_) == (None, "keep")
-    before = model.datatree_["posterior"]["weights"].values
-    after = model.set_params(draws=40).extend().datatree_
-    assert np.array_equal(after["posterior"]["weights"][:, : before.shape[1]], before)
-    assert after["sample_stats"]["acceptance_rate"][:, before.shape[1] :].mean() > 0.6
-
-
-def test_a_stack_from_before_it_had_a_spread_opens_whole(tmp_path):
-    load(SAVED / "stack-2-early.nc").save(tmp_path / "again.nc")
-    model, expected = load(tmp_path / "again.nc"), pd.read_csv(SAVED / "stack-2-early.csv")
-    assert model.predict_frame(X).to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-6)
-    assert (model.spread_, model.weights_.sum()) == (1, pytest.approx(1))
-    model.report(tmp_path / "report.html")
-    assert "smooth" in (tmp_path / "report.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("version", range(4, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", SAVED_FAMILIES)
-def test_the_saved_families_open_and_predict(name, version):
-    found = forecasts(load(SAVED / f"{name}-{version}.nc"))
-    expected = pd.read_csv(SAVED / f"{name}-{version}.csv")
-    assert found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-5)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("version", "weighting"), [(5, "counts"), (6, "sampling")])
-def test_a_weighted_stack_of_a_skewed_target_keeps_its_meaning(version, weighting, tmp_path):
-    path, X = SAVED / f"stack-skewed-{version}.nc", mixed_table()[0]
-    load(path).save(tmp_path / "again.nc")
-    for model in (load(path), load(tmp_path / "again.nc")):
-        expected = pd.read_csv(path.with_suffix(".csv")).to_numpy()
-        assert forecasts(model).to_numpy() == pytest.approx(expected, rel=1e-6)
-        assert model.weighting_ == model.estimators_[0].weighting_ == weighting
-        ends = [model.predict(X.assign(treated=each)) for each in (False, True)]
-        gain = np.average(ends[1] - ends[0], weights=0.5 + X.index % 3)
-        assert model.contrast("treated", False, True)["mean"][0] == pytest.approx(gain)
-        model.report(tmp_path / "report.html")

@@ -67,10 +67,26 @@ CASES |= {
     for name, kind in FAMILIES.items()
     if "noise" in kind.accepts
 }
+# The ceiling is so low that the link bends for many rows.
+WITH_CEILINGS = CASES | {
+    f"{name}, bounded": kind(varying=True, most_noise=0.9)
+    for name, kind in FAMILIES.items()
+    if "noise" in kind.accepts
+}
+
+
+def bounded(family, f, p):
+    """Return f with the log noise levelled off: by tanh, over the last 0.5 below its ceiling."""
+    if family.most_noise is None:
+        return f
+    log_constant = family.noise_power * np.log(p[family.noise_parameter])
+    excess = f[1] + log_constant - (np.log(family.most_noise) - 0.5)
+    return np.array([f[0], np.where(excess > 0, f[1] - excess + np.tanh(2 * excess) / 2, f[1])])
 
 
 def log_likelihood(family, y, f, p, censored=0):
     """Return each row's, by SciPy."""
+    f = bounded(family, f, p)
     law = REFERENCES[family.name](f, p)
     if family.support.discrete:
         return law.logpmf(y)
@@ -84,7 +100,16 @@ def log_likelihood(family, y, f, p, censored=0):
 
 
 def draw(family, rng, f, p):
-    return np.asarray(REFERENCES[family.name](f, p).rvs(random_state=rng), float)
+    law = REFERENCES[family.name](bounded(family, f, p), p)
+    return np.asarray(law.rvs(random_state=rng), float)
+
+
+def random_rows(family, count, seed=0):
+    """Return a generator, and latent values, parameters and y that it drew."""
+    rng = np.random.default_rng(seed)
+    f = rng.normal(size=(family.outputs, count))
+    p = {each.name: each.centre * rng.lognormal(0, 0.5) for each in family.parameters}
+    return rng, f, p, draw(family, rng, f, p)
 
 
 def table(family, rows, seed=0):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import pystan_mix
 from pystan_mix import NetworkRegressor, TruncatedGPClassifier, TruncatedGPRegressor, load
@@ -65,7 +65,7 @@ def test_all_the_predictions_describe_one_law_within_the_support(fits, name):
     (family, models), X = fits, np.array([[0.3, -0.2], [-0.9, 0.9], [40, -40]])
     model = models[name]
     means, new = model.predict_draws(X), model.predict_draws(X, of="observation")
-    if family.kind == "label":
+    if family.n_classes:
         each = model.predict_proba(X)
         assert each.sum(axis=1) == pytest.approx(1)
         assert each[:2] == pytest.approx(means.mean(axis=(0, 1))[:2], abs=0.02)
@@ -78,14 +78,14 @@ def test_all_the_predictions_describe_one_law_within_the_support(fits, name):
     assert model.predict(X[:2]) == pytest.approx(means.mean(axis=(0, 1))[:2], rel=0.02, abs=0.02)
     below = model.predict_cdf(X[:2], ends[:2, 0])
     assert np.abs(z_scores(1.0 * (new[..., :2] <= ends[:2, 0]), below)).max() < LIMIT
-    if family.kind == "count":
+    if family.support.discrete:
         assert (below >= 0.2).all()
         assert (model.predict_cdf(X[:2], ends[:2, 0] - 1) < 0.2).all()
         assert all(((each >= 0) & (each % 1 == 0)).all() for each in (ends, new))
         assert model.predict(X[:2], exposure=[2, 7]) == pytest.approx([2, 7] * model.predict(X[:2]))
     else:
         assert below == pytest.approx(0.2)
-        assert family.name != "lognormal" or min(ends.min(), new.min()) > 0
+        assert not family.support.positive or min(ends.min(), new.min()) > 0
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -144,6 +144,29 @@ def test_censoring_on_either_side_is_undone(model, side):
     assert abs((fit.predict(X) - y)[cut].mean()) < 0.3 < abs(0.4 * side - y[cut].mean())
     tail = np.exp(fit.log_predictive_density(X[:5], np.zeros(5), censored=np.full(5, side)))
     assert tail == pytest.approx((side > 0) - side * fit.predict_cdf(X[:5], 0), abs=1e-12)
+
+
+def test_censored_times_give_the_classical_weibull_fit():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 600)
+    times = 200 * np.exp(0.7 * x) * rng.weibull(1.6, 600)
+    y = np.minimum(times, 250)
+    ended = times < 250
+
+    def law(point, x):
+        return stats.weibull_min(np.exp(point[2]), scale=np.exp(point[0] + point[1] * x))
+
+    def loss(point):
+        return -np.where(ended, law(point, x).logpdf(y), law(point, x).logsf(y)).sum()
+
+    best = optimize.minimize(loss, [5.0, 0.0, 0.0]).x
+    at = np.array([-0.8, 0.0, 0.8])
+    for method in ("exact", "stan"):
+        model = TruncatedGPRegressor(family="weibull", covariance="linear", method=method, **QUIET)
+        model.fit(x[:, None], y, event=ended)
+        # Half of the estimates' own standard errors, which are about 4%.
+        assert 1 / model.noise_ == pytest.approx(np.exp(best[2]), rel=0.02)
+        assert model.predict(at[:, None]) == pytest.approx(law(best, at).mean(), rel=0.02)
 
 
 def test_varying_noise_covers_the_quiet_rows_and_the_noisy_ones():
@@ -253,7 +276,7 @@ def test_copies_do_not_make_a_varying_noise_run_away():
     rows = np.r_[np.arange(150), np.arange(20).repeat(2)]
     model = TruncatedGPRegressor(method="exact", covariance="matern12", noise="varying")
     model.set_params(repeats="keep", random_state=0, draws=10).fit(X[rows], y[rows])
-    _, amplitude_of_log_noise, noise = model.posterior_.process.fit.values
+    _, amplitude_of_log_noise, noise = model.posterior_.solver.values
     assert amplitude_of_log_noise < 2
     assert noise > 1e-3
     assert model.evaluate(X[150:], y[150:])["coverage"] > 0.85

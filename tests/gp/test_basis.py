@@ -5,10 +5,12 @@ import pytest
 from scipy import optimize, stats
 
 from pystan_mix import theory
-from pystan_mix.gp.evidence import full_evidence, truncated_evidence
+from pystan_mix.core.rows import Rows
+from pystan_mix.gp.evidence import Evidence, Target
+from pystan_mix.gp.truncated_evidence import truncated_evidence
 from pystan_mix.solvers.closed_form import log_evidence
 from pystan_mix.solvers.sums import Spectrum
-from pystan_mix.terms.hermite import Hermite, omitted_share
+from pystan_mix.terms.hermite import Hermite
 from tests.gp.examples import dense_process, wavy
 
 
@@ -37,24 +39,26 @@ def test_terms_are_products_of_the_inputs_own():
     expected = np.sqrt(basis.eigenvalues)
     for x, a, degrees in zip(X.T, basis.rates, basis.degrees.T, strict=True):
         expected = expected * theory.gp_eigenfunctions(x, 40, a=a)[:, degrees]
-    np.testing.assert_allclose(basis.terms(X).T, expected, atol=1e-14)
+    np.testing.assert_allclose(basis.eigenfunctions(X).T, expected, atol=1e-14)
 
 
 def test_omitted_share_runs_from_nothing_to_everything():
-    terms = basis_of([1.0, 1.0], 600).terms(np.array([[0.3, -0.5], [0, 30], [1e6, 0]]))
-    np.testing.assert_allclose(omitted_share(terms), [0, 1, 1], atol=1e-9)
+    basis = basis_of([1.0, 1.0], 600)
+    columns = basis.columns(Rows.of(np.array([[0.3, -0.5], [0, 30], [1e6, 0]])))
+    np.testing.assert_allclose(basis.unseen(columns), [0, 1, 1], atol=1e-9)
 
 
 @pytest.mark.parametrize(("n", "k"), [(20, 40), (60, 15)])
 def test_evidences_and_their_gradients(n, k):
     (X, y), lengths = wavy(n, 3), [0.8, 1.5, 1.1]
     basis, point = basis_of(lengths, k), np.log([*lengths, 1.3, 0.4])
-    G = basis.terms(X).T
+    G = basis.eigenfunctions(X).T
     truncated = stats.multivariate_normal(cov=1.3**2 * G @ G.T + 0.16 * np.eye(n)).logpdf(y)
     full = dense_process(X, y, lengths, 1.3, 0.4).log_marginal_likelihood_value_
-    spectrum = Spectrum.empty(k).with_rows(basis, X, y)
+    spectrum = Spectrum.empty(k).with_rows(basis, Rows(X, y))
+    whole = Evidence("squared_exponential", X, [Target(y, np.ones(n))], np.zeros((n, n)))
     for evidence, at, expected in [
-        (lambda p: full_evidence(X, y, p), point, full),
+        (whole, point, full + n * np.log(2 * np.pi) / 2),
         (lambda p: truncated_evidence(basis, X, y, p), point, truncated),
         (lambda p: log_evidence(spectrum, p), point[-2:], truncated),
     ]:
@@ -69,8 +73,8 @@ def test_statistics_add_up_in_any_batches(cuts):
     basis, (X, y) = basis_of([0.8, 1.5], 20), wavy(50, 2)
     spectrum = Spectrum.empty(20)
     for rows in np.split(np.arange(50), cuts):
-        spectrum = spectrum.with_rows(basis, X[rows], y[rows])
-    sums, G = spectrum.sums(), basis.terms(X).T
+        spectrum = spectrum.with_rows(basis, Rows(X[rows], y[rows]))
+    sums, G = spectrum.sums(), basis.eigenfunctions(X).T
     np.testing.assert_allclose(sums.gram, G.T @ G, atol=1e-12)
     np.testing.assert_allclose(sums.cross, G.T @ y, atol=1e-12)
     assert (sums.squares, sums.rows) == (pytest.approx(y @ y), 50)

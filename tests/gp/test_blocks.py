@@ -5,7 +5,7 @@ import pytest
 from pystan_mix import load
 from pystan_mix.core.rows import Rows
 from pystan_mix.gp import blocks as gp_blocks
-from pystan_mix.gp.fitting import KEPT_ROWS
+from pystan_mix.gp.streaming import KEPT_ROWS
 from tests.gp.examples import gp, wavy
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some predictions go beyond")

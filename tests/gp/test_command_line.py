@@ -10,7 +10,7 @@ from pystan_mix.commands import results, stream
 from pystan_mix.commands.fit import run_fit
 from pystan_mix.commands.request import FitRequest
 from pystan_mix.gp import blocks as gp_blocks
-from pystan_mix.gp import fitting as gp_module
+from pystan_mix.gp import streaming as gp_streaming
 from pystan_mix.report.layout import sections
 from pystan_mix.tables import TableOptions
 from tests.gp.examples import gp, wavy
@@ -58,7 +58,7 @@ def test_an_interrupted_pass_resumes_where_it_stopped(streaming, monkeypatch, tm
     frame, path, out = sorted_table(4000), tmp_path / "table.csv", tmp_path / "fit"
     frame.to_csv(path, index=False)
     whole = fit_file(path, tmp_path / "whole")
-    monkeypatch.setattr(gp_module, "_FIRST_CHECKPOINT", 0.0)
+    monkeypatch.setattr(gp_streaming, "_FIRST_CHECKPOINT", 0.0)
     running_sums = gp_blocks.running_sums
 
     def interrupted(*arguments):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from pystan_mix.gp.sampler import PROGRAM
 from scipy import stats
 
 from pystan_mix import load
 from pystan_mix.engine import stan
 from pystan_mix.engine.runner import Runner
+from pystan_mix.gp.hermite_nuts import PROGRAM
 from tests.gp.examples import gp, wavy
 from tests.support import LIMIT, standard_errors, z_scores
 
@@ -16,7 +16,7 @@ NEW = np.array([[-1.0], [0.4], [2.5], [60.0]])
 
 def dense_log_posterior(model, X, y, lengths, amplitude, noise):
     """The slow, obvious density of the logarithms of the scales. The priors are left out."""
-    G = model.posterior_.basis.terms(X, np.asarray(lengths)).T
+    G = model.posterior_.solver.basis.eigenfunctions(X, np.asarray(lengths)).T
     covariance = amplitude**2 * G @ G.T + noise**2 * np.eye(len(y))
     return stats.multivariate_normal(cov=covariance).logpdf(y)
 
@@ -43,7 +43,7 @@ def test_the_density_and_its_gradient_match_numpy(n, fixed):
 
     points = np.random.default_rng(0).normal(centre, 0.7, (4, len(centre)))
     with Runner() as runner:
-        data = model.posterior_.sampler().data | stan.Data.of(draw_coefficients=0)
+        data = model.posterior_.sampler().data(drawing=False)
         values, gradients = stan.log_density(runner, PROGRAM.executable(), data, points)
     assert np.ptp(values - [expected(point) for point in points]) < 1e-8
     steps = 1e-5 * np.eye(len(centre))
@@ -74,7 +74,9 @@ def on_a_grid(model, X, y, lengths, amplitudes, noises, log_prior):
     """Return posterior means of the log scales, and of f and f² at NEW, by quadrature."""
     log_weights, values = [], []
     for length in lengths:
-        G, new = (model.posterior_.basis.terms(x, np.array([length])).T for x in (X, NEW))
+        G, new = (
+            model.posterior_.solver.basis.eigenfunctions(x, np.array([length])).T for x in (X, NEW)
+        )
         eigenvalues, U = np.linalg.eigh(G @ G.T)
         cross = new @ G.T @ U
         for amplitude in amplitudes:
