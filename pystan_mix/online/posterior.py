@@ -23,16 +23,20 @@ from pystan_mix.diagnostics.calibration import judge_pit
 from pystan_mix.network.neurons import evaluate
 from pystan_mix.network.settings import SCALARS
 from pystan_mix.online import diagnosis, forecasts, plan
-from pystan_mix.online.cloud import Cloud, State
+from pystan_mix.online.cloud import NOISE, Cloud
 from pystan_mix.online.rows import Intake, encode_beyond
+from pystan_mix.online.sequence import State
 from pystan_mix.online.window import Window
 from pystan_mix.tables import Column
 from pystan_mix.tables.rows import spread_rows
 from pystan_mix.words import counted
 
-_PREDICTED_NUMBERS = 2**19  # rows x networks in one block
-# Predictions use every particle up to this many particles x neurons, and a thinning beyond.
-_PREDICTION_NEURONS, _FEWEST_PREDICTORS = 2**17, 1024
+# A block of predictions has at most so many rows times networks, which bounds its memory.
+_PREDICTED_NUMBERS = 2**19
+# Predictions use every particle up to so many particles times neurons, and a thinning beyond.
+_PREDICTION_NEURONS = 2**17
+# However wide the network is, the thinning leaves enough particles for an interval's ends.
+_FEWEST_PREDICTORS = 1024
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,12 +59,13 @@ class OnlinePosterior(ModelPosterior):
 
     @property
     def checks_single_rows(self) -> bool:
-        return False  # each is forecast from only those before it
+        return False  # Each is forecast from only those before it.
 
     @property
     def dropped_columns(self) -> list[Column]:
         """A column that has been constant so far is not one: it counts once it varies."""
-        return [each for each in super().dropped_columns if each.name not in self.window.asleep]
+        dropped = super().dropped_columns
+        return [column for column in dropped if column.name not in self.window.asleep]
 
     @property
     def intake(self) -> Intake:
@@ -70,7 +75,8 @@ class OnlinePosterior(ModelPosterior):
 
     @cached_property
     def observations(self) -> Rows:
-        return self.intake.rows.take(slice(len(self.history["mean"])))
+        rows_taken = len(self.history["mean"])
+        return self.intake.rows.take(slice(rows_taken))
 
     @property
     def finished(self) -> bool:
@@ -81,7 +87,7 @@ class OnlinePosterior(ModelPosterior):
         return arrays(self.tree, "sampler_state")
 
     @property
-    def history(self) -> dict[str, np.ndarray]:
+    def history(self) -> forecasts.History:
         return arrays(self.tree, "forecasts")
 
     @property
@@ -100,17 +106,17 @@ class OnlinePosterior(ModelPosterior):
 
     @property
     def block_rows(self) -> int:
-        networks = max(self.state["log_weights"].size, self.chosen.draws)
-        return int(np.clip(_PREDICTED_NUMBERS // networks, 1, super().block_rows))
+        n_networks = max(self.state["log_weights"].size, self.chosen.draws)
+        return int(np.clip(_PREDICTED_NUMBERS // n_networks, 1, super().block_rows))
 
     @cached_property
     def parameters(self) -> ParameterDraws:
-        return ParameterDraws.from_tree(
-            self.tree, {name: self.job.settings[name] for name in SCALARS}
-        )
+        scalar_settings = {name: self.job.settings[name] for name in SCALARS}
+        return ParameterDraws.from_tree(self.tree, scalar_settings)
 
     def cloud(self, average: str | None = None, most: int | None = None) -> Cloud:
         """Return the "last" posterior or the "cesaro" average; by default, the one asked for."""
+        # The state has all that the rows have told, so one row is enough to build the model.
         sequence = plan.build_sequence(self.job, self.chosen, self.intake, rows=slice(1))
         average = average or self.job.settings["average"]
         return sequence.cloud(self.state, self.variation_shares, average, most)
@@ -120,93 +126,132 @@ class OnlinePosterior(ModelPosterior):
 
     def latent(self, rows: Rows, every: int = 1) -> np.ndarray:
         drawn = self.parameters.thinned(every)
-        networks = drawn["weights"], drawn["variation"], drawn["gain"]
+        activation = self.job.settings["activation"]
         X = self.intake.design(rows.inputs)
-        return evaluate(self.job.settings["activation"], X, *networks)[None]
+        return evaluate(activation, X, drawn["weights"], drawn["variation"], drawn["gain"])[None]
 
     def predictor(self) -> Predictor:
         most = max(_FEWEST_PREDICTORS, _PREDICTION_NEURONS // self.chosen.n_neurons)
-        cloud, design = self.cloud(most=most), self.intake.design
+        cloud = self.cloud(most=most)
+        intake = self.intake
 
         def predictor(rows: Rows) -> Predictive:
-            f = np.ascontiguousarray(cloud.values(design(rows.inputs)))[None]
-            return self.model.law(rows, f, {"noise": cloud.scalars[:, 2]}, weights=cloud.shares)
+            f = np.ascontiguousarray(cloud.values(intake.design(rows.inputs)))[None]
+            given = {"noise": cloud.scalars[:, NOISE]}
+            return self.model.law(rows, f, given, weights=cloud.shares)
 
         return predictor
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """What the scaling lacks is a problem, but not one of convergence."""
-        found, inputs = Diagnosis(True, None, None), self.observations.inputs
-        if self.chosen.sampler == "smc":
-            X = self.intake.design(inputs[spread_rows(len(inputs), diagnosis.MONITORED_ROWS)])
-            shares, error = self.variation_shares[-1], self.history["standard_error"][-1]
-            found = diagnosis.judge_particles(self.job.settings, self.state, shares, error, X)
-        if waiting := len(self.intake.rows) - self.rows_used:
-            cause = f"The run was interrupted with {counted(waiting, 'row')} to go."
-            stop = interrupted(cause, "Finish it with extend(), or with --resume.")
-            found = added(Diagnosis(False, None, found.min_ess), found.findings + stop.findings)
+        result = self._sampler_diagnosis()
+        rows_waiting = len(self.intake.rows) - self.rows_used
+        if rows_waiting:
+            cause = f"The run was interrupted with {counted(rows_waiting, 'row')} to go."
+            interruption = interrupted(cause, "Finish it with extend(), or with --resume.")
+            unfinished = Diagnosis(converged=False, max_rhat=None, min_ess=result.min_ess)
+            result = added(unfinished, result.findings + interruption.findings)
         if self.job.settings["scale"]:
-            later = inputs[self.skipped :]
-            found = added(found, *diagnosis.judge_scaling(self.encoder, self.window, later))
-        return found
+            later_inputs = self.observations.inputs[self.skipped :]
+            findings, notes = diagnosis.judge_scaling(self.encoder, self.window, later_inputs)
+            result = added(result, findings, notes)
+        return result
+
+    def _sampler_diagnosis(self) -> Diagnosis:
+        if self.chosen.sampler != "smc":
+            return Diagnosis(converged=True, max_rhat=None, min_ess=None)
+        inputs = self.observations.inputs
+        monitored = spread_rows(len(inputs), diagnosis.MONITORED_ROWS)
+        return diagnosis.judge_particles(
+            self.job.settings,
+            self.state,
+            variation_shares=self.variation_shares[-1],
+            evidence_error=self.history["standard_error"][-1],
+            X=self.intake.design(inputs[monitored]),
+        )
 
     @cached_property
     def checked(self) -> Checked:
         """The one-step forecasts need no leaving out: none has seen its row."""
-        later, history, shown = slice(self.skipped, None), self.history, self.attributes()
-        mean, pit = shown["forecasts"][later], history["pit"][later]
-        sd = self.target.spread * np.sqrt(history["variance"] + history["noise_variance"])[later]
+        after_window = slice(self.skipped, None)
+        history = self.history
+        attributes = self.attributes()
+        rows = self.observations.take(after_window)
+        mean = attributes["forecasts"][after_window]
+        variance = history["variance"] + history["noise_variance"]
+        sd = self.target.spread * np.sqrt(variance)[after_window]
         interval = mean[:, None] + ndtri((1 + LEVEL) / 2) * np.outer(sd, [-1, 1])
+        pit = history["pit"][after_window]
         how = (
             "is forecast from the rows before it, and drawn with the interval of a normal law of "
             "the forecast's mean and variance."
         )
         if self.skipped:
             how += f" The first {self.skipped:,} rows set the scaling, and are left out."
-        cause, cure = "There are no forecasts to check.", "Add rows, or lower window."
-        finding = Finding("unchecked", "care", cause, cure)
-        verdict = Calibration(None, "Every row lies in the scaling window.", (finding,))
-        if len(pit):
-            verdict = judge_pit(pit, "rows, each forecast before it was seen")
-        rows, density = self.observations.take(later), shown["forecast_log_densities"][later]
-        return Checked(rows, mean, interval[drawn_rows(len(rows))], pit, density, how, verdict)
+        return Checked(
+            rows=rows,
+            mean=mean,
+            interval=interval[drawn_rows(len(rows))],
+            pit=pit,
+            log_density=attributes["forecast_log_densities"][after_window],
+            how=how,
+            calibration=_judge_forecasts(pit),
+        )
 
     def attributes(self) -> dict[str, Any]:
-        history, noise, unit = self.history, self.job.settings["noise"], np.log(self.target.spread)
+        history = self.history
         evidence = forecasts.total_evidence(history)
-        means, densities = self.target.restore(history["mean"]), np.diff(evidence) - unit
-        means[: self.skipped] = densities[: self.skipped] = np.nan
-        each_row = np.log(np.sqrt(2 * np.pi) * (1 if noise == "learn" else noise))
+        # Each row's log density loses this in going from the model's scale to the units of y.
+        log_spread = np.log(self.target.spread)
+        means = self.target.restore(history["mean"])
+        means[: self.skipped] = np.nan
+        log_densities = np.diff(evidence) - log_spread
+        log_densities[: self.skipped] = np.nan
+        # The paper's Z_n lacks the normal law's constant factor. A learned noise stays in it.
+        noise = self.job.settings["noise"]
+        fixed_noise = 1 if noise == "learn" else noise
+        log_constant = np.log(np.sqrt(2 * np.pi) * fixed_noise)
         return super().attributes() | {
             "window": self.skipped,
             "forecasts": means,
-            "forecast_log_densities": densities,
-            "log_normalisers": evidence + np.arange(len(evidence)) * each_row,
+            "forecast_log_densities": log_densities,
+            "log_normalisers": evidence + np.arange(len(evidence)) * log_constant,
             "log_normaliser_errors": history["standard_error"].copy(),
-            "log_evidence": float(evidence[-1] - self.rows_used * unit),
+            "log_evidence": float(evidence[-1] - self.rows_used * log_spread),
             "variation_weights": self.variation_shares[-1],
         }
 
     def summary(self) -> dict[str, Any]:
-        shown, particles, groups = (
-            self.attributes(),
-            self.chosen.particles,
-            self.job.settings["chains"],
-        )
-        reason = f"{particles or 0:,} particles in {groups:,} independent groups."
+        attributes = self.attributes()
+        if self.chosen.particles:
+            n_groups = self.job.settings["chains"]
+            reason = f"{self.chosen.particles:,} particles in {n_groups:,} independent groups."
+        else:
+            reason = "Every network of the lattice is listed."
         summary = {
-            "sampler": shown["sampler"],
-            "sampler_reason": reason if particles else "Every network of the lattice is listed.",
-            **{name: shown[name] for name in ("n_neurons", "particles", "window", "log_evidence")},
-            "log_evidence_error": float(shown["log_normaliser_errors"][-1]),
+            "sampler": attributes["sampler"],
+            "sampler_reason": reason,
+            "n_neurons": attributes["n_neurons"],
+            "particles": attributes["particles"],
+            "window": attributes["window"],
+            "log_evidence": attributes["log_evidence"],
+            "log_evidence_error": float(attributes["log_normaliser_errors"][-1]),
         }
         if len(self.variations) > 1:
-            summary["variation_weights"] = shown["variation_weights"].tolist()
+            summary["variation_weights"] = attributes["variation_weights"].tolist()
         return summary
 
     def header(self) -> dict[str, Any]:
         return super().header() | {"window": vars(self.window)}
+
+
+def _judge_forecasts(pit: np.ndarray) -> Calibration:
+    if len(pit):
+        return judge_pit(pit, "rows, each forecast before it was seen")
+    cause = "There are no forecasts to check."
+    finding = Finding("unchecked", "care", cause, "Add rows, or lower window.")
+    return Calibration(None, "Every row lies in the scaling window.", (finding,))
 
 
 def restore(tree: xr.DataTree, header: Settings, family: Family) -> OnlinePosterior:

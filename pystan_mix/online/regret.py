@@ -1,7 +1,7 @@
 """A fitted sequence's regret, and what the paper's theorems say of it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,16 +9,23 @@ import pandas as pd
 from pystan_mix import theory
 from pystan_mix.network.neurons import activate
 from pystan_mix.network.settings import SCALARS
-from pystan_mix.online.cloud import systematic
+from pystan_mix.online.cloud import GAIN, NOISE, VARIATION, systematic_resample
 from pystan_mix.online.forecasts import total_evidence
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.settings import check_positive, finite_array
 from pystan_mix.tables.rows import spread_rows
 
-# Any member of the hull gives a valid bound, so these limit only the time spent on tightening it.
+# Any member of the hull gives a valid bound, so these three limit only the time spent on
+# tightening it: the neurons that are mixed, the rows that they are fitted to, and the steps.
 _HULL_NEURONS = 256
 _HULL_ROWS = 2000
 _HULL_STEPS = 1000
+# That member is then evaluated at so many rows at a time, which bounds the memory.
+_BLOCK_ROWS = 1024
+# So many draws of a learned scalar are enough for its histogram and its 90% interval.
+_SCALAR_DRAWS = 1000
+# The uniform prior is compared with the lattices of these resolutions.
+_TRIED_RESOLUTIONS = [2**power for power in range(16)]
 
 
 @dataclass(frozen=True)
@@ -60,106 +67,147 @@ class Regret:
         return self.square_bound < self.trivial_bound
 
 
+class NearestSetting(NamedTuple):
+    """The nearest model that the theorems cover, and a sentence for each way that a fit differs."""
+
+    setting: theory.SequenceSetting
+    unmet: tuple[str, ...]
+
+
 def measure_regret(fit: OnlinePosterior, competitor_values: Any) -> Regret:
     """Return the regrets beside the sharp forms of Theorems 8 and 9, for every prefix."""
-    inputs, y = fit.observations.inputs, fit.observations.y
-    skipped, history = fit.skipped, fit.history
-    g = fit.target.apply(_read_competitor(competitor_values, len(y), skipped))
-    y, (setting, unmet) = fit.target.apply(y), fitted_setting(fit)
-    beta, evidence = setting.beta, total_evidence(history)
+    skipped = fit.skipped
+    history = fit.history
+    n_rows = len(fit.observations)
+    competitor = fit.target.apply(_read_competitor(competitor_values, n_rows, skipped))
+    y = fit.target.apply(fit.observations.y)
+    setting, unmet = nearest_setting(fit)
+    evidence = total_evidence(history)
     terms = theory.regret_terms(
         y=y[skipped:],
-        competitor=g,
+        competitor=competitor,
         mean=history["mean"][skipped:],
         variance=history["variance"][skipped:],
         log_density=np.diff(evidence)[skipped:],
-        beta=beta,
+        beta=setting.beta,
     )
-    errors, steps = y[skipped:] - g, np.arange(1, len(y) + 1)
+    square_regret, randomised_regret, log_regret = terms.cumsum(axis=1)
 
-    # Lemma 9 bounds -log Z_n over all the rows. The window's own part is known, and comes off.
-    misses = np.cumsum(np.square(y - _hull_fit(fit, setting, fit.intake.design(inputs), y)))
-    loss = np.square(np.sqrt(misses) + np.sqrt(steps * theory.lemma11_error(setting, "sharp"))) / 2
-    cost = setting.log_size("sharp") + np.log(len(fit.variations))
-    cost += evidence[skipped] + skipped * np.log(2 * np.pi / beta) / 2
-    log_bound = cost / beta + loss[skipped:] - np.cumsum(errors**2) / 2
+    # Theorem 8: log regret is the forecasts' log loss less the competitor's.
+    errors = y[skipped:] - competitor
+    log_bound = _log_loss_bound(fit, setting, y, evidence[skipped]) - np.cumsum(errors**2) / 2
 
-    listed = [value for value in fit.variations if value != "learn"]
-    reach = replace(setting, variation=max([setting.variation, *listed])).reach("sharp")
+    # Theorem 9: the other two regrets exceed it by at most the gaps of Lemma 7.
+    reach = _widest_reach(fit, setting)
     gaps = theory.lemma7_gap(
-        error=errors, reach=max(reach, np.abs(g).max()), beta=beta, form="sharp"
+        error=errors, reach=max(reach, np.abs(competitor).max()), beta=setting.beta, form="sharp"
     )
     square_bound = log_bound + np.cumsum(gaps)
-    sums = dict(zip(("square", "randomised", "log"), terms.cumsum(axis=1), strict=True)) | {
+
+    worst_squares = np.square(np.abs(y[skipped:]) + reach)
+    sums = {
+        "square": square_regret,
+        "randomised": randomised_regret,
+        "log": log_regret,
         "square_bound": square_bound,
         "randomised_bound": square_bound,
         "log_bound": log_bound,
-        "trivial_bound": np.cumsum(np.square(np.abs(y[skipped:]) + reach) - errors**2) / 2,
+        "trivial_bound": np.cumsum(worst_squares - errors**2) / 2,
     }
-    table = pd.DataFrame(sums, pd.Index(steps[skipped:], name="row"))
-    table = table * fit.target.spread * fit.target.spread
-    averages = {name: float(table[name].iloc[-1] / len(g)) for name in sums}
-    return Regret(**averages, rows=len(g), unmet=unmet, cumulative=table)
+    row_numbers = pd.Index(np.arange(skipped + 1, n_rows + 1), name="row")
+    cumulative = pd.DataFrame(sums, row_numbers) * fit.target.spread * fit.target.spread
+    n_forecast = len(competitor)
+    averages = {name: float(cumulative[name].iloc[-1] / n_forecast) for name in sums}
+    return Regret(**averages, rows=n_forecast, unmet=unmet, cumulative=cumulative)
+
+
+def _log_loss_bound(
+    fit: OnlinePosterior, setting: theory.SequenceSetting, y: np.ndarray, window_evidence: float
+) -> np.ndarray:
+    """Bound the forecasts' summed log loss, over β, at each row after the window.
+
+    Lemma 9 bounds -log Z_n over all the rows, by the loss of the best lattice network and the log
+    of the prior's size. The window's own part is known, and comes off.
+    """
+    hull_values = _hull_fit(fit, setting, fit.intake.design(fit.observations.inputs), y)
+    hull_squares = np.cumsum(np.square(y - hull_values))
+    # Lemma 11 says how close a lattice network comes to that member of the hull.
+    rounding_squares = np.arange(1, len(y) + 1) * theory.lemma11_error(setting, "sharp")
+    network_loss = np.square(np.sqrt(hull_squares) + np.sqrt(rounding_squares)) / 2
+    log_prior_size = setting.log_size("sharp") + np.log(len(fit.variations))
+    window_log_z = window_evidence + fit.skipped * np.log(2 * np.pi / setting.beta) / 2
+    return (log_prior_size + window_log_z) / setting.beta + network_loss[fit.skipped :]
+
+
+def _widest_reach(fit: OnlinePosterior, setting: theory.SequenceSetting) -> float:
+    """Return the bound on |f| under the largest of the values of V."""
+    fixed_variations = [value for value in fit.variations if value != "learn"]
+    largest = max([setting.variation, *fixed_variations])
+    return replace(setting, variation=largest).reach("sharp")
 
 
 def regret_against_line(fit: OnlinePosterior) -> Regret:
     """Return the regret against the least-squares line through all the rows."""
     rows = fit.observations
     X = np.column_stack([np.ones(len(rows)), rows.inputs])
-    line = X @ np.linalg.lstsq(X, fit.target.apply(rows.y))[0]
-    return measure_regret(fit, fit.target.restore(line))
+    coefficients, *_ = np.linalg.lstsq(X, fit.target.apply(rows.y))
+    return measure_regret(fit, fit.target.restore(X @ coefficients))
 
 
 def last_scalars(fit: OnlinePosterior) -> dict[str, np.ndarray]:
     """Return equally weighted draws of each learned scalar, from the last posterior."""
     cloud = fit.cloud("last")
-    pairs = zip(SCALARS, cloud.scalars[systematic(cloud.shares, 1000, 0.5)].T, strict=True)
-    return {name: draws for name, draws in pairs if fit.job.settings[name] == "learn"}
+    draws = cloud.scalars[systematic_resample(cloud.shares, _SCALAR_DRAWS, offset=0.5)]
+    return {name: draws[:, SCALARS.index(name)] for name in _learned_scalars(fit)}
+
+
+def _learned_scalars(fit: OnlinePosterior) -> list[str]:
+    return [name for name in SCALARS if fit.job.settings[name] == "learn"]
 
 
 def risk_bounds(fit: OnlinePosterior, noise: float | None) -> dict[str, theory.Bound]:
     """Return the sharp forms; risks are in the squared units of y, and the divergence in nats."""
-    (setting, unmet), spread = fitted_setting(fit), fit.target.spread
-    if noise is not None:
+    setting, unmet = nearest_setting(fit)
+    spread = fit.target.spread
+    if noise is None:
+        true_noise = setting.beta**-0.5
+    else:
         check_positive("noise", noise)
-    broken = {
-        "They are proved for the Cesàro average only.": fit.job.settings["average"] == "last",
-        "They are proved for one value of V.": len(fit.variations) > 1,
-        "The scaling comes from the window's rows, so the rows are not independent.": fit.skipped,
-    }
-    unmet += tuple(sentence for sentence, is_broken in broken.items() if is_broken)
+        true_noise = noise / spread
+    if fit.job.settings["average"] == "last":
+        unmet += ("They are proved for the Cesàro average only.",)
+    if len(fit.variations) > 1:
+        unmet += ("They are proved for one value of V.",)
+    if fit.skipped:
+        unmet += ("The scaling comes from the window's rows, so the rows are not independent.",)
+
+    def for_this_fit(bound: theory.Bound, unit: float) -> theory.Bound:
+        in_hull = "On the model's scale, the true mean lies in V times the neurons' convex hull."
+        # That implies the bound's last assumption, that the true mean is bounded.
+        assumes = (*bound.assumes[:-1], in_hull)
+        return theory.Bound(unit * bound.value, unit * bound.trivial, unmet, assumes)
+
     divergence = theory.theorem11_bound(setting, form="sharp")
-    true_noise = setting.beta**-0.5 if noise is None else noise / spread
-    bounds = {
-        "corollary6": theory.corollary6_bound(setting, noise=true_noise, form="sharp"),
-        "theorem11": divergence,
-        "theorem12": theory.theorem12_bound(setting, divergence=divergence.value, form="sharp"),
-    }
-    in_hull = "On the model's scale, the true mean lies in V times the neurons' convex hull."
-    units = dict.fromkeys(bounds, spread * spread) | {"theorem11": 1.0}
+    risk = theory.corollary6_bound(setting, noise=true_noise, form="sharp")
+    normal_risk = theory.theorem12_bound(setting, divergence=divergence.value, form="sharp")
     return {
-        name: theory.Bound(
-            units[name] * bound.value,
-            units[name] * bound.trivial,
-            unmet,
-            (*bound.assumes[:-1], in_hull),  # which implies the last, that it is bounded
-        )
-        for name, bound in bounds.items()
+        "corollary6": for_this_fit(risk, unit=spread * spread),
+        "theorem11": for_this_fit(divergence, unit=1.0),
+        "theorem12": for_this_fit(normal_risk, unit=spread * spread),
     }
 
 
-def fitted_setting(
-    fit: OnlinePosterior,
-) -> tuple[theory.SequenceSetting, tuple[str, ...]]:
-    """Return the nearest model that the theorems cover, and how the fit differs from it.
+def nearest_setting(fit: OnlinePosterior) -> NearestSetting:
+    """Return the model with the likeliest V of a list, and the median of each learned scalar.
 
-    It has the likeliest V of a list, and the posterior median of a learned scalar. For the uniform
-    prior it has the resolution, a power of 2, that suits Theorem 11 best.
+    For the uniform prior it has the resolution, a power of 2, that suits Theorem 11 best.
     """
-    settings, cloud = fit.job.settings, fit.cloud("last")
+    settings = fit.job.settings
+    cloud = fit.cloud("last")
     medians = np.quantile(cloud.scalars, 0.5, axis=0, weights=cloud.shares, method="inverted_cdf")
-    variation, gain, noise = map(float, medians)
-    if settings["variation"] != "learn":
+    if settings["variation"] == "learn":
+        variation = float(medians[VARIATION])
+    else:
         variation = fit.variations[fit.variation_shares[-1].argmax()]
     setting = theory.SequenceSetting(
         n_rows=fit.rows_used,
@@ -167,20 +215,26 @@ def fitted_setting(
         n_neurons=fit.chosen.n_neurons,
         resolution=settings["resolution"],
         variation=variation,
-        beta=noise**-2,
-        gain=gain,
+        beta=float(medians[NOISE]) ** -2,
+        gain=float(medians[GAIN]),
         activation=settings["activation"],
         prior=settings["prior"],
     )
     if setting.prior == "uniform":
-        lattices = [replace(setting, resolution=2**power) for power in range(16)]
-        setting = min(lattices, key=lambda each: theory.theorem11_bound(each, form="sharp").value)
+        lattices = [replace(setting, resolution=resolution) for resolution in _TRIED_RESOLUTIONS]
+        setting = min(lattices, key=_divergence_bound)
+
     unmet = setting.unmet("sharp")
-    if learned := [name for name in SCALARS if settings[name] == "learn"]:
+    learned = _learned_scalars(fit)
+    if learned:
         unmet += (f"The theorems need fixed scalars, and this fit learns: {', '.join(learned)}.",)
     if not fit.diagnosis.converged:
         unmet += ("The theorems are about the exact posteriors, and this fit has not converged.",)
-    return setting, unmet
+    return NearestSetting(setting, unmet)
+
+
+def _divergence_bound(setting: theory.SequenceSetting) -> float:
+    return theory.theorem11_bound(setting, form="sharp").value
 
 
 def _read_competitor(values: Any, n_rows: int, skipped: int) -> np.ndarray:
@@ -195,7 +249,9 @@ def _read_competitor(values: Any, n_rows: int, skipped: int) -> np.ndarray:
             f"competitor_values has shape {np.shape(values)}, but the fit has {n_rows} rows. Give "
             "one value for each row, in order."
         )
-    padded = [0.0] * skipped + list(values)[len(values) - n_rows + skipped :]
+    n_forecast = n_rows - skipped
+    # Zeros stand in for the window, so that an error gives a bad value's place among all the rows.
+    padded = [0.0] * skipped + list(values)[-n_forecast:]
     return finite_array("competitor_values", padded, 1)[skipped:]
 
 
@@ -207,23 +263,35 @@ def _hull_fit(
     The theorems hold with any member in place of the projection, and are tighter the closer it is.
     This one mixes the posterior's neurons and the ball's corners, by the Frank-Wolfe method.
     """
-    d, cloud = X.shape[1], fit.cloud("last")
+    d = X.shape[1]
+    cloud = fit.cloud("last")
     likeliest = np.argsort(-cloud.shares, kind="stable")[:_HULL_NEURONS]
-    drawn = cloud.weights(likeliest).reshape(-1, d)[:_HULL_NEURONS]
+    posterior_neurons = cloud.weights(likeliest).reshape(-1, d)[:_HULL_NEURONS]
     corners = np.eye(min(d, _HULL_NEURONS // 2), d)
-    neurons = setting.gain * np.concatenate([drawn, corners, -corners])
+    neurons = setting.gain * np.concatenate([posterior_neurons, corners, -corners])
 
-    def basis(rows: np.ndarray) -> np.ndarray:
-        return setting.hull_variation * activate(setting.activation, rows @ neurons.T)
+    def basis(inputs: np.ndarray) -> np.ndarray:
+        return setting.hull_variation * activate(setting.activation, inputs @ neurons.T)
 
     rows = spread_rows(len(y), _HULL_ROWS)
-    values = basis(X[rows])
-    gram, pull, mix = values.T @ values, values.T @ y[rows], np.zeros(len(neurons))
+    coefficients = _frank_wolfe(basis(X[rows]), y[rows])
+    blocks = [X[first : first + _BLOCK_ROWS] for first in range(0, len(X), _BLOCK_ROWS)]
+    return np.concatenate([basis(block) @ coefficients for block in blocks])
+
+
+def _frank_wolfe(basis: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return nearly the least-squares coefficients among those whose sizes sum to at most 1."""
+    gram = basis.T @ basis
+    products_with_y = basis.T @ y
+    coefficients = np.zeros(basis.shape[1])
     for _ in range(_HULL_STEPS):
-        slope = pull - gram @ mix
-        direction, best = -mix, np.abs(slope).argmax()
-        direction[best] += np.sign(slope[best])
-        if (bend := direction @ gram @ direction) <= 0:
+        downhill = products_with_y - gram @ coefficients
+        # The direction is towards the corner of the constraint that is furthest downhill.
+        steepest = np.abs(downhill).argmax()
+        direction = -coefficients
+        direction[steepest] += np.sign(downhill[steepest])
+        curvature = direction @ gram @ direction
+        if curvature <= 0:
             break
-        mix += np.clip(slope @ direction / bend, 0, 1) * direction
-    return np.concatenate([basis(X[top : top + 1024]) @ mix for top in range(0, len(X), 1024)])
+        coefficients += np.clip(downhill @ direction / curvature, 0, 1) * direction
+    return coefficients
