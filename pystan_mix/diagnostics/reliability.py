@@ -7,10 +7,16 @@ from scipy import stats
 
 from pystan_mix.core.findings import Calibration, Finding
 
+# As for intervals, fewer rows than this are not judged.
 _FEWEST_ROWS = 20
-_MOST_GROUPS, _ROWS_PER_GROUP = 10, 40
-_SIGNIFICANCE = 0.01  # over all the classes
-_SLACK = 0.03  # with many rows any miss is significant, so it must also be large enough to matter
+# Hosmer & Lemeshow's groups are tenths of the rows.
+_MOST_GROUPS = 10
+# A short table gets fewer groups, so that each has about so many rows to fix its frequency.
+_ROWS_PER_GROUP = 40
+# This is over all the classes together.
+_SIGNIFICANCE = 0.01
+# With many rows any miss is significant, so it must also be large enough to matter.
+_SLACK = 0.03
 
 
 class Reliability(NamedTuple):
@@ -23,49 +29,65 @@ class Reliability(NamedTuple):
 
 def reliability(y: np.ndarray, probabilities: Any) -> dict[int, Reliability]:
     """Return each class's curve; of two classes, only the second's."""
-    count, curves = int(np.clip(len(y) // _ROWS_PER_GROUP, 1, _MOST_GROUPS)), {}
-    ties = np.random.default_rng(0).random(len(y))  # a table may be sorted by its y
-    for code in range(probabilities.shape[1] == 2, probabilities.shape[1]):
-        p = probabilities[:, code]
-        groups = np.array_split(np.lexsort([ties, p]), count)
-        # One more row's worth of doubt, since a rare class's count is far from normal.
-        errors = [np.sqrt(p[g] @ (1 - p[g]) + 1) / len(g) for g in groups]
-        means = [(p[g].mean(), (y[g] == code).mean()) for g in groups]
-        forecast, observed = np.transpose(means)
-        curves[code] = Reliability(forecast, observed, np.array(errors))
+    n_groups = int(np.clip(len(y) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
+    n_classes = probabilities.shape[1]
+    codes = [1] if n_classes == 2 else range(n_classes)
+    # Ties are broken at random, since a table may be sorted by its y.
+    tie_breaker = np.random.default_rng(0).random(len(y))
+    curves = {}
+    for code in codes:
+        probability = probabilities[:, code]
+        order = np.lexsort([tie_breaker, probability])
+        curves[code] = _curve(probability, y == code, np.array_split(order, n_groups))
     return curves
+
+
+def _curve(probability: np.ndarray, came_true: np.ndarray, groups: list[np.ndarray]) -> Reliability:
+    forecast = []
+    observed = []
+    error = []
+    for rows in groups:
+        forecast.append(probability[rows].mean())
+        observed.append(came_true[rows].mean())
+        # The count's variance gets one more row's worth, since a rare class's is far from normal.
+        variance = probability[rows] @ (1 - probability[rows]) + 1
+        error.append(np.sqrt(variance) / len(rows))
+    return Reliability(np.array(forecast), np.array(observed), np.array(error))
 
 
 def confusion(y: np.ndarray, probabilities: Any) -> np.ndarray:
     """Count the rows by their own class and their likeliest one, (observed, predicted)."""
-    size = probabilities.shape[1]
-    return np.bincount(y.astype(int) * size + probabilities.argmax(axis=1), None, size**2).reshape(
-        size, size
-    )
+    n_classes = probabilities.shape[1]
+    cells = y.astype(int) * n_classes + probabilities.argmax(axis=1)
+    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
 def judge_probabilities(y: np.ndarray, probabilities: np.ndarray, rows: str) -> Calibration:
     """Judge the worst class's curve. `rows` says which rows these are."""
-    curves = reliability(y, probabilities).values()
-    misses = [float(np.abs(each.observed - each.forecast).mean()) for each in curves]
-    squares = [np.square((each.observed - each.forecast) / each.error) for each in curves]
-    chances = [len(curves) * stats.chi2.sf(each.sum(), len(each)) for each in squares]
+    curves = list(reliability(y, probabilities).values())
+    worst_miss = max(_mean_miss(curve) for curve in curves)
     summary = (
         f"Over {len(y):,} {rows}, a class's probability misses its frequency by at most "
-        f"{100 * max(misses):.1f} percentage points on average, chance included."
+        f"{100 * worst_miss:.1f} percentage points on average, chance included."
     )
     if len(y) < _FEWEST_ROWS:
-        cause, cure = (
-            f"{len(y)} rows are too few to check the probabilities;",
-            f"{_FEWEST_ROWS} are needed.",
-        )
-        return Calibration(None, summary, (Finding("unchecked", "care", cause, cure),))
-    if not any(
-        miss > _SLACK and p < _SIGNIFICANCE for miss, p in zip(misses, chances, strict=True)
-    ):
+        cause = f"{len(y)} rows are too few to check the probabilities;"
+        finding = Finding("unchecked", "care", cause, f"{_FEWEST_ROWS} are needed.")
+        return Calibration(None, summary, (finding,))
+    if not any(_is_off(curve, n_tests=len(curves)) for curve in curves):
         return Calibration(True, summary)
+    cause = f"The probabilities are off. {summary}"
     cure = "The verdict says what to try."
-    finding = Finding(
-        "miscalibrated", "bad", f"The probabilities are off. {summary}", cure, {"miss": max(misses)}
-    )
+    finding = Finding("miscalibrated", "bad", cause, cure, {"miss": worst_miss})
     return Calibration(False, summary, (finding,))
+
+
+def _mean_miss(curve: Reliability) -> float:
+    return float(np.abs(curve.observed - curve.forecast).mean())
+
+
+def _is_off(curve: Reliability, n_tests: int) -> bool:
+    """Tell whether its miss matters, and is significant by Bonferroni's rule for so many tests."""
+    squares = np.square((curve.observed - curve.forecast) / curve.error)
+    chance = n_tests * stats.chi2.sf(squares.sum(), len(squares))
+    return _mean_miss(curve) > _SLACK and chance < _SIGNIFICANCE

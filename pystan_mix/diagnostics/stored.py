@@ -10,35 +10,42 @@ from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
-from pystan_mix.diagnostics.calibration import judged
+from pystan_mix.diagnostics.calibration import judge_forecasts
 
 Arrays = dict[str, np.ndarray]
-_OF_THE_LAST = {"interval": ("row", "end"), "probabilities": ("row", "class")}
+# These are kept only for the last model, which is the fit itself, and have these dimensions.
+_LAST_MODEL_ONLY = {"interval": ("row", "end"), "probabilities": ("row", "class")}
 
 
 def forecast_arrays(rows: Rows, law: Predictive, *, whole: bool = True) -> Arrays:
     """Return what is kept of each row's forecast; if `whole`, its interval or classes too."""
-    found = {
+    arrays = {
         "log_density": law.log_density(rows.y, rows.censored),
         "mean": law.mean(),
         "pit": law.pit(rows.y, rows.censored),
     }
-    if whole and law.family.n_classes:
-        return found | {"probabilities": law.probabilities()}
-    return found | ({"interval": law.interval(LEVEL)} if whole else {})
+    if not whole:
+        return arrays
+    if law.family.n_classes:
+        arrays["probabilities"] = law.probabilities()
+    else:
+        arrays["interval"] = law.interval(LEVEL)
+    return arrays
 
 
 def validation_dataset(
     each: Sequence[Arrays], weights: np.ndarray, methods: Sequence[str]
 ) -> xr.Dataset:
-    """Return the group "validation". The last model is the fit itself."""
+    """Return the group "validation", from `each` model's arrays. The last is the fit itself."""
     variables: Any = {
         "weight": ("model", weights),
         "method": ("model", np.array(methods, dtype=object)),
     }
     for name, values in each[-1].items():
-        own = _OF_THE_LAST.get(name)
-        variables[name] = (own, values) if own else (("model", "row"), [one[name] for one in each])
+        if name in _LAST_MODEL_ONLY:
+            variables[name] = (_LAST_MODEL_ONLY[name], values)
+        else:
+            variables[name] = (("model", "row"), [arrays[name] for arrays in each])
     return xr.Dataset(variables)
 
 
@@ -55,10 +62,20 @@ def checked_forecasts(tree: xr.DataTree, rows: Rows | None = None) -> Arrays:
 
 def stored_check(tree: xr.DataTree, rows: Rows, how: str, family: Family) -> Checked:
     """Judge the fit's own forecasts of `rows`."""
-    found = checked_forecasts(tree, rows)
-    rows = rows.sample(len(rows))
-    mean, pit, density = (found[name][-1] for name in ("mean", "pit", "log_density"))
-    each = found.get("probabilities")
-    interval = found["interval"][drawn_rows(len(rows))] if each is None else np.empty((0, 2))
-    verdict = judged(rows.y, pit, each, "held-out rows", family.support.discrete)
-    return Checked(rows, mean, interval, pit, density, how, verdict, probabilities=each)
+    stored = checked_forecasts(tree, rows)
+    rows = rows.sample(len(rows))  # Like the forecasts, each is there as often as its weight says.
+    # The last model is the fit itself.
+    mean = stored["mean"][-1]
+    pit = stored["pit"][-1]
+    log_density = stored["log_density"][-1]
+    probabilities = stored.get("probabilities")
+    if probabilities is None:
+        interval = stored["interval"][drawn_rows(len(rows))]
+    else:
+        interval = np.empty((0, 2))
+    calibration = judge_forecasts(
+        rows.y, pit, probabilities, "held-out rows", discrete=family.support.discrete
+    )
+    return Checked(
+        rows, mean, interval, pit, log_density, how, calibration, probabilities=probabilities
+    )
