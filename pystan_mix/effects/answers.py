@@ -16,21 +16,30 @@ from pystan_mix.effects.columns import Input
 from pystan_mix.settings import check_flag, check_fraction, stream
 from pystan_mix.tables import ExtrapolationWarning
 
-Change = Callable[[np.ndarray], np.ndarray]  # of encoded rows
+Change = Callable[[np.ndarray], np.ndarray]  # from encoded rows to the same rows, changed
+Answer = list[dict[str, Any]]  # the rows of a table, each by its columns' names
+
+# The draws are found for so many rows at a time, which bounds the memory.
 _BLOCK_ROWS = 500
+# A column of numbers with at most so many values is shown at each of them, and not on a grid.
+_FEW_VALUES = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """Averages run over `given`, or else the training rows, within each of some draws."""
+    """A fit, and how its answers are found.
+
+    Averages are taken within each draw. They run over the `given` rows, or else the training rows.
+    """
 
     fit: Posterior
-    given: Rows | None = None  # encoded
+    given: Rows | None = None  # They are encoded.
     level: float = 0.9
     # These bound the time of an answer. Past them rows are sampled, and draws thinned.
     most_rows: int = 2000
     most_draws: int = 1000
-    most_predictions: int = 20_000  # on which the draws are centred; 0 leaves them as they are
+    # The draws are centred on the average of so many predictions. 0 leaves them as they are.
+    most_predictions: int = 20_000
 
     def __post_init__(self) -> None:
         check_fraction("level", self.level)
@@ -43,7 +52,9 @@ class Question:
         rows = self.fit.observations
         if self.given is not None:
             rows = replace(self.given, y=np.zeros(len(self.given))).labelled()
-        weights = None if rows.weights is None else rows.weights * rows.count / rows.weights.sum()
+        weights = None
+        if rows.weights is not None:
+            weights = rows.weights * rows.count / rows.weights.sum()
         # Rows that differ only in their y, their censoring or their exposure are alike here.
         return Rows(rows.inputs, np.zeros(len(rows)), weights, covariates=rows.covariates).merged()
 
@@ -57,45 +68,57 @@ class Question:
         by_chain = self.fit.mean_draws(rows, self.fit.every(self.most_draws))
         return np.atleast_3d(np.concatenate(by_chain))
 
-    def average(self, rows: Rows, changed: Change, averages: int) -> np.ndarray:
-        """Return that averaged over the changed rows, (draw, class), as one of so many averages."""
-        most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(averages, 2))
-        draws = _weighted_sum(rows.thinned(most_rows), changed, self.draws)
+    def average(self, rows: Rows, change: Change, n_averages: int) -> np.ndarray:
+        """Return the mean of y averaged over the changed rows, (draw, class).
+
+        An answer's `n_averages` share twice the allowance of rows, but each gets at least a tenth.
+        """
+        most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(n_averages, 2))
+        draws = _weighted_average(rows.thinned(most_rows), change, self.draws)
         if not self.most_predictions:
             return draws
 
-        def predicted(block: Rows) -> np.ndarray:
+        def predictions(block: Rows) -> np.ndarray:
             return self.fit.means(block).reshape(1, len(block), -1)
 
         # The predictions are free of Monte Carlo error, and can afford more rows.
-        more_rows = rows.thinned(max(most_rows, self.most_predictions // averages))
-        centre = _weighted_sum(more_rows, changed, predicted)
-        present = (draws / len(draws)).sum(axis=0)
+        more_rows = rows.thinned(max(most_rows, self.most_predictions // n_averages))
+        centre = _weighted_average(more_rows, change, predictions)
+        # Dividing before adding keeps the sum from overflowing.
+        mean_of_draws = (draws / len(draws)).sum(axis=0)
         if draws.min() <= 0 or centre.min() <= 0:
-            return draws + (centre - present)
-        return np.minimum(draws * (centre / present), 1 if self.fit.job.labels else np.inf)
+            return draws + (centre - mean_of_draws)
+        # Positive draws are scaled, so that they stay positive. A probability must not pass 1.
+        ceiling = 1 if self.fit.job.labels else np.inf
+        return np.minimum(draws * (centre / mean_of_draws), ceiling)
 
     def effect(self, name: Any, values: Any = None, by: Any = None) -> pd.DataFrame:
         """Return the average prediction with a column set to each value."""
         column = Input.named(self.fit.encoder, name)
         if values is None:
-            seen = pd.Series(column.values(self.fit.observations.inputs)).dropna().unique()
-            few = column.column.kind != "category" and len(seen) <= 12
-            values = np.sort(seen) if few else self.fit.encoder.sweep(column.column.name)[0]
+            values = self._default_values(column)
         values = [values] if np.ndim(values) == 0 else list(values)
         if not values:
             raise ValueError("values is empty. Give some, or leave it out.")
         outputs = column.encoded(values)
         warn_of_rare(self.fit, column, values, outputs)
 
-        def answer(rows: Rows) -> list[dict[str, Any]]:
-            found = []
+        def answer(rows: Rows) -> Answer:
+            records = []
             for value, output in zip(values, outputs, strict=True):
                 draws = self.average(rows, partial(column.set_to, outputs=output), len(values))
-                found += [{"value": value} | each for each in self._described(draws)]
-            return found
+                records += [{"value": value} | summary for summary in self._summaries(draws)]
+            return records
 
         return self.table(answer, by)
+
+    def _default_values(self, column: Input) -> np.ndarray:
+        """Return the levels, the few numbers that were seen, or a grid over the range."""
+        seen = pd.Series(column.values(self.fit.observations.inputs)).dropna().unique()
+        if not column.is_category and len(seen) <= _FEW_VALUES:
+            return np.sort(seen)
+        values, _ = self.fit.encoder.sweep(column.name)
+        return values
 
     def contrast(
         self, name: Any, first: Any, second: Any, step: Any, ratio: bool, by: Any
@@ -103,121 +126,152 @@ class Question:
         """Return the second average prediction less the first, or over it."""
         column = Input.named(self.fit.encoder, name)
         check_flag("ratio", ratio)
-        if (first is None) != (second is None) or (first is None) == (step is None):
-            raise ValueError(
-                "A contrast takes two values of the column, or else a step. Give one or the other."
-            )
-        changes: list[Change] = [lambda inputs: inputs, partial(column.stepped, step=step)]
-        if step is None:
+        changes: list[Change]
+        if step is not None and first is None and second is None:
+            changes = [_unchanged, partial(column.stepped, step=step)]
+        elif step is None and first is not None and second is not None:
             outputs = column.encoded([first, second])
             warn_of_rare(self.fit, column, [first, second], outputs)
             changes = [partial(column.set_to, outputs=output) for output in outputs]
+        else:
+            raise ValueError(
+                "A contrast takes two values of the column, or else a step. Give one or the other."
+            )
 
-        def answer(rows: Rows) -> list[dict[str, Any]]:
-            some = rows.sample(self.most_rows).inputs
-            warn_of_strange(self.fit, column, np.concatenate([each(some) for each in changes]))
+        def answer(rows: Rows) -> Answer:
+            sampled = rows.sample(self.most_rows).inputs
+            compared = np.concatenate([change(sampled) for change in changes])
+            warn_of_strange(self.fit, column, compared)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ExtrapolationWarning)  # it has been said
-                before, after = (self.average(rows, each, 2) for each in changes)
+                # Changing the sampled rows has already given any such warning.
+                warnings.simplefilter("ignore", ExtrapolationWarning)
+                before, after = (self.average(rows, change, len(changes)) for change in changes)
             if ratio and min(before.min(), after.min()) <= 0:
                 raise ValueError(
                     "The average prediction may be zero or below, so a ratio means nothing. Leave "
                     "ratio out, or use family='gamma'."
                 )
-            described = self._described(after / before if ratio else after - before)
+            summaries = self._summaries(after / before if ratio else after - before)
+            chances_of_rise = (after > before).mean(axis=0)
             return [
-                row | {"probability": p}
-                for row, p in zip(described, (after > before).mean(axis=0), strict=True)
+                summary | {"probability": chance}
+                for summary, chance in zip(summaries, chances_of_rise, strict=True)
             ]
 
         return self.table(answer, by)
 
     def importance(self) -> pd.DataFrame:
         """Return how far shuffling each column moves the prediction, most important first."""
-        found = {}
+        names = []
+        summaries = []
         for column in self.fit.encoder.columns:
-            if column.outputs:
-                # Halved, so that a purely additive effect scores its own standard deviation.
-                sizes = _along_the_mean(
-                    self.shuffled(column.outputs) - self._as_they_are
-                ) / np.sqrt(2)
-                found[column.name] = self._ends(sizes)
+            if not column.outputs:
+                continue
+            changes = self.shuffled(column.outputs) - self._unshuffled
+            # The mean square is halved, so that an additive effect scores its own sd.
+            sizes = _size_along_mean(changes) / np.sqrt(2)
+            names.append(column.name)
+            summaries.append(self._mean_and_interval(sizes))
         table = pd.DataFrame(
-            list(found.values()),
-            pd.Index(list(found), name="column"),
-            ["mean", "lower", "upper"],
-            float,
+            summaries,
+            index=pd.Index(names, name="column"),
+            columns=["mean", "lower", "upper"],
+            dtype=float,
         )
         return table.clip(lower=0).sort_values("mean", ascending=False, kind="stable")
 
     def interaction(self, first: str, second: str) -> dict[str, float]:
         """Return, on importance's scale, how far one column's effect depends on the other."""
-        a, b = (Input.named(self.fit.encoder, name).column.outputs for name in (first, second))
-        both = self.shuffled(a, b) - self.shuffled(a) - self.shuffled((), b) + self._as_they_are
-        return self._ends(_along_the_mean(both) / 2)
+        first_outputs = Input.named(self.fit.encoder, first).column.outputs
+        second_outputs = Input.named(self.fit.encoder, second).column.outputs
+        both = self.shuffled(first_outputs, second_outputs)
+        only_first = self.shuffled(first_outputs)
+        # The empty set keeps this column in second place, so that it is shuffled as in `both`.
+        only_second = self.shuffled((), second_outputs)
+        not_additive = both - only_first - only_second + self._unshuffled
+        return self._mean_and_interval(_size_along_mean(not_additive) / 2)
 
-    def shuffled(self, *outputs: tuple[int, ...]) -> np.ndarray:
-        """Return the draws with each set of encoded inputs shuffled in a way of its own."""
+    def shuffled(self, *output_sets: tuple[int, ...]) -> np.ndarray:
+        """Return the draws with each set of encoded inputs shuffled. Its place fixes the order."""
         inputs = self.sample.inputs
         changed = inputs.copy()
-        for way, some in enumerate(map(list, outputs)):
-            changed[:, some] = inputs[stream(0, way).permutation(len(changed))][:, some]
+        for place, outputs in enumerate(output_sets):
+            order = stream(0, place).permutation(len(inputs))
+            changed[:, list(outputs)] = inputs[order][:, list(outputs)]
         return self.draws(self.sample.with_inputs(changed))
 
     @cached_property
-    def _as_they_are(self) -> np.ndarray:
+    def _unshuffled(self) -> np.ndarray:
         return self.draws(self.sample)
 
-    def _ends(self, draws: np.ndarray) -> dict[str, float]:
+    def _mean_and_interval(self, draws: np.ndarray) -> dict[str, float]:
         lower, upper = np.quantile(draws, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()
-        return {"mean": float((draws / len(draws)).sum()), "lower": lower, "upper": upper}
+        # Dividing before adding keeps the sum from overflowing.
+        mean = float((draws / len(draws)).sum())
+        return {"mean": mean, "lower": lower, "upper": upper}
 
-    def _described(self, draws: np.ndarray) -> list[dict[str, Any]]:
+    def _summaries(self, draws: np.ndarray) -> Answer:
+        """Summarise draws (draw, class) in one row, or in one for each of more than two classes."""
         labels = self.fit.job.labels
         if labels and draws.shape[1] > 1:
             return [
-                {"class": name} | self._ends(each)
-                for name, each in zip(labels.classes, draws.T, strict=True)
+                {"class": name} | self._mean_and_interval(class_draws)
+                for name, class_draws in zip(labels.classes, draws.T, strict=True)
             ]
-        return [self._ends(draws[:, 0])]
+        return [self._mean_and_interval(draws[:, 0])]
 
-    def table(self, answer: Callable[[Rows], list[dict[str, Any]]], by: Any) -> pd.DataFrame:
-        """Return the answer for all the rows, or for each part of them."""
-        whole = self.population
+    def table(self, answer: Callable[[Rows], Answer], by: Any) -> pd.DataFrame:
+        """Return the answer for all the rows, or for each level or quartile of the column `by`."""
+        population = self.population
         if by is None:
-            return pd.DataFrame(answer(whole))
+            return pd.DataFrame(answer(population))
         column = Input.named(self.fit.encoder, by)
-        places = column.parts(whole.inputs, np.asarray(whole.weights))
-        parts = {key: whole.take(rows) for key, rows in places.items()}
-        if column.column.kind == "category":
-            known = [key for key in parts if not pd.isna(key)]
-            firsts = [parts[key].inputs[0, list(column.column.outputs)] for key in known]
-            warn_of_rare(self.fit, column, known, np.array(firsts))
-        found = [(key, row) for key, rows in parts.items() for row in answer(rows)]
-        table = pd.DataFrame([row for _, row in found])
-        name = column.column.name + " (by)" * (column.column.name in table)
-        table.insert(0, name, [key for key, _ in found])
+        places = column.parts(population.inputs, np.asarray(population.weights))
+        parts = {key: population.take(rows) for key, rows in places.items()}
+        if column.is_category:
+            levels = [key for key in parts if not pd.isna(key)]
+            outputs = [parts[level].inputs[0, column.outputs] for level in levels]
+            warn_of_rare(self.fit, column, levels, np.array(outputs))
+
+        answers = [answer(rows) for rows in parts.values()]
+        keys = []
+        records = []
+        for key, part_answer in zip(parts, answers, strict=True):
+            keys += [key] * len(part_answer)
+            records += part_answer
+        table = pd.DataFrame(records)
+        # The user's column may be called "mean", or like any other column of the answer.
+        heading = f"{column.name} (by)" if column.name in table else column.name
+        table.insert(0, heading, keys)
         return table
 
 
-def _weighted_sum(
-    rows: Rows, changed: Change, values_at: Callable[[Rows], np.ndarray]
+def _unchanged(inputs: np.ndarray) -> np.ndarray:
+    return inputs
+
+
+def _weighted_average(
+    rows: Rows, change: Change, values_at: Callable[[Rows], np.ndarray]
 ) -> np.ndarray:
     """Average values (draw, row, class) over the changed rows, in bounded memory."""
-    shares = np.asarray(rows.weights) / np.sum(np.asarray(rows.weights))
+    weights = np.asarray(rows.weights)
+    shares = weights / np.sum(weights)
     sums = []
     for block in rows.blocks(_BLOCK_ROWS):
-        changed_rows = rows.take(block).with_inputs(changed(rows.inputs[block]))
+        changed_rows = rows.take(block).with_inputs(change(rows.inputs[block]))
         sums.append(shares[block] @ values_at(changed_rows))
     return np.sum(sums, axis=0)
 
 
-def _along_the_mean(changes: np.ndarray) -> np.ndarray:
+def _size_along_mean(changes: np.ndarray) -> np.ndarray:
     """Return each draw's root mean square change, in the direction of the mean change alone.
 
-    The size of a draw's whole change would count mere doubt about a column as its importance.
+    The size of a draw's whole change would count mere uncertainty about a column as its importance.
     """
+    # In this unit no square overflows.
     unit = np.abs(changes).max() or 1.0
-    flat = changes.reshape(len(changes), -1) / unit
-    mean = flat.mean(axis=0)
-    return unit * (flat @ mean) / max(np.linalg.norm(mean) * np.sqrt(len(mean)), 1e-300)
+    by_draw = changes.reshape(len(changes), -1) / unit
+    mean = by_draw.mean(axis=0)
+    # The floor is for a column that changes nothing.
+    divisor = max(np.linalg.norm(mean) * np.sqrt(len(mean)), 1e-300)
+    return unit * (by_draw @ mean) / divisor

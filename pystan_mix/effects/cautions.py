@@ -10,9 +10,18 @@ from pystan_mix.effects.columns import Input
 from pystan_mix.tables import ExtrapolationWarning
 from pystan_mix.words import counted, warn
 
-_FEW_ROWS = 10  # a level's own rows then fix its mean no better than to a third of the noise
-_MOST_ROWS, _ROWS_PER_INPUT = 2000, 5  # with fewer, any column seems to follow from the others
-_MARGIN, _MOST_STRANGE = 0.15, 0.25  # of the residuals' range; and of the rows in a question
+# With fewer rows, a level's own rows fix its mean no better than to a third of the noise.
+_FEW_ROWS = 10
+# A warning names at most so many rare levels, so that it stays short.
+_MOST_NAMED = 5
+# One column is regressed on the others over at most so many rows, which bounds the time.
+_MOST_ROWS = 2000
+# With fewer rows than this for each input, any column seems to follow from the others.
+_ROWS_PER_INPUT = 5
+# A row is strange if its residual is past the training rows' by this share of their range.
+_MARGIN = 0.15
+# A few strange rows hardly move an average, so only more than this share of them gets a warning.
+_MOST_STRANGE = 0.25
 
 
 def warn_if_unconverged(fit: Posterior) -> None:
@@ -28,43 +37,52 @@ def warn_if_unconverged(fit: Posterior) -> None:
 def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray) -> None:
     """Warn of levels with few training rows. A column of two numbers has levels too."""
     rows = fit.observations
-    own, each = rows.inputs[:, list(column.column.outputs)], fit.rows_used / rows.counts.sum()
-    if column.column.kind != "category" and len(np.unique(own, axis=0)) > 2:
+    seen = rows.inputs[:, column.outputs]
+    if not column.is_category and len(np.unique(seen, axis=0)) > 2:
         return
-    counts = [round(each * rows.counts[(own == row).all(axis=1)].sum()) for row in outputs]
-    rare = [
-        f"{np.asarray(value).item()!r} has {counted(n, 'row')}"
-        for value, n in zip(values, counts, strict=True)
-        if n < _FEW_ROWS
-    ]
-    if rare:
-        message = (
-            f"In {column.column.name!r}, {', '.join(rare[:5])}, so the answer leans on the prior."
-        )
-        warn(message, stacklevel=4)
+    # A fit may keep only a sample of its rows.
+    used_per_kept = fit.rows_used / rows.counts.sum()
+    remarks = []
+    for value, output in zip(values, outputs, strict=True):
+        at_level = (seen == output).all(axis=1)
+        count = round(used_per_kept * rows.counts[at_level].sum())
+        if count < _FEW_ROWS:
+            remarks.append(f"{np.asarray(value).item()!r} has {counted(count, 'row')}")
+    if remarks:
+        named = ", ".join(remarks[:_MOST_NAMED])
+        warn(f"In {column.name!r}, {named}, so the answer leans on the prior.", stacklevel=4)
 
 
 def warn_of_strange(fit: Posterior, column: Input, asked: np.ndarray) -> None:
-    """Warn if a column's values are in its range, but never go with the rest of these rows."""
-    seen, own = fit.observations.sample(_MOST_ROWS).inputs, list(column.column.outputs)
+    """Warn if a column's values are in its range, but never go with the rest of the `asked` rows.
+
+    That is judged by the residuals of a regression of the column on all the others.
+    """
+    seen = fit.observations.sample(_MOST_ROWS).inputs
+    outputs = column.outputs
     if len(seen) < _ROWS_PER_INPUT * seen.shape[1]:
         return
 
-    def rest(rows: np.ndarray) -> np.ndarray:
-        return np.c_[np.delete(rows, own, axis=1), np.ones(len(rows))]
+    def regressors(inputs: np.ndarray) -> np.ndarray:
+        return np.c_[np.delete(inputs, outputs, axis=1), np.ones(len(inputs))]
 
-    line = np.linalg.lstsq(rest(seen), seen[:, own])[0]
-    usual, now = (rows[:, own] - rest(rows) @ line for rows in (seen, asked))
+    coefficients, *_ = np.linalg.lstsq(regressors(seen), seen[:, outputs])
+    seen_residuals = seen[:, outputs] - regressors(seen) @ coefficients
+    asked_residuals = asked[:, outputs] - regressors(asked) @ coefficients
     # A value out of range has had its own warning.
-    strange = _beyond(now, usual, _MARGIN) & ~_beyond(asked[:, own], seen[:, own], 0)
+    out_of_range = _beyond(asked[:, outputs], seen[:, outputs], margin=0)
+    strange = _beyond(asked_residuals, seen_residuals, _MARGIN) & ~out_of_range
     if strange.mean() > _MOST_STRANGE:
         message = (
-            f"This question goes beyond the training data: {column.column.name!r} is tied to other "
+            f"This question goes beyond the training data: {column.name!r} is tied to other "
             f"columns, and {strange.mean():.0%} of the rows that are compared are unlike any seen."
         )
         warn(message, ExtrapolationWarning, stacklevel=6)
 
 
-def _beyond(values: np.ndarray, usual: np.ndarray, margin: float) -> np.ndarray:
-    room = margin * np.ptp(usual, axis=0) + 1e-6
-    return ((values < usual.min(axis=0) - room) | (values > usual.max(axis=0) + room)).any(axis=1)
+def _beyond(values: np.ndarray, seen: np.ndarray, margin: float) -> np.ndarray:
+    """Tell which rows leave the range of those `seen` by more than that share of it."""
+    room = margin * np.ptp(seen, axis=0) + 1e-6  # The addition allows for rounding.
+    too_low = values < seen.min(axis=0) - room
+    too_high = values > seen.max(axis=0) + room
+    return (too_low | too_high).any(axis=1)

@@ -17,9 +17,15 @@ from pystan_mix.tables.scaling import off_log_scale
 from pystan_mix.tables.values import from_seconds
 from pystan_mix.words import warn
 
-_BISECTIONS = 80  # from a million ranges wide down to rounding
+# A scaling is undone by bisection, which starts this many training ranges out on either side.
+_SEARCHED_RANGES = 1e6
+# So many halvings take it from there down to rounding.
+_BISECTIONS = 80
+# An answer `by` a column with more values than this is given for its quartiles.
+_MOST_PARTS = 4
 _SECONDS_IN_A_DAY = 86_400
-_LONGEST_STEP = 1e5 * 365.25 * _SECONDS_IN_A_DAY  # dates in microseconds overflow at 292,000 years
+# This is 100,000 years. Dates in microseconds overflow at 292,000.
+_LONGEST_STEP = 1e5 * 365.25 * _SECONDS_IN_A_DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +39,11 @@ class Input:
     def named(cls, encoder: Encoder, name: Any) -> Self:
         """Find it by its name or, failing that, by its position."""
         columns = {column.name: column for column in encoder.columns}
-        if (
-            isinstance(name, Integral)
-            and str(name) not in columns
-            and 0 <= int(name) < len(columns)
-        ):
+        is_position = isinstance(name, Integral) and 0 <= int(name) < len(columns)
+        if is_position and str(name) not in columns:
             name = encoder.columns[int(name)].name
-        if not (column := columns[find_column(columns, name)]).outputs:
+        column = columns[find_column(columns, name)]
+        if not column.outputs:
             raise ValueError(
                 f"Column {column.name!r} was dropped ({column.note}), so the fit knows nothing of "
                 "it. Choose another."
@@ -47,56 +51,63 @@ class Input:
         return cls(encoder, column)
 
     @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def outputs(self) -> list[int]:
+        """Its positions in the encoded rows."""
+        return list(self.column.outputs)
+
+    @property
     def coding(self) -> Any:
-        return self.encoder.codings[self.column.name]
+        return self.encoder.codings[self.name]
+
+    @property
+    def is_category(self) -> bool:
+        return self.column.kind == "category"
 
     def encoded(self, values: Any) -> np.ndarray:
         """Return the outputs for some values. An unknown level is refused."""
-        name, is_category = self.column.name, isinstance(self.coding, Category)
-        remarks = self.coding.encode(
-            pd.Series(values, name=name, dtype="category" if is_category else None)
-        )[1]
-        if remarks and is_category:
+        series = pd.Series(values, name=self.name, dtype="category" if self.is_category else None)
+        remarks = self.coding.encode(series).remarks
+        if remarks and self.is_category:
             raise ValueError(
-                f"Column {name!r} has the levels {listed(self.coding.levels, 20)}, and not all of "
-                f"{listed(map(str, values))}. Choose among them."
+                f"Column {self.name!r} has the levels {listed(self.coding.levels, 20)}, and not "
+                f"all of {listed(map(str, values))}. Choose among them."
             )
         if remarks:
-            message = (
-                f"This question goes beyond the training data: {name!r} {' and '.join(remarks)}."
-            )
+            how = " and ".join(remarks)
+            message = f"This question goes beyond the training data: {self.name!r} {how}."
             warn(message, ExtrapolationWarning, stacklevel=5)
-        return self.encoder.encode_column(name, values)
+        return self.encoder.encode_column(self.name, values)
 
     def set_to(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return the rows with this column's outputs replaced."""
         changed = inputs.copy()
-        changed[:, list(self.column.outputs)] = outputs
+        changed[:, self.outputs] = outputs
         return changed
 
     def values(self, inputs: np.ndarray) -> np.ndarray:
         """Undo the encoding: levels, numbers or dates, and missing where they were."""
         coding = self.coding
-        own = inputs[:, list(self.column.outputs)][:, : len(coding.output_names(""))]
-        missing = (
-            own[:, -1] > 0 if getattr(coding, "indicator", False) else np.zeros(len(own), bool)
-        )
+        # A stack's encoder has the column once for each member's coding, and the first will do.
+        width = len(coding.output_names(self.name))
+        encoded = inputs[:, self.outputs[:width]]
         if isinstance(coding, Category):
-            known = np.column_stack(coding.encode(pd.Series(coding.levels, dtype="category"))[0])
-            # By hash, since comparing each row with each level takes rows x levels² of memory.
-            places = pd.Index(hash_rows(known)).get_indexer(hash_rows(own))
-            return np.array([*coding.levels, None], dtype=object)[places]  # -1 is no level
+            return _levels(coding, encoded)
         if not isinstance(coding, Number):
-            return own[:, 0]
-        numbers = np.where(missing, np.nan, _unscaled(coding, own[:, 0]))
+            return encoded[:, 0]
+        numbers = _unscaled(coding, encoded[:, 0])
+        if coding.indicator:
+            numbers = np.where(encoded[:, -1] > 0, np.nan, numbers)
         return from_seconds(numbers) if isinstance(coding, Date) else numbers
 
     def stepped(self, inputs: np.ndarray, step: Any) -> np.ndarray:
         """Return the rows with `step` added to this column. A gap stays a gap."""
-        if isinstance(self.coding, Category):
+        if self.is_category:
             raise ValueError(
-                f"Column {self.column.name!r} is a category, so it takes no step. Give two of its "
-                "levels."
+                f"Column {self.name!r} is a category, so it takes no step. Give two of its levels."
             )
         change = self._as_change(step)
         return self.set_to(inputs, self.encoded(self.values(inputs) + change))
@@ -116,18 +127,17 @@ class Input:
         cure = "a finite number"
         if isinstance(self.coding, Date):
             cure = "a number of days, or a timedelta, of under 100,000 years"
-        raise ValueError(
-            f"step={step!r} cannot be added to column {self.column.name!r}. Give {cure}."
-        )
+        raise ValueError(f"step={step!r} cannot be added to column {self.name!r}. Give {cure}.")
 
     def parts(self, inputs: np.ndarray, weights: np.ndarray) -> dict[Any, np.ndarray]:
         """Return the rows of each level, of each of a few values, or else of each quartile."""
         values = pd.Series(self.values(inputs))
-        if not isinstance(self.coding, Category) and values.nunique() > 4:
-            known = values.dropna().sort_values()
-            ends = np.cumsum(weights[known.index])
-            quartiles = known.iloc[np.searchsorted(ends, np.linspace(0, 1, 5) * ends[-1])]
-            values = pd.cut(values, quartiles.unique(), include_lowest=True)
+        if not self.is_category and values.nunique() > _MOST_PARTS:
+            ordered = values.dropna().sort_values()
+            weight_so_far = np.cumsum(weights[ordered.index])
+            weight_at_edges = np.linspace(0, 1, _MOST_PARTS + 1) * weight_so_far[-1]
+            edges = ordered.iloc[np.searchsorted(weight_so_far, weight_at_edges)]
+            values = pd.cut(values, edges.unique(), include_lowest=True)
         return dict(values.groupby(values, observed=True, dropna=False).indices)
 
 
@@ -143,16 +153,30 @@ def _read_step(step: Any) -> Any:
     return None
 
 
-def _unscaled(coding: Number, positions: np.ndarray) -> np.ndarray:
-    if (scaling := coding.scaling) is None:
-        return np.full(len(positions), coding.fill)
+def _levels(coding: Category, encoded: np.ndarray) -> np.ndarray:
+    """Return the level of each encoded row, or None where it has none."""
+    every_level = pd.Series(coding.levels, dtype="category")
+    encoded_levels = np.column_stack(coding.encode(every_level).outputs)
+    # They are matched by hash, since comparing each row with each level takes rows x levels² of
+    # memory. A row that matches no level gets the place -1, where the None is.
+    places = pd.Index(hash_rows(encoded_levels)).get_indexer(hash_rows(encoded))
+    return np.array([*coding.levels, None], dtype=object)[places]
+
+
+def _unscaled(coding: Number, scaled: np.ndarray) -> np.ndarray:
+    """Return the numbers that a coding scales to these values, by bisection."""
+    scaling = coding.scaling
+    if scaling is None:
+        return np.full(len(scaled), coding.fill)
     span = scaling.high - scaling.low
-    low, high = np.full(
-        (len(positions), 2), [scaling.low - 1e6 * span, scaling.high + 1e6 * span]
-    ).T
+    low = np.full(len(scaled), scaling.low - _SEARCHED_RANGES * span)
+    high = np.full(len(scaled), scaling.high + _SEARCHED_RANGES * span)
     for _ in range(_BISECTIONS):
-        below = scaling(middle := low / 2 + high / 2) < positions
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    # To twelve digits of the range, so that 3 is not 2.9999999999999996.
-    rounded = np.asarray(high).round(11 - int(np.floor(np.log10(span))))
-    return off_log_scale(rounded, coding.knee) + 0.0
+        middle = low / 2 + high / 2
+        is_below = scaling(middle) < scaled
+        low = np.where(is_below, middle, low)
+        high = np.where(is_below, high, middle)
+    # They are rounded to twelve digits of the range, so that 3 is not 2.9999999999999996.
+    decimals = 11 - int(np.floor(np.log10(span)))
+    # Adding zero turns -0.0 into 0.0.
+    return off_log_scale(high.round(decimals), coding.knee) + 0.0

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,30 @@ from pystan_mix.effects.answers import Question
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import Column
 
-# These bound the report's time and size, whatever the number of rows and draws.
-_ROWS, _DRAWS, _MOST_CURVES, _MOST_PAIRED, _MOST_COUNTED = 200, 200, 11, 4, 5000
-_IMPORTANT = 0.2  # of the largest importance
-_MOST_LEVELS, _QUANTILES = 4, (0.1, 0.5, 0.9)  # at which an interaction's second column is held
+# Averages use so many rows and so many draws, which bounds the report's time whatever the fit.
+_ROWS = 200
+_DRAWS = 200
+# Each curve is a picture, so their number bounds the report's size.
+_MOST_CURVES = 11
+# Only the most important columns are searched for an interaction, since each pair takes time.
+_MOST_PAIRED = 4
+# A category's levels are counted in more rows than `_ROWS`, so that the rare ones are seen.
+_MOST_COUNTED = 5000
+# A column gets a curve if it has at least this share of the largest importance.
+_IMPORTANT = 0.2
+# An interaction is clear if its whole interval is above this share of the largest importance.
+_CLEAR_INTERACTION = 0.02
+# An interaction's second column is held at no more than so many values, each of which is a curve.
+_MOST_LEVELS = 4
+# If it is a number with more values, it is held at a low, a middle and a high one.
+_QUANTILES = (0.1, 0.5, 0.9)
+
+
+class Points(NamedTuple):
+    """Partial residuals: some training rows, each off the curve by its held-out error."""
+
+    positions: np.ndarray  # the column's values or, for a category, its levels' places
+    heights: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,8 +51,7 @@ class Effect:
     mean: np.ndarray  # (value, series)
     band: np.ndarray  # (2, value, series)
     seen: np.ndarray  # the column's values in some training rows
-    # Some rows' values, or their levels' places, each off the curve by its held-out error.
-    points: tuple[np.ndarray, np.ndarray] | None = None
+    points: Points | None = None
 
 
 @dataclass(frozen=True)
@@ -47,85 +66,141 @@ class Interaction:
 
 @dataclass(frozen=True)
 class Overview:
+    """All the columns' importances, and the curves of those that matter."""
+
     importance: pd.DataFrame
     effects: list[Effect]
     interaction: Interaction | None  # None unless one is clearly there
 
 
+class _Pair(NamedTuple):
+    """Two columns, and the mean, lower and upper size of their interaction."""
+
+    names: tuple[str, str]
+    size: dict[str, float]
+
+
 def quick_question(fit: Posterior) -> Question:
+    """Return the means to ask the fit questions within a report's time."""
     return Question(fit, most_rows=_ROWS, most_draws=_DRAWS, most_predictions=0)
 
 
 def overview(fit: Posterior) -> Overview:
+    """Rank the columns, and find the curves that are worth drawing."""
     question = quick_question(fit)
     ranking = question.importance()
-    names = ranking.index[ranking["mean"] >= _IMPORTANT * ranking["mean"].max()]
-    effects = [
-        _with_points(fit, _effect(fit, Input.named(fit.encoder, name)))
-        for name in names[:_MOST_CURVES]
-    ]
-    pairs = [
-        (pair, question.interaction(*pair))
-        for pair in combinations(ranking.index[:_MOST_PAIRED], 2)
-    ]
-    clear = [each for each in pairs if each[1]["lower"] > 0.02 * ranking["mean"].max()]
-    strongest = max(clear, key=lambda each: each[1]["mean"], default=None)
-    return Overview(ranking, effects, strongest and _interaction(fit, *strongest))
+    important = ranking.index[ranking["mean"] >= _IMPORTANT * ranking["mean"].max()]
+    effects = []
+    for name in important[:_MOST_CURVES]:
+        effect = _effect(fit, Input.named(fit.encoder, name))
+        effects.append(replace(effect, points=_partial_residuals(fit, effect)))
+    pair = _strongest_pair(question, ranking)
+    interaction = None if pair is None else _interaction(fit, pair)
+    return Overview(ranking, effects, interaction)
 
 
-def _seen(fit: Posterior, column: Input) -> np.ndarray:
-    most = _MOST_COUNTED if column.column.kind == "category" else _ROWS
+def _strongest_pair(question: Question, ranking: pd.DataFrame) -> _Pair | None:
+    """Return the pair that interacts most, of those that clearly do."""
+    least_size = _CLEAR_INTERACTION * ranking["mean"].max()
+    clear = []
+    for first, second in combinations(ranking.index[:_MOST_PAIRED], 2):
+        size = question.interaction(first, second)
+        if size["lower"] > least_size:
+            clear.append(_Pair((first, second), size))
+    return max(clear, key=lambda pair: pair.size["mean"], default=None)
+
+
+def _seen_values(fit: Posterior, column: Input) -> np.ndarray:
+    """Return the column's values in a sample of the training rows."""
+    most = _MOST_COUNTED if column.is_category else _ROWS
     return column.values(fit.observations.sample(most).inputs)
 
 
 def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
+    """Return the column's curve, averaged over `rows` or else the training rows."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the band shows where rows are few
+        warnings.simplefilter("ignore")  # The band shows where rows are few.
         question = Question(fit, rows, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
-        table = question.effect(column.column.name)
+        table = question.effect(column.name)
+    # The table has a row for each value and, within that, for each class.
     series = list(table["class"].unique()) if "class" in table else [""]
-    mean, *band = table[["mean", "lower", "upper"]].to_numpy().T.reshape(3, -1, len(series))
-    values = table["value"].to_numpy()[:: len(series)]
-    return Effect(column.column, values, series, mean, np.array(band), _seen(fit, column))
+    figures = table[["mean", "lower", "upper"]].to_numpy()
+    mean, lower, upper = figures.T.reshape(3, -1, len(series))
+    return Effect(
+        column=column.column,
+        values=table["value"].to_numpy()[:: len(series)],
+        series=series,
+        mean=mean,
+        band=np.array([lower, upper]),
+        seen=_seen_values(fit, column),
+    )
 
 
-def _with_points(fit: Posterior, effect: Effect) -> Effect:
-    """Add partial residuals. Labels have none, and censored rows' would lie to one side."""
+def _partial_residuals(fit: Posterior, effect: Effect) -> Points | None:
+    """Return those within the curve's ends. Labels have none, and censored rows' are one-sided."""
     checked = fit.checked
     if fit.job.labels or checked.censored is not None:
-        return effect
-    rows = checked.rows.take(some := drawn_rows(len(checked.rows)))
-    at, grid = Input(fit.encoder, effect.column).values(rows.inputs), effect.values
+        return None
+    drawn = drawn_rows(len(checked.rows))
+    rows = checked.rows.take(drawn)
+    positions = Input(fit.encoder, effect.column).values(rows.inputs)
+    grid = effect.values
     if effect.column.kind == "category":
-        at, grid = pd.Index(grid).get_indexer(at), np.arange(len(grid))
-    if not (inside := (grid[0] <= at) & (at <= grid[-1])).any():
-        return effect
-    along = [(each - grid[0]) / np.ptp(grid) for each in (at[inside], grid)]  # dates too
-    curve = np.interp(along[0], along[1], effect.mean[:, 0])
-    y, mean = rows.y[inside], checked.mean[some][inside]
+        positions = pd.Index(grid).get_indexer(positions)
+        grid = np.arange(len(grid))
+    inside = (grid[0] <= positions) & (positions <= grid[-1])
+    if not inside.any():
+        return None
+    positions = positions[inside]
+
+    def share_of_range(values: np.ndarray) -> np.ndarray:
+        """Return plain numbers, which can be interpolated even if the values are dates."""
+        return (values - grid[0]) / np.ptp(grid)
+
+    curve = np.interp(share_of_range(positions), share_of_range(grid), effect.mean[:, 0])
+    y = rows.y[inside]
+    forecasts = checked.mean[drawn][inside]
     # Errors that grow with the mean are factors, so that no count or price falls below zero.
-    factors = fit.family.support.multiplicative and mean.min() > 0
-    return replace(effect, points=(at[inside], curve * (y / mean) if factors else curve + y - mean))
+    if fit.family.support.multiplicative and forecasts.min() > 0:
+        return Points(positions, curve * (y / forecasts))
+    return Points(positions, curve + y - forecasts)
 
 
-def _interaction(fit: Posterior, pair: tuple[str, str], size: dict[str, float]) -> Interaction:
-    # The column with more values goes along the axis, and the other gets a curve for each.
-    columns = [Input.named(fit.encoder, name) for name in pair]
-    along, other = sorted(columns, key=lambda each: -pd.Series(_seen(fit, each)).nunique())
-    seen = pd.Series(_seen(fit, other)).dropna()
+def _interaction(fit: Posterior, pair: _Pair) -> Interaction:
+    """Put the column with more values along the axis, with a curve for some values of the other."""
+
+    def n_values(column: Input) -> int:
+        return pd.Series(_seen_values(fit, column)).nunique()
+
+    columns = [Input.named(fit.encoder, name) for name in pair.names]
+    along, other = sorted(columns, key=n_values, reverse=True)
+    held_values = _values_to_hold(fit, other)
     rows = quick_question(fit).sample
-    if other.column.kind == "category" or seen.nunique() <= _MOST_LEVELS:
-        held = seen.value_counts().index[:_MOST_LEVELS].sort_values()
-    else:
-        held = pd.Index(seen.quantile(_QUANTILES, interpolation="nearest").unique())
-    outputs = fit.encoder.encode_column(other.column.name, held.to_numpy())
-    each = [
-        _effect(fit, along, rows.with_inputs(other.set_to(rows.inputs, row))) for row in outputs
-    ]
-    means = np.stack([one.mean for one in each], axis=1)  # (value, held, class)
-    joint = means - means.mean(axis=0) - means.mean(axis=1, keepdims=True) + means.mean(axis=(0, 1))
-    k = int(np.abs(joint).sum(axis=(0, 1)).argmax())
-    band = np.stack([one.band[..., k] for one in each], axis=-1)
-    effect = replace(each[0], series=list(held), mean=means[..., k], band=band)
-    of_class = each[0].series[k] if means.shape[2] > 1 else None
-    return Interaction(effect, other.column.name, size, of_class)
+    curves = []
+    for outputs in fit.encoder.encode_column(other.name, held_values.to_numpy()):
+        held_rows = rows.with_inputs(other.set_to(rows.inputs, outputs))
+        curves.append(_effect(fit, along, held_rows))
+
+    means = np.stack([curve.mean for curve in curves], axis=1)  # (value, held value, class)
+    shown = _least_additive_class(means)
+    band = np.stack([curve.band[..., shown] for curve in curves], axis=-1)
+    effect = replace(curves[0], series=list(held_values), mean=means[..., shown], band=band)
+    classes = curves[0].series
+    of_class = classes[shown] if len(classes) > 1 else None
+    return Interaction(effect, other.name, pair.size, of_class)
+
+
+def _values_to_hold(fit: Posterior, column: Input) -> pd.Index:
+    """Return the commonest of its levels or few values, or else some quantiles."""
+    seen = pd.Series(_seen_values(fit, column)).dropna()
+    if column.is_category or seen.nunique() <= _MOST_LEVELS:
+        return seen.value_counts().index[:_MOST_LEVELS].sort_values()
+    return pd.Index(seen.quantile(_QUANTILES, interpolation="nearest").unique())
+
+
+def _least_additive_class(means: np.ndarray) -> int:
+    """Return the class whose means, (value, held value, class), main effects explain least."""
+    by_held_value = means.mean(axis=0)
+    by_value = means.mean(axis=1, keepdims=True)
+    residuals = means - by_held_value - by_value + means.mean(axis=(0, 1))
+    return int(np.abs(residuals).sum(axis=(0, 1)).argmax())

@@ -13,73 +13,104 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.settings import check_size, stream
 
-_CRPS_DRAWS = 1000  # for each row; over 100 rows the Monte Carlo error is a quarter of a per cent
-_MOST_POINTWISE = 1e8  # rows x draws, in each of two arrays
+# Each row gets so many draws. Over 100 rows the Monte Carlo error is then a quarter of a per cent.
+_CRPS_DRAWS = 1000
+# This limits rows times draws, in each of the two arrays that ArviZ is given.
+_MOST_POINTWISE = 1e8
+# It is apart from the streams of any fit.
 _STREAM = 2**31 + 5
 
 
 def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
     """Average each row's scores. Only the log score can use a censored row."""
-    counted = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
-    if rows.exposure is not None:
-        counted &= rows.exposure > 0  # a gap has no answer, and zero nothing to forecast
-    if len(rows) and not counted.any():
-        raise ValueError("No row has an exposure above zero, so none can be scored. Correct them.")
-    rows = rows.take(counted)
-
-    def scores(law: Predictive, block: slice) -> np.ndarray:
-        some = rows.take(block)
-        y = some.y
-        log_score = law.log_density(y, some.censored)
-        if fit.job.labels:
-            each = law.probabilities()
-            squares = np.square(each - np.eye(each.shape[1])[y.astype(int)]).sum(axis=1)
-            return np.c_[log_score, each.argmax(axis=1) == y, squares / (1 + (each.shape[1] == 2))]
-        points = (np.arange(_CRPS_DRAWS) + 0.5) / _CRPS_DRAWS
-        errors = np.sort(law.draw(stream(0, _STREAM, block.start), points), axis=1) - y[:, None]
-        # E|Y - y| - E|Y - Y'| / 2, by the ranks (Gneiting & Raftery 2007, (21)).
-        crps = np.abs(errors).mean(axis=1) - errors @ (2 * points - 1) / (_CRPS_DRAWS - 1)
-        low, high = law.interval(LEVEL).T
-        return np.c_[log_score, law.mean() - y, crps, (low <= y) & (y <= high)]
-
-    table = fit.by_blocks(rows, scores)
+    rows = _scorable(rows)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
-        return pd.Series(np.average(table, 0, weights), ["log_score", "accuracy", "brier"])
-    found = pd.Series(np.nan, ["log_score", "rmse", "crps", "coverage"])
-    found["log_score"] = np.average(table[:, 0], weights=weights)
+        by_row = fit.by_blocks(rows, lambda law, block: _label_scores(law, rows.take(block)))
+        averages = np.average(by_row, axis=0, weights=weights)
+        return pd.Series(averages, index=["log_score", "accuracy", "brier"])
+
+    def number_scores(law: Predictive, block: slice) -> np.ndarray:
+        return _number_scores(law, rows.take(block), stream(0, _STREAM, block.start))
+
+    log_scores, errors, crps, covered = fit.by_blocks(rows, number_scores).T
+    scores = pd.Series(np.nan, index=["log_score", "rmse", "crps", "coverage"])
+    scores["log_score"] = np.average(log_scores, weights=weights)
     exact = np.ones(len(rows), bool) if rows.censored is None else rows.censored == 0
     if exact.any():
-        errors, crps, covered = table[exact, 1:].T
-        size = np.abs(errors).max() or 1.0
-        averages = np.average([np.square(errors / size), crps, covered], 1, weights[exact])
-        found[["rmse", "crps", "coverage"]] = size * np.sqrt(averages[0]), *averages[1:]
-    return found
+        # In this unit no square overflows.
+        unit = np.abs(errors[exact]).max() or 1.0
+        mean_square = np.average(np.square(errors[exact] / unit), weights=weights[exact])
+        scores["rmse"] = unit * np.sqrt(mean_square)
+        scores["crps"] = np.average(crps[exact], weights=weights[exact])
+        scores["coverage"] = np.average(covered[exact], weights=weights[exact])
+    return scores
+
+
+def _scorable(rows: Rows) -> Rows:
+    """Return the rows that have some weight and, if there are exposures, some exposure."""
+    scorable = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
+    if rows.exposure is not None:
+        # A missing exposure has no answer, and one of zero has nothing to forecast.
+        scorable &= rows.exposure > 0
+    if len(rows) and not scorable.any():
+        raise ValueError("No row has an exposure above zero, so none can be scored. Correct them.")
+    return rows.take(scorable)
+
+
+def _label_scores(law: Predictive, rows: Rows) -> np.ndarray:
+    """Return the columns: the log score, whether the likeliest class is right, and Brier's."""
+    log_score = law.log_density(rows.y, rows.censored)
+    probabilities = law.probabilities()
+    n_classes = probabilities.shape[1]
+    is_right = probabilities.argmax(axis=1) == rows.y
+    one_hot = np.eye(n_classes)[rows.y.astype(int)]
+    brier = np.square(probabilities - one_hot).sum(axis=1)
+    if n_classes == 2:
+        brier = brier / 2  # The two squares are equal, and by custom only one counts.
+    return np.c_[log_score, is_right, brier]
+
+
+def _number_scores(law: Predictive, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    """Return the columns: the log score, the error, the CRPS, and whether the interval covers."""
+    y = rows.y
+    log_score = law.log_density(y, rows.censored)
+    ranks = (np.arange(_CRPS_DRAWS) + 0.5) / _CRPS_DRAWS
+    misses = np.sort(law.draw(rng, ranks), axis=1) - y[:, None]
+    # The CRPS is E|Y - y| - E|Y - Y'| / 2 (Gneiting & Raftery 2007, (21)). The second term is found
+    # from the ranks of the sorted draws.
+    half_spread = misses @ (2 * ranks - 1) / (_CRPS_DRAWS - 1)
+    crps = np.abs(misses).mean(axis=1) - half_spread
+    low, high = law.interval(LEVEL).T
+    covered = (low <= y) & (y <= high)
+    return np.c_[log_score, law.mean() - y, crps, covered]
 
 
 def for_arviz(fit: Posterior) -> Any:
     """Return the draws and the kept rows, as a DataTree or, for ArviZ 0.x, an InferenceData."""
     import arviz
 
-    rows, cure = (
-        fit.observations,
-        "Fit fewer rows or draws; the report checks a sample of the rows.",
-    )
+    rows = fit.observations
+    cure = "Fit fewer rows or draws; the report checks a sample of the rows."
     check_size("The pointwise log-likelihood", len(rows) * fit.n_draws, _MOST_POINTWISE, cure)
-    each = fit.log_likelihood_draws(rows) * rows.weights_of_one
-    new = fit.new_draws(rows, stream(fit.job.seed, _STREAM))
-    names = [name for name in ("posterior", "sample_stats") if name in fit.tree.children]
-    groups: dict[str, Any] = {name: fit.tree.children[name].to_dataset() for name in names} | {
-        "log_likelihood": draws_dataset({"y": (("row",), each)}),
-        "posterior_predictive": draws_dataset({"y": (("row",), new)}),
-        "observed_data": xr.Dataset({"y": ("row", rows.y.astype(new.dtype))}),
-    }
-    if rows.extras:  # a censored row's y is only a bound
-        groups["constant_data"] = xr.Dataset({k: ("row", v) for k, v in rows.extras.items()})
-    places = np.arange(len(rows))
-    groups = {k: v.assign_coords(row=places) if "row" in v.dims else v for k, v in groups.items()}
-    return (
-        arviz.InferenceData(**groups)
-        if arviz.__version__.startswith("0.")
-        else xr.DataTree.from_dict(groups)
-    )
+    log_likelihood = fit.log_likelihood_draws(rows) * rows.weights_of_one
+    new_y = fit.new_draws(rows, stream(fit.job.seed, _STREAM))
+
+    groups: dict[str, Any] = {}
+    for name in ("posterior", "sample_stats"):
+        if name in fit.tree.children:
+            groups[name] = fit.tree.children[name].to_dataset()
+    groups["log_likelihood"] = draws_dataset({"y": (("row",), log_likelihood)})
+    groups["posterior_predictive"] = draws_dataset({"y": (("row",), new_y)})
+    groups["observed_data"] = xr.Dataset({"y": ("row", rows.y.astype(new_y.dtype))})
+    # These tell how to read y: that of a censored row is only a bound.
+    if rows.extras:
+        extras = {name: ("row", values) for name, values in rows.extras.items()}
+        groups["constant_data"] = xr.Dataset(extras)
+    for name, group in groups.items():
+        if "row" in group.dims:
+            groups[name] = group.assign_coords(row=np.arange(len(rows)))
+
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
