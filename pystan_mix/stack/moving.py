@@ -6,7 +6,9 @@ import numpy as np
 
 from pystan_mix.core.predictive import Part, Predictive
 
-_MOST_FACTOR = 10.0  # on a positive part, where others can make up the rest
+# A positive part is scaled by at most this, where there are other parts to make up the rest.
+_MOST_FACTOR = 10.0
+# A mean is taken to be at least this, so that it has a logarithm.
 _TINY = np.finfo(float).tiny
 
 
@@ -16,33 +18,45 @@ def moved(law: Predictive, mean: np.ndarray, share: float = 1.0) -> Predictive:
     With a `share` below 1, only so much of the law is shifted, and that much further. This puts
     back a tail that the law discounts, and leaves its bulk where it is.
     """
-    present = law.mean()
-    if all(part.family.support.positive for part in law.parts):
-        logs = np.log(np.maximum(mean, _TINY)) - np.log(np.maximum(present, _TINY))
-        return Predictive(tuple(_shifted(part, logs) for part in law.parts))
-    parts = list(law.parts)
-    if any(part.family.support.positive for part in parts):
-        factor = np.divide(mean, present, out=np.ones(len(law)), where=present > 0)
-        logs = np.log(np.clip(factor, 1 / _MOST_FACTOR, _MOST_FACTOR))
-        parts = [_shifted(part, logs) if part.family.support.positive else part for part in parts]
-        present = Predictive(tuple(parts)).mean()
-    movable = sum(part.weights.sum(axis=1) for part in parts if not part.family.support.positive)
-    step = (mean - present) / (movable * share)
-    found = []
-    for part in parts:
-        if part.family.support.positive:
-            found.append(part)
+    present_mean = law.mean()
+    if all(is_positive(part) for part in law.parts):
+        log_factor = np.log(np.maximum(mean, _TINY)) - np.log(np.maximum(present_mean, _TINY))
+        return Predictive(tuple(_shifted(part, log_factor) for part in law.parts))
+    if any(is_positive(part) for part in law.parts):
+        factor = np.divide(mean, present_mean, out=np.ones(len(law)), where=present_mean > 0)
+        law = _positive_parts_scaled(law, np.clip(factor, 1 / _MOST_FACTOR, _MOST_FACTOR))
+        present_mean = law.mean()
+
+    # The parts that can be shifted make up whatever is still lacking.
+    movable_weight = sum(part.weights.sum(axis=1) for part in law.parts if not is_positive(part))
+    step = (mean - present_mean) / (movable_weight * share)
+    parts = []
+    for part in law.parts:
+        if is_positive(part):
+            parts.append(part)
             continue
-        found.append(_shifted(_lightened(part, share), step))
+        parts.append(_shifted(_share_of(part, share), step))
         if share < 1:
-            found.append(_lightened(part, 1 - share))
-    return Predictive(tuple(found))
+            parts.append(_share_of(part, 1 - share))
+    return Predictive(tuple(parts))
+
+
+def is_positive(part: Part) -> bool:
+    """Tell whether a part's y is positive. Its f is then a logarithm, so a shift of f scales y."""
+    return part.family.support.positive
+
+
+def _positive_parts_scaled(law: Predictive, factor: np.ndarray) -> Predictive:
+    log_factor = np.log(factor)
+    parts = [_shifted(part, log_factor) if is_positive(part) else part for part in law.parts]
+    return Predictive(tuple(parts))
 
 
 def _shifted(part: Part, step: np.ndarray) -> Part:
     return replace(part, f=part.f + step[:, None])
 
 
-def _lightened(part: Part, share: float) -> Part:
-    # A stretch about the mean would move the bulk, which lies to one side of it.
+def _share_of(part: Part, share: float) -> Part:
+    # A part that is split is anchored, since a stretch about the mean would move the bulk, which
+    # lies to one side of it.
     return replace(part, weights=share * part.weights, anchored=share < 1)

@@ -7,8 +7,7 @@ mean settle it, and all of them give the shape about it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -27,10 +26,19 @@ from pystan_mix.stack.spread import (
     stretched,
     unit_weights,
 )
-from pystan_mix.stack.weights import Score, balanced_weights, mean_weights, stacking_weights
+from pystan_mix.stack.weights import (
+    LOWEST_LOG_DENSITY,
+    Score,
+    balanced_weights,
+    mean_weights,
+    stacking_weights,
+)
 
-_TAILS = (8.0, 5.0, 3.5, 2.7)  # degrees of freedom, in about equal steps of 1 / them
-_MOVED_SHARES = (1.0, 0.3, 0.1, 0.03)  # of a law, that may carry what its mean lacks
+# These degrees of freedom are tried for a closed form's tails. Their reciprocals are about evenly
+# spaced.
+_TAILS = (8.0, 5.0, 3.5, 2.7)
+# These shares of a law are tried as the part that carries what its mean lacks.
+_MOVED_SHARES = (1.0, 0.3, 0.1, 0.03)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,59 +60,24 @@ class Pooling:
         settling: np.ndarray,
         spread: float | str,
         tails: bool,
-    ) -> Self:
+    ) -> "Pooling":
         """Take each member's forecasts of `rows`, and which members are `settling` the mean.
 
-        The spread is learned if it is "auto".
+        The spread is learned if it is "auto". If `tails`, heavier ones are tried for closed forms.
         """
-        degrees = (None, *_TAILS) if tails and any(map(is_closed_form, laws)) else (None,)
+        tails_to_try: list[float | None] = [None]
+        if tails and any(is_closed_form(law) for law in laws):
+            tails_to_try += _TAILS
         if settling.all():
-            best = cls._mixture(laws, rows, degrees)
+            best = _best_mixture(laws, rows, tails_to_try)
         else:
-            best = cls._mean_and_shape(laws, rows, settling, degrees)
-        if laws[0].family.support == COUNTS:  # stretching would leave the support
-            return best
+            best = _best_mean_and_shape(laws, rows, settling, tails_to_try)
+        if laws[0].family.support == COUNTS:
+            return best  # Stretching would leave the support.
         if spread != "auto":
             return replace(best, spread=float(spread))
         best = replace(best, profile=best_profile(best(laws), rows))
         return replace(best, spread=best_spread(best(laws), rows))
-
-    @classmethod
-    def _mixture(cls, laws: Sequence[Predictive], rows: Rows, degrees: Any) -> Self:
-        """Return one set of weights for both jobs."""
-        plain = [Score.of(law, rows) for law in laws]
-        tries = []
-        for tails in degrees:
-            scores = [
-                Score.of(_with_tails(law, tails), rows) if tails and is_closed_form(law) else score
-                for law, score in zip(laws, plain, strict=True)
-            ]
-            weights, merit = balanced_weights(scores, unit_weights(rows))
-            pooling = cls(weights, tails=tails)
-            tries.append((merit - pooling.penalty, pooling))
-        return max(tries, key=itemgetter(0))[1]
-
-    @classmethod
-    def _mean_and_shape(
-        cls, laws: Sequence[Predictive], rows: Rows, settling: np.ndarray, degrees: Any
-    ) -> Self:
-        """Weigh the means by their squared error, and then the laws about them by log score."""
-        unit = unit_weights(rows)
-        weights = np.zeros(len(laws))
-        settlers = [law for law, settles in zip(laws, settling, strict=True) if settles]
-        weights[settling] = mean_weights([Score.of(law, rows) for law in settlers], unit)
-
-        def weighed(pooling: Self) -> tuple[float, Self]:
-            each = np.array([law.log_density(rows.y) for law in pooling.shaped(laws)])
-            shape_weights = stacking_weights(each, unit)
-            merit = unit @ logsumexp(np.maximum(each, -1e300), axis=0, b=shape_weights[:, None])
-            return merit - pooling.penalty, replace(pooling, shape_weights=shape_weights)
-
-        def best_of(tries: list[Self]) -> Self:
-            return max([weighed(pooling) for pooling in tries], key=itemgetter(0))[1]
-
-        best = best_of([cls(weights, moved_share=share) for share in _MOVED_SHARES])
-        return best_of([replace(best, tails=tails) for tails in degrees])
 
     def record(self) -> dict[str, Any]:
         """Return all but the weights, as JSON can hold it."""
@@ -113,7 +86,7 @@ class Pooling:
             "moved_share": self.moved_share,
             "tails": self.tails,
             "spread": self.spread,
-            "spread_profile": self.profile and [*self.profile],
+            "spread_profile": None if self.profile is None else list(self.profile),
         }
 
     @property
@@ -124,10 +97,15 @@ class Pooling:
     @property
     def penalty(self) -> float:
         """The nats that its tails and its moved share must each earn, to be used."""
-        options = [self.tails is not None, self.moved_share < 1]
-        return EVIDENCE * options.count(True)
+        penalty = 0.0
+        if self.tails is not None:
+            penalty += EVIDENCE
+        if self.moved_share < 1:
+            penalty += EVIDENCE
+        return penalty
 
     def __call__(self, laws: Sequence[Predictive]) -> Predictive:
+        """Return the stack's law, from its members'."""
         return self.pooled(self.shaped(laws))
 
     def mean(self, laws: Sequence[Predictive]) -> np.ndarray:
@@ -140,42 +118,99 @@ class Pooling:
     ) -> list[Predictive]:
         """Return each member's law as it enters the mixture. `closed` forms get the tails."""
         closed = closed or [is_closed_form(law) for law in laws]
-        found = [
-            _with_tails(law, self.tails) if self.tails and is_closed else law
-            for law, is_closed in zip(laws, closed, strict=True)
-        ]
-        if self.weights.all():
-            return found
-        mean = self.mean(laws)
-        return [
-            law if weight else moved(law, mean, self.moved_share)
-            for law, weight in zip(found, self.weights, strict=True)
-        ]
+        # The stack's mean is needed only if some member is to be moved to it.
+        mean = None if self.weights.all() else self.mean(laws)
+        shaped = []
+        for law, is_closed, weight in zip(laws, closed, self.weights, strict=True):
+            if self.tails and is_closed:
+                law = _with_tails(law, self.tails)
+            if mean is not None and weight == 0:
+                law = moved(law, mean, self.moved_share)
+            shaped.append(law)
+        return shaped
 
     def pooled(self, shaped: Sequence[Predictive]) -> Predictive:
         """Return the mixture of those laws, in order, with its mean and its spread set."""
         if self.shape_weights is not None:
             shaped = self._settlers_moved(shaped)
         pool = Predictive.pool(shaped, self.shares)
-        factor = self.spread * self.profile(pool.mean()) if self.profile else self.spread
-        return stretched(pool, factor)
+        if self.profile is None:
+            return stretched(pool, self.spread)
+        return stretched(pool, self.spread * self.profile(pool.mean()))
 
     def _settlers_moved(self, laws: Sequence[Predictive]) -> list[Predictive]:
         """Move the members that settle the mean all together, so that they still disagree."""
-        places = np.flatnonzero(self.weights).tolist()
-        share = self.shares[places].sum()
+        settlers = np.flatnonzero(self.weights).tolist()
+        others = [member for member in range(len(laws)) if member not in settlers]
+        settlers_share = self.shares[settlers].sum()
         # The others are at the mean already, but for a positive law where that is not above zero.
-        others = sum(self.shares[k] * law.mean() for k, law in enumerate(laws) if k not in places)
-        pool = Predictive.pool([laws[k] for k in places], self.shares[places] / share)
-        together = moved(pool, (self.mean(laws) - others) / share)
-        found = list(laws)
-        for k, part in zip(places, together.parts, strict=True):
-            found[k] = Predictive((replace(laws[k].parts[0], f=part.f),))
-        return found
+        from_others = sum(self.shares[member] * laws[member].mean() for member in others)
+        settlers_laws = [laws[member] for member in settlers]
+        pool = Predictive.pool(settlers_laws, self.shares[settlers] / settlers_share)
+        moved_pool = moved(pool, (self.mean(laws) - from_others) / settlers_share)
+        result = list(laws)
+        for member, moved_part in zip(settlers, moved_pool.parts, strict=True):
+            # Only f is taken, since the pool's parts have the pool's weights.
+            result[member] = Predictive((replace(laws[member].parts[0], f=moved_part.f),))
+        return result
+
+
+class _Candidate(NamedTuple):
+    """A pooling that was tried, and its score in nats, before any penalty."""
+
+    pooling: Pooling
+    score: float
+
+
+def _best_of(candidates: Sequence[_Candidate]) -> Pooling:
+    best = max(candidates, key=lambda candidate: candidate.score - candidate.pooling.penalty)
+    return best.pooling
+
+
+def _best_mixture(
+    laws: Sequence[Predictive], rows: Rows, tails_to_try: Sequence[float | None]
+) -> Pooling:
+    """Return one set of weights for both jobs."""
+    plain_scores = [Score.of(law, rows) for law in laws]
+    candidates = []
+    for tails in tails_to_try:
+        scores = list(plain_scores)
+        for member, law in enumerate(laws):
+            if tails and is_closed_form(law):
+                scores[member] = Score.of(_with_tails(law, tails), rows)
+        weights, score = balanced_weights(scores, unit_weights(rows))
+        candidates.append(_Candidate(Pooling(weights, tails=tails), score))
+    return _best_of(candidates)
+
+
+def _best_mean_and_shape(
+    laws: Sequence[Predictive],
+    rows: Rows,
+    settling: np.ndarray,
+    tails_to_try: Sequence[float | None],
+) -> Pooling:
+    """Weigh the means by their squared error, and then the laws about them by log score."""
+    row_weights = unit_weights(rows)
+    settlers = [law for law, settles in zip(laws, settling, strict=True) if settles]
+    weights = np.zeros(len(laws))
+    weights[settling] = mean_weights([Score.of(law, rows) for law in settlers], row_weights)
+
+    def with_shape_weights(pooling: Pooling) -> _Candidate:
+        log_densities = np.array([law.log_density(rows.y) for law in pooling.shaped(laws)])
+        shape_weights = stacking_weights(log_densities, row_weights)
+        floored = np.maximum(log_densities, LOWEST_LOG_DENSITY)
+        score = row_weights @ logsumexp(floored, axis=0, b=shape_weights[:, None])
+        return _Candidate(replace(pooling, shape_weights=shape_weights), score)
+
+    # The moved share is chosen first, and then the tails with that share.
+    by_share = [Pooling(weights, moved_share=share) for share in _MOVED_SHARES]
+    best = _best_of([with_shape_weights(pooling) for pooling in by_share])
+    by_tails = [replace(best, tails=tails) for tails in tails_to_try]
+    return _best_of([with_shape_weights(pooling) for pooling in by_tails])
 
 
 def is_closed_form(law: Predictive) -> bool:
-    """Tell whether a law is one normal for each row, with the doubt about f in its noise."""
+    """Tell whether a law is one normal for each row, with the variance of f in its noise."""
     part = law.parts[0]
     return part.family == NORMAL and part.doubt is not None and part.n_components == 1
 

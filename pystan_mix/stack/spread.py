@@ -11,20 +11,30 @@ from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.families.categorical import Categorical
-from pystan_mix.stack.moving import moved
+from pystan_mix.stack.moving import is_positive, moved
 
-EVIDENCE = 2.0  # nats over all the rows: a likelihood-ratio test at about 5%
-_SPREAD_RANGE = (0.5, 2.0)  # a stack that needs more is miscalibrated, and should say so
-_KNOTS = 5  # of a profile
-_KNOT_SD = 0.35  # the prior sd of its logarithm at each
-_PROFILE_EVIDENCE = 6.0  # about 2%, for its four degrees of freedom
+# An option must gain so many nats over all the rows, which is a likelihood-ratio test at about 5%.
+EVIDENCE = 2.0
+# A stack that needs a stretch beyond these two is miscalibrated, and should say so.
+_NARROWEST = 0.5
+_WIDEST = 2.0
+# A profile is linear between so many knots, which are quantiles of the predictions.
+_KNOTS = 5
+# The prior sd of its logarithm at each knot, which keeps it near a constant stretch.
+_KNOT_SD = 0.35
+# That logarithm is searched for within this distance of zero.
+_MOST_LOG_STRETCH = 3
+# A profile must gain so many nats, which is a test at about 2% for its four degrees of freedom.
+_PROFILE_EVIDENCE = 6.0
+# The slope of a log density in the log stretch is found by central differences with this step.
+_DIFFERENCE_STEP = 1e-3
 
 
 class Profile(NamedTuple):
     """A stretch that changes with the prediction, as when dear houses are harder to price."""
 
-    predictions: list[float]
-    logs: list[float]
+    predictions: list[float]  # at the knots
+    logs: list[float]  # of the stretch at each
 
     def __call__(self, means: np.ndarray) -> np.ndarray:
         return np.exp(np.interp(means, self.predictions, self.logs))
@@ -35,26 +45,26 @@ def stretched(pool: Predictive, factor: np.ndarray | float) -> Predictive:
 
     Laplace's approximation draws probabilities towards each other, and so does pooling.
     """
-    classes = pool.family.n_classes
     if np.isscalar(factor) and factor == 1:
         return pool
-    if any(
-        part.family.support.positive for part in pool.parts
-    ):  # a stretch of log y moves the mean of y
+    if _has_positive_part(pool):
+        # A stretch of log y moves the mean of y, which is then put back.
         return moved(pool.stretched(factor), pool.mean())
-    if not classes:
+    n_classes = pool.family.n_classes
+    if not n_classes:
         return pool.stretched(factor)
-    family = Categorical(n_classes=classes)
-    parts = [
-        Part(family, part.family.log_probabilities(part.f, part.given) / factor, {}, part.weights)
-        for part in pool.parts
-    ]
+    family = Categorical(n_classes=n_classes)
+    parts = []
+    for part in pool.parts:
+        log_probabilities = part.family.log_probabilities(part.f, part.given)
+        parts.append(Part(family, log_probabilities / factor, {}, part.weights))
     return Predictive(tuple(parts))
 
 
 def stretched_probabilities(draws: np.ndarray, factor: float) -> np.ndarray:
     """Do the same to a posterior's `mean_draws`, which for two classes are the second's."""
-    if draws.ndim == 3:
+    has_two_classes = draws.ndim == 3  # With more, a fourth axis has each one's probability.
+    if has_two_classes:
         return expit(logit(draws) / factor)
     powers = draws ** (1 / factor)
     return powers / powers.sum(axis=-1, keepdims=True)
@@ -62,33 +72,45 @@ def stretched_probabilities(draws: np.ndarray, factor: float) -> np.ndarray:
 
 def unit_weights(rows: Rows) -> np.ndarray:
     """Return the rows' weights, with a mean of 1."""
-    return np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
+    if rows.weights is None:
+        return np.ones(len(rows))
+    return rows.weights / rows.weights.mean()
 
 
 def best_profile(pool: Predictive, rows: Rows) -> Profile | None:
     """Return the profile that scores best, if it clearly beats a constant stretch."""
     means = pool.mean()
-    unit = unit_weights(rows)
+    row_weights = unit_weights(rows)
     knots = np.unique(np.quantile(means, np.linspace(0.02, 0.98, _KNOTS)))
-    if pool.discrete or len(knots) < 2 or not np.isfinite(knots).all():
+    n_knots = len(knots)
+    if pool.discrete or n_knots < 2 or not np.isfinite(knots).all():
         return None
-    hats = np.column_stack([np.interp(means, knots, each) for each in np.eye(len(knots))])
+    # This matrix, (row, knot), interpolates values at the knots to the rows.
+    basis = np.column_stack([np.interp(means, knots, one_hot) for one_hot in np.eye(n_knots)])
 
-    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
-        above, below = (
-            unit * stretched(pool, np.exp(hats @ logs + step)).log_density(rows.y, rows.censored)
-            for step in (1e-3, -1e-3)
-        )
-        pull = (logs - logs.mean()) / _KNOT_SD**2
-        return pull @ logs / 2 - (above + below).sum() / 2, pull - (above - below) @ hats / 2e-3
+    def row_scores(log_stretch: np.ndarray) -> np.ndarray:
+        law = stretched(pool, np.exp(log_stretch))
+        return row_weights * law.log_density(rows.y, rows.censored)
 
-    level = np.full(len(knots), np.log(_densest_spread(pool, rows, 0.0)))
+    def loss_and_gradient(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return those of minus the log posterior of the profile's logarithms."""
+        above = row_scores(basis @ logs + _DIFFERENCE_STEP)
+        below = row_scores(basis @ logs - _DIFFERENCE_STEP)
+        score = (above + below).sum() / 2
+        score_gradient = (above - below) @ basis / (2 * _DIFFERENCE_STEP)
+        penalty_gradient = (logs - logs.mean()) / _KNOT_SD**2
+        penalty = penalty_gradient @ logs / 2
+        return penalty - score, penalty_gradient - score_gradient
+
+    constant = np.full(n_knots, np.log(_densest_spread(pool, rows, evidence=0.0)))
     # The sd of a y whose logarithm is stretched would grow without limit.
-    most = np.log(_SPREAD_RANGE[1]) if any(p.family.support.positive for p in pool.parts) else 3
-    best = optimize.minimize(loss, level, jac=True, bounds=[(-3, most)] * len(knots), tol=1e-5)
-    if not loss(level)[0] - best.fun > _PROFILE_EVIDENCE:
-        return None
-    return Profile(knots.tolist(), best.x.tolist())
+    highest = np.log(_WIDEST) if _has_positive_part(pool) else _MOST_LOG_STRETCH
+    bounds = [(-_MOST_LOG_STRETCH, highest)] * n_knots
+    best = optimize.minimize(loss_and_gradient, constant, jac=True, bounds=bounds, tol=1e-5)
+    constant_loss, _ = loss_and_gradient(constant)
+    if constant_loss - best.fun > _PROFILE_EVIDENCE:
+        return Profile(knots.tolist(), best.x.tolist())
+    return None
 
 
 def best_spread(pool: Predictive, rows: Rows) -> float:
@@ -104,15 +126,15 @@ def _densest_spread(pool: Predictive, rows: Rows, evidence: float = EVIDENCE) ->
     """Return the stretch with the best log density, or 1 unless it is clearly better."""
 
     def loss(factor: float) -> float:
-        return -float(
-            unit_weights(rows) @ stretched(pool, factor).log_density(rows.y, rows.censored)
-        )
+        log_densities = stretched(pool, factor).log_density(rows.y, rows.censored)
+        return -float(unit_weights(rows) @ log_densities)
 
-    best = optimize.minimize_scalar(loss, bounds=_SPREAD_RANGE, options={"xatol": 0.005})
-    return float(best.x) if loss(1.0) - best.fun > evidence else 1.0
+    best = optimize.minimize_scalar(loss, bounds=(_NARROWEST, _WIDEST), options={"xatol": 0.005})
+    gain = loss(1.0) - best.fun
+    return float(best.x) if gain > evidence else 1.0
 
 
-def _covering_spread(pool: Predictive, rows: Rows, factor: float) -> float:
+def _covering_spread(pool: Predictive, rows: Rows, densest: float) -> float:
     """Remove the part of the miss in coverage that chance does not explain.
 
     With heavy-tailed errors, the log density is best at a spread that covers too many.
@@ -122,18 +144,24 @@ def _covering_spread(pool: Predictive, rows: Rows, factor: float) -> float:
         covered = inside(stretched(pool, factor).pit(rows.y, rows.censored))
         return float(np.average(covered, weights=rows.weights))
 
-    miss = coverage(factor) - LEVEL
-    variance = LEVEL * (1 - LEVEL) / len(rows)
+    miss = coverage(densest) - LEVEL
+    chance_variance = LEVEL * (1 - LEVEL) / len(rows)
+    z_squared = miss**2 / chance_variance
     # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
-    if miss**2 / variance <= (2 * EVIDENCE if factor == 1 else 1):
-        return factor
-    goal = LEVEL + variance / miss  # empirical Bayes: a share 1 / z² of the miss is chance
+    least_z_squared = 2 * EVIDENCE if densest == 1 else 1
+    if z_squared <= least_z_squared:
+        return densest
+    # By empirical Bayes, a share 1 / z² of the miss is chance, and that much is left.
+    goal = LEVEL + chance_variance / miss
 
-    def remaining(factor: float) -> float:
+    def share_to_remove(factor: float) -> float:
         return (coverage(factor) - goal) / miss
 
-    narrowest, widest = _SPREAD_RANGE
-    limit = widest if miss < 0 else narrowest
-    if remaining(limit) >= 0:
+    limit = _WIDEST if miss < 0 else _NARROWEST
+    if share_to_remove(limit) >= 0:
         return limit
-    return float(optimize.bisect(remaining, factor, limit, xtol=0.002))
+    return float(optimize.bisect(share_to_remove, densest, limit, xtol=0.002))
+
+
+def _has_positive_part(pool: Predictive) -> bool:
+    return any(is_positive(part) for part in pool.parts)

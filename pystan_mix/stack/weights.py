@@ -12,7 +12,16 @@ from pystan_mix.core.rows import Rows
 
 # Each member is credited with this many rows, so one that lost narrowly keeps a share of the tails.
 _PRIOR_ROWS = 0.5
-_WILD = 1e6  # times the best member's largest error, beyond which an error counts no more
+# An error counts no more once it is this many times the best member's largest.
+_WILD = 1e6
+# This stands in for a log density of minus infinity, which would make a softmax NaN.
+LOWEST_LOG_DENSITY = -1e300
+# The weights' logits are searched for within this distance of zero, so that no weight underflows.
+_MOST_LOGIT = 30
+# EM stops once no weight changes by this much.
+_EM_TOLERANCE = 1e-8
+# It is slow where members are nearly alike, so it also stops after so many steps.
+_MOST_EM_STEPS = 5000
 
 
 class Score(NamedTuple):
@@ -35,11 +44,11 @@ class Score(NamedTuple):
         return float(np.mean(self.log_density - other.log_density))
 
     def mean_gain_over(self, other: "Score") -> float:
-        """Return those by which its mean is the better, whatever its spread."""
+        """Return the nats per row by which its mean is the better, whatever its spread."""
         if not (self.errors.any() and other.errors.any()):
             return self.gain_over(other)
-        size = np.abs(other.errors).max()  # so that no square overflows
-        ratio = np.linalg.norm(other.errors / size) / np.linalg.norm(self.errors / size)
+        unit = np.abs(other.errors).max()  # In this unit no square overflows.
+        ratio = np.linalg.norm(other.errors / unit) / np.linalg.norm(self.errors / unit)
         return float(np.log(ratio))
 
     def clearly_beats(self, other: "Score") -> bool:
@@ -50,60 +59,89 @@ class Score(NamedTuple):
     @property
     def has_uneven_errors(self) -> bool:
         """Whether they have the high kurtosis that an uneven noise, or outliers, would give."""
-        squares = np.square(self.errors / (np.abs(self.errors).max() or 1))
-        limit = 3 + 2 * np.sqrt(24 / len(squares))
-        return bool(np.square(squares).mean() > limit * squares.mean() ** 2)
+        unit = np.abs(self.errors).max() or 1
+        squares = np.square(self.errors / unit)
+        # A normal sample's kurtosis is 3, with variance 24 / n. This is two standard errors more.
+        most_kurtosis = 3 + 2 * np.sqrt(24 / len(squares))
+        return bool(np.square(squares).mean() > most_kurtosis * squares.mean() ** 2)
 
 
-def balanced_weights(
-    scores: Sequence[Score], row_weights: np.ndarray | float = 1.0
-) -> tuple[np.ndarray, float]:
-    """Return the weights that serve both the density and the mean, and their merit in nats.
+class Balanced(NamedTuple):
+    """The members' weights, and the sum of the two scores that they earn, in nats."""
+
+    weights: np.ndarray
+    score: float
+
+
+def balanced_weights(scores: Sequence[Score], row_weights: np.ndarray | float = 1.0) -> Balanced:
+    """Return the weights that serve both the density and the mean.
 
     By log score alone, a member that calls the hard rows noise wins, and spoils the mean there.
     So the mean is scored too, as a normal law with the best constant noise would score it.
     """
     log_densities = np.array([score.log_density for score in scores])
-    errors = np.nan_to_num([score.errors for score in scores])
-    unit = np.broadcast_to(row_weights, errors.shape[1:])
-    densities = softmax(np.maximum(log_densities, -1e300), axis=0)
-    # In the units of the best member, so that a wild one does not make the others' errors vanish.
-    sizes = np.abs(errors).max(axis=1)
-    size = sizes[sizes > 0].min(initial=np.inf)
-    errors = np.clip(errors, -_WILD * size, _WILD * size) / size
-    products = (errors * unit) @ errors.T + 1e-300
+    densities = _relative_densities(log_densities)
+    errors = _relative_errors(scores)
+    per_row = np.broadcast_to(row_weights, errors.shape[1:])
+    total_weight = per_row.sum()
+    # The addition keeps the logarithm below finite for labels, whose errors are all zero.
+    error_products = (errors * per_row) @ errors.T + 1e-300
 
-    def loss(free: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = softmax(free)
-        mixed = weights @ densities
-        squares = weights @ products @ weights
-        merit = unit @ np.log(mixed) + _PRIOR_ROWS * np.log(weights).sum()
-        slope = densities @ (unit / mixed) + _PRIOR_ROWS / weights
-        slope -= unit.sum() * products @ weights / squares
-        return unit.sum() / 2 * np.log(squares) - merit, weights * (weights @ slope - slope)
+    def loss_and_gradient(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = softmax(logits)
+        mixture = weights @ densities
+        squared_error = weights @ error_products @ weights
+        density_score = per_row @ np.log(mixture) + _PRIOR_ROWS * np.log(weights).sum()
+        mean_loss = total_weight / 2 * np.log(squared_error)
+        # This is the slope of the whole score in the weights.
+        slope = densities @ (per_row / mixture) + _PRIOR_ROWS / weights
+        slope -= total_weight * error_products @ weights / squared_error
+        # The chain rule takes it through the softmax, and the loss has the other sign.
+        gradient = weights * (weights @ slope - slope)
+        return mean_loss - density_score, gradient
 
-    start = np.log(stacking_weights(log_densities, unit))
-    best = optimize.minimize(loss, start, jac=True, bounds=[(-30, 30)] * len(start))
-    return softmax(best.x), float(unit @ logsumexp(log_densities, axis=0) - best.fun)
+    start = np.log(stacking_weights(log_densities, per_row))
+    bounds = [(-_MOST_LOGIT, _MOST_LOGIT)] * len(start)
+    best = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds)
+    # The loss was of relative densities, so what they were divided by is put back.
+    log_totals = logsumexp(log_densities, axis=0)
+    return Balanced(softmax(best.x), float(per_row @ log_totals - best.fun))
 
 
 def mean_weights(scores: Sequence[Score], row_weights: np.ndarray) -> np.ndarray:
     """Return the weights that serve the mean alone, by its squared error."""
-    flat = [Score(np.zeros_like(each.errors), each.errors) for each in scores]
-    return balanced_weights(flat, row_weights)[0]
+    equal_densities = [Score(np.zeros_like(score.errors), score.errors) for score in scores]
+    return balanced_weights(equal_densities, row_weights).weights
 
 
 def stacking_weights(
     log_densities: np.ndarray, row_weights: np.ndarray | float = 1.0
 ) -> np.ndarray:
     """Return the mixture of the (member, row) forecasts that scores best, by EM."""
-    count, rows = log_densities.shape
-    weights = np.full(count, 1 / count)
-    densities = softmax(np.maximum(log_densities, -1e300), axis=0)
-    for _ in range(5000):
-        credit = weights * (densities @ (row_weights / (weights @ densities)))
-        before = weights
-        weights = (credit + _PRIOR_ROWS) / (rows + count * _PRIOR_ROWS)
-        if np.abs(weights - before).max() < 1e-8:
+    n_members, n_rows = log_densities.shape
+    densities = _relative_densities(log_densities)
+    weights = np.full(n_members, 1 / n_members)
+    for _ in range(_MOST_EM_STEPS):
+        previous = weights
+        mixture = previous @ densities
+        rows_explained = previous * (densities @ (row_weights / mixture))
+        weights = (rows_explained + _PRIOR_ROWS) / (n_rows + n_members * _PRIOR_ROWS)
+        if np.abs(weights - previous).max() < _EM_TOLERANCE:
             break
     return weights
+
+
+def _relative_densities(log_densities: np.ndarray) -> np.ndarray:
+    """Return the densities (member, row) over each row's total, so that not all can underflow."""
+    return softmax(np.maximum(log_densities, LOWEST_LOG_DENSITY), axis=0)
+
+
+def _relative_errors(scores: Sequence[Score]) -> np.ndarray:
+    """Return the errors (member, row) in units of the best member's largest.
+
+    In the units of a wild member, the others' errors would vanish.
+    """
+    errors = np.nan_to_num([score.errors for score in scores])
+    largest = np.abs(errors).max(axis=1)
+    unit = largest[largest > 0].min(initial=np.inf)
+    return np.clip(errors, -_WILD * unit, _WILD * unit) / unit
