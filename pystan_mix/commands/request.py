@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -27,11 +27,21 @@ from pystan_mix.tables.roles import Roles, spelling_of
 from pystan_mix.tables.target import LabelTarget, to_target
 
 CHECKPOINT = "checkpoint.nc"
-Values = dict[str, Any]  # of each row, by the argument of `fit` that takes them
+
+
+class FitTable(NamedTuple):
+    """The file's columns, sorted by what `fit` does with them."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    roles: Roles  # which columns hold the rows' other values, such as their weights
+    row_values: dict[str, Any]  # those values, by the argument of `fit` that takes them
 
 
 @dataclass(frozen=True)
 class FitRequest:
+    """The command's options, but for the model and its settings."""
+
     table: Path
     options: TableOptions
     target: str
@@ -55,58 +65,64 @@ class FitRequest:
         inputs, target = self._choose(list(frame.columns))
         return split_target(frame[[*inputs, target]], target)
 
-    def read(self, estimator: Any, labels: bool) -> tuple[pd.DataFrame, pd.Series, Roles, Values]:
-        """Return the inputs, the target, and the columns and the values of the other roles.
+    def read(self, estimator: Any, labels: bool) -> FitTable:
+        """Read the whole file.
 
         A target of labels comes as a category: if `labels` asks for that, or if it holds words.
         """
-        classes = self.target if labels or self.levels else None
-        frame = read_table(self.table, self.options, watch=self.gauge(estimator), classes=classes)
+        class_column = self.target if labels or self.levels else None
+        gauge = self.gauge(estimator)
+        frame = read_table(self.table, self.options, watch=gauge, classes=class_column)
         inputs, target = self._choose(list(frame.columns))
         roles = Roles.named_in(frame, self.roles)
-        y = None if classes else self._numeric_target(frame)
+        y = None if class_column else self._numeric_target(frame)
         if y is None:
             y = to_classes(frame[target], self.levels, ordinal=self.family == "ordinal")
-            named = value_labels_of(frame[target])
-            roles = replace(roles, class_labels=named.names if named else {})
+            value_labels = value_labels_of(frame[target])
+            roles = replace(roles, class_labels=value_labels.names if value_labels else {})
         else:
-            roles = replace(
-                roles, spellings={**roles.spellings, target: spelling_of(frame[target])}
-            )
-        return frame[inputs], y, roles, roles.values(frame)
+            spellings = {**roles.spellings, target: spelling_of(frame[target])}
+            roles = replace(roles, spellings=spellings)
+        return FitTable(frame[inputs], y, roles, roles.values(frame))
 
     def _numeric_target(self, frame: pd.DataFrame) -> pd.Series | None:
         """Return the target, or None if it holds labels and the family allows that."""
-        target = frame[find_column(frame.columns, self.target)]
-        try:
-            return to_target(target) if self.wants_numbers else self.split(frame)[1]
-        except LabelTarget:
-            if self.wants_numbers:
+        if self.wants_numbers:
+            try:
+                return to_target(frame[find_column(frame.columns, self.target)])
+            except LabelTarget:
                 raise ValueError(
                     f"--family {self.family} is for numbers, but the target {self.target!r} "
                     "holds labels. Leave it out, or name another --target."
                 ) from None
-        return None
+        try:
+            _, y = self.split(frame)
+        except LabelTarget:
+            return None
+        return y
 
     def gauge(self, estimator: Any) -> Gauge:
         """Return what stops the reading as soon as the table is too large for `estimator`."""
         return Gauge(self._choose, partial(stack_members.check_size, estimator))
 
     def _choose(self, names: list[str]) -> tuple[list[str], str]:
-        features, drop = split_names(self.features, names), split_names(self.drop, names)
-        used = Roles.named_in(pd.DataFrame(columns=names), self.roles).not_inputs
-        inputs, target = choose_columns(names, self.target, features, [*drop, *used])
-        if target in used:
+        """Return the inputs' names and the target's, and refuse options that contradict."""
+        features = split_names(self.features, names)
+        drop = split_names(self.drop, names)
+        with_other_roles = Roles.named_in(pd.DataFrame(columns=names), self.roles).not_inputs
+        inputs, target = choose_columns(names, self.target, features, [*drop, *with_other_roles])
+        if target in with_other_roles:
             raise ValueError(
                 f"{target!r} is the target, so it cannot have another role. Name another column."
             )
-        if target in (find_column(names, name) for name in drop):
+        if any(find_column(names, name) == target for name in drop):
             raise ValueError(f"{target!r} is the target, so it is needed. Take it out of --drop.")
-        for feature in (find_column(names, name) for name in features):
+        for name in features:
+            feature = find_column(names, name)
             if feature not in inputs:
-                other = "it has another role" if feature in used else "so does --drop"
+                clash = "it has another role" if feature in with_other_roles else "so does --drop"
                 raise ValueError(
-                    f"--features names {feature!r}, but {other}, which keeps it from being an "
+                    f"--features names {feature!r}, but {clash}, which keeps it from being an "
                     "input. Take it out of one of the two."
                 )
         return inputs, target
@@ -117,5 +133,9 @@ class FitRequest:
 
     def source(self, fingerprint: str, **more: Any) -> dict[str, Any]:
         """Return what a fit remembers of its table, for `--resume` and for `predict`."""
-        reading = {"missing": list(self.options.missing), "date_format": self.options.date_format}
-        return {"fingerprint": fingerprint, **reading, **more}
+        return {
+            "fingerprint": fingerprint,
+            "missing": list(self.options.missing),
+            "date_format": self.options.date_format,
+            **more,
+        }

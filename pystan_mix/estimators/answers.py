@@ -9,7 +9,7 @@ from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
 
-# Each column costs the product of these.
+# Importance predicts so many rows at so many draws for every column, which bounds its time.
 _IMPORTANCE_ROWS = 500
 _IMPORTANCE_DRAWS = 400
 
@@ -76,9 +76,10 @@ class Answers:
             The columns mean, lower and upper, in the units of y, with a row for each column that
             is used, most important first. An additive effect scores its own standard deviation.
         """
-        return self._question(
+        question = self._question(
             X, level, most_rows=_IMPORTANCE_ROWS, most_draws=_IMPORTANCE_DRAWS
-        ).importance()
+        )
+        return question.importance()
 
     def evaluate(
         self,
@@ -104,9 +105,10 @@ class Answers:
             log_score, per row; then rmse and crps in the units of y and the coverage of 90%
             intervals, over the uncensored rows; or, for labels, accuracy and brier.
         """
-        new = self._asked_about(X)
-        rows = new.to_score(y, exposure, censored, event)
-        return scores.evaluate(new.fit, replace(rows, weights=new.weights(sample_weight)))
+        new_rows = self._asked_about(X)
+        rows = new_rows.to_score(y, exposure, censored, event)
+        weights = new_rows.weights(sample_weight)
+        return scores.evaluate(new_rows.fit, replace(rows, weights=weights))
 
     def to_arviz(self) -> Any:
         """Return the fit as the installed ArviZ takes it, for `summary`, `loo` or `compare`.
@@ -122,6 +124,8 @@ class Answers:
         rows = None if X is None else self._asked_about(X).to_average()
         cautions.warn_if_unconverged(fit)
         return Question(fit, rows, level, **limits)
+
+    # `Estimator` supplies these two.
 
     def _with_draws(self) -> Any:
         raise NotImplementedError

@@ -26,19 +26,23 @@ from pystan_mix.verdict.judge import judged
 from pystan_mix.words import warn
 
 FilePath = str | os.PathLike[str]
-MAX_PREDICTED_DRAWS = 5e8  # 4 GB
-_NEW_ROWS_STREAM = 2**31 + 3
+MAX_PREDICTED_DRAWS = 5e8  # So many take 4 GB.
+_NEW_ROWS_STREAM = 2**31 + 3  # It is apart from the streams of any fit.
 
 
 class Estimator(Answers, BaseEstimator):
     """An estimator checks arguments, fits, and holds the result in the internal `posterior_`."""
 
-    scale_words: ClassVar[tuple[str, ...]] = ("unskew",)  # what `scale` takes, but True and False
+    # `scale` takes these, besides True and False.
+    scale_words: ClassVar[tuple[str, ...]] = ("unskew",)
     scale: bool | str
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("pystan_mix.") and "__init__" in vars(cls):
+        # A saved file names its estimator, which must be neither a user's subclass nor a base.
+        is_ours = cls.__module__.startswith("pystan_mix.")
+        has_constructor = "__init__" in vars(cls)
+        if is_ours and has_constructor:
             jobs.CLASSES[cls.__name__] = cls
 
     def diagnose(self) -> Diagnosis:
@@ -48,7 +52,8 @@ class Estimator(Answers, BaseEstimator):
             A `Diagnosis`. Print it, or read `verdict`, `findings` and `converged`.
         """
         fit = self._current()
-        return judged(fit, replace(fit).diagnosis)  # anew, in case `datatree_` was edited
+        # A copy has no cached diagnosis, which would be stale if `datatree_` had been edited.
+        return judged(fit, replace(fit).diagnosis)
 
     def log_predictive_density(
         self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None, event: Any = None
@@ -66,14 +71,14 @@ class Estimator(Answers, BaseEstimator):
             The log density of each y in its own units, or the log probability of a count, a
             class or a censored tail, of shape (rows,).
         """
-        new = self._asked_about(X)
-        rows = new.to_score(y, exposure, censored, event)
+        new_rows = self._asked_about(X)
+        rows = new_rows.to_score(y, exposure, censored, event)
 
-        def density(law: Predictive, block: slice) -> np.ndarray:
-            own = rows.take(block)
-            return law.log_density(own.y, own.censored)
+        def log_density(law: Predictive, block: slice) -> np.ndarray:
+            block_rows = rows.take(block)
+            return law.log_density(block_rows.y, block_rows.censored)
 
-        return blanked(new.fit.by_blocks(rows, density), rows)
+        return blanked(new_rows.fit.by_blocks(rows, log_density), rows)
 
     def predict_draws(self, X: Any, of: str = "mean", *, exposure: Any = None) -> np.ndarray:
         """Return posterior draws for each row, in sampling order.
@@ -88,16 +93,17 @@ class Estimator(Answers, BaseEstimator):
             the probability of each class, on a further axis.
         """
         check_choice("of", of, "mean", "observation")
-        new = self._asked_about(X)
-        fit = new.fit
+        new_rows = self._asked_about(X)
+        fit = new_rows.fit
         labels = fit.job.labels
+        n_rows = len(new_rows.table)
         check_size(
-            f"All the draws for {len(new.table):,} rows",
-            len(new.table) * fit.n_draws * max(fit.family.n_classes, 1),
+            f"All the draws for {n_rows:,} rows",
+            n_rows * fit.n_draws * max(fit.family.n_classes, 1),
             MAX_PREDICTED_DRAWS,
             "Ask for fewer rows at a time, or use predict and predict_interval.",
         )
-        rows = new.to_predict(exposure)
+        rows = new_rows.to_predict(exposure)
         if of == "observation":
             y = fit.new_draws(rows, stream(fit.job.seed, _NEW_ROWS_STREAM))
             return labels.values[y] if labels else blanked(y, rows, axis=-1)
@@ -105,6 +111,7 @@ class Estimator(Answers, BaseEstimator):
         if not labels:
             return blanked(means, rows, axis=-1)
         if fit.family.n_classes == 2:
+            # The fit gives only the second class's probability.
             means = np.stack([1 - means, means], axis=-1)
         return means[..., labels.sorting]
 
@@ -135,30 +142,35 @@ class Estimator(Answers, BaseEstimator):
         tags.input_tags.allow_nan = bool(self.scale)
         return tags
 
-    def _keep(self, given: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn asks."""
-        self.__dict__.update({name: value for name, value in given.items() if name != "self"})
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged, as scikit-learn asks."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _hold(self, fit: Posterior) -> Self:
         """Take a finished fit. Until then the earlier one stays, whatever goes wrong."""
         dropped = fit.dropped_columns
         earlier = getattr(self, "posterior_", None)
-        if earlier is not None and earlier.job.settings is fit.job.settings:  # the same fit goes on
+        # A fit that goes on keeps the very same settings, and need not repeat its warnings.
+        if earlier is not None and earlier.job.settings is fit.job.settings:
             said_before = {column.name for column in earlier.dropped_columns}
             dropped = [column for column in dropped if column.name not in said_before]
         jobs.hold(self, fit)
         warn_of_dropped(dropped, stacklevel=3)
         diagnosis = fit.diagnosis
         if not diagnosis.converged:
-            said = "\n- ".join([diagnosis.convergence, *diagnosis.problems])
-            warn(said, ConvergenceWarning, stacklevel=3)
+            message = "\n- ".join([diagnosis.convergence, *diagnosis.problems])
+            warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     def _current(self) -> Any:
+        """Return the fit, under the arguments that the estimator has now."""
         check_is_fitted(self)
         return jobs.current_fit(self)
 
     def _with_draws(self) -> Any:
+        """Return the current fit, and refuse one that has nothing to predict from."""
         fit = self._current()
         if not fit.n_draws:
             raise ValueError(
@@ -168,21 +180,25 @@ class Estimator(Answers, BaseEstimator):
         return fit
 
     def _new_table(self, X: Any) -> Any:
+        """Return X as a table. An array must be as wide as the training one."""
         table = as_table(X, self)
         if isinstance(table, np.ndarray):
             validate_data(self, table, reset=False, skip_check_array=True)
         return table
 
     def _new_rows(self, X: Any, y: Any) -> Rows:
+        """Return further rows to fit."""
         table = self._new_table(X)
         return Rows(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
     def _asked_about(self, X: Any) -> NewRows:
+        """Return rows to predict or to score, beside the fit that is to do so."""
         return NewRows(self._with_draws(), self._new_table(X))
 
     def _each_row(
         self, X: Any, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
     ) -> np.ndarray:
-        new = self._asked_about(X)
-        rows = new.to_predict(exposure)
-        return blanked(new.fit.by_blocks(rows, summarise), rows)
+        """Return a summary of each row's predictive law, which is NaN where there is no answer."""
+        new_rows = self._asked_about(X)
+        rows = new_rows.to_predict(exposure)
+        return blanked(new_rows.fit.by_blocks(rows, summarise), rows)

@@ -15,7 +15,7 @@ from pystan_mix.storage.saved import checkpoint_at, save
 class Chained(Estimator):
     """An estimator that can run Markov chains."""
 
-    _fitting: Any  # its model's module, with `fit` and `extend`
+    _fitting: Any  # It is the model's module, which has `fit` and `extend`
 
     def extend(self, *, checkpoint: FilePath | None = None) -> Self:
         """Finish an interrupted run, or lengthen a finished one. The earlier draws are unchanged.
@@ -29,19 +29,22 @@ class Chained(Estimator):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        found = self._fitting.extend(self._current(), checkpoint_at(checkpoint))
-        return self._hold(self._validated(found, None, checkpoint))
+        fit = self._fitting.extend(self._current(), checkpoint_at(checkpoint))
+        return self._hold(self._validated(fit, None, checkpoint))
 
-    def _fitted(self, X: Any, y: Any, checkpoint: FilePath | None, **extras: Any) -> Any:
-        job, rows = jobs.task(self, X, y, **extras)
-        found = self._fitting.fit(job, rows, remembering(checkpoint_at(checkpoint), rows))
-        return self._validated(found, rows, checkpoint)
+    def _fitted(self, X: Any, y: Any, checkpoint: FilePath | None, **row_values: Any) -> Any:
+        """Return a new fit. `row_values` are the other arguments of `fit`, by name."""
+        job, rows = jobs.task(self, X, y, **row_values)
+        fit = self._fitting.fit(job, rows, remembering(checkpoint_at(checkpoint), rows))
+        return self._validated(fit, rows, checkpoint)
 
     def _validated(self, fit: Any, rows: Rows | None, checkpoint: FilePath | None) -> Any:
-        found = validated(fit, rows, partial(self._fitting.fit, fit.job, checkpoint=None))
-        if checkpoint is not None and found is not fit:
-            save(checkpoint, found)
-        return found
+        """Add the held-out forecasts that groups or a time call for, in the checkpoint too."""
+        refit = partial(self._fitting.fit, fit.job, checkpoint=None)
+        validated_fit = validated(fit, rows, refit)
+        if checkpoint is not None and validated_fit is not fit:
+            save(checkpoint, validated_fit)
+        return validated_fit
 
 
 class ChainedRegressor(Chained, Regressor):
@@ -80,9 +83,18 @@ class ChainedRegressor(Chained, Regressor):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        extras = {"sample_weight": sample_weight, "exposure": exposure, "censored": censored}
-        extras |= {"groups": groups, "event": event, "time": time}
-        return self._hold(self._fitted(X, y, checkpoint, **extras))
+        fit = self._fitted(
+            X,
+            y,
+            checkpoint,
+            sample_weight=sample_weight,
+            exposure=exposure,
+            censored=censored,
+            groups=groups,
+            event=event,
+            time=time,
+        )
+        return self._hold(fit)
 
 
 class ChainedClassifier(Chained, Classifier):
@@ -115,6 +127,5 @@ class ChainedClassifier(Chained, Classifier):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(
-            self._fitted(X, y, checkpoint, sample_weight=sample_weight, groups=groups, time=time)
-        )
+        fit = self._fitted(X, y, checkpoint, sample_weight=sample_weight, groups=groups, time=time)
+        return self._hold(fit)

@@ -11,6 +11,8 @@ from pystan_mix.estimators.base import Estimator
 class Classifier(ClassifierMixin, Estimator):
     """The base of the estimators whose target is a class."""
 
+    classes_: np.ndarray
+
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the posterior probability of each class.
 
@@ -20,8 +22,9 @@ class Classifier(ClassifierMixin, Estimator):
         Returns:
             An array of shape (rows, classes), in the order of `classes_`.
         """
-        each = self._each_row(X, None, lambda law, _: law.probabilities())
-        return each[:, self._current().job.labels.sorting]
+        probabilities = self._each_row(X, None, lambda law, _: law.probabilities())
+        # The fit has ordered classes in their own order, and scikit-learn wants them sorted.
+        return probabilities[:, self._current().job.labels.sorting]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class.
@@ -33,7 +36,7 @@ class Classifier(ClassifierMixin, Estimator):
             One of `classes_` for each row, of shape (rows,).
         """
         likeliest = self.predict_proba(X).argmax(axis=1)
-        return vars(self)["classes_"][likeliest]
+        return self.classes_[likeliest]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`.
@@ -46,4 +49,5 @@ class Classifier(ClassifierMixin, Estimator):
         Returns:
             The weighted share of the rows whose class is predicted.
         """
-        return super().score(X, y, self._asked_about(X).weights(sample_weight))
+        weights = self._asked_about(X).weights(sample_weight)
+        return super().score(X, y, weights)

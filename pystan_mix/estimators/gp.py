@@ -8,6 +8,11 @@ from pystan_mix.estimators.chained import ChainedClassifier, ChainedRegressor
 from pystan_mix.gp import fitting, streaming
 
 
+def _can_add_rows(estimator: Any) -> bool:
+    """Tell whether its settings need only sums over the rows, to which more can be added."""
+    return fitting.sums_suffice(vars(estimator))
+
+
 class TruncatedGPRegressor(ChainedRegressor):
     """A squared-exponential Gaussian process, cut to the leading terms of its Mercer expansion.
 
@@ -79,7 +84,7 @@ class TruncatedGPRegressor(ChainedRegressor):
     ) -> None:
         self._keep(locals())
 
-    @available_if(lambda self: fitting.sums_suffice(vars(self)))
+    @available_if(_can_add_rows)
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add rows. The first batch settles the encoding, the scaling and the basis for good.
 
@@ -95,7 +100,8 @@ class TruncatedGPRegressor(ChainedRegressor):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
-        return self._hold(streaming.add_table(self._current(), self._new_rows(X, y)))
+        fit = streaming.add_table(self._current(), self._new_rows(X, y))
+        return self._hold(fit)
 
 
 class TruncatedGPClassifier(ChainedClassifier):

@@ -25,13 +25,16 @@ from pystan_mix.tables.target_scale import target_name
 from pystan_mix.tables.weighting import check_weighting
 from pystan_mix.words import warn
 
-CLASSES: dict[str, Any] = {}  # by name; each estimator's class adds itself
+# These are our estimators' classes, by name. Each adds itself when it is defined.
+CLASSES: dict[str, Any] = {}
+# A fit records the versions of these, since its numbers depend on them.
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "arviz-stats")
 
 
-def kind_of(estimator: BaseEstimator) -> str:
+def class_name(estimator: BaseEstimator) -> str:
     """Return the name of its class or, for a user's subclass, of ours."""
-    return next(kind.__name__ for kind in type(estimator).__mro__ if kind in CLASSES.values())
+    ours = CLASSES.values()
+    return next(ancestor.__name__ for ancestor in type(estimator).__mro__ if ancestor in ours)
 
 
 def arguments(estimator: BaseEstimator, seed: int | None = None) -> dict[str, Any]:
@@ -48,14 +51,33 @@ def new_job(estimator: Any, table: Any, target_name: str, source: Settings | Non
     check_flag("progress", estimator.progress)
     check_jobs(estimator.n_jobs)
     seed = resolve_seed(estimator.random_state)
-    names = list(getattr(table, "columns", [None]))
-    features = {"feature_names_in": names} if all(isinstance(name, str) for name in names) else {}
+    settings = arguments(estimator, seed)
+    return Job(
+        estimator=class_name(estimator),
+        settings=settings,
+        current=settings,
+        seed=seed,
+        versions=_versions(),
+        target_name=target_name,
+        features=_features(table),
+        source=source or {},
+    )
+
+
+def _versions() -> dict[str, str]:
     versions = {"pystan-mix": __version__, "Python": platform.python_version()}
-    versions |= {name: version(name) for name in _LIBRARIES}
-    kind = kind_of(estimator)
-    given = arguments(estimator, seed)
-    features |= {"n_features_in": table.shape[1]}
-    return Job(kind, given, given, seed, versions, target_name, features, source or {})
+    for name in _LIBRARIES:
+        versions[name] = version(name)
+    return versions
+
+
+def _features(table: Any) -> dict[str, Any]:
+    """Return scikit-learn's record of the columns, which has their names only if all are text."""
+    features: dict[str, Any] = {}
+    if hasattr(table, "columns") and all(isinstance(name, str) for name in table.columns):
+        features["feature_names_in"] = list(table.columns)
+    features["n_features_in"] = table.shape[1]
+    return features
 
 
 def task(
@@ -66,39 +88,48 @@ def task(
     roles = Roles.named_in(table, extras)
     if isinstance(table, pd.DataFrame) and roles.columns:
         extras |= roles.values(table)
-        table = table.loc[:, [str(name) not in roles.not_inputs for name in table.columns]]
+        is_input = [str(name) not in roles.not_inputs for name in table.columns]
+        table = table.loc[:, is_input]
     if extras.get("groups") is not None and extras.get("time") is not None:
         warn("With a time, the checks hold out later rows, and not whole groups.", stacklevel=4)
-    job = new_job(estimator, table, target_name(y), {**roles.record(), **(source or {})})
+
+    source = {**roles.record(), **(source or {})}
+    job = new_job(estimator, table, target_name(y), source)
     if is_classifier(estimator):
         labels = Labels.of(y)
         job = replace(job, labels=labels)
         y = labels.numbers(y)
+
     rows = Rows.read(table, y, scale=estimator.scale, **extras)
-    family = job.settings.get("family")
     # A bound at zero tells something only if y could lie below it.
-    if family not in [name for name, kind in FAMILIES.items() if kind.support == REAL]:
+    real_valued = [name for name, family in FAMILIES.items() if family.support == REAL]
+    if job.settings.get("family") not in real_valued:
         rows = rows.without_bounds_at_zero()
     weighting = job.settings.get("weighting", "auto")
     check_weighting(weighting)
     # Written out, counts would be taken for the copies that repeats="once" leaves out.
-    return job, rows.weighted(weighting, write_out=job.settings.get("repeats") != "once")
+    write_out = job.settings.get("repeats") != "once"
+    return job, rows.weighted(weighting, write_out=write_out)
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:
     """Replace all the estimator's fitted attributes by those of `fit`, and return it."""
-    found: dict[str, Any] = fit.attributes() | {"posterior": fit}
-    if "estimators" in found:
-        found["estimators"] = [rebuilt(member) for member in found["estimators"]]
-    for name in [name for name in vars(estimator) if name.endswith("_")]:
+    attributes: dict[str, Any] = fit.attributes() | {"posterior": fit}
+    if "estimators" in attributes:
+        # A stack's members are shown to the user as estimators too.
+        attributes["estimators"] = [rebuilt(member) for member in attributes["estimators"]]
+    # By scikit-learn's convention, a fitted attribute's name ends with an underscore.
+    stale = [name for name in vars(estimator) if name.endswith("_")]
+    for name in stale:
         delattr(estimator, name)
-    vars(estimator).update({f"{name}_": value for name, value in found.items()})
+    for name, value in attributes.items():
+        vars(estimator)[f"{name}_"] = value
     return estimator
 
 
 def rebuilt(fit: Posterior) -> Any:
     """Return the estimator that holds this fit."""
-    return hold(_read({"estimator": fit.job.estimator, "settings": fit.job.current}), fit)
+    return hold(_new_estimator(fit.job.estimator, fit.job.current), fit)
 
 
 def current_fit(estimator: Any) -> Any:
@@ -107,26 +138,34 @@ def current_fit(estimator: Any) -> Any:
 
 
 def _written(value: Any) -> Any:
+    """Return an argument with each estimator in it written as its class's name and settings."""
     if isinstance(value, tuple(CLASSES.values())):
-        return {"estimator": kind_of(value), "settings": arguments(value)}
-    return list(map(_written, value)) if isinstance(value, list | tuple) else value
+        return {"estimator": class_name(value), "settings": arguments(value)}
+    if isinstance(value, list | tuple):
+        return [_written(item) for item in value]
+    return value
 
 
-def _read(saved: Any) -> Any:
-    """Undo `_written`, for an estimator or a stack's member, alone or in a pair."""
-    if isinstance(saved, list):
-        return tuple(map(_read, saved))
-    if not isinstance(saved, dict):
-        return saved
-    if saved["estimator"] not in CLASSES:
-        raise UnknownSetting(saved["estimator"])
-    kind = CLASSES[saved["estimator"]]
-    settings = dict(saved["settings"])
-    unknown = sorted(set(settings) - set(kind().get_params()))
+def _read_entry(written: Any) -> Any:
+    """Undo `_written` for a stack's member, alone or in a (name, member) pair."""
+    if isinstance(written, list):
+        return tuple(_read_entry(item) for item in written)
+    if isinstance(written, dict):
+        return _new_estimator(written["estimator"], written["settings"])
+    return written
+
+
+def _new_estimator(name: str, written_settings: Settings) -> Any:
+    """Return an unfitted estimator, and refuse what only a newer release would know."""
+    if name not in CLASSES:
+        raise UnknownSetting(name)
+    estimator_class = CLASSES[name]
+    settings = dict(written_settings)
+    unknown = sorted(set(settings) - set(estimator_class().get_params()))
     if unknown:
         raise UnknownSetting(", ".join(unknown))
     if isinstance(settings.get("cv"), str):
         settings["cv"] = splitter_from(settings["cv"])
     if isinstance(settings.get("estimators"), list):
-        settings["estimators"] = list(map(_read, settings["estimators"]))
-    return kind(**settings)
+        settings["estimators"] = [_read_entry(entry) for entry in settings["estimators"]]
+    return estimator_class(**settings)

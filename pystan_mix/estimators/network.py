@@ -12,6 +12,8 @@ from pystan_mix.settings import check_count, check_positive, resolve_seed
 
 
 class _Network(Chained):
+    """What the network's regressor and classifier share."""
+
     _fitting = fitting
 
     def audit(
@@ -38,7 +40,9 @@ class _Network(Chained):
         check_count("draws", draws, "auto", least=50)
         check_positive("max_time", max_time, "auto")
         seed = fit.job.seed if random_state is None else resolve_seed(random_state)
-        return jobs.hold(self, fitting.audited(fit, seed, points, draws, max_time)).audit_
+        audited_fit = fitting.audited(fit, seed, points, draws, max_time)
+        jobs.hold(self, audited_fit)
+        return self.audit_
 
     def loo(self) -> Any:
         """Estimate how well the fit predicts each training row from the others.

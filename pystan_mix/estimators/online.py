@@ -47,7 +47,7 @@ class OnlineNetworkRegressor(Regressor):
         variation_weights_: The probability of each listed V.
     """
 
-    scale_words = ()
+    scale_words = ()  # "unskew" would need the whole table, which lies ahead.
 
     def __init__(
         self,
@@ -88,7 +88,8 @@ class OnlineNetworkRegressor(Regressor):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(fitting.fit(*jobs.task(self, X, y), checkpoint_at(checkpoint)))
+        job, rows = jobs.task(self, X, y)
+        return self._hold(fitting.fit(job, rows, checkpoint_at(checkpoint)))
 
     def partial_fit(self, X: Any, y: Any, *, checkpoint: FilePath | None = None) -> Self:
         """Take further rows. The result is that of one `fit` to all the rows so far.
@@ -101,10 +102,13 @@ class OnlineNetworkRegressor(Regressor):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        keep = checkpoint_at(checkpoint)
-        if not self.__sklearn_is_fitted__():
-            return self._hold(fitting.fit(*jobs.task(self, X, y), keep, whole=False))
-        return self._hold(fitting.add_table(self._current(), self._new_rows(X, y), keep))
+        checkpoint_file = checkpoint_at(checkpoint)
+        if self.__sklearn_is_fitted__():
+            fit = fitting.add_table(self._current(), self._new_rows(X, y), checkpoint_file)
+        else:
+            job, rows = jobs.task(self, X, y)
+            fit = fitting.fit(job, rows, checkpoint_file, whole=False)
+        return self._hold(fit)
 
     def extend(self, *, checkpoint: FilePath | None = None) -> Self:
         """Take the rows that an interrupted run, loaded from its checkpoint, had not reached.

@@ -10,12 +10,14 @@ from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.estimators.stack import StackedClassifier, StackedRegressor
 from pystan_mix.storage import files, saved
 
+# These are the choices of --model.
 MODELS: dict[str, Any] = {
     "network": NetworkRegressor,
     "gp": TruncatedGPRegressor,
     "online": OnlineNetworkRegressor,
     "stack": StackedRegressor,
 }
+# A target of labels gets the classifier of the same model.
 CLASSIFIERS: dict[type, Any] = {
     StackedRegressor: StackedClassifier,
     NetworkRegressor: NetworkClassifier,

@@ -30,7 +30,8 @@ class Regressor(RegressorMixin, Estimator):
         """
         if not return_std:
             return self._each_row(X, exposure, lambda law, _: law.mean())
-        return tuple(self._each_row(X, exposure, lambda law, _: np.c_[law.mean(), law.sd()]).T)
+        means, sds = self._each_row(X, exposure, lambda law, _: np.c_[law.mean(), law.sd()]).T
+        return means, sds
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
         """Return the R² of `predict`.
@@ -48,8 +49,12 @@ class Regressor(RegressorMixin, Estimator):
         weights = self._asked_about(X).weights(sample_weight)
         unanswered = np.isnan(means)
         if unanswered.any():
-            weights = np.where(unanswered, 0, 1 if weights is None else weights)
-        return float(r2_score(y, np.where(unanswered, 0, means), sample_weight=weights))
+            # A row without an answer gets no weight, and a number in place of its NaN.
+            if weights is None:
+                weights = np.ones(len(means))
+            weights = np.where(unanswered, 0, weights)
+            means = np.where(unanswered, 0, means)
+        return float(r2_score(y, means, sample_weight=weights))
 
     def predict_interval(
         self, X: Any, level: float = 0.9, of: str = "observation", *, exposure: Any = None
@@ -69,9 +74,9 @@ class Regressor(RegressorMixin, Estimator):
         check_choice("of", of, "observation", "mean")
         if of == "observation":
             return self._each_row(X, exposure, lambda law, _: law.interval(level))
-        new = self._asked_about(X)
-        rows = new.to_predict(exposure)
-        return blanked(new.fit.mean_intervals(rows, level), rows)
+        new_rows = self._asked_about(X)
+        rows = new_rows.to_predict(exposure)
+        return blanked(new_rows.fit.mean_intervals(rows, level), rows)
 
     def predict_frame(self, X: Any, level: float = 0.9, *, exposure: Any = None) -> pd.DataFrame:
         """Return each row's prediction and interval, in one pass over the draws.
@@ -85,11 +90,13 @@ class Regressor(RegressorMixin, Estimator):
             The columns mean, sd, lower and upper, in the units of y, with the index of X.
         """
         check_fraction("level", level)
-        found = self._each_row(
-            X, exposure, lambda law, _: np.c_[law.mean(), law.sd(), law.interval(level)]
-        )
+
+        def summarise(law: Predictive, _: slice) -> np.ndarray:
+            return np.c_[law.mean(), law.sd(), law.interval(level)]
+
+        summaries = self._each_row(X, exposure, summarise)
         index = X.index if isinstance(X, pd.DataFrame) else None
-        return pd.DataFrame(found, index, ["mean", "sd", "lower", "upper"])
+        return pd.DataFrame(summaries, index=index, columns=["mean", "sd", "lower", "upper"])
 
     def predict_quantiles(self, X: Any, quantiles: Any, *, exposure: Any = None) -> np.ndarray:
         """Return quantiles of a new y. Those of a count are whole numbers.
@@ -102,14 +109,16 @@ class Regressor(RegressorMixin, Estimator):
         Returns:
             An array of shape (rows, quantiles), in the units of y.
         """
-        wanted = np.ravel(quantiles).tolist()
-        for each in wanted or [quantiles]:
-            check_fraction("quantiles", each)
+        probabilities = np.ravel(quantiles).tolist()
+        if not probabilities:
+            check_fraction("quantiles", quantiles)  # This refuses it, in the usual words.
+        for probability in probabilities:
+            check_fraction("quantiles", probability)
 
-        def found(law: Predictive, _: slice) -> np.ndarray:
-            return np.column_stack([law.quantile(min(p, 1 - p), p > 0.5) for p in wanted])
+        def summarise(law: Predictive, _: slice) -> np.ndarray:
+            return np.column_stack([_quantile(law, probability) for probability in probabilities])
 
-        return self._each_row(X, exposure, found)
+        return self._each_row(X, exposure, summarise)
 
     def predict_cdf(self, X: Any, y: Any, *, exposure: Any = None) -> np.ndarray:
         """Return the probability that a new observation is at most y.
@@ -122,9 +131,23 @@ class Regressor(RegressorMixin, Estimator):
         Returns:
             P(Y <= y) for each row, of shape (rows,).
         """
-        count = len(self._asked_about(X).table)
-        limits = np.asarray(np.full(count, y) if np.ndim(y) == 0 else y, float)
-        finite_limits = np.where(np.isinf(limits), np.sign(limits) * 1e300, limits)
-        limits = read_target(finite_limits, count, missing_allowed=False)
+        n_rows = len(self._asked_about(X).table)
+        if np.ndim(y) == 0:
+            y = np.full(n_rows, y)
+        limits = np.asarray(y, float)
+        # An infinite limit is a fair question, but `read_target` would refuse it.
+        limits = np.where(np.isinf(limits), np.sign(limits) * 1e300, limits)
+        limits = read_target(limits, n_rows, missing_allowed=False)
+
+        def probability_below(law: Predictive, block: slice) -> np.ndarray:
+            return law.tail(limits[block]).clip(0, 1)
+
         with np.errstate(over="ignore"):
-            return self._each_row(X, exposure, lambda law, rows: law.tail(limits[rows]).clip(0, 1))
+            return self._each_row(X, exposure, probability_below)
+
+
+def _quantile(law: Predictive, probability: float) -> np.ndarray:
+    """Find it from the nearer tail, where a small probability keeps its digits."""
+    if probability > 0.5:
+        return law.quantile(1 - probability, upper=True)
+    return law.quantile(probability, upper=False)

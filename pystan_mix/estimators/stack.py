@@ -11,6 +11,8 @@ from pystan_mix.stack import entries, fitting
 
 
 class _Stack(Estimator):
+    """What the stack's regressor and classifier share."""
+
     estimators: Any
     cv: Any
 
@@ -24,9 +26,15 @@ class _Stack(Estimator):
             Their values, by name.
         """
         params = super().get_params(deep=False)
-        for name, member in entries.by_parameter_name(deep and self.estimators).items():
-            own = member.get_params() if isinstance(member, Estimator) else {}
-            params = {name: member} | {f"{name}__{k}": value for k, value in own.items()} | params
+        if not deep:
+            return params
+        for name, member in entries.by_parameter_name(self.estimators).items():
+            of_member = {name: member}
+            if isinstance(member, Estimator):
+                for argument, value in member.get_params().items():
+                    of_member[f"{name}__{argument}"] = value
+            # If a member is named like one of the stack's arguments, the argument wins.
+            params = of_member | params
         return params
 
     def set_params(self, **params: Any) -> Self:
@@ -39,22 +47,24 @@ class _Stack(Estimator):
             The estimator.
         """
         self.estimators = params.pop("estimators", self.estimators)
-        own = super().get_params(deep=False)
+        stack_arguments = super().get_params(deep=False)
         for name in entries.by_parameter_name(self.estimators):
-            if name in params and name not in own:
+            if name in params and name not in stack_arguments:
                 self.estimators = entries.replaced(self.estimators, name, params.pop(name))
         return super().set_params(**params)
 
     def _current(self) -> Any:
-        # A member may have been lengthened or audited since.
         fit = super()._current()
-        own = vars(self)
-        return fit.with_members([*map(jobs.current_fit, own["estimators_"])], own["spread_"])
+        # A member may have been lengthened or audited since the stack was fitted.
+        members = [jobs.current_fit(member) for member in self.estimators_]
+        return fit.with_members(members, self.spread_)
 
-    def _fitted(self, X: Any, y: Any, **extras: Any) -> Any:
+    def _fitted(self, X: Any, y: Any, **row_values: Any) -> Any:
+        """Return a new fit. `row_values` are the other arguments of `fit`, by name."""
         stack_members.check_members(self.estimators)
-        job, rows = jobs.task(self, X, y, **extras)
-        return fitting.fit(job, rows, None, partial(stack_members.to_fit, self, job), self.cv)
+        job, rows = jobs.task(self, X, y, **row_values)
+        members_for = partial(stack_members.to_fit, self, job)
+        return fitting.fit(job, rows, checkpoint=None, members_for=members_for, cv=self.cv)
 
 
 class StackedRegressor(_Stack, Regressor):
@@ -139,9 +149,17 @@ class StackedRegressor(_Stack, Regressor):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        extras = {"sample_weight": sample_weight, "exposure": exposure, "censored": censored}
-        extras |= {"groups": groups, "event": event, "time": time}
-        return self._hold(self._fitted(X, y, **extras))
+        fit = self._fitted(
+            X,
+            y,
+            sample_weight=sample_weight,
+            exposure=exposure,
+            censored=censored,
+            groups=groups,
+            event=event,
+            time=time,
+        )
+        return self._hold(fit)
 
 
 class StackedClassifier(_Stack, Classifier):
@@ -217,4 +235,5 @@ class StackedClassifier(_Stack, Classifier):
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
-        return self._hold(self._fitted(X, y, sample_weight=sample_weight, groups=groups, time=time))
+        fit = self._fitted(X, y, sample_weight=sample_weight, groups=groups, time=time)
+        return self._hold(fit)

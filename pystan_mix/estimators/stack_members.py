@@ -1,6 +1,6 @@
 """What a stack's `estimators` argument means."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -15,25 +15,37 @@ from pystan_mix.estimators.jobs import arguments, new_job
 from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
 from pystan_mix.families.catalogue import support_asked
-from pystan_mix.gp import fitting as gp
+from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.gp.family_choice import FamilyChoice, choose_family
 from pystan_mix.gp.settings import Arguments
-from pystan_mix.network import fitting as network
+from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network.limits import check_network_size
-from pystan_mix.online import fitting as online
+from pystan_mix.online import fitting as online_fitting
 from pystan_mix.settings import stream
-from pystan_mix.stack.entries import as_pair, by_parameter_name, check_names
+from pystan_mix.stack.entries import Pair, as_pair, by_parameter_name, check_names
 from pystan_mix.stack.fitting import Member
 from pystan_mix.stack.recipe import Spec, automatic, spec_of
 from pystan_mix.stack.weights import Score
 
-MAX_MEMBERS = 50  # each is fitted, held out and saved whole
-_KINDS = {
-    "network": (NetworkRegressor, NetworkClassifier),
-    "gp": (TruncatedGPRegressor, TruncatedGPClassifier),
+MAX_MEMBERS = 50  # Each is fitted, held out and saved whole.
+# A member may be given as one of these, in place of an estimator or a network's width.
+_WORDS = ("gp", "linear")
+# These are the estimators that may be members, each with the module that fits it.
+_FITTING: dict[type, Any] = {
+    NetworkRegressor: network_fitting,
+    NetworkClassifier: network_fitting,
+    TruncatedGPRegressor: gp_fitting,
+    TruncatedGPClassifier: gp_fitting,
+    OnlineNetworkRegressor: online_fitting,
 }
-_MODELS: dict[type, Any] = dict.fromkeys(_KINDS["network"], network)
-_MODELS |= dict.fromkeys(_KINDS["gp"], gp) | {OnlineNetworkRegressor: online}
+# These turn the model that a `Spec` names into an estimator.
+_REGRESSORS = {"network": NetworkRegressor, "gp": TruncatedGPRegressor}
+_CLASSIFIERS = {"network": NetworkClassifier, "gp": TruncatedGPClassifier}
+
+
+def fitting_module(estimator: Any) -> Any:
+    """Return the module with `fit` and `check_settings` for any estimator but a stack."""
+    return next(module for kind, module in _FITTING.items() if isinstance(estimator, kind))
 
 
 def check_members(estimators: Any) -> None:
@@ -50,23 +62,37 @@ def check_members(estimators: Any) -> None:
         raise ValueError(f"{len(estimators):,} estimators are past the limit of {MAX_MEMBERS}.")
     pairs = [as_pair(entry) for entry in estimators]
     for _, member in pairs:
-        width = isinstance(member, Integral) and not isinstance(member, bool) and int(member) > 0
-        if not (width or isinstance(member, (*_MODELS,)) or repr(member) in ("'gp'", "'linear'")):
+        if not (_is_width(member) or _is_word(member) or _is_estimator(member)):
             raise ValueError(f"estimators holds {member!r}, which is not allowed: {cure}.")
     check_names(pairs)
 
 
+def _is_width(member: Any) -> bool:
+    return isinstance(member, Integral) and not isinstance(member, bool) and int(member) > 0
+
+
+def _is_word(member: Any) -> bool:
+    return isinstance(member, str) and member in _WORDS
+
+
+def _is_estimator(member: Any) -> bool:
+    return isinstance(member, tuple(_FITTING))
+
+
 def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
     """Refuse a table that is too large for an estimator, or for a member of it."""
-    if isinstance(estimator, TruncatedGPRegressor | TruncatedGPClassifier):
+    members = getattr(estimator, "estimators", None)
+    if isinstance(members, list | tuple):
+        for member in by_parameter_name(members).values():
+            if not _is_word(member):
+                check_size(member, n_rows, n_inputs)
+            elif member == "gp":
+                check_size(TruncatedGPRegressor(), n_rows, n_inputs)
+    elif isinstance(estimator, TruncatedGPRegressor | TruncatedGPClassifier):
         Arguments.of(estimator.get_params()).check_table(n_rows, n_inputs)
-    elif not isinstance(getattr(estimator, "estimators", None), list | tuple):
+    else:
+        # The width may not be settled yet, so this is the limit of the narrowest network.
         check_network_size(n_rows, 1, n_inputs + 1)
-    for member in by_parameter_name(getattr(estimator, "estimators", None)).values():
-        if repr(member) != "'linear'":
-            check_size(
-                TruncatedGPRegressor() if repr(member) == "'gp'" else member, n_rows, n_inputs
-            )
 
 
 def to_fit(
@@ -78,54 +104,73 @@ def to_fit(
     lacks. Only the others take the stack's family.
     """
     check_members(stack.estimators)
-    pairs = [] if isinstance(stack.estimators, str) else [*map(as_pair, stack.estimators)]
     n_rows = len(table.labelled())
-    for _, entry in pairs:  # now, rather than after the members before it are fitted
-        if isinstance(entry, (*_MODELS,)):
-            _check_estimator(entry, job, table)
-    all_estimators = bool(pairs) and all(isinstance(entry, (*_MODELS,)) for _, entry in pairs)
-    choice = None if all_estimators else choose_family(job, table)
+    if isinstance(stack.estimators, str):  # It is "auto".
+        auto_choice = choose_family(job, table)
+        specs = automatic(job.settings, auto_choice, n_rows, n_inputs, scores)
+        return _automatic_members(specs, job, table), auto_choice
 
-    def members() -> Iterator[Member]:
-        if choice and not pairs:
-            for index, spec in enumerate(automatic(job.settings, choice, n_rows, n_inputs, scores)):
-                yield _member(None, spec, job, table, index, 1)
-        widths = sum(isinstance(entry, Integral) for _, entry in pairs)
-        for index, (name, entry) in enumerate(pairs):
-            if choice and not isinstance(entry, (*_MODELS,)):
-                entry = spec_of(entry, job.settings, choice.mean.name, n_rows, widths)
-            yield _member(name, entry, job, table, index, len(pairs) - index - 1)
-
-    return members(), choice
+    pairs = [as_pair(entry) for entry in stack.estimators]
+    estimators = [pair.member for pair in pairs if _is_estimator(pair.member)]
+    # They are checked now, rather than after the members before them have been fitted.
+    for estimator in estimators:
+        _check_estimator(estimator, job, table)
+    choice = None if len(estimators) == len(pairs) else choose_family(job, table)
+    return _listed_members(pairs, choice, job, table, n_rows), choice
 
 
-def _model_of(estimator: Any) -> Any:
-    return next(model for kind, model in _MODELS.items() if isinstance(estimator, kind))
+def _automatic_members(specs: Iterable[Spec], job: Job, table: Rows) -> Iterator[Member]:
+    """Yield them one at a time, since each is chosen by the scores of those before it."""
+    for index, spec in enumerate(specs):
+        # How many follow is not known, only that some may.
+        yield _member(None, _estimator_for(spec, job), job, table, index, n_following=1)
+
+
+def _listed_members(
+    pairs: list[Pair], choice: FamilyChoice | None, job: Job, table: Rows, n_rows: int
+) -> Iterator[Member]:
+    n_widths = sum(_is_width(pair.member) for pair in pairs)
+    for index, (name, member) in enumerate(pairs):
+        if choice and not _is_estimator(member):
+            spec = spec_of(member, job.settings, choice.mean.name, n_rows, n_widths)
+            member = _estimator_for(spec, job)
+        yield _member(name, member, job, table, index, n_following=len(pairs) - index - 1)
 
 
 def _check_estimator(member: Any, job: Job, table: Rows) -> None:
     """Refuse a member that is wrong in itself, or whose laws cannot be pooled with the others."""
-    _model_of(member).check_settings(arguments(member))
+    fitting_module(member).check_settings(arguments(member))
     if job.labels:
-        kind = "labels"
+        stack_kind = "labels"
         suits = is_classifier(member)
     else:
-        kind = support_asked(job.settings["family"], table).noun
-        own = support_asked(getattr(member, "family", "normal"), table).noun
-        suits = own == kind and not is_classifier(member)
-    if not suits or (isinstance(member, OnlineNetworkRegressor) and table.extras):
+        stack_kind = support_asked(job.settings["family"], table).noun
+        member_kind = support_asked(getattr(member, "family", "normal"), table).noun
+        suits = member_kind == stack_kind and not is_classifier(member)
+    if isinstance(member, OnlineNetworkRegressor) and table.extras:
+        suits = False  # It takes only plain rows.
+    if not suits:
         raise ValueError(
-            f"estimators holds {member!r}, which cannot fit this stack's {kind}. Give the stack "
-            "and its members families of one kind."
+            f"estimators holds {member!r}, which cannot fit this stack's {stack_kind}. Give the "
+            "stack and its members families of one kind."
         )
 
 
-def _member(name: str | None, entry: Any, job: Job, table: Rows, index: int, more: int) -> Member:
-    if isinstance(entry, Spec):
-        entry = _KINDS[entry.model][bool(job.labels)](**entry.settings)
-    made = clone(entry)
-    if made.random_state is None:
-        made.random_state = int(stream(job.seed, index).integers(2**31))
-    made.set_params(n_jobs=job.settings["n_jobs"], progress=job.settings["progress"])
-    own = replace(new_job(made, table.inputs, job.target_name), labels=job.labels)
-    return Member(name, own.settings, partial(_model_of(made).fit, own, checkpoint=None), more)
+def _estimator_for(spec: Spec, job: Job) -> Any:
+    classes = _CLASSIFIERS if job.labels else _REGRESSORS
+    return classes[spec.model](**spec.settings)
+
+
+def _member(
+    name: str | None, estimator: Any, stack_job: Job, table: Rows, index: int, n_following: int
+) -> Member:
+    """Return the member that fits a copy of `estimator`, so that the user's own is untouched."""
+    estimator = clone(estimator)
+    if estimator.random_state is None:
+        estimator.random_state = int(stream(stack_job.seed, index).integers(2**31))
+    settings = stack_job.settings
+    estimator.set_params(n_jobs=settings["n_jobs"], progress=settings["progress"])
+    job = new_job(estimator, table.inputs, stack_job.target_name)
+    job = replace(job, labels=stack_job.labels)
+    fit = partial(fitting_module(estimator).fit, job, checkpoint=None)
+    return Member(name, job.settings, fit, more=n_following)
