@@ -19,8 +19,11 @@ from pystan_mix.storage.files import remove_drafts, replacing
 from pystan_mix.storage.saved import save
 from pystan_mix.verdict.judge import judged
 
-MODEL, REPORT, SUMMARY = "model.nc", "report.html", "summary.json"
-_AUDIT_SHARE = 0.2  # so that it never outlasts the fit that it is a footnote to
+MODEL = "model.nc"
+REPORT = "report.html"
+SUMMARY = "summary.json"
+# An audit that was not asked for gets this share of the fit's work, so that it never outlasts it.
+_AUDIT_SHARE = 0.2
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def claim_folder(out: Path) -> Iterator[None]:
     """Make `out` before the work starts, and keep a second run out of it."""
     if out.exists() and not out.is_dir():
         raise ValueError(f"--out {out} is a file. Name a folder.")
-    made = not out.exists()
+    is_new = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / ".lock")
     try:
@@ -43,8 +46,9 @@ def claim_folder(out: Path) -> Iterator[None]:
     finally:
         Path(lock.lock_file).unlink(missing_ok=True)
         lock.release()
-        if made:
-            with suppress(OSError):  # only if the run left it empty
+        if is_new:
+            # This fails unless the run left the folder empty.
+            with suppress(OSError):
                 out.rmdir()
 
 
@@ -64,15 +68,25 @@ def write_results(
         (out / stale).unlink(missing_ok=True)
     fit_seconds = time.perf_counter() - began
     if isinstance(fit, NetworkPosterior) and fit.network.couples and audit is not False:
-        fit = audited(fit, fit.job.seed, share=None if audit else _AUDIT_SHARE)
+        share = _AUDIT_SHARE if audit is None else None
+        fit = audited(fit, fit.job.seed, share=share)
         save(out / MODEL, fit)
     write_report(fit, out / REPORT)
-    diagnosis, calibration, columns = (
-        judged(fit, fit.diagnosis),
-        fit.checked.calibration,
-        fit.encoder.columns,
-    )
-    summary = {
+
+    summary = _summary(fit) | (extra or {})
+    summary["fit_seconds"] = round(fit_seconds, 1)
+    summary["seconds"] = round(time.perf_counter() - began, 1)
+    with replacing(out / SUMMARY) as draft:
+        draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    return summary
+
+
+def _summary(fit: Posterior) -> dict[str, Any]:
+    """Return what summary.json says of the table, then of the model, and then of the checks."""
+    diagnosis = judged(fit, fit.diagnosis)
+    calibration = fit.checked.calibration
+    columns = fit.encoder.columns
+    summary: dict[str, Any] = {
         "estimator": fit.job.estimator,
         "target": fit.target.name,
         "rows_used": fit.rows_used,
@@ -83,10 +97,13 @@ def write_results(
         "column_notes": {column.name: column.note for column in columns},
         "seed": fit.job.seed,
         "family": fit.family.name,
-        **({"classes": fit.job.labels.classes} if fit.job.labels else {}),
-        **fit.summary(),
+    }
+    if fit.job.labels:
+        summary["classes"] = fit.job.labels.classes
+    summary |= fit.summary()
+    return summary | {
         "verdict": diagnosis.verdict,
-        "findings": [asdict(each) for each in diagnosis.findings],
+        "findings": [asdict(finding) for finding in diagnosis.findings],
         "importance": quick_question(fit).importance().to_dict("index"),
         "converged": diagnosis.converged,
         "convergence": diagnosis.convergence,
@@ -96,10 +113,4 @@ def write_results(
         "calibration": calibration.summary,
         "problems": [*diagnosis.problems, *calibration.problems],
         "notes": [*fit.encoder.notes, *diagnosis.notes],
-        **(extra or {}),
-        "fit_seconds": round(fit_seconds, 1),
-        "seconds": round(time.perf_counter() - began, 1),
     }
-    with replacing(out / SUMMARY) as draft:
-        draft.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    return summary

@@ -4,7 +4,7 @@ import re
 import sys
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,26 +19,43 @@ from pystan_mix.tables.names import listed
 from pystan_mix.verdict.judge import NOT_CALIBRATED
 from pystan_mix.words import counted, number, printable, say
 
-Entry = tuple[str, str]  # a heading and its text
-_HEADING, _WIDTH, _SCREEN = 14, 85, 24
-_MOST_NAMED, _MOST_DROPPED = 3, 2
+# The longest heading is "Probabilities", and a space follows it.
+_HEADING_WIDTH = 14
+# With its heading, a line is then under 100 characters.
+_TEXT_WIDTH = 85
+# A terminal has so many lines, unless it has been enlarged.
+_SCREEN_LINES = 24
+# So many of the most important columns fit on one line.
+_MOST_NAMED = 3
+# Each dropped column gets a line with its reason, unless there are more than this.
+_MOST_DROPPED = 2
+_COLUMN_HEADINGS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+_CALIBRATED_IN_WORDS = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
+
+
+class Entry(NamedTuple):
+    """One item of the summary, which may take several lines."""
+
+    heading: str
+    text: str
 
 
 def print_summary(
     fit: Posterior, summary: dict[str, Any], out: Path, extra: dict[str, str] | None = None
 ) -> None:
     """Findings are always given whole. Notes follow, in their order, while there is room."""
-    entries = [*_table(fit, summary), *_model(fit, summary), *(extra or {}).items()]
-    entries += _checks(fit, summary)
-    notes = _unsaid(summary["notes"], " ".join(text for _, text in entries))
-    time = f"{number(summary['seconds'])} s ({number(summary['fit_seconds'])} s to fit)"
-    for shown in range(len(notes), -1, -1):
-        rest = len(notes) - shown
-        more = f"; {counted(rest, 'further note')} in {SUMMARY}" * bool(rest)
-        whole = [*entries, *(("Note", note) for note in notes[:shown]), ("Time", time + more)]
-        if len(lines := [line for entry in whole for line in _lines(*entry)]) < _SCREEN:
+    entries = _table_entries(fit, summary) + _model_entries(fit, summary)
+    entries += [Entry(heading, text) for heading, text in (extra or {}).items()]
+    entries += _check_entries(fit, summary)
+    notes = _unsaid(summary["notes"], said=" ".join(entry.text for entry in entries))
+    for n_shown in range(len(notes), -1, -1):
+        note_entries = [Entry("Note", note) for note in notes[:n_shown]]
+        time_entry = _time_entry(summary, notes_left_out=len(notes) - n_shown)
+        lines = _wrapped([*entries, *note_entries, time_entry])
+        if len(lines) < _SCREEN_LINES:
             break
-    lines.append(f"{'Report':<{_HEADING}}{out / REPORT}, beside {MODEL} and {SUMMARY}")
+    # This line is never wrapped, so that its path can be copied.
+    lines.append(f"{'Report':<{_HEADING_WIDTH}}{out / REPORT}, beside {MODEL} and {SUMMARY}")
     for line in lines:
         say(printable(line))
 
@@ -54,20 +71,28 @@ def _printable_cell(cell: Any) -> Any:
     return printable(cell) if isinstance(cell, str) else cell
 
 
-def _lines(heading: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        label(printable(text), 2000),
-        _HEADING + _WIDTH,
-        initial_indent=heading.ljust(_HEADING),
-        subsequent_indent=" " * _HEADING,
-        break_on_hyphens=False,  # which would split a flag that is to be pasted
-    )
+def _wrapped(entries: list[Entry]) -> list[str]:
+    lines = []
+    for heading, text in entries:
+        lines += textwrap.wrap(
+            label(printable(text), 2000),
+            _HEADING_WIDTH + _TEXT_WIDTH,
+            initial_indent=heading.ljust(_HEADING_WIDTH),
+            subsequent_indent=" " * _HEADING_WIDTH,
+            break_on_hyphens=False,  # That would split a flag that is to be pasted.
+        )
+    return lines
 
 
 def _unsaid(notes: list[str], said: str) -> list[str]:
     """Return the notes without the sentences that have been said."""
-    each = ([one for one in re.split(r"(?<=\.) ", note) if one not in said] for note in notes)
-    return [" ".join(sentences) for sentences in each if sentences]
+    unsaid = []
+    for note in notes:
+        sentences = re.split(r"(?<=\.) ", note)
+        new_sentences = [sentence for sentence in sentences if sentence not in said]
+        if new_sentences:
+            unsaid.append(" ".join(new_sentences))
+    return unsaid
 
 
 def _short(name: str) -> str:
@@ -75,74 +100,93 @@ def _short(name: str) -> str:
 
 
 def _on_one_line(names: list[str]) -> str:
-    for shown in range(min(len(names), _WIDTH), 0, -1):
-        more = f", and {len(names) - shown:,} more" * (shown < len(names))
-        if len(line := ", ".join(_short(name) for name in names[:shown]) + more) <= _WIDTH:
+    """List as many of the names as fit, and count the rest."""
+    for n_shown in range(min(len(names), _TEXT_WIDTH), 0, -1):
+        line = ", ".join(_short(name) for name in names[:n_shown])
+        if n_shown < len(names):
+            line += f", and {len(names) - n_shown:,} more"
+        if len(line) <= _TEXT_WIDTH:
             break
     return line
 
 
-def _table(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
+def _table_entries(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
+    """Say what was fitted to which rows, and how the columns were read."""
     rows = f"{summary['rows_used']:,} used"
     if summary["rows_without_target"]:
         rows += f"; {summary['rows_without_target']:,} without a target left out"
+    entries = [Entry("Model", f"{fit.title} for {summary['target']}"), Entry("Rows", rows)]
+    entries += [Entry(heading, text) for heading, text in rows_in_words(fit).items()]
 
-    def read_as(kind: str) -> list[str]:
-        return [name for name, read in summary["columns"].items() if read == kind]
-
-    dropped = read_as("dropped")
-    reasons = [f"{name}: {summary['column_notes'][name]}" for name in dropped]
-    lists = {
-        "Numbers": read_as("number"),
-        "Categories": read_as("category"),
-        "Dates": read_as("date"),
-    }
+    for kind, heading in _COLUMN_HEADINGS.items():
+        names = _columns_read_as(kind, summary)
+        if names:
+            entries.append(Entry(heading, _on_one_line(names)))
     logged = [column.name for column in fit.encoder.columns if column.logarithmic]
-    return [
-        ("Model", f"{fit.title} for {summary['target']}"),
-        ("Rows", rows),
-        *rows_in_words(fit).items(),
-        *((heading, _on_one_line(names)) for heading, names in lists.items() if names),
-        *[("Log scale", f"{listed(logged)}, for spanning many powers of ten")] * bool(logged),
-        *(
-            ("Dropped", text)
-            for text in (reasons if len(dropped) <= _MOST_DROPPED else [_on_one_line(dropped)])
-        ),
-    ]
+    if logged:
+        entries.append(Entry("Log scale", f"{listed(logged)}, for spanning many powers of ten"))
+    dropped = _columns_read_as("dropped", summary)
+    if len(dropped) > _MOST_DROPPED:
+        entries.append(Entry("Dropped", _on_one_line(dropped)))
+    else:
+        for name in dropped:
+            entries.append(Entry("Dropped", f"{name}: {summary['column_notes'][name]}"))
+    return entries
 
 
-def _model(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
+def _columns_read_as(kind: str, summary: dict[str, Any]) -> list[str]:
+    return [name for name, read_as in summary["columns"].items() if read_as == kind]
+
+
+def _model_entries(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
+    """Name the family, unless it is simply the default, and the sampler."""
+    entries = []
+    family = fit.family.name
+    if family != fit.job.settings.get("family", "normal"):
+        entries.append(Entry("Family", f"{family}, chosen from the data"))
+    elif family != "normal":
+        entries.append(Entry("Family", family))
     # The network's reason is all about ρ, which matters only to those who asked for the coupling.
     reason = "" if isinstance(fit, NetworkPosterior) else summary["sampler_reason"]
-    asked = fit.job.settings.get("family", "normal")
-    family = fit.family.name + ", chosen from the data" * (asked != fit.family.name)
-    return [
-        *[("Family", family)] * (family != "normal"),
-        ("Sampler", f"{summary['sampler']}. {reason}"),
-    ]
+    entries.append(Entry("Sampler", f"{summary['sampler']}. {reason}"))
+    return entries
 
 
-def _checks(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
-    findings = summary["findings"]
-    overall = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
-    doubts = (NOT_CALIBRATED[each["code"]] for each in findings if each["code"] in NOT_CALIBRATED)
-    doubt = next(doubts, "")
-    answer = f"Calibrated? {doubt}." if doubt else overall[summary["calibrated"]]
-    # A finding that quotes the figures says them further down.
-    figures = _unsaid([summary["calibration"]], " ".join(each["cause"] for each in findings))
+def _check_entries(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
+    """Give the checks, what matters most, the verdict and its findings."""
+    calibration_heading = "Probabilities" if fit.job.labels else "Intervals"
     entries = [
-        ("Convergence", summary["convergence"]),
-        (
-            "Probabilities" if fit.job.labels else "Intervals",
-            answer if doubt else ": ".join([answer, *figures]),
-        ),
+        Entry("Convergence", summary["convergence"]),
+        Entry(calibration_heading, _calibration_text(summary)),
     ]
     if "audit" in summary and fit.job.settings["sampler"] in ("gibbs", "mala"):
-        entries.append(("Theory", f"Log-concavity: {summary['audit']}. {summary['audit_caution']}"))
-    top = [f"{_short(name)} ({size(each['mean'])})" for name, each in summary["importance"].items()]
-    return [
-        *entries,
-        *[("Matters most", ", ".join(top[:_MOST_NAMED]))] * bool(top),
-        ("Verdict", f"{summary['verdict'].upper()}. {HEADLINES[summary['verdict']]}"),
-        *(("Problem", f"{each['cause']} {each['cure']}") for each in findings),
-    ]
+        theory = f"Log-concavity: {summary['audit']}. {summary['audit_caution']}"
+        entries.append(Entry("Theory", theory))
+    most_important = list(summary["importance"].items())[:_MOST_NAMED]
+    if most_important:
+        named = [f"{_short(name)} ({size(figures['mean'])})" for name, figures in most_important]
+        entries.append(Entry("Matters most", ", ".join(named)))
+    verdict = summary["verdict"]
+    entries.append(Entry("Verdict", f"{verdict.upper()}. {HEADLINES[verdict]}"))
+    for finding in summary["findings"]:
+        entries.append(Entry("Problem", f"{finding['cause']} {finding['cure']}"))
+    return entries
+
+
+def _calibration_text(summary: dict[str, Any]) -> str:
+    findings = summary["findings"]
+    # Some findings overrule the overall check, which they may have passed.
+    for finding in findings:
+        if finding["code"] in NOT_CALIBRATED:
+            return f"Calibrated? {NOT_CALIBRATED[finding['code']]}."
+    # A finding that quotes the figures says them further down.
+    causes = " ".join(finding["cause"] for finding in findings)
+    figures = _unsaid([summary["calibration"]], said=causes)
+    return ": ".join([_CALIBRATED_IN_WORDS[summary["calibrated"]], *figures])
+
+
+def _time_entry(summary: dict[str, Any], notes_left_out: int) -> Entry:
+    text = f"{number(summary['seconds'])} s ({number(summary['fit_seconds'])} s to fit)"
+    if notes_left_out:
+        text += f"; {counted(notes_left_out, 'further note')} in {SUMMARY}"
+    return Entry("Time", text)
