@@ -12,43 +12,62 @@ from pystan_mix.report.page import Beside, Section, Table
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
 
-_MOST_NAMED = 5
+_MOST_NAMED = 5  # The section on effects ranks the rest.
 
 
 def brief_section(
-    predicted: str, checked: Checked, others: dict[str, Yardstick], found: Overview
+    predicted: str, checked: Checked, yardsticks: dict[str, Yardstick], overview: Overview
 ) -> Section:
-    """`predicted` names what the importances are sizes of."""
-    tables = [_scores(checked, others)] if len(checked.rows) else []
-    if len(top := found.importance.head(_MOST_NAMED)):
-        rows = [
-            (label(name, 60), size(mean), f"{size(low)}\xa0to\xa0{size(high)}")
-            for name, mean, low, high in top.itertuples()
-        ]
-        note = f"How far each typically moves {label(predicted, 80)}."
-        tables.append(Table(("What matters most", "Size", "90% interval"), rows, note))
+    """Set the scores beside the importances, which are sizes of what `predicted` names."""
+    tables = []
+    if len(checked.rows):
+        tables.append(_scores_table(checked, yardsticks))
+    if len(overview.importance):
+        tables.append(_importance_table(predicted, overview))
     return Section("In brief", [Beside(tables)])
 
 
-def _scores(checked: Checked, others: dict[str, Yardstick]) -> Table:
-    y, labels = checked.observed, checked.probabilities is not None
+def _importance_table(predicted: str, overview: Overview) -> Table:
+    rows = []
+    for name, mean, lower, upper in overview.importance.head(_MOST_NAMED).itertuples():
+        # No-break spaces keep an interval on one line.
+        interval = f"{size(lower)}\xa0to\xa0{size(upper)}"
+        rows.append((label(name, 60), size(mean), interval))
+    note = f"How far each typically moves {label(predicted, 80)}."
+    return Table(("What matters most", "Size", "90% interval"), rows, note)
 
-    def row(name: str, each: Yardstick) -> tuple[str, str, str]:
-        score = f"{each.log_density.mean():.3f}"
-        if each.probabilities is not None:
-            return name, f"{np.mean(each.probabilities.argmax(axis=1) == y):.1%}", score
-        return name, number(replace(checked, mean=each.mean).errors()[0]), score
 
-    rows = [row("This fit", Yardstick(checked.log_density, checked.mean, checked.probabilities))]
-    rows += [row(f"The {name}", each) for name, each in reversed(others.items())]
-    if not others:  # as with groups or time order, where leaving out single rows would flatter them
-        commonest = np.unique(y, return_counts=True)[1].max() / len(y)
-        rows.append(
-            ("The constant", f"{commonest:.1%}" if labels else number(checked.errors()[1]), "–")
-        )
+def _scores_table(checked: Checked, yardsticks: dict[str, Yardstick]) -> Table:
+    this_fit = Yardstick(checked.log_density, checked.mean, checked.probabilities)
+    rows = [_scores_row("This fit", this_fit, checked)]
+    for name, yardstick in reversed(yardsticks.items()):
+        rows.append(_scores_row(f"The {name}", yardstick, checked))
+    # There are none under groups or time order, where leaving out single rows would flatter them.
+    if not yardsticks:
+        rows.append(("The constant", _constant_figure(checked), "–"))
+
     note = "A higher log score is better."
-    if not labels:
-        which = "" if checked.censored is None else " of uncensored rows"
-        note = f"The error is the RMSE{which}. {note}"
-    header = ("On held-out rows", "Class is right" if labels else "Typical error", "Log score")
-    return Table(header, rows, note)
+    if checked.probabilities is not None:
+        return Table(("On held-out rows", "Class is right", "Log score"), rows, note)
+    error = "the RMSE" if checked.censored is None else "the RMSE of uncensored rows"
+    header = ("On held-out rows", "Typical error", "Log score")
+    return Table(header, rows, f"The error is {error}. {note}")
+
+
+def _scores_row(name: str, forecasts: Yardstick, checked: Checked) -> tuple[str, str, str]:
+    """Score some forecasts of the checked rows: by accuracy or RMSE, and by log score."""
+    log_score = f"{forecasts.log_density.mean():.3f}"
+    if forecasts.probabilities is not None:
+        accuracy = np.mean(forecasts.probabilities.argmax(axis=1) == checked.observed)
+        return name, f"{accuracy:.1%}", log_score
+    rmse, _ = replace(checked, mean=forecasts.mean).errors()
+    return name, number(rmse), log_score
+
+
+def _constant_figure(checked: Checked) -> str:
+    """Return the accuracy of always naming the commonest class, or the RMSE of the average."""
+    if checked.probabilities is not None:
+        _, counts = np.unique(checked.observed, return_counts=True)
+        return f"{counts.max() / len(checked.observed):.1%}"
+    _, constant_rmse = checked.errors()
+    return number(constant_rmse)

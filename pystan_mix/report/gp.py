@@ -10,17 +10,18 @@ from pystan_mix.core.held_out import Checked
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.gp.truncation import NEGLIGIBLE
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
-from pystan_mix.report.page import Block, Gallery, Section, Table, Verdict, status_of
+from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verdict, status_of
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
 from pystan_mix.words import number
 
-_MOST_INPUTS_LISTED = 30  # about a screen
+_MOST_INPUTS_LISTED = 30  # So many fill about a screen.
 
 
 def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
     """Show exact leave-one-out forecasts' PIT values and log densities."""
-    pit, log_density, calibration = checked.pit, checked.log_density, checked.calibration
-    error = log_density.std() / np.sqrt(len(pit))
+    log_density = checked.log_density
+    calibration = checked.calibration
+    error = log_density.std() / np.sqrt(len(log_density))
     text = (
         f"{calibration.summary} Their mean log predictive density is {number(log_density.mean())} "
         f"± {number(error, 2)}. Each row is left out in closed form, but the length scales and "
@@ -33,11 +34,15 @@ def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
 def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
     """Stand in for the section on chains."""
     points = "Any scales that it learned are point estimates."
-    answer, detail = "Yes, in closed form", f"There are no chains. {points}"
-    if not exact:
-        answer, detail = "Approximately", f"By Laplace's method, with no chains. {points}"
     if not diagnosis.converged:
-        answer, detail = "No, interrupted", "Only some of the rows have been read."
+        answer = "No, interrupted"
+        detail = "Only some of the rows have been read."
+    elif exact:
+        answer = "Yes, in closed form"
+        detail = f"There are no chains. {points}"
+    else:
+        answer = "Approximately"
+        detail = f"By Laplace's method, with no chains. {points}"
     verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)
     text = (
         f"{method} The draws are independent. Doubt about those estimates is not in the intervals: "
@@ -49,46 +54,68 @@ def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -
 def truncation_section(fit: GPPosterior) -> Section:
     """Show the prior's share that is omitted after each term, and each input's scale and degree."""
     truncation = fit.truncation
-    omitted = fit.omitted_by_term()
-    noise_share = fit.omitted.noise_share
     problems, notes = fit.remarks()
+    remarks = [*problems, *notes]
+    introduction = str(remarks[0]) if remarks else str(truncation)
+    blocks: list[Block] = [introduction, Gallery([_omitted_picture(fit)])]
+    if fit.encoder.output_names:
+        blocks.append(
+            "The shortest length scales, on the model's scale. A short one lets f vary quickly "
+            "with that input, and takes more of the terms."
+        )
+        blocks.append(_length_scale_table(fit))
     assumptions = fit.solver.assumptions()
-    lengths, *rough = fit.solver.length_scales
-    more = {}
-    if rough:
-        more["Of the rough part"] = [number(length) for length in rough[0]]
-    degrees = fit.solver.degrees()
-    if degrees is not None:
-        more["Highest degree"] = [str(degree) for degree in degrees]
-    inputs = list(zip(fit.encoder.output_names, lengths, *more.values(), strict=True))
+    if assumptions:
+        blocks.append(
+            "Of the contraction theorem's assumptions on the number of terms, (A1) "
+            f"{_holds(assumptions.a1)} and (A2) {_holds(assumptions.a2)}. They allow fewer terms "
+            "than accuracy needs, so breaking them is no fault."
+        )
+
+    if problems:
+        answer = "Yes"
+    elif truncation.beside_noise <= NEGLIGIBLE:
+        answer = "No"
+    else:
+        answer = "A little"
+    question = "Did the truncation lose anything?"
+    verdict = Verdict(question, status_of(not problems), answer, str(truncation), decisive=False)
+    return Section("The truncation", blocks, verdict)
+
+
+def _omitted_picture(fit: GPPosterior) -> Picture:
+    # A share is one less a sum, so below this floor it is only rounding, and may be negative.
+    omitted = np.maximum(fit.omitted_by_term(), 1e-14)
+    noise_share = fit.omitted.noise_share
 
     def draw(axes: Axes) -> None:
-        counts = np.arange(1, len(omitted) + 1)
-        axes.plot(counts, np.log10(np.maximum(omitted, 1e-14)), color=BLUE, label="omitted")
+        terms_kept = np.arange(1, len(omitted) + 1)
+        axes.plot(terms_kept, np.log10(omitted), color=BLUE, label="omitted")
         axes.axhline(np.log10(noise_share), color=ORANGE, linestyle="--", label="noise")
         axes.set(xlabel="terms kept", ylabel="log₁₀ of the share of prior variance")
         axes.legend()
 
     caption = "The omitted variance at the training rows. It should end well below the noise."
-    blocks: list[Block] = [
-        str([*problems, *notes, truncation][0]),
-        Gallery([picture(draw, caption)]),
-    ]
-    if inputs:
-        shortest = sorted(inputs, key=lambda each: each[1])[:_MOST_INPUTS_LISTED]
-        rows = [(label(name, 200), number(scale), *rest) for name, scale, *rest in shortest]
-        blocks += [
-            "The shortest length scales, on the model's scale. A short one lets f vary quickly "
-            "with that input, and takes more of the terms.",
-            Table(("Input", "Length scale", *more), rows),
-        ]
-    if assumptions:
-        a1, a2 = ("holds" if met else "does not hold" for met in (assumptions.a1, assumptions.a2))
-        blocks.append(
-            f"Of the contraction theorem's assumptions on the number of terms, (A1) {a1} and (A2) "
-            f"{a2}. They allow fewer terms than accuracy needs, so breaking them is no fault."
-        )
-    answer = "Yes" if problems else "No" if truncation.beside_noise <= NEGLIGIBLE else "A little"
-    question = "Did the truncation lose anything?"
-    verdict = Verdict(question, status_of(not problems), answer, str(truncation), decisive=False)
-    return Section("The truncation", blocks, verdict)
+    return picture(draw, caption)
+
+
+def _length_scale_table(fit: GPPosterior) -> Table:
+    """List the inputs with the shortest length scales, the shortest first."""
+    # A mixed covariance has a second set of length scales, for its rough part.
+    lengths, *rough_lengths = fit.solver.length_scales
+    columns = {
+        "Input": [label(name, 200) for name in fit.encoder.output_names],
+        "Length scale": [number(length) for length in lengths],
+    }
+    if rough_lengths:
+        columns["Of the rough part"] = [number(length) for length in rough_lengths[0]]
+    degrees = fit.solver.degrees()
+    if degrees is not None:
+        columns["Highest degree"] = [str(degree) for degree in degrees]
+    rows = list(zip(*columns.values(), strict=True))
+    shortest = np.argsort(lengths, kind="stable")[:_MOST_INPUTS_LISTED]
+    return Table(tuple(columns), [rows[index] for index in shortest])
+
+
+def _holds(met: bool) -> str:
+    return "holds" if met else "does not hold"

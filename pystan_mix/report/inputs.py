@@ -8,8 +8,8 @@ from pystan_mix.report.page import Section, Table
 from pystan_mix.tables import Column
 from pystan_mix.words import counted
 
-_MOST_COLUMNS_LISTED = 300  # which keeps the file small
-_WEIGHTS = {
+_MOST_COLUMNS_LISTED = 300  # This keeps the file small.
+_WEIGHTING_IN_WORDS = {
     "counts": "counts, so each line stands for that many rows",
     "sampling": "sampling weights, so only their ratios matter and effects have robust intervals",
 }
@@ -17,24 +17,31 @@ _WEIGHTS = {
 
 def rows_in_words(fit: Posterior) -> dict[str, str]:
     """Return, by heading, how the rows' censoring and weights were taken. Either may be absent."""
-    found = {}
-    lower, upper = fit.rows_censored["lower"], fit.rows_censored["upper"]
-    bounds = [
-        f"in {counted(count, 'row')} y is taken for {bound} bound"
-        for count, bound in ((lower, "a lower"), (upper, "an upper"))
-        if count
-    ]
+    lower = fit.rows_censored["lower"]
+    upper = fit.rows_censored["upper"]
+    bounds = []
+    if lower:
+        bounds.append(f"in {counted(lower, 'row')} y is taken for a lower bound")
+    if upper:
+        bounds.append(f"in {counted(upper, 'row')} y is taken for an upper bound")
+
+    by_heading = {}
     if bounds:
-        found["Censored"] = f"{(lower + upper) / fit.rows_used:.0%}: {', and '.join(bounds)}"
-    if weighting := fit.observations.weighting:
-        found["Weights"] = _WEIGHTS[weighting]
-    return found
+        share = (lower + upper) / fit.rows_used
+        by_heading["Censored"] = f"{share:.0%}: {', and '.join(bounds)}"
+    weighting = fit.observations.weighting
+    if weighting:
+        by_heading["Weights"] = _WEIGHTING_IN_WORDS[weighting]
+    return by_heading
 
 
 def columns_section(
     columns: Sequence[Column], rows_used: int, rows_dropped: int, notes: Sequence[str] = ()
 ) -> Section:
-    text = " ".join([f"{rows_used:,} rows were used.", *(label(note, 400) for note in notes)])
+    """Say how many rows were used, and list what became of each column."""
+    text = f"{rows_used:,} rows were used."
+    for note in notes:
+        text += f" {label(note, 400)}"
     if rows_dropped:
         text += f" Another {rows_dropped:,} had no value of the target, and were left out."
     if len(columns) > _MOST_COLUMNS_LISTED:
@@ -43,4 +50,5 @@ def columns_section(
         (label(column.name, 200), column.kind, label(column.note, 400))
         for column in columns[:_MOST_COLUMNS_LISTED]
     ]
-    return Section("How each column was read", [text, Table(("Column", "Read as", "Detail"), rows)])
+    table = Table(("Column", "Read as", "Detail"), rows)
+    return Section("How each column was read", [text, table])

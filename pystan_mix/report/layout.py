@@ -1,8 +1,8 @@
 """Which sections each model's report has, and in what order."""
 
 import os
-from collections.abc import Sequence
 from functools import singledispatch
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,147 +29,175 @@ from pystan_mix.verdict.checks import evidence
 from pystan_mix.verdict.judge import judged
 from pystan_mix.words import counted, number
 
-Rows = list[tuple[str, str]]
+Setting = tuple[str, str]  # a name and its value, in the table "To repeat this fit"
+
+
+class Sections(NamedTuple):
+    """A whole report's, in order."""
+
+    body: list[Section]
+    appendix: list[Section]
+
+
+class _ModelPart(NamedTuple):
+    """What one model adds to the sections that every report has."""
+
+    body: list[Section]
+    appendix: list[Section]
+    settings: list[Setting]  # those that the fit settled by itself
 
 
 def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
     """Write the page, atomically."""
-    used = sum(column.kind != "dropped" for column in fit.encoder.columns)
+    title = f"Predicting {fit.target.name}"
+    subtitle = _subtitle(fit)
+    with replacing(path) as draft:
+        diagnosis = judged(fit, fit.diagnosis)
+        body, appendix = sections(fit)
+        draft.write_text(render(title, subtitle, diagnosis, body, appendix), "utf-8")
+
+
+def _subtitle(fit: Posterior) -> str:
+    n_inputs = sum(column.kind != "dropped" for column in fit.encoder.columns)
     subtitle = (
         f"{fit.title}{fit.family_words}, fitted to {counted(fit.rows_used, 'row')} and "
-        f"{counted(used, 'input')}"
+        f"{counted(n_inputs, 'input')}"
     )
-    subtitle += "".join(f". {heading}: {text}" for heading, text in rows_in_words(fit).items())
-    with replacing(path) as draft:
-        draft.write_text(
-            render(
-                f"Predicting {fit.target.name}",
-                subtitle,
-                judged(fit, fit.diagnosis),
-                *sections(fit),
-            ),
-            "utf-8",
-        )
+    for heading, text in rows_in_words(fit).items():
+        subtitle += f". {heading}: {text}"
+    return subtitle
 
 
-def sections(fit: Posterior) -> tuple[list[Section], list[Section]]:
+def sections(fit: Posterior) -> Sections:
     """Return the body and the appendix. Each model has its own checks, chains and theory."""
-    (before, after, chosen), found = _own(fit), overview(fit)
-    others = evidence(fit).yardsticks if fit.finished else {}
-    job, encoder = fit.job, fit.encoder
-    family = (
-        [("Family", f"{fit.family.name}. {fit.chosen.family_reason}")]
-        if fit.chosen.family_reason
-        else []
-    )
-    versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
-    rows = [
-        ("Estimator", job.call()),
-        ("Seed", str(job.seed)),
-        *family,
-        *chosen,
-        ("Versions", versions),
-    ]
-    text = "The same table, settings and versions give the same fit on the same kind of processor."
+    model_part = _model_part(fit)
+    inputs_overview = overview(fit)
+    yardsticks = evidence(fit).yardsticks if fit.finished else {}
+    predicted = _predicted(fit)
     body = [
-        brief_section(_predicted(fit), fit.checked, others, found),
-        effects_section(_predicted(fit), found),
-        *before,
-        columns_section(encoder.columns, fit.rows_used, fit.rows_dropped, encoder.notes),
+        brief_section(predicted, fit.checked, yardsticks, inputs_overview),
+        effects_section(predicted, inputs_overview),
+        *model_part.body,
+        columns_section(fit.encoder.columns, fit.rows_used, fit.rows_dropped, fit.encoder.notes),
     ]
-    return body, [*after, Section("To repeat this fit", [text, Table(("Setting", "Value"), rows)])]
+    appendix = [*model_part.appendix, _repeat_section(fit, model_part.settings)]
+    return Sections(body, appendix)
+
+
+def _repeat_section(fit: Posterior, model_settings: list[Setting]) -> Section:
+    job = fit.job
+    settings = [("Estimator", job.call()), ("Seed", str(job.seed))]
+    if fit.chosen.family_reason:
+        settings.append(("Family", f"{fit.family.name}. {fit.chosen.family_reason}"))
+    settings += model_settings
+    versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
+    settings.append(("Versions", versions))
+    text = "The same table, settings and versions give the same fit on the same kind of processor."
+    return Section("To repeat this fit", [text, Table(("Setting", "Value"), settings)])
 
 
 @singledispatch
-def _own(fit: Posterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    """Also return what the fit settled by itself."""
+def _model_part(fit: Posterior) -> _ModelPart:
+    """Call whichever of the functions below is registered for the fit's class."""
     raise NotImplementedError
 
 
-@_own.register
-def _network(fit: NetworkPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+@_model_part.register
+def _network_part(fit: NetworkPosterior) -> _ModelPart:
     sampler = fit.chosen.sampler
-    chosen = [
+    settings = [
         ("Sampler", f"{sampler}. {fit.chosen.sampler_reason}"),
         ("Neurons", f"{fit.chosen.n_neurons:,}"),
-        _lengths(fit),
-        *[("Largest ρ", number(fit.chosen.rho))] * fit.network.couples,
-        *(
-            (f"Learned {name}", _spread(draws))
-            for name, draws in fit.identified().items()
-            if draws.ndim == 2
-        ),
+        _chain_lengths(fit),
     ]
-    introduction = f"The posterior was sampled by the {sampler} sampler."
-    after = [convergence_section(fit, fit.diagnosis, introduction)]
     if fit.network.couples:
-        after.append(audit_section(fit.audit or unmeasured_audit(fit.for_audit())))
-    before = [_predictions(fit), calibration_section(fit.checked, _classes(fit))]
+        settings.append(("Largest ρ", number(fit.chosen.rho)))
+    for name, draws in fit.identified().items():
+        is_scalar = draws.ndim == 2  # Its only axes are the chain and the draw.
+        if is_scalar:
+            settings.append((f"Learned {name}", _median_and_interval(draws)))
+
+    introduction = f"The posterior was sampled by the {sampler} sampler."
+    sampling = [convergence_section(fit, fit.diagnosis, introduction)]
+    if fit.network.couples:
+        sampling.append(audit_section(fit.audit or unmeasured_audit(fit.for_audit())))
+    checks = [_predictions(fit), calibration_section(fit.checked, _classes(fit))]
+    if sampler == "direct":
+        return _ModelPart(body=checks, appendix=sampling, settings=settings)
     # In a coupled fit the chains and the theory are the point, and no appendix.
-    return ([*before, *after], [], chosen) if sampler != "direct" else (before, after, chosen)
+    return _ModelPart(body=checks + sampling, appendix=[], settings=settings)
 
 
-@_own.register
-def _gp(fit: GPPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
+@_model_part.register
+def _gp_part(fit: GPPosterior) -> _ModelPart:
     method = fit.method_in_words()
-    chosen = [("Method", method)]
+    settings = [("Method", method)]
     if fit.has_chains:
-        chosen.append(_lengths(fit))
+        settings.append(_chain_lengths(fit))
     for name, estimate in fit.solver.estimates.items():
-        text = f"{number(estimate)}, on the model's scale"
         if name in fit.parameters.learned:
-            text = _spread(fit.parameters[name])
-        chosen.append((name.replace("_", " ").capitalize(), text))
+            text = _median_and_interval(fit.parameters[name])
+        else:
+            text = f"{number(estimate)}, on the model's scale"
+        settings.append((name.replace("_", " ").capitalize(), text))
     if fit.chosen.length_rows:
         rows = counted(fit.chosen.length_rows, "row")
-        chosen.append(("Length scales", f"The point estimates are learned from {rows}"))
-    chosen.append(("Log evidence", f"{fit.chosen.log_evidence:,.1f}, at the point estimates"))
+        settings.append(("Length scales", f"The point estimates are learned from {rows}"))
+    settings.append(("Log evidence", f"{fit.chosen.log_evidence:,.1f}, at the point estimates"))
 
-    before = []
+    body = []
     if not fit.chosen.rows_unread:
-        before = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
-    after = [gp.truncation_section(fit)] if fit.n_terms else []
+        body = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
+    appendix = []
+    if fit.n_terms:
+        appendix.append(gp.truncation_section(fit))
     if fit.has_chains:
-        after.append(convergence_section(fit, fit.of_chains, method))
+        appendix.append(convergence_section(fit, fit.of_chains, method))
     else:
-        after.append(gp.closed_form_section(fit.diagnosis, method, fit.is_exact))
-    return before, after, chosen
+        appendix.append(gp.closed_form_section(fit.diagnosis, method, fit.is_exact))
+    return _ModelPart(body, appendix, settings)
 
 
-@_own.register
-def _online(fit: OnlinePosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    summary, scalars = fit.summary(), last_scalars(fit)
-    chosen = [
+@_model_part.register
+def _online_part(fit: OnlinePosterior) -> _ModelPart:
+    summary = fit.summary()
+    learned = last_scalars(fit)
+    settings = [
         ("Sampler", f"{summary['sampler']}. {summary['sampler_reason']}"),
         ("Neurons", f"{summary['n_neurons']:,}"),
         ("Scaling window", counted(fit.skipped, "row")),
-        *((f"Learned {name}", _spread(draws)) for name, draws in scalars.items()),
     ]
-    before = [online.forecast_calibration_section(fit.checked, fit.skipped + 1)]
+    for name, draws in learned.items():
+        settings.append((f"Learned {name}", _median_and_interval(draws)))
+
+    calibration = online.forecast_calibration_section(fit.checked, first_row=fit.skipped + 1)
     if len(fit.checked.pit):
-        regret = online.regret_section(regret_against_line(fit), risk_bounds(fit, None))
-        before = [prediction_section(fit.target.name, fit.checked, "Each row"), *before, regret]
-    if "variation" in scalars:
-        before.append(online.learned_variation_section(scalars["variation"]))
+        regret = online.regret_section(regret_against_line(fit), risk_bounds(fit, noise=None))
+        body = [prediction_section(fit.target.name, fit.checked, "Each row"), calibration, regret]
+    else:
+        body = [calibration]  # It says that there are no forecasts yet.
+    if "variation" in learned:
+        body.append(online.learned_variation_section(learned["variation"]))
     elif len(fit.variations) > 1:
-        before.append(online.variation_section(fit))
-    return before, [online.particle_section(fit)], chosen
+        body.append(online.variation_section(fit))
+    return _ModelPart(body, [online.particle_section(fit)], settings)
 
 
-@_own.register
-def _stack(fit: StackPosterior) -> tuple[Sequence[Section], Sequence[Section], Rows]:
-    *members, whole = fit.standings()
-    named = list(zip(fit.chosen.names, fit.members, strict=True))
-    before = [
-        stack.members_section(members, whole, len(fit.scored_rows), bool(fit.job.labels)),
+@_model_part.register
+def _stack_part(fit: StackPosterior) -> _ModelPart:
+    *member_standings, stack_standing = fit.standings()
+    pooling = fit.pooling
+    has_labels = bool(fit.job.labels)
+    body = [
+        stack.members_section(member_standings, stack_standing, len(fit.scored_rows), has_labels),
         _predictions(fit),
-        stack.held_out_section(
-            fit.checked, fit.pooling.spread, bool(fit.pooling.profile), _classes(fit)
-        ),
+        stack.held_out_section(fit.checked, pooling.spread, bool(pooling.profile), _classes(fit)),
     ]
-    each = [(name, member.diagnosis) for name, member in named]
-    after = [stack.convergence_section(each, fit.weights, fit.diagnosis)]
-    return before, after, [(name, member.job.call()) for name, member in named]
+    named_members = list(zip(fit.chosen.names, fit.members, strict=True))
+    diagnoses = [(name, member.diagnosis) for name, member in named_members]
+    appendix = [stack.convergence_section(diagnoses, fit.weights, fit.diagnosis)]
+    settings = [(name, member.job.call()) for name, member in named_members]
+    return _ModelPart(body, appendix, settings)
 
 
 def _classes(fit: Posterior) -> list[object]:
@@ -178,24 +206,32 @@ def _classes(fit: Posterior) -> list[object]:
 
 def _predicted(fit: Posterior) -> str:
     """Name what `mean_draws` are draws of."""
-    if classes := _classes(fit):
-        return f"P({classes[1]})" if len(classes) == 2 else "probability"
-    return fit.target.name + " per exposure" * (fit.observations.exposure is not None)
+    classes = _classes(fit)
+    if len(classes) == 2:
+        return f"P({classes[1]})"
+    if classes:
+        return "probability"
+    if fit.observations.exposure is not None:
+        return f"{fit.target.name} per exposure"
+    return fit.target.name
 
 
 def _predictions(fit: Posterior) -> Section:
-    shown, which = len(fit.checked.observed), "Each row"
-    if shown < fit.rows_used:
-        which = f"Each of a random {shown:,} of the {fit.rows_used:,} rows"
-    if classes := _classes(fit):
-        return class_section(classes, fit.checked, which)
-    return prediction_section(fit.target.name, fit.checked, which)
+    """Set the checked rows beside their forecasts, as numbers or as classes."""
+    n_checked = len(fit.checked.observed)
+    which_rows = "Each row"
+    if n_checked < fit.rows_used:
+        which_rows = f"Each of a random {n_checked:,} of the {fit.rows_used:,} rows"
+    classes = _classes(fit)
+    if classes:
+        return class_section(classes, fit.checked, which_rows)
+    return prediction_section(fit.target.name, fit.checked, which_rows)
 
 
-def _lengths(fit: ChainedPosterior) -> tuple[str, str]:
+def _chain_lengths(fit: ChainedPosterior) -> Setting:
     return "Each chain", f"{fit.record.warmup:,} warm-up steps and {fit.record.draws:,} draws"
 
 
-def _spread(draws: np.ndarray) -> str:
-    median, lower, upper = map(number, np.quantile(draws, [0.5, 0.05, 0.95]))
-    return f"{median} (90%: {lower} to {upper}), on the model's scale"
+def _median_and_interval(draws: np.ndarray) -> str:
+    median, lower, upper = np.quantile(draws, [0.5, 0.05, 0.95])
+    return f"{number(median)} (90%: {number(lower)} to {number(upper)}), on the model's scale"

@@ -1,15 +1,19 @@
 """Sections on a sequence of posteriors: its regret, its evidence and its forecasts."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.priors import LOG_SD
+from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.network.settings import PRIOR_MEDIANS
+from pystan_mix.online.cloud import VARIATION
 from pystan_mix.online.diagnosis import MAX_EVIDENCE_ERROR, distinct_share
 from pystan_mix.online.posterior import OnlinePosterior
 from pystan_mix.online.regret import Regret
@@ -18,6 +22,7 @@ from pystan_mix.report.page import (
     Block,
     Bullets,
     Gallery,
+    Picture,
     Section,
     Table,
     Verdict,
@@ -27,8 +32,11 @@ from pystan_mix.report.predictions import calibration_verdict, pit_picture
 from pystan_mix.theory import Bound
 from pystan_mix.words import number
 
-_MOST_POINTS = 600  # in a curve, which keeps the file small
-_RISKS = {
+# A curve has at most so many points, which keeps the file small.
+_MOST_POINTS = 600
+# A legend's column has at most so many entries, so that it is no taller than its picture.
+_LEGEND_ROWS = 11
+_RISK_TITLES = {
     "corollary6": "Risk of the Cesàro mean (Corollary 6)",
     "theorem11": "KL divergence of its density (Theorem 11)",
     "theorem12": "Risk under normal noise (Theorem 12)",
@@ -36,6 +44,7 @@ _RISKS = {
 
 
 def _thinned(count: int) -> np.ndarray:
+    """Return the evenly spaced positions at which a curve of so many points is drawn."""
     return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).astype(int))
 
 
@@ -45,121 +54,150 @@ def _plain_ticks(axis: Axis) -> None:
     axis.set_minor_formatter("")
 
 
-def forecast_calibration_section(checked: Checked, first: int) -> Section:
-    """Show the PIT values of the one-step forecasts, which start at row `first`."""
-    pit, calibration = checked.pit, checked.calibration
-    blocks: list[Block] = [calibration.summary]
+def forecast_calibration_section(checked: Checked, first_row: int) -> Section:
+    """Show the PIT values of the one-step forecasts, which start at the row of that number."""
+    pit = checked.pit
+    blocks: list[Block] = [checked.calibration.summary]
     if len(pit):
-        width = max(1, min(50, len(pit) // 2), len(pit) // 10)
-        inside = np.r_[0, np.cumsum(np.abs(pit - 0.5) <= LEVEL / 2)]
-        coverage = 100 * (inside[width:] - inside[:-width]) / width
-        shown = _thinned(len(coverage))
-
-        def draw(axes: Axes) -> None:
-            axes.axhline(100 * LEVEL, color=GREY, linewidth=1)
-            axes.plot(first + width - 1 + shown, coverage[shown], ".-", color=BLUE, markersize=2)
-            axes.set(xlabel="row", ylabel="rows inside their interval (%)")
-            axes.set_ylim(min(60, coverage.min() - 2), 101)
-
-        caption = f"Coverage of the {LEVEL:.0%} intervals over the last {width:,} rows."
-        blocks.append(Gallery([pit_picture(pit, "Forecast PIT"), picture(draw, caption)]))
-    verdict = calibration_verdict(calibration)
+        pictures = [pit_picture(pit, "Forecast PIT"), _running_coverage_picture(pit, first_row)]
+        blocks.append(Gallery(pictures))
+    verdict = calibration_verdict(checked.calibration)
     return Section("Calibration of the forecasts", blocks, verdict)
+
+
+def _running_coverage_picture(pit: np.ndarray, first_row: int) -> Picture:
+    # The moving window is a tenth of the rows, or 50 if that is more, but at most half of them.
+    width = max(1, min(50, len(pit) // 2), len(pit) // 10)
+    covered_so_far = np.r_[0, np.cumsum(inside(pit))]
+    coverage = 100 * (covered_so_far[width:] - covered_so_far[:-width]) / width
+    shown = _thinned(len(coverage))
+    last_rows = first_row + width - 1 + shown
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(100 * LEVEL, color=GREY, linewidth=1)
+        axes.plot(last_rows, coverage[shown], ".-", color=BLUE, markersize=2)
+        axes.set(xlabel="row", ylabel="rows inside their interval (%)")
+        axes.set_ylim(min(60, coverage.min() - 2), 101)
+
+    return picture(draw, f"Coverage of the {LEVEL:.0%} intervals over the last {width:,} rows.")
 
 
 def regret_section(regret: Regret, risks: Mapping[str, Bound]) -> Section:
     """Set the running regret against the best straight line beside its bound."""
-    final, unmet, useful = vars(regret), regret.unmet, regret.beats_trivial
-    curves = regret.cumulative.iloc[_thinned(regret.rows)]
-
-    def regrets(axes: Axes) -> None:
-        axes.axhline(0, color=GREY, linewidth=1)
-        for name, colour in (("randomised", ORANGE), ("log", GREEN), ("square", BLUE)):
-            axes.plot(curves[name], color=colour, label=name)
-        axes.set(xlabel="row", ylabel="cumulative regret")
-        axes.legend()
-
-    def bounds(axes: Axes) -> None:
-        axes.plot(curves["trivial_bound"], color=GREY, linestyle=":", label="trivial bound")
-        names = {"square": ("Theorem 9", BLUE), "log": ("Theorem 8", GREEN)}
-        for name, (theorem, colour) in names.items():
-            axes.plot(curves[f"{name}_bound"], color=colour, linestyle="--", label=theorem)
-            axes.plot(curves[name], color=colour, label=name)
-        unit = curves[["square", "log"]].abs().to_numpy().max() or 1.0
-        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(unit)))
-        _plain_ticks(axes.yaxis)
-        axes.set(xlabel="row", ylabel="cumulative regret")
-        axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=0.8)
-
-    def row(name: str, measured: str, bound: float, trivial: float, proved: bool) -> list[str]:
-        answers = ["yes" if holds else "no" for holds in (proved, bound < trivial)]
-        return [name, measured, number(bound), number(trivial), *answers]
-
-    trivial = float(final["trivial_bound"])
-    rows = [
-        row(title, number(final[name]), float(final[f"{name}_bound"]), trivial, not unmet)
-        for name, title in (
-            ("square", "Square regret (Theorem 9)"),
-            ("randomised", "Randomised regret (Theorem 9)"),
-            ("log", "Log regret (Theorem 8)"),
-        )
-    ] + [
-        row(_RISKS[name], "unknown", bound.value, bound.trivial, bound.applies)
-        for name, bound in risks.items()
-    ]
-    risk = risks["theorem11"]
+    comparison = "beats" if regret.beats_trivial else "does not beat"
     summary = (
-        f"Square regret against the best straight line is {number(final['square'])} a row. The "
-        f"bound is {number(final['square_bound'])}, which "
-        f"{'beats' if useful else 'does not beat'} the trivial {number(trivial)}."
+        f"Square regret against the best straight line is {number(regret.square)} a row. The "
+        f"bound is {number(regret.square_bound)}, which {comparison} the trivial "
+        f"{number(regret.trivial_bound)}."
     )
-    status = "are for comparison only" if unmet else "are proved for this fit"
+    curves = regret.cumulative.iloc[_thinned(regret.rows)]
+    # All the risk bounds have the same unmet conditions, and this one speaks for them.
+    risk = risks["theorem11"]
+    unmet_by_risks_only = [sentence for sentence in risk.unmet if sentence not in regret.unmet]
     blocks: list[Block] = [
         "Regret is the forecasts' loss, half the squared error, less that of a competitor. Here "
         "the competitor is the least-squares line through all the rows, chosen in hindsight, so a "
         f"falling curve means that the network forecasts better than that line fits. {summary}",
-        Gallery(
-            [
-                picture(regrets, "The three regrets, summed over the rows so far."),
-                picture(bounds, f"The bounds {status}. The scale is logarithmic far from zero."),
-            ]
-        ),
-        Table(("Per row", "Measured", "Bound", "Trivial", "Applies", "Beats trivial"), rows),
-        Bullets("Why the bounds do not apply", unmet),
-        Bullets("Why the risk bounds do not apply", [s for s in risk.unmet if s not in unmet]),
+        Gallery([_regrets_picture(curves), _bounds_picture(curves, proved=regret.applies)]),
+        _bounds_table(regret, risks),
+        Bullets("Why the bounds do not apply", regret.unmet),
+        Bullets("Why the risk bounds do not apply", unmet_by_risks_only),
         Bullets("What the risk bounds assume, and no fit can check", risk.assumes),
     ]
-    verdict = Verdict(
-        "Is the regret guaranteed?",
-        "good" if useful and not unmet else "unknown",
-        "Not proved" if unmet else "Yes" if useful else "Only trivially",
-        " ".join([summary, *unmet[:1]]),
-        decisive=False,
-    )
-    return Section("Regret against its bound", blocks, verdict)
+    return Section("Regret against its bound", blocks, _regret_verdict(regret, summary))
+
+
+def _regret_verdict(regret: Regret, summary: str) -> Verdict:
+    question = "Is the regret guaranteed?"
+    if regret.unmet:
+        detail = f"{summary} {regret.unmet[0]}"
+        return Verdict(question, "unknown", "Not proved", detail, decisive=False)
+    if regret.beats_trivial:
+        return Verdict(question, "good", "Yes", summary, decisive=False)
+    return Verdict(question, "unknown", "Only trivially", summary, decisive=False)
+
+
+def _regrets_picture(curves: pd.DataFrame) -> Picture:
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, color=GREY, linewidth=1)
+        axes.plot(curves["randomised"], color=ORANGE, label="randomised")
+        axes.plot(curves["log"], color=GREEN, label="log")
+        axes.plot(curves["square"], color=BLUE, label="square")
+        axes.set(xlabel="row", ylabel="cumulative regret")
+        axes.legend()
+
+    return picture(draw, "The three regrets, summed over the rows so far.")
+
+
+def _bounds_picture(curves: pd.DataFrame, proved: bool) -> Picture:
+    def draw(axes: Axes) -> None:
+        axes.plot(curves["trivial_bound"], color=GREY, linestyle=":", label="trivial bound")
+        axes.plot(curves["square_bound"], color=BLUE, linestyle="--", label="Theorem 9")
+        axes.plot(curves["square"], color=BLUE, label="square")
+        axes.plot(curves["log_bound"], color=GREEN, linestyle="--", label="Theorem 8")
+        axes.plot(curves["log"], color=GREEN, label="log")
+        # The scale is linear as far as the regrets go, since they may have either sign.
+        largest_regret = curves[["square", "log"]].abs().to_numpy().max() or 1.0
+        axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(largest_regret)))
+        _plain_ticks(axes.yaxis)
+        axes.set(xlabel="row", ylabel="cumulative regret")
+        axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=0.8)
+
+    status = "are proved for this fit" if proved else "are for comparison only"
+    return picture(draw, f"The bounds {status}. The scale is logarithmic far from zero.")
+
+
+def _bounds_table(regret: Regret, risks: Mapping[str, Bound]) -> Table:
+    def row(title: str, measured: str, bound: float, trivial: float, applies: bool) -> list[str]:
+        answers = [_yes_or_no(applies), _yes_or_no(bound < trivial)]
+        return [title, measured, number(bound), number(trivial), *answers]
+
+    def regret_row(title: str, measured: float, bound: float) -> list[str]:
+        return row(title, number(measured), bound, regret.trivial_bound, regret.applies)
+
+    rows = [
+        regret_row("Square regret (Theorem 9)", regret.square, regret.square_bound),
+        regret_row("Randomised regret (Theorem 9)", regret.randomised, regret.randomised_bound),
+        regret_row("Log regret (Theorem 8)", regret.log, regret.log_bound),
+    ]
+    for name, risk in risks.items():
+        rows.append(row(_RISK_TITLES[name], "unknown", risk.value, risk.trivial, risk.applies))
+    return Table(("Per row", "Measured", "Bound", "Trivial", "Applies", "Beats trivial"), rows)
+
+
+def _yes_or_no(holds: bool) -> str:
+    return "yes" if holds else "no"
 
 
 def variation_section(fit: OnlinePosterior) -> Section:
     """Show each V's probability after each row, and its final log evidence."""
-    values, shares = fit.variations, fit.variation_shares
+    values = fit.variations
+    shares = fit.variation_shares
+    final_shares = shares[-1]
+    # This is in the units of y.
     evidence = fit.history["log_evidence"][-1] - fit.rows_used * np.log(fit.target.spread)
-    shown, order = _thinned(len(shares)), np.argsort(values)
-    best = int(shares[-1].argmax())
+    shown = _thinned(len(shares))
+    ascending = np.argsort(values)
+    best = int(final_shares.argmax())
 
     def draw(axes: Axes) -> None:
         colours = colormaps["viridis"](np.linspace(0.05, 0.9, len(values)))
-        labels = [f"{values[index]:g}" for index in order]
-        axes.stackplot(shown, shares[shown][:, order].T, labels=labels, colors=colours)
+        labels = [f"{values[index]:g}" for index in ascending]
+        axes.stackplot(shown, shares[shown][:, ascending].T, labels=labels, colors=colours)
         axes.set(xlabel="rows seen", ylabel="probability", ylim=(0, 1), xlim=(0, shown[-1]))
-        axes.legend(title="V", loc="upper left", bbox_to_anchor=(1, 1), ncols=-(-len(values) // 11))
+        n_columns = math.ceil(len(values) / _LEGEND_ROWS)
+        axes.legend(title="V", loc="upper left", bbox_to_anchor=(1, 1), ncols=n_columns)
 
     text = (
         f"Each V has its own sequence, and evidence averages them. V = {values[best]:g} ends "
-        f"with probability {shares[-1, best]:.0%}."
+        f"with probability {final_shares[best]:.0%}."
     )
-    if len(values) > 1 and best in (order[0], order[-1]):
+    if len(values) > 1 and best in (ascending[0], ascending[-1]):
         text += " It is at an end of the list, so a value beyond it may do better."
-    rows = [(f"{values[i]:g}", f"{evidence[i]:,.1f}", f"{shares[-1, i]:.3f}") for i in order]
+    rows = [
+        (f"{values[index]:g}", f"{evidence[index]:,.1f}", f"{final_shares[index]:.3f}")
+        for index in ascending
+    ]
     blocks: list[Block] = [
         text,
         Gallery([picture(draw, "The probability of each V as the rows arrive.")]),
@@ -170,15 +208,15 @@ def variation_section(fit: OnlinePosterior) -> Section:
 
 def learned_variation_section(draws: np.ndarray) -> Section:
     """Set the last posterior of a learned V beside its prior. Their ratio is the evidence."""
-    logs, median, log_sd = np.log(draws), PRIOR_MEDIANS[0], LOG_SD
     low, high = np.quantile(draws, [0.05, 0.95])
 
     def draw(axes: Axes) -> None:
-        heights, edges = np.histogram(logs, bins=8, density=True)
+        heights, edges = np.histogram(np.log(draws), bins=8, density=True)
         axes.stairs(heights, np.exp(edges), fill=True, color=BLUE, alpha=0.5, label="posterior")
-        grid = np.linspace(-3, 3, 121)
-        prior = np.exp(-(grid**2) / 2) / (log_sd * np.sqrt(2 * np.pi))
-        axes.plot(median * np.exp(log_sd * grid), prior, color=GREY, label="prior")
+        # The prior of log V is normal, and is drawn out to three sds.
+        z = np.linspace(-3, 3, 121)
+        prior = np.exp(-(z**2) / 2) / (LOG_SD * np.sqrt(2 * np.pi))
+        axes.plot(PRIOR_MEDIANS[VARIATION] * np.exp(LOG_SD * z), prior, color=GREY, label="prior")
         axes.set(xscale="log", xlabel="V", ylabel="density of log V")
         _plain_ticks(axes.xaxis)
         axes.legend()
@@ -193,32 +231,42 @@ def learned_variation_section(draws: np.ndarray) -> Section:
 
 def particle_section(fit: OnlinePosterior) -> Section:
     """Show the verdict, and the evidence's standard error after each row unless it is exact."""
-    diagnosis, errors, state = fit.diagnosis, fit.history["standard_error"], fit.state
-    rows = [("Log evidence, in the units of y", f"{fit.attributes()['log_evidence']:,.2f}")]
-    blocks: list[Block] = [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
-    detail = "Every network of the lattice was listed, so the results are exact."
+    diagnosis = fit.diagnosis
+    log_evidence = fit.attributes()["log_evidence"]
+    rows = [("Log evidence, in the units of y", f"{log_evidence:,.2f}")]
+    blocks: list[Block]
     if fit.chosen.sampler == "smc":
+        errors = fit.history["standard_error"]
+        final_error = number(errors[-1], 2)
+        state = fit.state
         distinct = distinct_share(state, fit.variation_shares[-1])
         rows += [
-            ("Its standard error", number(errors[-1], 2)),
+            ("Its standard error", final_error),
             ("Resample-and-move steps in a group", number(state["moves"].mean())),
             ("Rows tempered in a group", number(state["tempered_rows"].mean())),
             ("Fewest particles that differed after a move", f"{distinct:.0%}"),
         ]
-        shown = _thinned(len(errors))
-
-        def draw(axes: Axes) -> None:
-            axes.plot(shown, errors[shown], color=BLUE)
-            axes.axhline(MAX_EVIDENCE_ERROR, color=RED, linewidth=1, linestyle="--")
-            axes.set(xlabel="rows seen", ylabel="standard error of log evidence")
-
-        caption = "From the spread of the independent groups. A jump marks a surprising row."
-        blocks.insert(0, Gallery([picture(draw, caption)]))
         detail = (
-            f"The log evidence has standard error {number(errors[-1], 2)}, and the predictions are "
-            f"worth {int(diagnosis.min_ess or 0):,} independent draws."
+            f"The log evidence has standard error {final_error}, and the predictions are worth "
+            f"{int(diagnosis.min_ess or 0):,} independent draws."
         )
-    verdict = converged_verdict(
-        "Do the results stand for the posterior?", diagnosis.converged, detail
-    )
-    return Section("The sequence of posteriors", [detail, *blocks], verdict)
+        blocks = [detail, Gallery([_evidence_error_picture(errors)])]
+    else:
+        detail = "Every network of the lattice was listed, so the results are exact."
+        blocks = [detail]
+    blocks += [Table(("Measure", "Value"), rows), Bullets("Notes", diagnosis.notes)]
+    question = "Do the results stand for the posterior?"
+    verdict = converged_verdict(question, diagnosis.converged, detail)
+    return Section("The sequence of posteriors", blocks, verdict)
+
+
+def _evidence_error_picture(errors: np.ndarray) -> Picture:
+    shown = _thinned(len(errors))
+
+    def draw(axes: Axes) -> None:
+        axes.plot(shown, errors[shown], color=BLUE)
+        axes.axhline(MAX_EVIDENCE_ERROR, color=RED, linewidth=1, linestyle="--")
+        axes.set(xlabel="rows seen", ylabel="standard error of log evidence")
+
+    caption = "From the spread of the independent groups. A jump marks a surprising row."
+    return picture(draw, caption)
