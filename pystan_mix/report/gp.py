@@ -34,7 +34,11 @@ def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
 def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
     """Stand in for the section on chains."""
     points = "Any scales that it learned are point estimates."
-    if not diagnosis.converged:
+    by_code = {finding.code: finding for finding in diagnosis.findings}
+    if "mode_not_found" in by_code:
+        answer = "No, short of the mode"
+        detail = by_code["mode_not_found"].cause
+    elif "interrupted" in by_code:
         answer = "No, interrupted"
         detail = "Only some of the rows have been read."
     elif exact:
