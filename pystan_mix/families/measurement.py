@@ -84,14 +84,14 @@ class Measurement(Family):
                 slope = 1 - np.square(level)
         return np.clip(f, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR), slope
 
-    def noise_ceiling(self, y: np.ndarray) -> float:
-        """Return a noise, in the units of y, beyond any that these values could show."""
-        return 4 * float(y.max() / 2 - y.min() / 2)
+    def noise_ceiling(self, rows: Rows) -> float:
+        """Return a noise, in the units of y, beyond any that these encoded rows could show."""
+        return 4 * float(rows.y.max() / 2 - rows.y.min() / 2)
 
     def bounded_for(self, rows: Rows, target: TargetScale) -> Self:
         if not self.varying:
             return self
-        return replace(self, most_noise=self.noise_ceiling(rows.y) / target.spread or None)
+        return replace(self, most_noise=self.noise_ceiling(rows) / target.spread or None)
 
     def scaling(self, rows: Rows, name: str) -> TargetScale:
         return TargetScale.fit(rows.y, name)
@@ -146,9 +146,18 @@ class PositiveMeasurement(Measurement):
         )
         refuse_target(y, y <= 0, f"the {self.name} family is for numbers above zero", cure)
 
-    def noise_ceiling(self, y: np.ndarray) -> float:
-        """A noise of 2 on the log scale does no harm, and only a wide y calls for more."""
-        return max(2.0, 1.5 * float(np.log(y).std()))
+    def noise_ceiling(self, rows: Rows) -> float:
+        """It is three times a straight line's typical miss in log y, and at least 1.5.
+
+        A mean can grow as exp(noise² / 2), so a higher one lets doubt about the noise inflate it.
+        """
+        log_y = np.log(rows.y)
+        columns = np.c_[np.ones(len(rows)), rows.inputs]
+        coefficients, _, rank, _ = np.linalg.lstsq(columns, log_y)
+        misses = log_y - columns @ coefficients
+        # One further row misses by the whole spread, since a wide table leaves no others.
+        variance = (misses @ misses + log_y.var()) / (len(rows) - rank + 1)
+        return max(1.5, 3 * float(np.sqrt(variance)))
 
     def scaling(self, rows: Rows, name: str) -> TargetScale:
         """y is only divided by its mean, so that the parameters keep their usual meaning."""

@@ -34,12 +34,14 @@ def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
     start = Laplace.start(likelihood, model.design(rows), model.priors.centre)
     if model.learns_noise:  # nothing is explained yet
         start = start.with_noise(size)
-    process = Process(tuned(start))
     if asked.is_linear:
-        return process
+        return Process(tuned(start))
+    # At first the noise must also hold every curve that the line misses, so it has no ceiling.
+    process = Process(tuned(start.with_ceiling(None)))
     # The search sees the rows through the present fit, so the two are improved in turn.
     if not likelihood.is_gaussian:
         process = _improved(process, asked, roughly=True)
+        process = Process(process.fit.with_ceiling(family.most_noise))
     if family.varying or likelihood.censored.any():
         process = _improved(process, asked, roughly=True)
     return _improved(process, asked, roughly=False)

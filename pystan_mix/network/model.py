@@ -171,9 +171,8 @@ class Network:
             return self.priors.log_density(scalars) - np.square(self.gain_penalty * scalars[..., 1])
         positive, line, coefficients = self.split(scalars)
         gains = positive[..., 1 : 2 * self.family.outputs : 2]
-        total = self.priors.log_density(positive) - np.square(self.gain_penalty * gains).sum(
-            axis=-1
-        )
+        of_ceiling = np.square(self.gain_penalty * gains).sum(axis=-1)
+        total = self.priors.log_density(positive) - of_ceiling
         total = total - np.square(line / self.line_sds.T).sum(axis=(-2, -1)) / 2
         return total + self.model.log_prior(coefficients, self.model_values(scalars))
 

@@ -62,6 +62,17 @@ class Laplace:
         named = self.model.family.with_noise(priors.named(self.values), noise)
         return replace(self, values=np.array([named[name] for name in priors.names], float))
 
+    def with_ceiling(self, most_noise: float | None) -> Self:
+        """Return it with another ceiling on a noise that varies."""
+        if most_noise == self.model.family.most_noise:
+            return self
+        family = replace(self.model.family, most_noise=most_noise)
+        return replace(
+            self,
+            likelihood=replace(self.likelihood, family=family),
+            design=replace(self.design, model=replace(self.model, family=family)),
+        )
+
     def on_rows(self, rows: Rows) -> Self:
         """Return it with other training rows, from whose mode it may now be far."""
         return replace(self, likelihood=self.model.likelihood(rows), design=self.model.design(rows))

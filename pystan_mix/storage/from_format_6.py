@@ -10,8 +10,6 @@ import xarray as xr
 
 from pystan_mix.core.draws import arrays
 from pystan_mix.core.rows import Rows
-from pystan_mix.families.catalogue import FAMILIES
-from pystan_mix.tables.target_scale import TargetScale
 
 Header = dict[str, Any]
 # Attributes that only told older behaviour from newer.
@@ -48,11 +46,17 @@ def _family(tree: xr.DataTree, header: Header) -> Header:
     varying = header["provenance"]["settings"].get("noise") == "varying"
     most_noise = None
     if varying:  # one ceiling takes the place of several caps
-        rows = Rows.from_tree(tree)
-        target = TargetScale(**header["target"])
-        most_noise = FAMILIES[name](varying=True).bounded_for(rows, target).most_noise
+        ceiling = _noise_ceiling(name, Rows.from_tree(tree).y)
+        most_noise = ceiling / header["target"]["spread"] or None
     n_classes = len(header["labels"]["classes"]) if header["labels"] else 0
     return {"name": name, "varying": varying, "n_classes": n_classes, "most_noise": most_noise}
+
+
+def _noise_ceiling(family: str, y: np.ndarray) -> float:
+    """Return one that is high, in the units of y, since these fits were made without it."""
+    if family in ("lognormal", "gamma"):
+        return max(2.0, 1.5 * float(np.log(y).std()))
+    return 4 * float(y.max() / 2 - y.min() / 2)
 
 
 def _with_exposure(header: Header, terms: Header, functions: list[list[str]]) -> None:

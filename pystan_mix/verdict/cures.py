@@ -93,7 +93,8 @@ def fixed(settings: Settings) -> list[str]:
 
 def more_flexible(settings: Settings) -> str:
     """Say how to let a model follow what it has missed."""
-    if names := fixed(settings):
+    names = fixed(settings)
+    if names:
         return use(settings, **dict.fromkeys(names, "learn"))
     if settings.get("estimators") == "auto" and settings["effort"] >= 1:
         return (

@@ -12,11 +12,14 @@ from pystan_mix.solvers import laplace
 from tests.estimators.claims import CLAIMS, QUIET, ROWS, TABLE, X, line
 
 
-def test_a_climb_that_gave_up_is_not_called_converged(monkeypatch):
+def test_a_climb_that_gave_up_is_not_called_converged(monkeypatch, tmp_path):
     assert line(family="poisson").fit(X, CLAIMS).diagnose().converged
     monkeypatch.setattr(laplace.Laplace, "log_joint", lambda _: 0.0)  # no step is then uphill
     with pytest.warns(UserWarning, match="NOT converged"):
-        found = line(family="poisson").fit(X, CLAIMS).diagnose()
+        model = line(family="poisson").fit(X, CLAIMS)
+    model.report(tmp_path / "report.html")
+    assert "No, short of the mode" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    found = model.diagnose()
     assert found.verdict == "bad"
     assert "mode_not_found" in [each.code for each in found.findings]
     with pytest.warns(UserWarning, match="NOT converged"):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from pystan_mix import NetworkRegressor, load
-from pystan_mix.network.model import Network
+from pystan_mix.network.model import paper_network
 from pystan_mix.network.squeeze import squeeze_matrix
 from tests.estimators.quick import NAMES, mixed_table, quick
 
@@ -139,7 +139,7 @@ def test_a_degenerate_design_is_fitted(table, name):
 def test_tied_singular_values_give_a_finite_squeeze(levels):
     design = np.column_stack([np.ones(5 * levels), 2 * np.eye(levels).repeat(5, axis=0) - 1])
     for strength in (0.3, 2.0, 20.0):
-        assert np.isfinite(squeeze_matrix(Network(design, design[:, 1], 2), strength)).all()
+        assert np.isfinite(squeeze_matrix(paper_network(design, design[:, 1], 2), strength)).all()
 
 
 def test_a_balanced_panel_is_fitted():

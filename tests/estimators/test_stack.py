@@ -18,7 +18,7 @@ from pystan_mix.core.held_out import Folds
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics import leave_one_out
 from pystan_mix.engine.runner import Runner
-from pystan_mix.families.normal import normals
+from pystan_mix.families.normal import NORMAL, normals
 from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
@@ -147,7 +147,7 @@ def test_the_draws_are_one_chain_from_the_mixture(stack):
 
 
 def forecasts(member, X=X, y=Y):
-    folds = Folds.of(0, Rows(X, y))
+    folds = Folds.of(0, Rows(X, y), NORMAL)
     return folds, *forecast_unseen(member.fit(X, y).posterior_, None, Rows(X, y), folds)
 
 
@@ -221,7 +221,7 @@ def test_a_member_that_memorises_noise_is_sent_to_folds_and_found_out():
 @pytest.mark.parametrize(("repeated", "grouped"), [(10, False), (100, True)])
 def test_copies_share_a_fold_when_they_are_most_of_the_table(repeated, grouped):
     rows = np.r_[np.arange(120), np.arange(repeated)]
-    folds = Folds.of(0, Rows(X[rows], Y[rows]))
+    folds = Folds.of(0, Rows(X[rows], Y[rows]), NORMAL)
     assert len(folds.scored) == (120 if grouped else 130)
     assert np.array_equal(folds.fold_of[:repeated], folds.fold_of[120:]) == grouped
 

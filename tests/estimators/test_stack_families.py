@@ -16,6 +16,7 @@ from pystan_mix import (
 )
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.rows import Rows
+from pystan_mix.families.normal import NORMAL
 from pystan_mix.stack.weights import Score, balanced_weights, stacking_weights
 from tests.support import LIMIT
 
@@ -67,20 +68,20 @@ def test_groups_are_held_out_together_and_expose_a_flattering_fit():
         return model.posterior_.checked.errors()[0]
 
     assert error(groups=groups) > 0.8 * y.std()
-    folds = Folds.of(0, Rows(inputs, y, groups=groups))
+    folds = Folds.of(0, Rows(inputs, y, groups=groups), NORMAL)
     assert (pd.Series(folds.fold_of).groupby(groups).nunique() == 1).all()
 
 
 def test_near_copies_share_a_fold():
     y = np.random.default_rng(1).normal(size=150)
-    folds = Folds.of(0, Rows(np.r_[X, X.round(3)], np.r_[y, y.round(3)]))
+    folds = Folds.of(0, Rows(np.r_[X, X.round(3)], np.r_[y, y.round(3)]), NORMAL)
     assert folds.by == "copies"
     assert np.array_equal(folds.fold_of[:150], folds.fold_of[150:])
 
 
 @pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)])
 def test_in_time_order_a_row_is_forecast_only_from_earlier_ones(cv):
-    folds = Folds.of(0, Rows(X, X[:, 0], time=np.arange(150.0)), cv)
+    folds = Folds.of(0, Rows(X, X[:, 0], time=np.arange(150.0)), NORMAL, cv)
     assert len(folds.held) == (3 if cv else 5)
     assert all(folds.training(k).max() < held.min() for k, held in enumerate(folds.held))
 
@@ -125,7 +126,7 @@ def test_a_long_tables_scales_are_tuned_on_rows_that_are_never_scored(monkeypatc
     X = rng.uniform(-1, 1, (300, 1))
     y = rng.normal(np.sin(4 * X[:, 0]), 0.2)
     member = TruncatedGPRegressor(method="exact", covariance="matern52")
-    score = StackedRegressor([member], **QUIET).fit(X, y).posterior_.scores()[0]
+    score = StackedRegressor([member], **QUIET).fit(X, y).posterior_.standings()[0]
     assert score.validation == "5 folds, with scales from the rows in no fold"
     assert score.rmse == pytest.approx(0.2, abs=LIMIT * 0.2 / np.sqrt(2 * 100))
 
@@ -141,7 +142,7 @@ def test_timid_probabilities_are_sharpened_in_predictions_and_draws_alike(classe
     each = model.predict_proba(X)
     assert each.sum(axis=1) == pytest.approx(1)
     assert model.evaluate(X, y)["log_score"] > model.estimators_[0].evaluate(X, y)["log_score"]
-    drawn = model.posterior_.mean_draws(model.posterior_.encoder.transform(X))[0].mean(axis=0)
+    drawn = model.posterior_.mean_draws(Rows.of(model.posterior_.encode(X)))[0].mean(axis=0)
     assert drawn == pytest.approx(each[:, 1] if classes == 2 else each, abs=0.01)
 
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor
 from pystan_mix.cli import app
-from pystan_mix.verdict import groups
+from pystan_mix.gp.evidence import Evidence, Target
 from tests.support import run_cli
 
 CASES = runpy.run_path(str(Path(__file__).parents[2] / "workflows/verdict_cases.py"))["CASES"]
@@ -153,11 +153,15 @@ def test_groups_are_only_a_note_if_many_rows_alone_are_covered():
 
 
 def test_the_gradient_of_the_groups_evidence_is_right():
-    rng, labels = np.random.default_rng(0), np.arange(20) // 2
-    given = rng.normal(size=(20, 2)), rng.normal(size=20), labels[:, None] == labels
+    rng = np.random.default_rng(0)
+    labels = np.arange(20) // 2
+    x = rng.normal(size=(20, 2))
+    targets = [Target(rng.normal(size=20), np.ones(20))]
+    same_group = 1.0 * (labels[:, None] == labels)
+    evidence = Evidence("squared_exponential", x, targets, np.zeros((20, 20)), [same_group])
     logs = rng.normal(size=5)
-    slope = optimize.approx_fprime(logs, lambda each: groups._surprise(each, *given)[0])
-    assert groups._surprise(logs, *given)[1] == pytest.approx(slope, abs=1e-4)
+    slope = optimize.approx_fprime(logs, lambda each: evidence(each)[0])
+    assert evidence(logs)[1] == pytest.approx(slope, abs=1e-4)
 
 
 def test_predict_warns_of_a_bad_verdict(tmp_path):

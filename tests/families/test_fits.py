@@ -9,6 +9,7 @@ from scipy import optimize, stats
 
 import pystan_mix
 from pystan_mix import NetworkRegressor, TruncatedGPClassifier, TruncatedGPRegressor, load
+from pystan_mix.core.rows import Rows
 from tests.families import cases
 from tests.families.cases import CASES
 from tests.support import LIMIT, z_scores
@@ -302,3 +303,14 @@ def test_a_prices_noise_may_exceed_its_whole_spread_where_the_rows_say_so():
     model = TruncatedGPRegressor(family="lognormal", noise="varying", method="exact", **QUIET)
     width = np.ptp(np.log(model.fit(X, y).predict_interval([[0.9]])))
     assert width == pytest.approx(2 * stats.norm.ppf(0.95) * 0.15 * np.exp(1.3 * 0.9), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("noise", "inputs", "ceiling"), [(0.2, 1, 1.5), (1.0, 1, 3.0), (1.0, 500, 3 * np.sqrt(10))]
+)
+def test_the_ceiling_of_a_prices_noise_follows_what_a_line_leaves(noise, inputs, ceiling):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, inputs))
+    rows = Rows(X, np.exp(rng.normal(3 * X[:, 0], noise)))
+    found = CASES["lognormal, varying"].noise_ceiling(rows)
+    assert found == pytest.approx(ceiling, rel=LIMIT / np.sqrt(2 * 400))
