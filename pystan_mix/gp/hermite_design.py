@@ -9,7 +9,7 @@ import numpy as np
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp.learning import NOTABLE
 from pystan_mix.gp.prior import amplitude_prior
-from pystan_mix.gp.search import LEARNING_ROWS, SCOUT_ROWS, Response, Search
+from pystan_mix.gp.search import SCOUT_ROWS, Response, Search
 from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Arguments
 from pystan_mix.gp.truncated_evidence import truncated_evidence
 from pystan_mix.gp.truncation import SERIOUS
@@ -26,6 +26,7 @@ _FEWEST_TERMS = 16
 _PROBE_ROWS = 2000  # at which the omitted variance is measured
 
 _FARTHEST = 1e4  # spreads from the middle, to which a wild input is pulled in for the search
+_SEARCHED_ROWS = 1000  # under the whole process. The truncated one then goes on to more
 _FEW_INPUTS = 3  # among more, the scouts may take one that matters for irrelevant
 _MOST_REFINING_ROWS = 20_000  # more would hardly move the length scales
 _REFINING_CELLS = 1e6  # rows × terms that one gradient may take
@@ -106,7 +107,7 @@ class _Designer:
     def designed(self) -> Designed:
         point = self._search.scouted()
         basis = self._sized(point)
-        searched_rows = min(len(self.y), LEARNING_ROWS)
+        searched_rows = min(len(self.y), _SEARCHED_ROWS)
         # With few terms, all the rows are refined on for less than these would cost in full.
         refining_is_cheaper = (
             self.given is None
@@ -168,10 +169,14 @@ class _Designer:
             weights=np.ones(count),
             line=np.zeros((count, 0)),
         )
-        amplitude = amplitude_prior(self._size, self.arguments.amplitude)
-        learns_noise = self.arguments.noise == "learn"
         return Search(
-            "squared_exponential", response, self.spreads, amplitude, learns_noise, self.given
+            "squared_exponential",
+            response,
+            self.spreads,
+            amplitude=amplitude_prior(self._size, self.arguments.amplitude),
+            learns_noise=self.arguments.noise == "learn",
+            given_lengths=self.given,
+            most_rows=_SEARCHED_ROWS,
         )
 
     def _noise_share(self, point: np.ndarray) -> float:
