@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pystan_mix.core.priors import LOG_SD, Parameter
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.gp.evidence import Evidence, Target
 from pystan_mix.solvers.climbing import Loss, climb
 from pystan_mix.tables.repeats import label_rows
@@ -116,6 +117,7 @@ class Search:
         start = np.clip(np.r_[np.log(parts).ravel(), 0], *self._bounds.T)
         return self.scales_at(self.climbed(start, _FURTHER_STEPS))
 
+    @one_blas_thread()  # or the threads of NumPy's and of SciPy's spin against each other
     def scouted(self) -> np.ndarray:
         """Return the best of several climbs on a few rows. Long and short scales have maxima."""
         if not self._is_free.any():
@@ -130,6 +132,7 @@ class Search:
             ends.append(climb(loss, start, self._bounds, _STEPS, _LEVEL))
         return min(ends, key=lambda end: self._whole_loss(end)[0])
 
+    @one_blas_thread()
     def climbed(self, start: np.ndarray, steps: int = _STEPS) -> np.ndarray:
         """Return the mode near a start, on as many rows as can be afforded."""
         if not self._is_free.any():
