@@ -1,7 +1,8 @@
 // Any family whose J latent functions are sums of terms:
 //   f_j = shift_j + sum over its terms t of columns_t * c_t,    c_t ~ Normal(0, scale_t).
 // A truncated Gaussian process is one such term. Its columns are the covariance's eigenfunctions
-// times the roots of their eigenvalues, and its scale is the amplitude. A line is another.
+// times the roots of their eigenvalues, and its scale is the amplitude. A line is another, and so is
+// each term of a formula. terms.stanfunctions has the other priors that those can have.
 functions {
   #include network.stanfunctions
   #include latent.stanfunctions
@@ -34,16 +35,20 @@ transformed parameters {
     vector[size(learn)] scalars = append_row(exp(log_scalars), centre)[place];
     coefficients = coefficients_lp(z, head(scalars, n_scales) ./ scale_guess,
                                    noise_of(tail(scalars, n_theta), noise_power) / noise_guess,
-                                   width, axes, scale_function, scale_share, other_share, mode);
+                                   mode, width, joint, axes, lone_length, follow, scale_function,
+                                   scale_share, other_share);
   }
 }
 model {
   vector[size(learn)] scalars = append_row(exp(log_scalars), centre)[place];
   vector[n_theta] theta = tail(scalars, n_theta);
-  terms_prior_lp(coefficients, head(scalars, n_scales), term_width, term_scale);
+  terms_prior_lp(coefficients, head(scalars, n_scales), term_width, term_prior, term_scale,
+                 term_block, gap);
+  vector[sum(width)] c = folded(coefficients, term_width, term_prior);
   matrix[n, J] f;
   for (j in 1 : J) {
-    f[ : , j] = expansion(columns, first[j], part(coefficients, width, j), shift[j]);
+    f[ : , j] = terms_at_rows(part(c, width, j), shift[j], columns, first[j], dense[j],
+                              sparse_value, sparse_column, sparse_start);
   }
   log_scalars ~ normal(log(centre[learned]), log_sd[learned]);
   target += quick_rows(family, y, f, theta, quick_weights, noise_power, most_noise);

@@ -3,7 +3,7 @@
 //   f_j(x) = shift_j + variation_j / K * sum_k signs[k] * psi(gain_j * w_jk . (r .* x))
 //            + beta_j . x + sum over its terms t of columns_t * c_t,
 // where each w is uniform on the l1 ball or Laplace, r is each input's relevance or 1, and
-// c_t ~ Normal(0, scale_t). With rho > 0 it is the conditional given xi, (53)-(54).
+// c_t has a prior of terms.stanfunctions. With rho > 0 it is the conditional given xi, (53)-(54).
 functions {
   #include network.stanfunctions
   #include ridge.stanfunctions
@@ -55,6 +55,7 @@ data {
   int<lower=0, upper=p> q;
   array[J] matrix[q, q] line_root;       // from free_line to line, in the first q places
   matrix[p - q, J] line_scale;           // and in the others
+  array[J] matrix[max(width), q] line_follow;  // how the terms' mode moves with those q places
   array[J] matrix[q, q] projection;
   matrix[n, J] information;
   real<lower=0> tolerance;               // rounding error allowed in f, in units of any noise;
@@ -95,11 +96,18 @@ model {
                                         information, projection, signs, activation,
                                         tolerance * noise);
   if (rows(z) > 0) {
-    vector[rows(z)] c = coefficients_lp(z, scales ./ scale_guess, noise / noise_guess, width, axes,
-                                        scale_function, scale_share, other_share, mode);
-    terms_prior_lp(c, scales, term_width, term_scale);
+    array[J] vector[max(width)] centres;
     for (j in 1 : J) {
-      whole[1 : n, j] += expansion(columns, first[j], part(c, width, j), zeros_vector(n));
+      centres[j] = expansion(line_follow[j], 1, line[1 : q, j], mode[j]);
+    }
+    vector[rows(z)] c = coefficients_lp(z, scales ./ scale_guess, noise / noise_guess, centres,
+                                        width, joint, axes, lone_length, follow, scale_function,
+                                        scale_share, other_share);
+    terms_prior_lp(c, scales, term_width, term_prior, term_scale, term_block, gap);
+    c = folded(c, term_width, term_prior);
+    for (j in 1 : J) {
+      whole[1 : n, j] += terms_at_rows(part(c, width, j), zeros_vector(n), columns, first[j],
+                                       dense[j], sparse_value, sparse_column, sparse_start);
     }
   }
 

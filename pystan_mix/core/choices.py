@@ -10,6 +10,7 @@ class Choices:
     family_reason: str = ""  # empty if the model has only one family
     families_tried: list[str] = field(default_factory=list)
     shape_is_wrong: bool = False  # the family gives the mean, though another scored better
+    formula: str = "f(.)"  # with the terms that the groups and the time called for
     repeats: str = "keep"  # or "once", if identical rows are counted once
     held_out_by: str = "rows"  # what its checks hold out together: see `Folds.by`
 

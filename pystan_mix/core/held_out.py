@@ -39,7 +39,7 @@ class Folds:
     @classmethod
     def of(cls, seed: int, rows: Rows, family: Family, cv: Any = None) -> Self:
         """Return the folds of some encoded rows: those of `cv`, or else what the rows call for."""
-        distinct = label_rows(rows.inputs, rows.y)
+        distinct = label_rows(rows.regressors, rows.y)
         has_twin = np.bincount(distinct)[distinct] > 1
         rng = stream(seed, FOLD_STREAM)
         if cv is not None:
@@ -132,11 +132,11 @@ def _by_time(rows: Rows) -> list[Split]:
 
 def _copies(rows: Rows, family: Family) -> np.ndarray | None:
     """Number the rows so that copies share a number, if a forecast from one would flatter."""
-    if rows.weighting == "counts" and has_copies(rows.inputs, rows.y):
-        return label_rows(rows.inputs, rows.y)
+    if rows.weighting == "counts" and has_copies(rows.regressors, rows.y):
+        return label_rows(rows.regressors, rows.y)
     if family.support.discrete:
         return None
-    return mostly_copies(rows.inputs, rows.y)
+    return mostly_copies(rows.regressors, rows.y)
 
 
 @dataclass(frozen=True, eq=False)

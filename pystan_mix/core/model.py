@@ -1,21 +1,26 @@
 """A model is a family, and a sum of terms for each of its latent functions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
+from pystan_mix.core.coefficient_priors import Positive
 from pystan_mix.core.family import Family, Values
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.priors import Parameter, Priors
 from pystan_mix.core.rows import Rows
-from pystan_mix.core.term import Term
+from pystan_mix.core.term import Moments, Term, TermDraws
 from pystan_mix.tables.target_scale import TargetScale
 
-Terms = tuple[tuple[Term, ...], ...]  # of each function in turn; functions may share a term
+# Those of each function in turn. Functions may share a term. Sparse terms come last, and a function
+# has all of them or none.
+Terms = tuple[tuple[Term, ...], ...]
 
 
 class Placed(NamedTuple):
@@ -26,7 +31,11 @@ class Placed(NamedTuple):
     columns: slice  # among its function's
     coefficients: slice
     normals: slice
-    scale: int | None  # its place in the model's priors
+    scalars: slice  # among the model's priors
+
+    def share_of(self, coefficients: np.ndarray, values: np.ndarray) -> TermDraws:
+        """Return its own, out of all the model's coefficients and scalars."""
+        return TermDraws(coefficients[..., self.coefficients], values[..., self.scalars])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +72,11 @@ class Model:
     def placed(self) -> tuple[Placed, ...]:
         """Every function's terms, in the order of their coefficients."""
         placed = []
-        coefficient = normal = scale = 0
+        coefficient = normal = scalar = 0
         for function, terms in enumerate(self.terms):
             column = 0
             for term in terms:
+                n_scalars = len(term.prior.parameters)
                 placed.append(
                     Placed(
                         term,
@@ -74,29 +84,60 @@ class Model:
                         columns=slice(column, column + term.width),
                         coefficients=slice(coefficient, coefficient + term.width),
                         normals=slice(normal, normal + term.n_normals),
-                        scale=None if term.scale is None else scale,
+                        scalars=slice(scalar, scalar + n_scalars),
                     )
                 )
                 column += term.width
                 coefficient += term.width
                 normal += term.n_normals
-                scale += term.scale is not None
+                scalar += n_scalars
         return tuple(placed)
 
     @cached_property
     def scaled(self) -> tuple[Placed, ...]:
-        """Those that have a scale, in the order of the priors."""
-        return tuple(placed for placed in self.placed if placed.scale is not None)
+        """Those that have a scale."""
+        return tuple(placed for placed in self.placed if placed.term.prior.parameters)
 
     @cached_property
     def priors(self) -> Priors:
-        """The terms' scales, and then the family's parameters."""
-        scales = [
-            placed.term.scale.of_function(placed.function)
+        """The terms' scalars, and then the family's parameters."""
+        of_terms = [
+            parameter.of_function(placed.function)
             for placed in self.placed
-            if placed.term.scale is not None
+            for parameter in placed.term.prior.parameters
         ]
-        return Priors((*scales, *self.parameters))
+        return Priors((*of_terms, *self.parameters))
+
+    @property
+    def n_term_scalars(self) -> int:
+        return len(self.priors) - len(self.parameters)
+
+    @cached_property
+    def has_stated_terms(self) -> bool:
+        """Whether a formula has given it any."""
+        return any(placed.term.is_stated for placed in self.placed)
+
+    @cached_property
+    def with_sparse(self) -> list[int]:
+        """The functions that have the sparse terms."""
+        return sorted({placed.function for placed in self.placed if placed.term.is_sparse})
+
+    @cached_property
+    def dense_places(self) -> np.ndarray:
+        """Which coefficients are those of dense terms."""
+        return self._places_of(lambda term: not term.is_sparse)
+
+    @cached_property
+    def sparse_places(self) -> np.ndarray:
+        return self._places_of(lambda term: term.is_sparse)
+
+    @cached_property
+    def positive_places(self) -> np.ndarray:
+        return self._places_of(lambda term: isinstance(term.prior, Positive))
+
+    def _places_of(self, is_wanted: Callable[[Term], bool]) -> np.ndarray:
+        wanted = [is_wanted(placed.term) for placed in self.placed]
+        return np.flatnonzero(np.repeat(wanted, [placed.term.width for placed in self.placed]))
 
     @cached_property
     def widths(self) -> list[int]:
@@ -121,35 +162,37 @@ class Model:
         """Return the family's parameters, from values in the order of the priors."""
         return self.family.given(self.priors.named(values))
 
-    def prior_precision(self, values: np.ndarray) -> np.ndarray:
-        """Return that of each coefficient, given values of the scales."""
-        precision = np.ones(self.n_coefficients)
-        for place, placed in enumerate(self.scaled):
-            precision[placed.coefficients] = values[place] ** -2
-        return precision
-
     def log_prior(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return that of the coefficients given the scales, up to a constant, for each draw."""
+        """Return that of the coefficients given the scalars, up to a constant, for each draw."""
         total = np.zeros(coefficients.shape[:-1])
         for placed in self.placed:
-            sd = _scale(placed, values)
-            z = coefficients[..., placed.coefficients] / sd
-            total -= (np.square(z) / 2 + np.log(sd)).sum(axis=-1)
+            total += placed.term.prior.log_density(*placed.share_of(coefficients, values))
         return total
+
+    def folded(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return them with the absolute values of those that must be positive."""
+        if not len(self.positive_places):
+            return coefficients
+        folded = coefficients.copy()
+        folded[..., self.positive_places] = np.abs(coefficients[..., self.positive_places])
+        return folded
 
     def design(self, rows: Rows) -> "Design":
         """Return the terms at some encoded rows."""
+        distinct = dict.fromkeys(placed.term for placed in self.placed)
+        by_term = {term: term.columns(rows) for term in distinct}
         by_terms = {}  # the classes of a label share their columns
         for terms in dict.fromkeys(self.terms):
-            parts = [term.columns(rows) for term in terms]
+            parts = [by_term[term] for term in terms if not term.is_sparse]
             by_terms[terms] = np.hstack(parts) if parts else np.zeros((len(rows), 0))
-        columns = tuple(by_terms[terms] for terms in self.terms)
-        unseen = {
-            placed.term: placed.term.unseen(columns[placed.function][:, placed.columns])
-            for placed in self.placed
-            if placed.term.n_normals
-        }
-        return Design(self, rows, columns, unseen)
+        sparse_parts = [columns for term, columns in by_term.items() if term.is_sparse]
+        return Design(
+            self,
+            rows,
+            tuple(by_terms[terms] for terms in self.terms),
+            sparse.hstack(sparse_parts, format="csr") if sparse_parts else None,
+            {term: term.unseen_at(rows, by_term[term]) for term in distinct if term.n_normals},
+        )
 
     def known(self, rows: Rows) -> np.ndarray:
         """Return the part of f that has no coefficient, (output, row)."""
@@ -194,40 +237,65 @@ class Design:
 
     model: Model
     rows: Rows
-    columns: tuple[np.ndarray, ...]  # of each function, as (row, coefficient)
-    unseen: dict[Term, np.ndarray]  # at each row, for a scale of 1
+    columns: tuple[np.ndarray, ...]  # of each function's dense terms, as (row, coefficient)
+    sparse: Any  # those of the sparse terms, for the functions that have them; or None
+    unseen: dict[Term, Any]  # see `Term.unseen_at`
+
+    def columns_of(self, placed: Placed) -> Any:
+        """Return one term's."""
+        dense = self.columns[placed.function]
+        if not placed.term.is_sparse:
+            return dense[:, placed.columns]
+        first = placed.columns.start - dense.shape[1]
+        return self.sparse[:, first : first + placed.term.width]
 
     def values(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the part of f that the coefficients give, (output, ..., row)."""
-        pairs = zip(self.columns, self.model.spans, strict=True)
-        if coefficients.ndim == 1:
-            return np.array([columns @ coefficients[span] for columns, span in pairs])
-        return np.array([coefficients[..., span] @ columns.T for columns, span in pairs])
+        return self.products(self.model.folded(coefficients))
+
+    def products(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the same, but with negative coefficients taken as they are."""
+        functions = []
+        for columns, span in zip(self.columns, self.model.spans, strict=True):
+            dense, others = np.split(coefficients[..., span], [columns.shape[1]], axis=-1)
+            f = columns @ dense if dense.ndim == 1 else dense @ columns.T
+            if others.shape[-1]:
+                f += (self.sparse @ others.reshape(-1, others.shape[-1]).T).T.reshape(f.shape)
+            functions.append(f)
+        return np.array(functions)
 
     def pulled_back(self, pulls: np.ndarray) -> np.ndarray:
         """Turn a gradient by f, (output, row), into one by the coefficients."""
-        pairs = zip(self.columns, pulls, strict=True)
-        return np.concatenate([pull @ columns for columns, pull in pairs])
+        parts = []
+        for function, pull in enumerate(pulls):
+            parts.append(pull @ self.columns[function])
+            if function in self.model.with_sparse:
+                parts.append(pull @ self.sparse)
+        return np.concatenate(parts)
 
-    def unseen_variance(self, scales: np.ndarray) -> np.ndarray:
-        """Return the variance of the rest of f, (output, ..., row)."""
-        variance = np.zeros((len(self.columns), *scales.shape[:-1], len(self.rows)))
+    def unseen_moments(self, coefficients: np.ndarray, values: np.ndarray) -> Moments:
+        """Return those of the rest of f, each as (output, ..., row)."""
+        shape = len(self.columns), *values.shape[:-1], len(self.rows)
+        total = Moments(np.zeros(shape), np.zeros(shape))
         for placed in self.model.placed:
             if placed.term in self.unseen:
-                variance[placed.function] += _scale(placed, scales) ** 2 * self.unseen[placed.term]
-        return variance
+                drawn = placed.share_of(coefficients, values)
+                own = placed.term.unseen_moments(self.unseen[placed.term], drawn)
+                total.mean[placed.function] += own.mean
+                total.variance[placed.function] += own.variance
+        return total
 
-    def unseen_values(self, scales: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    def unseen_values(
+        self, coefficients: np.ndarray, values: np.ndarray, normals: np.ndarray
+    ) -> np.ndarray:
         """Return draws of the rest of f, (output, ..., row), from standard normal numbers."""
-        values = np.zeros((len(self.columns), *normals.shape[:-1], len(self.rows)))
+        total = np.zeros((len(self.columns), *normals.shape[:-1], len(self.rows)))
         for placed in self.model.placed:
             if placed.term in self.unseen:
-                sd = _scale(placed, scales) * np.sqrt(self.unseen[placed.term])
-                stand_in = placed.term.stand_in(self.rows, normals[..., placed.normals])
-                values[placed.function] += sd * stand_in
-        return values
-
-
-def _scale(placed: Placed, scales: np.ndarray) -> np.ndarray | float:
-    """Return a term's scale, shaped to multiply (..., row)."""
-    return 1.0 if placed.scale is None else scales[..., placed.scale, None]
+                total[placed.function] += placed.term.unseen_values(
+                    self.rows,
+                    self.unseen[placed.term],
+                    placed.share_of(coefficients, values),
+                    normals[..., placed.normals],
+                )
+        return total

@@ -13,6 +13,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.sandwich import MOST_VALUES, Sandwich
+from pystan_mix.core.term import TermDraws
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +33,12 @@ class ModelPosterior(Posterior):
     @abstractmethod
     def latent(self, rows: Rows, every: int = 1) -> np.ndarray:
         """Return f less its known part at every `every`-th draw, (output, chain, draw, row)."""
+
+    def term_draws(self, every: int = 1) -> TermDraws:
+        """Return all the model's coefficients and scalars at some draws, (chain, draw, ...)."""
+        drawn = self.parameters.thinned(every)
+        coefficients = drawn.values.get("coefficients", np.zeros((*drawn.shape, 0)))
+        return TermDraws(self.model.folded(coefficients), drawn.stacked(self.model.priors.names))
 
     def mean_draws(self, rows: Rows, every: int = 1, *, robust: bool | None = None) -> np.ndarray:
         f, given = self._in_units(rows, every, self.robust if robust is None else robust)

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
+from pystan_mix.tables.keys import columns_of
+from pystan_mix.tables.names import listed
 from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.row_values import read_bounds, read_new_exposure, read_weights
 from pystan_mix.tables.target_scale import read_target
@@ -19,27 +22,29 @@ class NewRows:
 
     fit: Posterior
     table: Any
+    groups: Any = None
+    time: Any = None
 
     def to_predict(self, exposure: Any = None) -> Rows:
         """Return the encoded rows with their exposure, which is NaN where it is unusable."""
-        return Rows.of(self.fit.encode(self.table), exposure=self._exposure(exposure))
+        return replace(self._encoded(), exposure=self._exposure(exposure))
 
     def to_average(self) -> Rows:
         """Return the encoded rows with any weights that the table holds."""
-        return Rows.of(self.fit.encode(self.table), weights=self.weights(None, expected=False))
+        return replace(self._encoded(expected=False), weights=self.weights(None, expected=False))
 
     def to_score(self, y: Any, exposure: Any, censored: Any, event: Any) -> Rows:
         """Return the encoded rows with their observed y, their exposure and their censoring."""
         labels = self.fit.job.labels
         family = self.fit.family
-        inputs = self.fit.encode(self.table)
+        rows = self._encoded()
         y = read_target(labels.numbers(y) if labels else y, len(self.table), missing_allowed=False)
         if family.support.discrete:  # a measurement outside the support merely has no density
             family.check_target(y)
         sides = self._censoring(censored, event)
         if sides is not None and sides.any() and "censored" not in family.accepts:
             raise ValueError(f"The {family.name} family cannot be censored. Leave `censored` out.")
-        return Rows(inputs, y, exposure=self._exposure(exposure), censored=sides)
+        return replace(rows, y=y, exposure=self._exposure(exposure), censored=sides)
 
     def weights(self, given: Any, *, expected: bool = True) -> np.ndarray | None:
         """Return each row's weight. If they are `expected`, their column's absence is said."""
@@ -48,6 +53,46 @@ class NewRows:
         if values is None and expected and lacking:
             warn(f"{lacking}, so every row counts alike.", stacklevel=4)
         return read_weights(values, np.ones(len(self.table), bool))
+
+    def _encoded(self, *, expected: bool = True) -> Rows:
+        """If a time or a category is `expected`, its absence is said. That of groups is no loss."""
+        encoder = self.fit.encoder
+        inputs = self.fit.encode(self.table)
+        stated = [column for column in encoder.columns if column.use.is_stated]
+        times = [column.name for column in stated if column.use.role == "time"]
+        groupings = [column.name for column in stated if column.use.role == "groups"]
+        groupings += [each.name for each in stated if each.kind == "groups" and not each.use.role]
+        given = self._keyed("groups", self.groups, groupings) | self._keyed(
+            "time", self.time, times
+        )
+        covariates = encoder.covariates(self.table, given)
+        for name, values in covariates.items():
+            if not (expected and len(values) and np.isnan(values).any()):
+                continue
+            if name in times:
+                warn(
+                    f"Rows that have no {name!r} are predicted for its latest value.", stacklevel=6
+                )
+            elif np.isnan(values).all() and not getattr(encoder.codings[name], "is_named", True):
+                warn(f"No row has a {name!r}, so each is taken to have a new level.", stacklevel=6)
+        return Rows.of(inputs, covariates=covariates)
+
+    def _keyed(self, role: str, given: Any, names: list[str]) -> dict[str, pd.Series]:
+        """Return an argument's values under the fit's names: their own, or else in order."""
+        if given is None:
+            return {}
+        roles = Roles.named_in(self.table, {role: given})
+        if roles.columns:
+            given = roles.read(role, self.table)
+        columns = columns_of(role, given, len(self.table))
+        if all(str(column.name) in names for column in columns):
+            return {str(column.name): column for column in columns}
+        if len(columns) > len(names):
+            has = f"only {listed(names)}" if names else "none"
+            raise ValueError(
+                f"{role} is given, but of such columns the fit has {has}. Leave it out."
+            )
+        return dict(zip(names, columns, strict=False))
 
     def _exposure(self, given: Any) -> np.ndarray | None:
         if given is not None and "exposure" not in self.fit.family.accepts:

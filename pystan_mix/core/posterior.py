@@ -97,8 +97,9 @@ class Posterior(Forecaster):
 
     @property
     def dropped_columns(self) -> list[Column]:
-        """The table's columns that the model does not see."""
-        return [column for column in self.encoder.columns if column.kind == "dropped"]
+        """The table's columns that the model does not see, though it was not told to pass them by."""
+        dropped = [column for column in self.encoder.columns if column.kind == "dropped"]
+        return [column for column in dropped if column.use.is_input]
 
     @property
     def n_chains(self) -> int:

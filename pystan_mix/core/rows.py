@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from pystan_mix.core.draws import arrays
+from pystan_mix.formula.statement import Structure
 from pystan_mix.tables import Encoder, without_summaries
 from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.row_values import read_bounds, read_exposure, read_keys, read_weights
@@ -17,7 +18,6 @@ from pystan_mix.tables.weighting import Weighting, effective_rows, resolve_weigh
 
 _MOST_WRITTEN_OUT = 50_000  # rows that counts become. Past that, each row stands for several
 _PER_ROW = ("y", "weights", "exposure", "censored", "groups", "time", "lines")
-_COVARIATE = "covariate_"  # what comes before a covariate's name in a saved file
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +33,15 @@ class Rows:
     weights: np.ndarray | None = None  # the factor on each row's log-likelihood
     exposure: np.ndarray | None = None
     censored: np.ndarray | None = None
-    # These say only which rows to hold out together, and no model sees them.
+    # These number the first groups and the times, and say only which rows to hold out together.
     groups: np.ndarray | None = None
     time: np.ndarray | None = None
     lines: np.ndarray | None = None  # each row's position in the table that the user gave
     weighting: Weighting | None = None  # what the user's weights meant, if there were any
-    # Numbers that a term reads by name, in their own units, and that are no inputs.
-    covariates: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # The numbers that terms read, by column. Until the rows are encoded, it holds the user's own
+    # values for any groups and time that are no columns of `inputs`.
+    covariates: Mapping[str, Any] = field(default_factory=dict)
+    structure: Structure = field(default_factory=Structure)
 
     @classmethod
     def of(cls, inputs: Any, **values: Any) -> Self:
@@ -59,6 +61,7 @@ class Rows:
         groups: Any = None,
         event: Any = None,
         time: Any = None,
+        apart: Mapping[str, Any] | None = None,
     ) -> Self:
         """Return training rows. With `scale`, a DataFrame loses any rows that sum up others."""
         y = read_target(y, len(table), missing_allowed=scale)
@@ -75,6 +78,7 @@ class Rows:
             read_keys("groups", groups, needed),
             read_keys("time", time, needed),
             np.arange(len(y)),
+            covariates=apart or {},
         )
         if not (scale and isinstance(table, pd.DataFrame)):
             return rows
@@ -86,11 +90,10 @@ class Rows:
         """Undo `datasets`."""
         given = f"{prefix}constant_data"
         values: Any = arrays(tree, given) | arrays(tree, f"{prefix}observed_data")
-        covariates = {
-            name.removeprefix(_COVARIATE): values.pop(name)
-            for name in list(values)
-            if name.startswith(_COVARIATE)
-        }
+        covariates = {}
+        if "covariates" in values:
+            names = map(str, tree[given]["covariate"].to_numpy())
+            covariates = dict(zip(names, values.pop("covariates"), strict=True))
         return cls(**values, weighting=tree[given].attrs.get("weighting"), covariates=covariates)
 
     def __len__(self) -> int:
@@ -98,11 +101,16 @@ class Rows:
 
     @property
     def extras(self) -> dict[str, np.ndarray]:
-        """Whichever of the weights, the exposure, the censoring and the covariates there are."""
+        """Whichever of the weights, the exposure and the censoring there are."""
         named = {"weights": self.weights, "exposure": self.exposure, "censored": self.censored}
-        for name, values in self.covariates.items():
-            named[f"{_COVARIATE}{name}"] = values
         return {name: values for name, values in named.items() if values is not None}
+
+    @property
+    def regressors(self) -> np.ndarray:
+        """The encoded inputs beside the covariates. Rows that share these have the same f."""
+        if not self.covariates:
+            return self.inputs
+        return np.column_stack([self.inputs, *map(np.nan_to_num, self.covariates.values())])
 
     @property
     def without_target(self) -> int:
@@ -165,8 +173,11 @@ class Rows:
         return self.with_inputs(self.inputs[:, columns])
 
     def encoded(self, encoder: Encoder) -> Self:
-        """Return training rows with their inputs encoded."""
-        return self.with_inputs(encoder.transform(self.inputs, warn=False))
+        """Return training rows with their inputs and their covariates encoded."""
+        inputs = encoder.transform(self.inputs, warn=False)
+        return replace(
+            self, inputs=inputs, covariates=encoder.covariates(self.inputs, self.covariates)
+        )
 
     def per_unit_exposure(self) -> Self:
         """Return the rows as they would be with an exposure of 1."""
@@ -209,7 +220,7 @@ class Rows:
         Their order depends only on their values, and not on the table's order.
         """
         others = [values for name, values in self.extras.items() if name != "weights"]
-        keys = hash_rows(self.inputs, self.y, *others)
+        keys = hash_rows(self.inputs, self.y, *others, *self.covariates.values())
         _, firsts, labels = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.ones(len(self)) if self.weights is None else self.weights
         totals = weights[firsts] if once else np.bincount(labels, weights)
@@ -249,6 +260,9 @@ class Rows:
         given: Any = {name: ("row", values) for name, values in kept.items() if values is not None}
         given["inputs"] = ("row", "feature"), self.inputs
         names = {"feature": np.array(input_names, dtype=object)}
+        if self.covariates:
+            given["covariates"] = ("covariate", "row"), np.array(list(self.covariates.values()))
+            names["covariate"] = np.array(list(self.covariates), dtype=object)
         meaning = {"weighting": self.weighting} if self.weighting else {}
         return {
             f"{prefix}constant_data": xr.Dataset(given, names, meaning),

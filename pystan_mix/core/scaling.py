@@ -1,5 +1,6 @@
 """Learn how a table's inputs and its y reach the model."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,34 +8,60 @@ import numpy as np
 from pystan_mix.core.family import Family
 from pystan_mix.core.job import Job
 from pystan_mix.core.rows import Rows
-from pystan_mix.tables import Encoder
+from pystan_mix.formula.completion import Sample, uses_of
+from pystan_mix.formula.parsing import parse
+from pystan_mix.formula.statement import Formula
+from pystan_mix.tables import Encoder, as_frame
 from pystan_mix.tables.encoder import Style
 from pystan_mix.tables.repeats import resolve_repeats
 from pystan_mix.tables.target_scale import TargetScale
 
 
 class Scaled(NamedTuple):
-    """The maps to the model's scale, and the training rows with their inputs encoded."""
+    """The maps to the model's scale, the encoded training rows, and all the model's terms."""
 
     encoder: Encoder
     target: TargetScale
     rows: Rows
+    formula: Formula
 
 
-def learn_scaling(job: Job, rows: Rows, style: Style, family: Family) -> Scaled:
-    """Take rows that have a y, and the `style` of encoding that the model prefers."""
+def learn_scaling(
+    job: Job, rows: Rows, style: Style, family: Family, *, only_inputs: bool = False
+) -> Scaled:
+    """Take rows that have a y, and the `style` of encoding that the model prefers.
+
+    A model that takes `only_inputs` has no terms, even for a category of very many levels.
+    """
     if job.labels and len(np.unique(rows.y)) < 2:
         raise ValueError(
             "The rows that have any weight are all of one class. Give the others some."
         )
     scale = job.settings["scale"]
-    if scale:
-        target = family.scaling(rows, job.target_name)
-        encoder = Encoder.fit(rows.inputs, "unskewed" if scale == "unskew" else style)
-    else:
-        target = TargetScale(job.target_name)
-        encoder = Encoder.fit(rows.inputs, "none")
-    return Scaled(encoder, target, rows.encoded(encoder))
+    target = family.scaling(rows, job.target_name) if scale else TargetScale(job.target_name)
+    if scale is not True:
+        style = "unskewed" if scale else "none"
+    if only_inputs:
+        encoder = Encoder.fit(rows.inputs, style)
+        return Scaled(encoder, target, rows.encoded(encoder), Formula())
+
+    names = [*as_frame(rows.inputs).columns, *rows.covariates]
+    # A stack's member may have a formula of its own.
+    formula = parse(job.settings.get("formula") or rows.structure.formula, names)
+    uses = uses_of(formula, rows.structure, names)
+    encoder = Encoder.fit(rows.inputs, style, uses, rows.covariates)
+    encoded = rows.encoded(encoder)
+    if not encoded.covariates:
+        return Scaled(encoder, target, encoded, formula)
+    with_all = encoder.stating([column.name for column in encoder.columns if column.is_used])
+    covariates = with_all.covariates(rows.inputs, rows.covariates)
+    y = rows.y if rows.exposure is None else rows.y / rows.exposure
+    formula = Sample(covariates, encoder.codings, encoded.inputs, y).completed(
+        formula, rows.structure
+    )
+    encoder = encoder.stating(formula.stated)
+    stated = {each.name: covariates[each.name] for each in encoder.columns if each.use.is_stated}
+    return Scaled(encoder, target, replace(encoded, covariates=stated), formula)
 
 
 def chosen_repeats(job: Job, family: Family, rows: Rows) -> str:
@@ -45,4 +72,4 @@ def chosen_repeats(job: Job, family: Family, rows: Rows) -> str:
     noise = job.settings.get("noise", "learn")
     if noise == "varying":
         noise = "learn"
-    return resolve_repeats(repeats, noise, rows.inputs, rows.y)
+    return resolve_repeats(repeats, noise, rows.regressors, rows.y)

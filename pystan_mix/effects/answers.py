@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
 from pystan_mix.settings import check_flag, check_fraction, stream
 from pystan_mix.tables import ExtrapolationWarning
+from pystan_mix.terms.groups import in_typical_groups
 
-Change = Callable[[np.ndarray], np.ndarray]  # from encoded rows to the same rows, changed
+Change = Callable[[Rows], Rows]  # from encoded rows to the same rows, changed
 Answer = list[dict[str, Any]]  # the rows of a table, each by its columns' names
 
 # The draws are found for so many rows at a time, which bounds the memory.
@@ -40,6 +41,7 @@ class Question:
     most_draws: int = 1000
     # The draws are centred on the average of so many predictions. 0 leaves them as they are.
     most_predictions: int = 20_000
+    keeps_groups: bool = False  # or else its averages are over the population of groups
 
     def __post_init__(self) -> None:
         check_fraction("level", self.level)
@@ -74,7 +76,7 @@ class Question:
         An answer's `n_averages` share twice the allowance of rows, but each gets at least a tenth.
         """
         most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(n_averages, 2))
-        draws = _weighted_average(rows.thinned(most_rows), change, self.draws)
+        draws = self._weighted_average(rows.thinned(most_rows), change, self.draws)
         if not self.most_predictions:
             return draws
 
@@ -83,7 +85,7 @@ class Question:
 
         # The predictions are free of Monte Carlo error, and can afford more rows.
         more_rows = rows.thinned(max(most_rows, self.most_predictions // n_averages))
-        centre = _weighted_average(more_rows, change, predictions)
+        centre = self._weighted_average(more_rows, change, predictions)
         # Dividing before adding keeps the sum from overflowing.
         mean_of_draws = (draws / len(draws)).sum(axis=0)
         if draws.min() <= 0 or centre.min() <= 0:
@@ -91,6 +93,31 @@ class Question:
         # Positive draws are scaled, so that they stay positive. A probability must not pass 1.
         ceiling = 1 if self.fit.job.labels else np.inf
         return np.minimum(draws * (centre / mean_of_draws), ceiling)
+
+    def _weighted_average(
+        self, rows: Rows, change: Change, values_at: Callable[[Rows], np.ndarray]
+    ) -> np.ndarray:
+        """Average values (draw, row, class) over the changed rows, in bounded memory."""
+        if self._averages_over_groups:
+            rows = in_typical_groups(rows)
+        weights = np.asarray(rows.weights)
+        shares = weights / np.sum(weights)
+        blocks = rows.blocks(_BLOCK_ROWS)
+        return np.sum(
+            [shares[each] @ values_at(change(rows.take(each))) for each in blocks], axis=0
+        )
+
+    @property
+    def _averages_over_groups(self) -> bool:
+        """The groups at hand are a sample, so their own slopes would average to too sure an effect."""
+        codings = self.fit.encoder.codings.values()
+        return not self.keeps_groups and any(getattr(each, "is_named", False) for each in codings)
+
+    def _about(self, column: Input, by: Any) -> Self:
+        """Return the question that keeps each row in its group, if it is about groups."""
+        columns = [column] if by is None else [column, Input.named(self.fit.encoder, by)]
+        is_about_groups = any(each.column.kind == "groups" for each in columns)
+        return replace(self, keeps_groups=True) if is_about_groups else self
 
     def effect(self, name: Any, values: Any = None, by: Any = None) -> pd.DataFrame:
         """Return the average prediction with a column set to each value."""
@@ -102,11 +129,12 @@ class Question:
             raise ValueError("values is empty. Give some, or leave it out.")
         outputs = column.encoded(values)
         warn_of_rare(self.fit, column, values, outputs)
+        question = self._about(column, by)
 
         def answer(rows: Rows) -> Answer:
             records = []
             for value, output in zip(values, outputs, strict=True):
-                draws = self.average(rows, partial(column.set_to, outputs=output), len(values))
+                draws = question.average(rows, partial(column.set_to, encoded=output), len(values))
                 records += [{"value": value} | summary for summary in self._summaries(draws)]
             return records
 
@@ -114,7 +142,7 @@ class Question:
 
     def _default_values(self, column: Input) -> np.ndarray:
         """Return the levels, the few numbers that were seen, or a grid over the range."""
-        seen = pd.Series(column.values(self.fit.observations.inputs)).dropna().unique()
+        seen = pd.Series(column.values(self.fit.observations)).dropna().unique()
         if not column.is_category and len(seen) <= _FEW_VALUES:
             return np.sort(seen)
         values, _ = self.fit.encoder.sweep(column.name)
@@ -126,26 +154,27 @@ class Question:
         """Return the second average prediction less the first, or over it."""
         column = Input.named(self.fit.encoder, name)
         check_flag("ratio", ratio)
+        question = self._about(column, by)
         changes: list[Change]
         if step is not None and first is None and second is None:
             changes = [_unchanged, partial(column.stepped, step=step)]
         elif step is None and first is not None and second is not None:
             outputs = column.encoded([first, second])
             warn_of_rare(self.fit, column, [first, second], outputs)
-            changes = [partial(column.set_to, outputs=output) for output in outputs]
+            changes = [partial(column.set_to, encoded=output) for output in outputs]
         else:
             raise ValueError(
                 "A contrast takes two values of the column, or else a step. Give one or the other."
             )
 
         def answer(rows: Rows) -> Answer:
-            sampled = rows.sample(self.most_rows).inputs
-            compared = np.concatenate([change(sampled) for change in changes])
+            sampled = rows.sample(self.most_rows)
+            compared = np.concatenate([change(sampled).inputs for change in changes])
             warn_of_strange(self.fit, column, compared)
             with warnings.catch_warnings():
                 # Changing the sampled rows has already given any such warning.
                 warnings.simplefilter("ignore", ExtrapolationWarning)
-                before, after = (self.average(rows, change, len(changes)) for change in changes)
+                before, after = (question.average(rows, change, len(changes)) for change in changes)
             if ratio and min(before.min(), after.min()) <= 0:
                 raise ValueError(
                     "The average prediction may be zero or below, so a ratio means nothing. Leave "
@@ -165,9 +194,12 @@ class Question:
         names = []
         summaries = []
         for column in self.fit.encoder.columns:
-            if not column.outputs:
+            # The spread between named groups is among the coefficients.
+            if not column.is_used or getattr(
+                self.fit.encoder.codings[column.name], "is_named", False
+            ):
                 continue
-            changes = self.shuffled(column.outputs) - self._unshuffled
+            changes = self.shuffled(Input(self.fit.encoder, column)) - self._unshuffled
             # The mean square is halved, so that an additive effect scores its own sd.
             sizes = _size_along_mean(changes) / np.sqrt(2)
             names.append(column.name)
@@ -182,23 +214,23 @@ class Question:
 
     def interaction(self, first: str, second: str) -> dict[str, float]:
         """Return, on importance's scale, how far one column's effect depends on the other."""
-        first_outputs = Input.named(self.fit.encoder, first).column.outputs
-        second_outputs = Input.named(self.fit.encoder, second).column.outputs
-        both = self.shuffled(first_outputs, second_outputs)
-        only_first = self.shuffled(first_outputs)
-        # The empty set keeps this column in second place, so that it is shuffled as in `both`.
-        only_second = self.shuffled((), second_outputs)
+        first_column = Input.named(self.fit.encoder, first)
+        second_column = Input.named(self.fit.encoder, second)
+        both = self.shuffled(first_column, second_column)
+        only_first = self.shuffled(first_column)
+        # The None keeps this column in second place, so that it is shuffled as in `both`.
+        only_second = self.shuffled(None, second_column)
         not_additive = both - only_first - only_second + self._unshuffled
         return self._mean_and_interval(_size_along_mean(not_additive) / 2)
 
-    def shuffled(self, *output_sets: tuple[int, ...]) -> np.ndarray:
-        """Return the draws with each set of encoded inputs shuffled. Its place fixes the order."""
-        inputs = self.sample.inputs
-        changed = inputs.copy()
-        for place, outputs in enumerate(output_sets):
-            order = stream(0, place).permutation(len(inputs))
-            changed[:, list(outputs)] = inputs[order][:, list(outputs)]
-        return self.draws(self.sample.with_inputs(changed))
+    def shuffled(self, *columns: Input | None) -> np.ndarray:
+        """Return the draws with each of these columns shuffled. Its place fixes the order."""
+        rows = self.sample
+        for place, column in enumerate(columns):
+            if column is not None:
+                order = stream(0, place).permutation(len(rows))
+                rows = column.set_to(rows, column.encoded_at(self.sample)[order])
+        return self.draws(rows)
 
     @cached_property
     def _unshuffled(self) -> np.ndarray:
@@ -226,11 +258,11 @@ class Question:
         if by is None:
             return pd.DataFrame(answer(population))
         column = Input.named(self.fit.encoder, by)
-        places = column.parts(population.inputs, np.asarray(population.weights))
+        places = column.parts(population)
         parts = {key: population.take(rows) for key, rows in places.items()}
         if column.is_category:
             levels = [key for key in parts if not pd.isna(key)]
-            outputs = [parts[level].inputs[0, column.outputs] for level in levels]
+            outputs = [column.encoded_at(parts[level])[0] for level in levels]
             warn_of_rare(self.fit, column, levels, np.array(outputs))
 
         answers = [answer(rows) for rows in parts.values()]
@@ -246,21 +278,8 @@ class Question:
         return table
 
 
-def _unchanged(inputs: np.ndarray) -> np.ndarray:
-    return inputs
-
-
-def _weighted_average(
-    rows: Rows, change: Change, values_at: Callable[[Rows], np.ndarray]
-) -> np.ndarray:
-    """Average values (draw, row, class) over the changed rows, in bounded memory."""
-    weights = np.asarray(rows.weights)
-    shares = weights / np.sum(weights)
-    sums = []
-    for block in rows.blocks(_BLOCK_ROWS):
-        changed_rows = rows.take(block).with_inputs(change(rows.inputs[block]))
-        sums.append(shares[block] @ values_at(changed_rows))
-    return np.sum(sums, axis=0)
+def _unchanged(rows: Rows) -> Rows:
+    return rows
 
 
 def _size_along_mean(changes: np.ndarray) -> np.ndarray:

@@ -37,7 +37,7 @@ def warn_if_unconverged(fit: Posterior) -> None:
 def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray) -> None:
     """Warn of levels with few training rows. A column of two numbers has levels too."""
     rows = fit.observations
-    seen = rows.inputs[:, column.outputs]
+    seen = column.encoded_at(rows)
     if not column.is_category and len(np.unique(seen, axis=0)) > 2:
         return
     # A fit may keep only a sample of its rows.
@@ -60,7 +60,7 @@ def warn_of_strange(fit: Posterior, column: Input, asked: np.ndarray) -> None:
     """
     seen = fit.observations.sample(_MOST_ROWS).inputs
     outputs = column.outputs
-    if len(seen) < _ROWS_PER_INPUT * seen.shape[1]:
+    if not outputs or len(seen) < _ROWS_PER_INPUT * seen.shape[1]:
         return
 
     def regressors(inputs: np.ndarray) -> np.ndarray:

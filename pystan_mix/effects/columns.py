@@ -1,7 +1,7 @@
 """One of the user's columns, in and out of a fit's encoded rows."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Integral
 from typing import Any, Self
@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from pystan_mix.core.rows import Rows
 from pystan_mix.tables import Column, Encoder, ExtrapolationWarning, find_column
-from pystan_mix.tables.codings import Category, Date, Duration, Number
+from pystan_mix.tables.codings import SECONDS_PER_DAY, Category, Date, Duration, Number
 from pystan_mix.tables.names import listed
 from pystan_mix.tables.repeats import hash_rows
 from pystan_mix.tables.scaling import off_log_scale
@@ -23,9 +24,8 @@ _SEARCHED_RANGES = 1e6
 _BISECTIONS = 80
 # An answer `by` a column with more values than this is given for its quartiles.
 _MOST_PARTS = 4
-_SECONDS_IN_A_DAY = 86_400
 # This is 100,000 years. Dates in microseconds overflow at 292,000.
-_LONGEST_STEP = 1e5 * 365.25 * _SECONDS_IN_A_DAY
+_LONGEST_STEP = 1e5 * 365.25 * SECONDS_PER_DAY
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Input:
         if is_position and str(name) not in columns:
             name = encoder.columns[int(name)].name
         column = columns[find_column(columns, name)]
-        if not column.outputs:
+        if not column.is_used:
             raise ValueError(
                 f"Column {column.name!r} was dropped ({column.note}), so the fit knows nothing of "
                 "it. Choose another."
@@ -65,35 +65,53 @@ class Input:
 
     @property
     def is_category(self) -> bool:
-        return self.column.kind == "category"
+        return isinstance(self.coding, Category)
 
     def encoded(self, values: Any) -> np.ndarray:
-        """Return the outputs for some values. An unknown level is refused."""
+        """Return the outputs for some values, and last any covariate. An unknown level is refused."""
         series = pd.Series(values, name=self.name, dtype="category" if self.is_category else None)
         remarks = self.coding.encode(series).remarks
+        if self.column.kind == "groups":
+            remarks = not (self.coding.covariate(series) >= 0).all()
         if remarks and self.is_category:
             raise ValueError(
                 f"Column {self.name!r} has the levels {listed(self.coding.levels, 20)}, and not "
                 f"all of {listed(map(str, values))}. Choose among them."
             )
-        if remarks:
+        is_forecast = self.column.use.role == "time" and not self.outputs
+        if remarks and not is_forecast:
             how = " and ".join(remarks)
             message = f"This question goes beyond the training data: {self.name!r} {how}."
             warn(message, ExtrapolationWarning, stacklevel=5)
-        return self.encoder.encode_column(self.name, values)
+        outputs = self.encoder.encode_column(self.name, values)
+        if not self.column.use.is_stated:
+            return outputs
+        return np.c_[outputs, self.coding.covariate(series)]
 
-    def set_to(self, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Return the rows with this column's outputs replaced."""
-        changed = inputs.copy()
-        changed[:, self.outputs] = outputs
-        return changed
+    def encoded_at(self, rows: Rows) -> np.ndarray:
+        """Return the same for the values that some rows have."""
+        outputs = rows.inputs[:, self.outputs]
+        if not self.column.use.is_stated:
+            return outputs
+        return np.c_[outputs, rows.covariates[self.name]]
 
-    def values(self, inputs: np.ndarray) -> np.ndarray:
+    def set_to(self, rows: Rows, encoded: np.ndarray) -> Rows:
+        """Return the rows with this column replaced: by one encoded value, or by one for each."""
+        inputs = rows.inputs.copy()
+        inputs[:, self.outputs] = encoded[..., : len(self.outputs)]
+        covariates = dict(rows.covariates)
+        if self.column.use.is_stated:
+            covariates[self.name] = encoded[..., -1] + np.zeros(len(rows))
+        return replace(rows, inputs=inputs, covariates=covariates)
+
+    def values(self, rows: Rows) -> np.ndarray:
         """Undo the encoding: levels, numbers or dates, and missing where they were."""
         coding = self.coding
+        if self.column.use.is_stated:
+            return _of_covariate(coding, rows.covariates[self.name])
         # A stack's encoder has the column once for each member's coding, and the first will do.
         width = len(coding.output_names(self.name))
-        encoded = inputs[:, self.outputs[:width]]
+        encoded = rows.inputs[:, self.outputs[:width]]
         if isinstance(coding, Category):
             return _levels(coding, encoded)
         if not isinstance(coding, Number):
@@ -103,21 +121,21 @@ class Input:
             numbers = np.where(encoded[:, -1] > 0, np.nan, numbers)
         return from_seconds(numbers) if isinstance(coding, Date) else numbers
 
-    def stepped(self, inputs: np.ndarray, step: Any) -> np.ndarray:
+    def stepped(self, rows: Rows, step: Any) -> Rows:
         """Return the rows with `step` added to this column. A gap stays a gap."""
         if self.is_category:
             raise ValueError(
                 f"Column {self.name!r} is a category, so it takes no step. Give two of its levels."
             )
         change = self._as_change(step)
-        return self.set_to(inputs, self.encoded(self.values(inputs) + change))
+        return self.set_to(rows, self.encoded(self.values(rows) + change))
 
     def _as_change(self, step: Any) -> np.timedelta64 | float:
         """Return a step as it is added to `values`. A bare number of a date column is days."""
         amount = _read_step(step)
         is_span = isinstance(amount, pd.Timedelta)
         if isinstance(self.coding, Date) and amount is not None:
-            seconds = amount.total_seconds() if is_span else amount * _SECONDS_IN_A_DAY
+            seconds = amount.total_seconds() if is_span else amount * SECONDS_PER_DAY
             if abs(seconds) < _LONGEST_STEP:
                 return np.timedelta64(round(seconds * 1e6), "us")
         elif isinstance(self.coding, Duration) and is_span:
@@ -129,12 +147,12 @@ class Input:
             cure = "a number of days, or a timedelta, of under 100,000 years"
         raise ValueError(f"step={step!r} cannot be added to column {self.name!r}. Give {cure}.")
 
-    def parts(self, inputs: np.ndarray, weights: np.ndarray) -> dict[Any, np.ndarray]:
+    def parts(self, rows: Rows) -> dict[Any, np.ndarray]:
         """Return the rows of each level, of each of a few values, or else of each quartile."""
-        values = pd.Series(self.values(inputs))
+        values = pd.Series(self.values(rows))
         if not self.is_category and values.nunique() > _MOST_PARTS:
             ordered = values.dropna().sort_values()
-            weight_so_far = np.cumsum(weights[ordered.index])
+            weight_so_far = np.cumsum(np.asarray(rows.weights)[ordered.index])
             weight_at_edges = np.linspace(0, 1, _MOST_PARTS + 1) * weight_so_far[-1]
             edges = ordered.iloc[np.searchsorted(weight_so_far, weight_at_edges)]
             values = pd.cut(values, edges.unique(), include_lowest=True)
@@ -151,6 +169,16 @@ def _read_step(step: Any) -> Any:
         span = pd.Timedelta(step)
         return None if pd.isna(span) else span
     return None
+
+
+def _of_covariate(coding: Any, covariate: np.ndarray) -> np.ndarray:
+    """Undo a coding's `covariate`."""
+    if isinstance(coding, Category):
+        places = np.where(covariate >= 0, covariate, -1).astype(int)
+        return np.array([*coding.levels, None], dtype=object)[places]
+    if isinstance(coding, Date):
+        return from_seconds(np.round(covariate * SECONDS_PER_DAY, 3))
+    return covariate
 
 
 def _levels(coding: Category, encoded: np.ndarray) -> np.ndarray:

@@ -89,12 +89,15 @@ def overview(fit: Posterior) -> Overview:
     """Rank the columns, and find the curves that are worth drawing."""
     question = quick_question(fit)
     ranking = question.importance()
-    important = ranking.index[ranking["mean"] >= _IMPORTANT * ranking["mean"].max()]
+    # A curve would list the labels of groups, which may be people's.
+    groupings = [column.name for column in fit.encoder.columns if column.kind == "groups"]
+    drawable = ranking.drop(index=groupings, errors="ignore")
+    important = drawable.index[drawable["mean"] >= _IMPORTANT * drawable["mean"].max()]
     effects = []
     for name in important[:_MOST_CURVES]:
         effect = _effect(fit, Input.named(fit.encoder, name))
         effects.append(replace(effect, points=_partial_residuals(fit, effect)))
-    pair = _strongest_pair(question, ranking)
+    pair = _strongest_pair(question, drawable)
     interaction = None if pair is None else _interaction(fit, pair)
     return Overview(ranking, effects, interaction)
 
@@ -113,7 +116,7 @@ def _strongest_pair(question: Question, ranking: pd.DataFrame) -> _Pair | None:
 def _seen_values(fit: Posterior, column: Input) -> np.ndarray:
     """Return the column's values in a sample of the training rows."""
     most = _MOST_COUNTED if column.is_category else _ROWS
-    return column.values(fit.observations.sample(most).inputs)
+    return column.values(fit.observations.sample(most))
 
 
 def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
@@ -143,7 +146,7 @@ def _partial_residuals(fit: Posterior, effect: Effect) -> Points | None:
         return None
     drawn = drawn_rows(len(checked.rows))
     rows = checked.rows.take(drawn)
-    positions = Input(fit.encoder, effect.column).values(rows.inputs)
+    positions = Input(fit.encoder, effect.column).values(rows)
     grid = effect.values
     if effect.column.kind == "category":
         positions = pd.Index(grid).get_indexer(positions)
@@ -177,9 +180,11 @@ def _interaction(fit: Posterior, pair: _Pair) -> Interaction:
     held_values = _values_to_hold(fit, other)
     rows = quick_question(fit).sample
     curves = []
-    for outputs in fit.encoder.encode_column(other.name, held_values.to_numpy()):
-        held_rows = rows.with_inputs(other.set_to(rows.inputs, outputs))
-        curves.append(_effect(fit, along, held_rows))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Rounding may put a value that was seen just out of range.
+        held = other.encoded(held_values.to_numpy())
+    for encoded in held:
+        curves.append(_effect(fit, along, other.set_to(rows, encoded)))
 
     means = np.stack([curve.mean for curve in curves], axis=1)  # (value, held value, class)
     shown = _least_additive_class(means)

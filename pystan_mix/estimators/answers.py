@@ -8,6 +8,7 @@ import pandas as pd
 from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
+from pystan_mix.effects.coefficients import coefficients, group_effects
 
 # Importance predicts so many rows at so many draws for every column, which bounds its time.
 _IMPORTANCE_ROWS = 500
@@ -15,7 +16,10 @@ _IMPORTANCE_DRAWS = 400
 
 
 class Answers:
-    """Averages are taken within each posterior draw. For counts they are for an exposure of 1."""
+    """Averages are taken within each posterior draw, and over the population of any groups.
+
+    For counts they are for an exposure of 1.
+    """
 
     def effect(
         self, column: Any, values: Any = None, X: Any = None, by: Any = None, level: float = 0.9
@@ -81,6 +85,36 @@ class Answers:
         )
         return question.importance()
 
+    def coefficients(self, level: float = 0.9) -> pd.DataFrame:
+        """Return the formula's coefficients, on the link's scale and in the table's units.
+
+        Args:
+            level: The probability inside each interval, between 0 and 1.
+
+        Returns:
+            The columns mean, sd, lower and upper. The rows are "Intercept", linear terms such as
+            "day" and "arm[old]", "sd(subject)", "sd(day | subject)", "cor(Intercept, day |
+            subject)", the sizes of any curves, and the family's parameters.
+        """
+        fit = self._with_draws()
+        cautions.warn_if_unconverged(fit)
+        return coefficients(fit, level)
+
+    def group_effects(self, grouping: str | None = None, level: float = 0.9) -> pd.DataFrame:
+        """Return how far each group lies from the population, on the link's scale.
+
+        Args:
+            grouping: The column that marks the groups, or "a:b" for nested ones; by default the
+                first.
+            level: The probability inside each interval, between 0 and 1.
+
+        Returns:
+            The columns mean, sd, lower and upper, with a row for each group and term.
+        """
+        fit = self._with_draws()
+        cautions.warn_if_unconverged(fit)
+        return group_effects(fit, grouping, level)
+
     def evaluate(
         self,
         X: Any,
@@ -90,6 +124,8 @@ class Answers:
         exposure: Any = None,
         censored: Any = None,
         event: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> pd.Series:
         """Score the fit on rows that it has not seen.
 
@@ -100,12 +136,14 @@ class Answers:
             exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
             event: The reverse of `censored`: true where the time was observed.
+            groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
+            time: Each row's time; by default the fit's column.
 
         Returns:
             log_score, per row; then rmse and crps in the units of y and the coverage of 90%
             intervals, over the uncensored rows; or, for labels, accuracy and brier.
         """
-        new_rows = self._asked_about(X)
+        new_rows = self._asked_about(X, groups, time)
         rows = new_rows.to_score(y, exposure, censored, event)
         weights = new_rows.weights(sample_weight)
         return scores.evaluate(new_rows.fit, replace(rows, weights=weights))
@@ -130,5 +168,5 @@ class Answers:
     def _with_draws(self) -> Any:
         raise NotImplementedError
 
-    def _asked_about(self, X: Any) -> NewRows:
+    def _asked_about(self, X: Any, groups: Any = None, time: Any = None) -> NewRows:
         raise NotImplementedError

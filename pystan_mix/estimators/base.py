@@ -56,7 +56,15 @@ class Estimator(Answers, BaseEstimator):
         return judged(fit, replace(fit).diagnosis)
 
     def log_predictive_density(
-        self, X: Any, y: Any, *, exposure: Any = None, censored: Any = None, event: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        exposure: Any = None,
+        censored: Any = None,
+        event: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> np.ndarray:
         """Score new rows.
 
@@ -66,12 +74,14 @@ class Estimator(Answers, BaseEstimator):
             exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
             event: The reverse of `censored`: true where the time was observed.
+            groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
+            time: Each row's time; by default the fit's column.
 
         Returns:
             The log density of each y in its own units, or the log probability of a count, a
             class or a censored tail, of shape (rows,).
         """
-        new_rows = self._asked_about(X)
+        new_rows = self._asked_about(X, groups, time)
         rows = new_rows.to_score(y, exposure, censored, event)
 
         def log_density(law: Predictive, block: slice) -> np.ndarray:
@@ -80,20 +90,30 @@ class Estimator(Answers, BaseEstimator):
 
         return blanked(new_rows.fit.by_blocks(rows, log_density), rows)
 
-    def predict_draws(self, X: Any, of: str = "mean", *, exposure: Any = None) -> np.ndarray:
+    def predict_draws(
+        self,
+        X: Any,
+        of: str = "mean",
+        *,
+        exposure: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> np.ndarray:
         """Return posterior draws for each row, in sampling order.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             of: "mean" for the expected value, or "observation" for new values of y.
             exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
+            time: Each row's time; by default the fit's column.
 
         Returns:
             An array of shape (chain, draw, rows), in the units of y. A classifier's "mean" is
             the probability of each class, on a further axis.
         """
         check_choice("of", of, "mean", "observation")
-        new_rows = self._asked_about(X)
+        new_rows = self._asked_about(X, groups, time)
         fit = new_rows.fit
         labels = fit.job.labels
         n_rows = len(new_rows.table)
@@ -191,14 +211,14 @@ class Estimator(Answers, BaseEstimator):
         table = self._new_table(X)
         return Rows(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
-    def _asked_about(self, X: Any) -> NewRows:
+    def _asked_about(self, X: Any, groups: Any = None, time: Any = None) -> NewRows:
         """Return rows to predict or to score, beside the fit that is to do so."""
-        return NewRows(self._with_draws(), self._new_table(X))
+        return NewRows(self._with_draws(), self._new_table(X), groups, time)
 
-    def _each_row(
-        self, X: Any, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
-    ) -> np.ndarray:
-        """Return a summary of each row's predictive law, which is NaN where there is no answer."""
-        new_rows = self._asked_about(X)
-        rows = new_rows.to_predict(exposure)
-        return blanked(new_rows.fit.by_blocks(rows, summarise), rows)
+
+def each_row(
+    new_rows: NewRows, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
+) -> np.ndarray:
+    """Return a summary of each row's predictive law, which is NaN where there is no answer."""
+    rows = new_rows.to_predict(exposure)
+    return blanked(new_rows.fit.by_blocks(rows, summarise), rows)

@@ -66,7 +66,7 @@ class ChainedRegressor(Chained, Regressor):
         """Find the posterior.
 
         Each value for a row may be given as the name of a column of X. That column is then no
-        input, unless it is the time, and is read again from every X that the fit is asked about.
+        input of f, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
@@ -74,10 +74,11 @@ class ChainedRegressor(Chained, Regressor):
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             exposure: For counts, the factor on each row's mean, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
-            groups: A value for each row. Rows that share one are held out together, in checks
-                that refit five folds.
+            groups: A label for each row, or several columns of them. Each group gets an effect, and
+                the checks hold out whole groups.
             event: The reverse of `censored`: true where the time was observed; or "column=value".
-            time: A number or a date for each row. The checks forecast later rows from earlier.
+            time: A number or a date for each row. The fit adds a trend, seasons and correlated
+                errors, and the checks forecast later rows from earlier.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:
@@ -113,15 +114,16 @@ class ChainedClassifier(Chained, Classifier):
         """Find the posterior.
 
         Each value for a row may be given as the name of a column of X. That column is then no
-        input, unless it is the time, and is read again from every X that the fit is asked about.
+        input of f, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The class of each row. With `scale=True`, rows that lack one are dropped.
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
-            groups: A value for each row. Rows that share one are held out together, in checks
-                that refit five folds.
-            time: A number or a date for each row. The checks forecast later rows from earlier.
+            groups: A label for each row, or several columns of them. Each group gets an effect, and
+                the checks hold out whole groups.
+            time: A number or a date for each row. The fit adds a trend, seasons and correlated
+                errors, and the checks forecast later rows from earlier.
             checkpoint: A file to keep up to date, from which `load` and `extend` go on.
 
         Returns:

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
+from pystan_mix.estimators import jobs
 from pystan_mix.estimators.chained import ChainedClassifier, ChainedRegressor
-from pystan_mix.gp import fitting, streaming
+from pystan_mix.gp import blocks, fitting, streaming
 
 
 def _can_add_rows(estimator: Any) -> bool:
@@ -38,6 +39,8 @@ class TruncatedGPRegressor(ChainedRegressor):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
@@ -47,6 +50,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         family_: The family that was used, and `family_reason_` why.
         n_terms_: How many terms were kept.
         length_scale_: A point estimate for each encoded input, on the model's scale.
@@ -72,6 +76,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
         repeats: str = "auto",
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
@@ -99,7 +104,10 @@ class TruncatedGPRegressor(ChainedRegressor):
             The estimator. A `ConvergenceWarning` says if it has not converged.
         """
         if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
+            job, rows = jobs.task(self, X, y)
+            fitting.check_settings(job.settings)
+            survey = streaming.survey_of(rows)
+            return self._hold(streaming.fit_surveyed(job, survey, blocks.split_rows(rows), None))
         fit = streaming.add_table(self._current(), self._new_rows(X, y))
         return self._hold(fit)
 
@@ -121,6 +129,8 @@ class TruncatedGPClassifier(ChainedClassifier):
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
         trend: Whether f has a linear term too. "auto" has one.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
@@ -129,6 +139,7 @@ class TruncatedGPClassifier(ChainedClassifier):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         classes_: The labels, sorted, as `predict_proba` has them.
         levels_: The same in their own order, if y was an ordered category.
         family_: The family that was used, and `family_reason_` why.
@@ -146,6 +157,7 @@ class TruncatedGPClassifier(ChainedClassifier):
         family: str = "auto",
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,

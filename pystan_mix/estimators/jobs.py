@@ -6,6 +6,7 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 
@@ -15,15 +16,18 @@ from pystan_mix.core.job import Job, Settings
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.families.catalogue import FAMILIES
+from pystan_mix.formula.parsing import sides_of
+from pystan_mix.formula.statement import Structure
 from pystan_mix.settings import as_json, check_flag, check_jobs, resolve_seed
 from pystan_mix.storage.saved import UnknownSetting
 from pystan_mix.storage.splitters import splitter_from
 from pystan_mix.tables.frames import as_table
+from pystan_mix.tables.keys import keys_of
 from pystan_mix.tables.labels import Labels
+from pystan_mix.tables.names import find_column, name_key
 from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.target_scale import target_name
 from pystan_mix.tables.weighting import check_weighting
-from pystan_mix.words import warn
 
 # These are our estimators' classes, by name. Each adds itself when it is defined.
 CLASSES: dict[str, Any] = {}
@@ -84,14 +88,14 @@ def task(
     estimator: Any, X: Any, y: Any, source: Settings | None = None, **extras: Any
 ) -> tuple[Job, Rows]:
     """Return what a new fit is given. `extras` are values for each row, or their columns' names."""
-    table = as_table(X, estimator)
+    formula = getattr(estimator, "formula", None)
+    table, y = _without_target(as_table(X, estimator), y, formula)
     roles = Roles.named_in(table, extras)
     if isinstance(table, pd.DataFrame) and roles.columns:
         extras |= roles.values(table)
         is_input = [str(name) not in roles.not_inputs for name in table.columns]
         table = table.loc[:, is_input]
-    if extras.get("groups") is not None and extras.get("time") is not None:
-        warn("With a time, the checks hold out later rows, and not whole groups.", stacklevel=4)
+    keys = keys_of(table, extras.get("groups"), extras.get("time"))
 
     source = {**roles.record(), **(source or {})}
     job = new_job(estimator, table, target_name(y), source)
@@ -100,7 +104,8 @@ def task(
         job = replace(job, labels=labels)
         y = labels.numbers(y)
 
-    rows = Rows.read(table, y, scale=estimator.scale, **extras)
+    rows = Rows.read(table, y, scale=estimator.scale, apart=keys.apart, **extras)
+    rows = replace(rows, structure=Structure(formula, keys.groups, keys.time))
     # A bound at zero tells something only if y could lie below it.
     real_valued = [name for name, family in FAMILIES.items() if family.support == REAL]
     if job.settings.get("family") not in real_valued:
@@ -110,6 +115,18 @@ def task(
     # Written out, counts would be taken for the copies that repeats="once" leaves out.
     write_out = job.settings.get("repeats") != "once"
     return job, rows.weighted(weighting, write_out=write_out)
+
+
+def _without_target(table: Any, y: Any, formula: str | None) -> tuple[Any, Any]:
+    """Take the column that a formula's left side names out of X. Without a y, it is the y."""
+    target = None if formula is None else sides_of(formula).target
+    if target is None or not isinstance(table, pd.DataFrame):
+        return table, y
+    names = [str(name) for name in table.columns]
+    if y is not None and name_key(target) not in map(name_key, names):
+        return table, y
+    is_target = np.array(names) == find_column(names, target)
+    return table.loc[:, ~is_target], table.loc[:, is_target].iloc[:, 0] if y is None else y
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:

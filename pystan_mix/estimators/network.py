@@ -89,6 +89,8 @@ class NetworkRegressor(_Network, ChainedRegressor):
             count's.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
@@ -98,6 +100,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         family_: The family that was used, and `family_reason_` why.
         datatree_: The ArviZ DataTree. Its "weights" are (chain, draw, neuron, input).
         sampler_reason_: Why that sampler was used.
@@ -123,6 +126,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         prior_log_sd: float = LOG_SD,
         gain_ceiling: float | str | None = "auto",
         repeats: str = "auto",
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
@@ -171,6 +175,8 @@ class NetworkClassifier(_Network, ChainedClassifier):
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
@@ -179,6 +185,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         classes_: The labels, sorted, as `predict_proba` has them.
         levels_: The same in their own order, if y was an ordered category.
         family_: The family that was used, and `family_reason_` why.
@@ -200,6 +207,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         prior_medians: Any = "auto",
         prior_log_sd: float = LOG_SD,
         gain_ceiling: float | str | None = "auto",
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,

@@ -82,6 +82,8 @@ class StackedRegressor(_Stack, Regressor):
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs and standardise y, which is then the scale
@@ -91,6 +93,7 @@ class StackedRegressor(_Stack, Regressor):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         estimators_: The fitted members, with their `names_`, their `weights_` in the mean and
             their `shape_weights_` in the law about it.
         family_: That of the heaviest member in that law, and `family_reason_` why.
@@ -106,6 +109,7 @@ class StackedRegressor(_Stack, Regressor):
         family: str = "auto",
         cv: Any = None,
         spread: float | str = "auto",
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
@@ -134,7 +138,7 @@ class StackedRegressor(_Stack, Regressor):
         """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
 
         Each value for a row may be given as the name of a column of X. That column is then no
-        input, unless it is the time, and is read again from every X that the fit is asked about.
+        input of f, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
@@ -142,9 +146,11 @@ class StackedRegressor(_Stack, Regressor):
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
             exposure: For counts, the factor on each row's mean, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
-            groups: A value for each row. Rows that share one are held out together.
+            groups: A label for each row, or several columns of them. Each group gets an effect, and
+                the checks hold out whole groups.
             event: The reverse of `censored`: true where the time was observed; or "column=value".
-            time: A number or a date for each row. The checks forecast later rows from earlier.
+            time: A number or a date for each row. The fit adds a trend, seasons and correlated
+                errors, and the checks forecast later rows from earlier.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.
@@ -176,6 +182,8 @@ class StackedClassifier(_Stack, Classifier):
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
         effort: A factor on the networks' budgets.
+        formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
+            flexible function of every column. The `groups` and the `time` of `fit` add their own.
         weighting: What `sample_weight` means: "counts" of each row, "sampling" weights of which
             only the ratios matter, or "auto" for counts if they are whole numbers.
         scale: Whether to encode and scale the inputs; or "unskew", to take in long tails too.
@@ -184,6 +192,7 @@ class StackedClassifier(_Stack, Classifier):
         progress: Whether to show progress bars on stderr.
 
     Attributes:
+        formula_: The terms that were fitted, with any that the groups and the time called for.
         classes_: The labels, sorted, as `predict_proba` has them.
         levels_: The same in their own order, if y was an ordered category.
         estimators_: The fitted members, with their `names_` and `weights_`.
@@ -198,6 +207,7 @@ class StackedClassifier(_Stack, Classifier):
         *,
         family: str = "auto",
         cv: Any = None,
+        formula: str | None = None,
         weighting: str = "auto",
         scale: bool | str = True,
         chains: int = 4,
@@ -223,14 +233,16 @@ class StackedClassifier(_Stack, Classifier):
         """Fit each member to all the rows, forecast rows that it has not seen, and weigh it.
 
         Each value for a row may be given as the name of a column of X. That column is then no
-        input, unless it is the time, and is read again from every X that the fit is asked about.
+        input of f, and is read again from every X that the fit is asked about.
 
         Args:
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The class of each row. With `scale=True`, rows that lack one are dropped.
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
-            groups: A value for each row. Rows that share one are held out together.
-            time: A number or a date for each row. The checks forecast later rows from earlier.
+            groups: A label for each row, or several columns of them. Each group gets an effect, and
+                the checks hold out whole groups.
+            time: A number or a date for each row. The fit adds a trend, seasons and correlated
+                errors, and the checks forecast later rows from earlier.
 
         Returns:
             The estimator. A `ConvergenceWarning` says if it has not converged.

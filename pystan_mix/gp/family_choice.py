@@ -91,10 +91,13 @@ def choose_family(job: Job, table: Rows) -> FamilyChoice:
 
 
 def _tried(job: Job, table: Rows, family: Family) -> _Trial:
-    _, target, rows = learn_scaling(job, table, "box", family)
-    stated = stated_model(family, target, rows)
+    scaled = learn_scaling(job, table, "box", family)
+    stated = stated_model(family, scaled)
+    rows = scaled.rows
     rows = rows.merged(once=chosen_repeats(job, family, rows) == "once").take(slice(_ROWS))
-    asked = _QUICK if rows.inputs.shape[1] <= _MOST_INPUTS else LINEAR
+    n_inputs = rows.inputs.shape[1]
+    only_terms = stated.has_stated_terms and not n_inputs
+    asked = LINEAR if only_terms or n_inputs > _MOST_INPUTS else _QUICK
     law = learn(stated, rows, asked).left_out(rows)
     log_scores = law.log_density(rows.y, rows.censored)
     score = float(np.average(log_scores, weights=rows.weights))

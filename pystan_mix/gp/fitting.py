@@ -1,6 +1,5 @@
 """From a table in memory to a fitted Gaussian process, by whichever solver can take it."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import chosen_repeats, learn_scaling
 from pystan_mix.families.catalogue import check_family
 from pystan_mix.families.normal import NORMAL
+from pystan_mix.formula.statement import Formula, Structure
 from pystan_mix.gp import blocks, drawing, streaming
 from pystan_mix.gp.family_choice import FamilyChoice, choose_family
 from pystan_mix.gp.learning import learn
@@ -41,6 +41,7 @@ def sums_suffice(settings: Settings) -> bool:
         and settings.get("noise") != "varying"
         and settings["covariance"] == "squared_exponential"
         and settings["trend"] is not True
+        and settings["formula"] is None
     )
 
 
@@ -48,12 +49,12 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> GPPosterior:
     """Choose the family, learn the length scales, and draw from the posterior."""
     check_settings(job.settings)
     choice = choose_family(job, table)
-    if table.extras or not sums_suffice({**job.settings, "family": choice.density.name}):
-        return drawing.drawn(_learned_on_rows(job, choice, table), checkpoint)
-    partitions = blocks.split_rows(table)
-    survey = blocks.take_survey(partitions())
-    survey = replace(survey, sample=replace(survey.sample, weighting=table.weighting))
-    return streaming.fit_surveyed(job, survey, partitions, checkpoint, choice)
+    are_plain_rows = not table.extras and table.structure == Structure()
+    if are_plain_rows and sums_suffice({**job.settings, "family": choice.density.name}):
+        survey = streaming.survey_of(table)
+        if not streaming.needs_group_effects(job.settings, survey):
+            return streaming.fit_surveyed(job, survey, blocks.split_rows(table), checkpoint, choice)
+    return drawing.drawn(_learned_on_rows(job, choice, table), checkpoint)
 
 
 def _learned_on_rows(job: Job, choice: FamilyChoice, table: Rows) -> GPPosterior:
@@ -62,21 +63,23 @@ def _learned_on_rows(job: Job, choice: FamilyChoice, table: Rows) -> GPPosterior
     if arguments.samples_lengths:
         raise ValueError(
             "length_scale='sample' is only for the default normal model, without weights, "
-            "censoring or a trend. Use length_scale='learn'."
+            "censoring, a trend, groups, a time or a formula. Use length_scale='learn'."
         )
-    encoder, target, rows = learn_scaling(job, table.labelled(), "box", choice.alone)
+    scaled = learn_scaling(job, table.labelled(), "box", choice.alone)
+    encoder, target, rows, formula = scaled
     arguments.check_table(len(rows), encoder.width)
-    stated = stated_model(choice.alone, target, rows)
+    stated = stated_model(choice.alone, scaled)
     family = stated.family
     repeats = chosen_repeats(job, family, rows)
     distinct = rows.merged(once=repeats == "once")
     check_magnitudes(distinct.inputs, family.linked(family.standardised(distinct.y, target)))
 
-    trend = _has_trend(job.settings, choice, rows)
-    specify = partial(specification, arguments, family, encoder, trend)
+    trend = _has_trend(job.settings, choice, rows) or formula != Formula()
+    specify = partial(specification, arguments, stated, encoder, trend)
     process = learn(stated, distinct, specify(len(distinct)))
     chosen = GPChoices(
         **choice.record(),
+        formula=str(formula),
         repeats=repeats,
         covariance=process.smooth.covariance if process.smooth else "linear",
         trend=trend,

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
@@ -12,6 +14,7 @@ from pystan_mix.gp.process import Process
 from pystan_mix.gp.search import Response, Scales, Search
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.tuning import tuned
+from pystan_mix.terms.covariance import bands
 from pystan_mix.terms.line import Line
 
 AUTOMATIC = ("squared_exponential", "matern32", "mixed")  # what covariance="auto" compares
@@ -42,7 +45,7 @@ def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
     if not likelihood.is_gaussian:
         process = _improved(process, asked, roughly=True)
         process = Process(process.fit.with_ceiling(family.most_noise))
-    if family.varying or likelihood.censored.any():
+    if family.varying or likelihood.censored.any() or (stated.scaled and likelihood.is_gaussian):
         process = _improved(process, asked, roughly=True)
     return _improved(process, asked, roughly=False)
 
@@ -98,9 +101,9 @@ def _improved(process: Process, asked: Specification, *, roughly: bool) -> Proce
     scales = _searched(process, x, asked)
 
     values = earlier.values.copy()
-    for place, placed in enumerate(earlier.model.scaled):
+    for placed in earlier.model.scaled:
         if placed.term is smooth:
-            values[place] = scales.amplitude
+            values[placed.scalars] = scales.amplitude
     rescaled = replace(earlier, values=values).with_noise(earlier.noise * scales.noise_factor)
     information = earlier.derivatives[1]
     sharpening = (earlier.noise / rescaled.noise) ** 2
@@ -122,7 +125,12 @@ def _improved(process: Process, asked: Specification, *, roughly: bool) -> Proce
         noise = np.hypot(fit.noise, scales.amplitude * np.sqrt(omitted))
         return Process(fit.with_noise(noise).at_mode(), uses_neighbours=True)
     # The search has found the scalars, unless its model or its rows were not quite this fit's.
-    if omits_much or len(rows) > asked.learning_rows or len(model.scaled) > 1:
+    if (
+        omits_much
+        or len(rows) > asked.learning_rows
+        or len(model.scaled) > 1
+        or model.has_stated_terms
+    ):
         return Process(tuned(fit, roughly=roughly))
     return Process(fit.at_mode())
 
@@ -134,7 +142,7 @@ def _searched(process: Process, x: np.ndarray, asked: Specification) -> Scales:
     spreads = x.std(axis=0)
     search = Search(
         asked.covariance,
-        _working_response(process, x),
+        _working_response(process, x, asked.learning_rows),
         spreads=np.where(spreads > 0, spreads, 1),
         amplitude=fit.model.priors["amplitude"],
         # A bound's working response varies less than its variance says, and would end the noise.
@@ -145,10 +153,11 @@ def _searched(process: Process, x: np.ndarray, asked: Specification) -> Scales:
     return search.best(Scales(smooth.kernel, process.amplitude) if smooth.width else None)
 
 
-def _working_response(process: Process, x: np.ndarray) -> Response:
+def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Response:
     """Return what the rows say of the functions that have the smooth term, less any other terms.
 
-    The line is not taken out but integrated over, since it and the smooth term explain alike.
+    The line is not taken out but integrated over, since it and the smooth term explain alike. So
+    are a formula's terms, or f would take a group's effect for its own.
     """
     fit = process.fit
     family = fit.model.family
@@ -159,14 +168,16 @@ def _working_response(process: Process, x: np.ndarray) -> Response:
     line = np.zeros((len(x), 0))
     functions = []
     for placed in fit.model.placed:
-        columns = fit.design.columns[placed.function][:, placed.columns]
+        if placed.term.is_stated:
+            continue
+        columns = fit.design.columns_of(placed)
         if placed.term is process.smooth:
             functions.append(placed.function)
         elif not isinstance(placed.term, Line):
             values[placed.function] -= columns @ fit.coefficients[placed.coefficients]
         elif placed.function == 0:
             line = columns
-    return Response(
+    response = Response(
         x,
         values[functions],
         precisions[functions],
@@ -175,3 +186,20 @@ def _working_response(process: Process, x: np.ndarray) -> Response:
         copies_mislead=not family.support.discrete,
         counts_rows_once=family.varying,  # as in `Laplace.counted`
     )
+    if not fit.model.has_stated_terms:
+        return response
+    return response.beside(_stated_covariance(fit, slice(most_rows)))
+
+
+def _stated_covariance(fit: Laplace, rows: slice) -> np.ndarray:
+    """Return the prior covariance of the first function's stated terms, at some rows."""
+    covariance = np.zeros((len(fit.f[0, rows]),) * 2)
+    for placed in fit.model.placed:
+        if placed.function or not (placed.term.is_stated and placed.term.width):
+            continue
+        columns = sparse.csr_array(fit.design.columns_of(placed)[rows])
+        entries = placed.term.prior.precision(fit.values[placed.scalars])
+        precision = splu(sparse.csc_array((entries.values, (entries.rows, entries.columns))))
+        for band in bands(len(covariance)):  # a term may be far wider than the rows are many
+            covariance[:, band] += columns @ precision.solve(columns[band].toarray().T)
+    return covariance

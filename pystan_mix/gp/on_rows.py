@@ -10,18 +10,24 @@ import xarray as xr
 
 from pystan_mix.chains.posterior import CHECKED_ROWS
 from pystan_mix.core.draws import ParameterDraws, arrays
+from pystan_mix.core.family import REAL, Values
 from pystan_mix.core.forecaster import Predictor
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.model import Model
 from pystan_mix.core.model_posterior import as_components
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.core.term import Moments
+from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.gp.learning import refitted, relearned
 from pystan_mix.gp.prior import Specification
 from pystan_mix.gp.process import Process
 from pystan_mix.gp.solver import Omitted, Solver
+from pystan_mix.solvers.averaging import averaged_draws
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.nuts import TermsNuts
+from pystan_mix.solvers.quadrature import law_of_normal_f
 from pystan_mix.terms.smooth import Smooth
 
 _PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
@@ -106,32 +112,58 @@ class OnRows(Solver):
     def sampler(self) -> TermsNuts:
         return TermsNuts(self.process.fit)
 
-    def exact_draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self.process.fit.draws(rng, count)
+    def exact_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        if not self.model.has_stated_terms:
+            return {"coefficients": self.process.fit.draws(rng, count)}
+        with one_blas_thread():
+            scalars, coefficients = averaged_draws(self.process.fit, rng, count)
+        named = self.model.priors.named(scalars)
+        learned = {name: named[name] for name in self.model.priors.learned_names}
+        return learned | {"coefficients": coefficients}
 
     def latent(self, rows: Rows, drawn: ParameterDraws) -> np.ndarray:
         design, offset = self.process.corrected(rows)
-        f = design.values(drawn["coefficients"])
+        coefficients = drawn["coefficients"]
+        f = design.values(coefficients)
         f[0] += offset
-        return f + design.unseen_values(drawn.stacked(self.model.priors.names), drawn["remainder"])
+        scalars = drawn.stacked(self.model.priors.names)
+        return f + design.unseen_values(coefficients, scalars, drawn["remainder"])
 
-    def predictor(self, chains: ParameterDraws | None) -> Predictor:
-        if chains is None:
-            return self.process.new_rows
+    def predictor(self, drawn: ParameterDraws, *, has_chains: bool) -> Predictor:
         model = self.model
-        drawn = chains.at_most(_PREDICTION_DRAWS)
+        if not (has_chains or model.has_stated_terms):
+            return self.process.new_rows
+        drawn = drawn.at_most(_PREDICTION_DRAWS)
+        coefficients = drawn["coefficients"]
         scalars = drawn.stacked(model.priors.names)
         given = model.given(np.concatenate(scalars))
 
         def with_stand_ins(rows: Rows) -> Predictive:
             return model.law(rows, as_components(self.latent(rows, drawn)), given)
 
-        def with_unseen_as_noise(rows: Rows) -> Predictive:
+        def given_each_draw(rows: Rows) -> Moments:
             design = model.design(rows)
-            f = as_components(design.values(drawn["coefficients"]))
-            unseen = np.concatenate(design.unseen_variance(scalars)[0]).T
-            return model.law(rows, f, given, variance=unseen)
+            unseen = design.unseen_moments(coefficients, scalars)
+            f = design.values(coefficients) + unseen.mean
+            return Moments(as_components(f), as_components(unseen.variance))
 
+        def with_unseen_as_noise(rows: Rows) -> Predictive:
+            f, variance = given_each_draw(rows)
+            return model.law(rows, f, given, variance=variance[0])
+
+        def with_normal_f(rows: Rows) -> Predictive:
+            """Match the draws' first two moments, so that it is a closed form like any other."""
+            f, unseen = given_each_draw(rows)
+            means = f.mean(axis=-1)
+            offsets = f - means[..., None]
+            variances = np.einsum("jnd,knd->jkn", offsets, offsets) / f.shape[-1]
+            np.einsum("jjn->jn", variances)[...] += unseen.mean(axis=-1)
+            return law_of_normal_f(model, rows, means, variances, _typical(model, given))
+
+        # Through a link, a variance that changed along a monotone curve could turn its mean back.
+        must_keep_order = len(model.positive_places) and model.family.support != REAL
+        if not (has_chains or must_keep_order):
+            return with_normal_f
         return with_unseen_as_noise if model.family.absorbs_variance else with_stand_ins
 
     def left_out(self) -> tuple[Rows, Predictive]:
@@ -160,6 +192,12 @@ class OnRows(Solver):
 
     def omitted(self, drawn: ParameterDraws) -> Omitted:
         return self.measured_omitted
+
+
+def _typical(model: Model, given: Values) -> Values:
+    """Return the parameters' medians, but with the noise whose variance is the draws' mean."""
+    medians = {name: np.median(draws) for name, draws in given.items()}
+    return model.family.with_noise(medians, np.sqrt(np.square(model.family.noise_of(given)).mean()))
 
 
 def _omitted(process: Process) -> Omitted:

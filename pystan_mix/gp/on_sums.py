@@ -13,6 +13,7 @@ from pystan_mix.core.model import Model
 from pystan_mix.core.model_posterior import as_components
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.gp.hermite_nuts import HermiteNuts
 from pystan_mix.gp.prior import amplitude_prior, noise_prior
 from pystan_mix.gp.settings import Arguments
@@ -104,8 +105,8 @@ class OnSums(Solver):
         names = self.model.priors.learned_names
         return [*names, "length scales"] if self.samples_lengths else names
 
-    def exact_draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self._at_estimates().draws(rng, count)
+    def exact_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        return {"coefficients": self._at_estimates().draws(rng, count)}
 
     def latent(self, rows: Rows, drawn: ParameterDraws) -> np.ndarray:
         basis = self.basis
@@ -120,12 +121,12 @@ class OnSums(Solver):
             f[0, ..., block] = kept + drawn["amplitude"][..., None] * np.sqrt(unseen) * wave
         return f
 
-    def predictor(self, chains: ParameterDraws | None) -> Predictor:
-        if chains is not None and self.samples_lengths:
-            return self._predictor_of_draws(chains.at_most(_WHOLE_DRAWS))
+    def predictor(self, drawn: ParameterDraws, *, has_chains: bool) -> Predictor:
+        if has_chains and self.samples_lengths:
+            return self._predictor_of_draws(drawn.at_most(_WHOLE_DRAWS))
         scalars = self.values[None]
-        if chains is not None and self.model.priors.learned.any():
-            scalars = np.concatenate(chains.at_most(_SCALAR_DRAWS).stacked(self.model.priors.names))
+        if has_chains and self.model.priors.learned.any():
+            scalars = np.concatenate(drawn.at_most(_SCALAR_DRAWS).stacked(self.model.priors.names))
         conditionals = Conditionals(self.basis, self.spectrum, scalars)
         given = self.model.given(scalars)
 

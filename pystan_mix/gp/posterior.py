@@ -83,12 +83,10 @@ class GPPosterior(ChainedPosterior):
         )
 
     def with_exact_draws(self, count: int) -> Self:
-        """Return the fit with one chain of independent draws, at the point estimates."""
+        """Return the fit with one chain of independent draws from the closed form."""
         rng = stream(self.job.seed, _EXACT_STREAM)
-        draws = {
-            "coefficients": self.solver.exact_draws(rng, count)[None],
-            "remainder": rng.standard_normal((1, count, self.model.n_normals)),
-        }
+        draws = {name: each[None] for name, each in self.solver.exact_draws(rng, count).items()}
+        draws["remainder"] = rng.standard_normal((1, count, self.model.n_normals))
         record = Record(self.job.seed, warmup=0, goal=count, draws=count, stopped="draws")
         return self.with_groups(self.draw_groups(draws), record)
 
@@ -104,6 +102,8 @@ class GPPosterior(ChainedPosterior):
 
     @property
     def nickname(self) -> str:
+        if self.model.has_stated_terms and not self.encoder.width:
+            return "stated terms"
         if self.is_linear:
             return "linear model"
         if self.chosen.covariance == "squared_exponential":
@@ -186,7 +186,7 @@ class GPPosterior(ChainedPosterior):
         return self.solver.latent(rows, self.parameters.thinned(every))
 
     def predictor(self) -> Predictor:
-        return self.solver.predictor(self.parameters if self.has_chains else None)
+        return self.solver.predictor(self.parameters, has_chains=self.has_chains)
 
     def left_out(self) -> Checked:
         checked = check_forecasts(*self.solver.left_out(), LEFT_OUT)
@@ -239,7 +239,7 @@ class GPPosterior(ChainedPosterior):
         rows = self.observations
         learns_noise = self.model.learns_noise and not rows.weighting
         notes = notes_on_repeats(
-            rows.inputs, rows.y, chosen.rows_repeated, learns_noise=learns_noise
+            rows.regressors, rows.y, chosen.rows_repeated, learns_noise=learns_noise
         )
         return added(diagnosis, [], notes)
 
@@ -268,10 +268,16 @@ class GPPosterior(ChainedPosterior):
             terms = "a line"
         elif self.chosen.trend:
             terms += " and a line"
+        if self.model.has_stated_terms:
+            beside = f"{terms}, beside " if self.encoder.width else ""
+            terms = f"{beside}the formula's terms"
         if not self.has_chains:
             how = "For want of a closed form, a Laplace approximation"
             if self.is_exact:
                 how = "The closed form"
+            if self.model.has_stated_terms:
+                lengths = "" if self.is_linear else ", but for the length scales"
+                return f"{how} on {terms}, averaged over whatever is learned{lengths}."
             return f"{how} on {terms}, at point estimates of whatever is learned."
         first = " and the ".join(self.solver.sampled_first())
         if first:
@@ -332,6 +338,6 @@ def restore(tree: xr.DataTree, header: Settings, family: Family) -> GPPosterior:
             model,
             uses_neighbours=chosen.neighbours > 0,
             counts_copies_once=chosen.counts_copies_once,
-            specify=partial(specification, arguments, family, fields["encoder"], chosen.trend),
+            specify=partial(specification, arguments, model, fields["encoder"], chosen.trend),
         )
     return GPPosterior(**fields, solver=solver, record=Record(**header["record"]))

@@ -134,6 +134,8 @@ class Process:
     def _law(self, corrected: Corrected, means: np.ndarray, variances: np.ndarray) -> Predictive:
         """Take the mean (output, row) and covariance (output, output, row) of the columns' part."""
         means[0] += corrected.offset
-        for function, unseen in enumerate(corrected.design.unseen_variance(self.fit.values)):
-            variances[function, function] += unseen
-        return law_of_normal_f(self.model, corrected.design.rows, means, variances, self.given)
+        design = corrected.design
+        unseen = design.unseen_moments(self.fit.coefficients, self.fit.values)
+        for function, variance in enumerate(unseen.variance):
+            variances[function, function] += variance
+        return law_of_normal_f(self.model, design.rows, means + unseen.mean, variances, self.given)

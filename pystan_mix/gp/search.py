@@ -4,7 +4,7 @@ They maximise the evidence of the working response f + slope / information, whic
 approximation sees the rows (Breslow & Clayton 1993). Under normal noise that is y itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,10 +42,26 @@ class Response:
     line: np.ndarray  # the columns of any trend, (row, coefficient)
     copies_mislead: bool = True  # whether equal values are too unlikely to be chance
     counts_rows_once: bool = False  # in what they tell of the noise, whatever their weights
+    others: np.ndarray | None = None  # the covariance of any further terms, (row, row)
+
+    def beside(self, others: np.ndarray) -> "Response":
+        """Return the first rows, at which further terms have this covariance."""
+        rows = slice(len(others))
+        return replace(
+            self,
+            x=self.x[rows],
+            values=self.values[:, rows],
+            precisions=self.precisions[:, rows],
+            weights=self.weights[rows],
+            line=self.line[rows],
+            others=others,
+        )
 
     @cached_property
     def places(self) -> np.ndarray:
         """A number for each row, which rows with the same inputs share."""
+        if self.others is not None:  # those terms tell such rows apart
+            return np.arange(len(self.x))
         return label_rows(self.x, np.zeros(len(self.x)))  # there may be no inputs
 
     def evidence(self, covariance: str, most: int) -> Loss:
@@ -73,7 +89,10 @@ class Response:
             scatter += own_precisions @ np.square(values - means[places])
         degrees = count - len(firsts)
         line = self.line[firsts]
-        of_means = Evidence(covariance, self.x[firsts], targets, line @ line.T)
+        fixed = line @ line.T
+        if self.others is not None:
+            fixed += self.others[np.ix_(firsts, firsts)]
+        of_means = Evidence(covariance, self.x[firsts], targets, fixed)
 
         def of_all(point: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = of_means(point)

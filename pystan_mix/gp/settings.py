@@ -100,11 +100,12 @@ class Arguments:
         given = np.array(self.length_scale, dtype=float)
         if given.size == 1:
             return np.full(encoder.width, given.item())
-        if len(given) == len(encoder.columns):
-            return given.repeat([len(column.outputs) for column in encoder.columns])
+        columns = [column for column in encoder.columns if not column.use.is_apart]
+        if len(given) == len(columns):
+            return given.repeat([len(column.outputs) for column in columns])
         if len(given) != encoder.width:
             raise ValueError(
-                f"length_scale has {len(given)} values, but X has {len(encoder.columns)} columns, "
+                f"length_scale has {len(given)} values, but X has {len(columns)} columns, "
                 f"encoded as {encoder.width} inputs. Give one number, or one for each."
             )
         return given

@@ -13,6 +13,7 @@ from pystan_mix.core.held_out import Folds
 from pystan_mix.core.model import Model
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.engine.sampler import Draws
 from pystan_mix.solvers.nuts import Nuts
 from pystan_mix.terms.of_inputs import Expansion
 from pystan_mix.theory.gp_rates import GPAssumptions
@@ -64,16 +65,16 @@ class Solver(ABC):
     def sampler(self) -> Nuts: ...
 
     @abstractmethod
-    def exact_draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Return independent draws of the coefficients at the point estimates."""
+    def exact_draws(self, rng: np.random.Generator, count: int) -> Draws:
+        """Return independent draws of the "coefficients", and of any scalars not held fixed."""
 
     @abstractmethod
     def latent(self, rows: Rows, drawn: ParameterDraws) -> np.ndarray:
         """Return f at these draws, (output, chain, draw, row)."""
 
     @abstractmethod
-    def predictor(self, chains: ParameterDraws | None) -> Predictor:
-        """Return the predictor of these draws or, without any, that of the point estimates."""
+    def predictor(self, drawn: ParameterDraws, *, has_chains: bool) -> Predictor:
+        """Return the predictor of a fit with these draws. A closed form may not need them."""
 
     @abstractmethod
     def left_out(self) -> tuple[Rows, Predictive]:

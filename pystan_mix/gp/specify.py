@@ -3,6 +3,7 @@
 import numpy as np
 
 from pystan_mix.core.family import Family
+from pystan_mix.core.model import Model
 from pystan_mix.gp.prior import Specification
 from pystan_mix.gp.settings import MAX_TERMS, Arguments
 from pystan_mix.settings import check_size
@@ -14,20 +15,27 @@ MAX_CELLS = {"exact": 1e8, "stan": 2e7}
 _AUTO_CELLS = {"exact": 1e7, "stan": 1.5e6}
 _AUTO_TERMS = {"exact": (200, 1500), "stan": (100, 500)}
 _AUTO_COEFFICIENTS = MAX_TERMS // 2  # whose covariance takes 130 MB
+_BESIDE_STATED = 500  # a formula's scalars take hundreds of factorisations, and not a dozen
 FEWEST_TERMS = 30  # of each function
 
 
 def specification(
-    arguments: Arguments, family: Family, encoder: Encoder, trend: bool, n_rows: int
+    arguments: Arguments, model: Model, encoder: Encoder, trend: bool, n_rows: int
 ) -> Specification:
-    """Return the process for so many distinct rows."""
+    """Return the process for so many distinct rows, beside the terms that `model` states."""
+    family = model.family
+    is_stated = model.has_stated_terms
+    # A formula may leave f no inputs, and then it is only the intercept.
+    covariance = "linear" if is_stated and not encoder.width else arguments.covariance
     line_width = 1 + encoder.width if trend else 0
     most_terms = _most_terms(arguments, family, n_rows, line_width)
-    smooth_width = 0 if arguments.covariance == "linear" else min(most_terms, n_rows)
+    if is_stated and arguments.n_terms == "auto":
+        most_terms = min(most_terms, _BESIDE_STATED)
+    smooth_width = 0 if covariance == "linear" else min(most_terms, n_rows)
     _check_size(arguments, family, n_rows, smooth_width + line_width)
     terms_are_stated = arguments.n_terms != "auto"
     return Specification(
-        covariance=arguments.covariance,
+        covariance=covariance,
         trend=trend,
         scale=arguments.scale,
         length_scales=arguments.given_lengths(encoder, n_rows),
@@ -35,7 +43,7 @@ def specification(
         noise=arguments.noise,
         most_terms=most_terms,
         all_terms=terms_are_stated,
-        neighbours=arguments.method == "exact" and not terms_are_stated,
+        neighbours=arguments.method == "exact" and not (terms_are_stated or is_stated),
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pystan_mix.core.job import Checkpoint, Job, Throttle
+from pystan_mix.core.job import Checkpoint, Job, Settings, Throttle
 from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import chosen_repeats, learn_scaling
@@ -20,11 +20,30 @@ from pystan_mix.gp.posterior import GPChoices, GPPosterior
 from pystan_mix.gp.settings import Arguments, check_magnitudes
 from pystan_mix.settings import stream
 from pystan_mix.solvers.sums import Spectrum, Sums
+from pystan_mix.tables import Encoder, as_frame
 from pystan_mix.tables.repeats import first_of_each, has_copies
 from pystan_mix.tables.rows import spread_rows
+from pystan_mix.tables.uses import Use
 
 KEPT_ROWS = 2000  # for the report
+_MOST_GROUPED_ROWS = 200_000  # that Stan can take with the fewest automatic terms
 _FIRST_CHECKPOINT = 10.0  # seconds into the summing
+
+
+def survey_of(table: Rows) -> Survey:
+    """Return that of a table in memory."""
+    survey = blocks.take_survey(blocks.split_rows(table)())
+    return replace(survey, sample=replace(survey.sample, weighting=table.weighting))
+
+
+def needs_group_effects(settings: Settings, survey: Survey) -> bool:
+    """Tell whether a category has very many levels, in a table that is short enough to keep."""
+    table = survey.sample.inputs
+    can_have_them = settings["scale"] and not Arguments.of(settings).samples_lengths
+    if not can_have_them or survey.rows > _MOST_GROUPED_ROWS or not hasattr(table, "columns"):
+        return False
+    encoder = Encoder.fit(table, "box", dict.fromkeys(as_frame(table).columns, Use()))
+    return any(column.kind == "groups" for column in encoder.columns)
 
 
 def fit_surveyed(
@@ -35,7 +54,9 @@ def fit_surveyed(
     choice: FamilyChoice | None = None,
 ) -> GPPosterior:
     """Settle the encoding and the basis on the survey's sample, and then read all the rows."""
-    encoder, target, sample = learn_scaling(job, survey.sample, "standard", NORMAL)
+    encoder, target, sample, _ = learn_scaling(
+        job, survey.sample, "standard", NORMAL, only_inputs=True
+    )
     arguments = Arguments.of(job.settings)
     arguments.check_table(survey.rows, encoder.width)
     check_magnitudes(sample.inputs, target.apply(sample.y))

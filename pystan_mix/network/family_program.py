@@ -47,6 +47,7 @@ class FamilyProgram(NetworkProgram):
             q=guide.q,
             line_root=guide.roots,
             line_scale=guide.scales,
+            line_follow=np.zeros((network.family.outputs, max(network.model.widths), guide.q)),
             projection=guide.projections,
             information=guide.information,
             tolerance=TOLERANCE[network.kernel] / np.sqrt(max(information, 1e-3)),
@@ -112,7 +113,7 @@ class FamilyProgram(NetworkProgram):
         guide = network.guide
         priors = network.priors
         typical = priors.centre.copy()
-        network.model_values(typical)[: len(network.model.scaled)] = guide.terms.scale_guess
+        network.model_values(typical)[: network.model.n_term_scalars] = guide.terms.scale_guess
         if network.relevance:
             typical[len(priors) - network.n_relevances :] = network.likely_relevances[1:]
         positive = typical * np.exp(0.5 * rng.normal(size=(count, len(priors))) * priors.learned)
@@ -132,8 +133,8 @@ class FamilyProgram(NetworkProgram):
         signal = max(len(network.y) * self._information(scalars), rows / 4)
         positive = np.full(len(network.priors), 2 * rows)
         positive[: 2 * network.family.outputs] = signal
-        for place, placed in enumerate(network.model.scaled):
-            network.model_values(positive)[place] = 2 * placed.term.width
+        for placed in network.model.scaled:
+            network.model_values(positive)[placed.scalars] = 2 * placed.term.width
         if network.n_relevances:  # a small one hardly touches the likelihood
             relevances = network.relevances(scalars)[1:]
             positive[-network.n_relevances :] = signal * np.square(relevances / relevances.max())

@@ -31,16 +31,17 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> NetworkPosterio
     plan_of(job.settings)
     check_settings(job.settings)
     choice = choose_family(job, table)
-    encoder, target, rows = learn_scaling(job, table.labelled(), "box", choice.alone)
+    scaled = learn_scaling(job, table.labelled(), "box", choice.alone)
+    encoder, target, rows, formula = scaled
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
-    model = stated_model(choice.alone, target, rows)
+    model = stated_model(choice.alone, scaled)
     unsampled = NetworkPosterior(
         job=job,
         family=model.family,
         encoder=encoder,
         target=target,
         rows_dropped=table.without_target,
-        chosen=_settled(job, choice, model, rows),
+        chosen=replace(_settled(job, choice, model, rows), formula=str(formula)),
         tree=xr.DataTree.from_dict(rows.datasets(encoder.output_names) | term_groups(model.terms)),
         record=Record(job.seed, 0, 0),
         terms=model.terms,
@@ -58,6 +59,7 @@ def _settled(job: Job, choice: FamilyChoice, model: Model, rows: Rows) -> Networ
     """Settle all that is "auto", and refuse a fit that is then too large."""
     settings = job.settings
     is_usual = model.family == NORMAL and rows.censored is None and settings["prior"] != "relevance"
+    is_usual = is_usual and not model.has_stated_terms
     trend = not is_usual if settings["trend"] == "auto" else settings["trend"]
     repeats = chosen_repeats(job, model.family, rows)
     n_distinct = len(rows.merged())

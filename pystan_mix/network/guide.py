@@ -79,6 +79,6 @@ def _linear_fit(likelihood: Likelihood, X: np.ndarray, sds: np.ndarray, design: 
 
 def _terms_coordinates(linear: Laplace, design: Design) -> Coordinates:
     """Fit the terms to what the lines leave."""
-    scales = design.model.priors.centre[: len(design.model.scaled)]
+    scales = design.model.priors.centre[: design.model.n_term_scalars]
     fit = Laplace.start(linear.likelihood.shifted(linear.f), design, np.r_[scales, linear.values])
     return Coordinates.of(tuned(fit) if design.model.n_coefficients else fit)

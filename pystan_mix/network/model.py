@@ -247,8 +247,9 @@ class Network:
         if not (self.model.n_coefficients or self.model.n_normals):
             return 0.0
         design = self.model.design(rows)
-        seen = design.values(self.split(scalars).coefficients)
-        return seen + design.unseen_values(self.model_values(scalars), normals)
+        coefficients = self.split(scalars).coefficients
+        unseen = design.unseen_values(coefficients, self.model_values(scalars), normals)
+        return design.values(coefficients) + unseen
 
     def beside(self, scalars: np.ndarray) -> np.ndarray:
         """Return the lines plus the terms at the training rows, (output, row), for one draw."""

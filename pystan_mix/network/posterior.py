@@ -105,7 +105,7 @@ class NetworkPosterior(ChainedPosterior):
         if chosen.merged_rows:
             rows = rows.merged(once=chosen.counts_copies_once)
         elif chosen.counts_copies_once:
-            rows = rows.take(first_of_each(rows.inputs, rows.y))
+            rows = rows.take(first_of_each(rows.regressors, rows.y))
         model = Model(self.family, self.target, self.terms, self.family.parameters)
         network = Network(
             self.X_of(np.clip(rows.inputs, -1, 1)),
@@ -316,7 +316,7 @@ class NetworkPosterior(ChainedPosterior):
         rows = self.observations
         left_out = len(rows) - len(self.network.y) if chosen.counts_copies_once else 0
         learns_noise = self.model.learns_noise and not rows.weighting
-        notes = notes_on_repeats(rows.inputs, rows.y, left_out, learns_noise=learns_noise)
+        notes = notes_on_repeats(rows.regressors, rows.y, left_out, learns_noise=learns_noise)
         if chosen.widened_from:
             widths = f"from {counted(chosen.widened_from, 'neuron')} to {chosen.n_neurons}"
             notes.append(

@@ -4,120 +4,210 @@ This is the twin of `coefficients_lp` in `stan/terms.stanfunctions`, which says 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
 
 from pystan_mix.core.model import Design, Model
 from pystan_mix.engine.stan import Data
 from pystan_mix.solvers.laplace import Laplace
+from pystan_mix.solvers.positive import Constraint
+
+# Past so many sparse coefficients, axes for them all would cost more than the steps they save.
+_MOST_JOINT = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One function's coordinates. The first coefficients move jointly, and any others alone."""
+
+    axes: np.ndarray  # (joint coefficient, axis). Each is about a posterior sd long
+    lengths: np.ndarray  # of each lone coefficient's own axis
+    follow: np.ndarray  # (lone axis, joint coefficient): how its centre moves with them
+    shares: dict[int, np.ndarray]  # of each axis's precision, by the scalar whose prior gives it
+
+    def along_axes(self, coefficients: np.ndarray) -> np.ndarray:
+        joint, lone = np.split(coefficients, [len(self.axes)], axis=-1)
+        return np.concatenate([joint @ np.linalg.inv(self.axes).T, lone / self.lengths], axis=-1)
+
+    def followed(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return what the joint coefficients add to the centre of each axis."""
+        joint = coefficients[..., : len(self.axes)]
+        return np.concatenate([np.zeros_like(joint), joint @ self.follow.T], axis=-1)
+
+    def centres_for(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the axes' centres at which z = 0 gives these coefficients. It is linear."""
+        return self.along_axes(coefficients) - self.followed(coefficients)
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """Its arrays are padded with zeros to the width of the widest function."""
+    """In its methods leading axes broadcast, and a `shift` moves the centre of each axis."""
 
     design: Design
-    scale_guess: np.ndarray
+    scale_guess: np.ndarray  # the terms' scalars
     noise_guess: float
-    axes: np.ndarray  # (function, coefficient, axis)
-    scale_shares: np.ndarray  # (scale, axis)
-    other_shares: np.ndarray  # (function, axis)
-    modes: np.ndarray  # (function, axis)
+    frames: tuple[Frame, ...]
+    modes: np.ndarray  # the centre of each axis
 
     @classmethod
     def of(cls, fit: Laplace) -> Self:
         """Return the coordinates in which this approximation is standard normal."""
         model = fit.model
-        widest = max(model.widths)
-        axes = np.zeros((len(model.widths), widest, widest))
-        scale_shares = np.zeros((len(model.scaled), widest))
-        other_shares = np.ones((len(model.widths), widest))
-        modes = np.zeros((len(model.widths), widest))
-        precision = fit.precision(fit.derivatives[1]) if widest else np.zeros((0, 0))
-        for function, (span, width) in enumerate(zip(model.spans, model.widths, strict=True)):
-            if not width:
-                continue
-            whole = precision[span, span]
-            own = _diagonalised(whole, _scales_precisions(fit, function))
-            axes[function, :width, :width] = own.axes
-            padded = axes[function, :width, :width]
-            modes[function, :width] = padded.T @ whole @ fit.coefficients[span]
-            for place, shares in own.shares.items():
-                scale_shares[place, :width] = shares
-                other_shares[function, :width] -= shares
-        scales = fit.values[: len(model.scaled)]
-        other_shares = np.maximum(other_shares, 0)
-        return cls(fit.design, scales, fit.noise, axes, scale_shares, other_shares, modes)
+        mode = fit.coefficients
+        if len(model.positive_places):
+            mode = Constraint(mode, fit.factor).mode
+        frames = tuple(_frame(fit, function) for function in range(len(model.terms)))
+        pairs = zip(frames, model.spans, strict=True)
+        modes = np.concatenate([frame.centres_for(mode[span]) for frame, span in pairs])
+        return cls(fit.design, fit.values[: model.n_term_scalars], fit.noise, frames, modes)
 
     @property
     def model(self) -> Model:
         return self.design.model
 
-    def coefficients(self, z: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Return what z stands for, at values of the model's scalars. Leading axes broadcast."""
+    @property
+    def cells(self) -> int:
+        """How many numbers a gradient visits. A sparse entry costs as much as many."""
+        design = self.design
+        entries = 0 if design.sparse is None else design.sparse.nnz * len(self.model.with_sparse)
+        of_frames = sum(frame.axes.size + frame.follow.size for frame in self.frames)
+        return sum(columns.size for columns in design.columns) + of_frames + 20 * entries
+
+    def coefficients(self, z: np.ndarray, values: np.ndarray, shift: Any = 0.0) -> np.ndarray:
+        """Return what z stands for, at values of the model's scalars."""
         parts = []
-        for function, span in enumerate(self.model.spans):
-            centre, spread = self._along_axes(function, values)
-            parts.append((centre + spread * z[..., span]) @ self.axes_of(function).T)
+        for function, (frame, span) in enumerate(zip(self.frames, self.model.spans, strict=True)):
+            kept, spread = self._at_scalars(function, values)
+            along = kept * (self.modes + shift)[..., span] + spread * z[..., span]
+            joint = along[..., : len(frame.axes)] @ frame.axes.T
+            lone = along[..., len(frame.axes) :] + kept[..., len(frame.axes) :] * (
+                joint @ frame.follow.T
+            )
+            parts += [joint, frame.lengths * lone]
         return np.concatenate(parts, axis=-1)
 
-    def free(self, coefficients: np.ndarray, values: np.ndarray) -> np.ndarray:
+    def free(self, coefficients: np.ndarray, values: np.ndarray, shift: Any = 0.0) -> np.ndarray:
         """Undo `coefficients`."""
         parts = []
-        for function, span in enumerate(self.model.spans):
-            centre, spread = self._along_axes(function, values)
-            along = coefficients[..., span] @ np.linalg.inv(self.axes_of(function)).T
-            parts.append((along - centre) / spread)
+        for function, (frame, span) in enumerate(zip(self.frames, self.model.spans, strict=True)):
+            kept, spread = self._at_scalars(function, values)
+            own = coefficients[..., span]
+            centres = (self.modes + shift)[..., span] + frame.followed(own)
+            parts.append((frame.along_axes(own) - kept * centres) / spread)
         return np.concatenate(parts, axis=-1)
-
-    def axes_of(self, function: int) -> np.ndarray:
-        """Return one function's, as (coefficient, axis). Each is about a posterior sd long."""
-        width = self.model.widths[function]
-        return self.axes[function, :width, :width]
 
     def data(self) -> Data:
         """Return what `stan/terms.standata` declares."""
         model = self.model
-        firsts = {}  # of each distinct sum of terms, among all the columns
-        distinct_columns: list[np.ndarray] = []
-        for terms, columns in zip(model.terms, self.design.columns, strict=True):
-            if terms not in firsts:
-                firsts[terms] = 1 + sum(each.shape[1] for each in distinct_columns)
-                distinct_columns.append(columns)
-        all_columns = np.hstack(distinct_columns)
-        with_coefficients = [placed for placed in model.placed if placed.term.width]
-        return Data.of(
-            k=all_columns.shape[1],
-            columns=all_columns,
-            first=[firsts[terms] for terms in model.terms],
-            width=model.widths,
-            n_terms=len(with_coefficients),
-            n_scales=len(model.scaled),
-            term_width=[placed.term.width for placed in with_coefficients],
-            term_scale=[0 if each.scale is None else each.scale + 1 for each in with_coefficients],
+        frames = self.frames
+        widest = max(model.widths)
+        most_joint = max(len(frame.axes) for frame in frames)
+        most_lone = max(len(frame.lengths) for frame in frames)
+        scale_shares = np.zeros((model.n_term_scalars, widest))
+        for frame in frames:
+            for place, shares in frame.shares.items():
+                scale_shares[place, : len(shares)] = shares
+        return _terms_data(self.design) | Data.of(
             scale_guess=self.scale_guess,
             noise_guess=self.noise_guess,
-            axes=self.axes,
-            scale_function=[placed.function + 1 for placed in model.scaled],
-            scale_share=self.scale_shares,
-            other_share=self.other_shares,
-            mode=self.modes,
+            joint=[len(frame.axes) for frame in frames],
+            axes=[_padded(frame.axes, most_joint, most_joint) for frame in frames],
+            n_lone=most_lone,
+            lone_length=[_padded(frame.lengths, most_lone) for frame in frames],
+            follow=[_padded(frame.follow, most_lone, most_joint) for frame in frames],
+            scale_function=[
+                placed.function + 1 for placed in model.scaled for _ in placed.term.prior.parameters
+            ],
+            scale_share=scale_shares,
+            other_share=[_padded(self._other_shares(j), widest) for j in range(len(frames))],
+            mode=[_padded(self.modes[span], widest) for span in model.spans],
         )
 
-    def _along_axes(self, function: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return roughly the mean and the sd of one function's coefficients along its axes."""
+    def _other_shares(self, function: int) -> np.ndarray:
+        """Return the share of each axis's precision that no scale gives. The rows give most."""
+        shares = self.frames[function].shares.values()
+        return np.maximum(np.ones(self.model.widths[function]) - sum(shares), 0)
+
+    def _at_scalars(self, function: int, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return roughly the share of its centre that each axis keeps, and its sd."""
         model = self.model
-        width = model.widths[function]
         noise = np.asarray(model.family.noise_of(model.given(values)))[..., None]
         sharpening = np.square(self.noise_guess / noise) if function == 0 else 1.0
-        precision = self.other_shares[function, :width] * sharpening
-        for place, placed in enumerate(model.scaled):
-            if placed.function == function:
-                change = values[..., place, None] / self.scale_guess[place]
-                precision = precision + self.scale_shares[place, :width] / np.square(change)
-        return self.modes[function, :width] * sharpening / precision, precision**-0.5
+        precision = self._other_shares(function) * sharpening
+        for place, shares in self.frames[function].shares.items():
+            change = values[..., place, None] / self.scale_guess[place]
+            precision = precision + shares / np.square(change)
+        return sharpening / precision, precision**-0.5
+
+
+def _terms_data(design: Design) -> Data:
+    """Return the part that defines the model."""
+    model = design.model
+    firsts = {}  # of each distinct sum of terms, among all the columns
+    distinct_columns: list[np.ndarray] = []
+    for terms, columns in zip(model.terms, design.columns, strict=True):
+        if terms not in firsts:
+            firsts[terms] = 1 + sum(each.shape[1] for each in distinct_columns)
+            distinct_columns.append(columns)
+    all_columns = np.hstack(distinct_columns)
+    others = sparse.csr_array((len(design.rows), 0)) if design.sparse is None else design.sparse
+    placed = [each for each in model.placed if each.term.width]
+    priors = [each.term.prior for each in placed]
+    return Data.of(
+        k=all_columns.shape[1],
+        columns=all_columns,
+        first=[firsts[terms] for terms in model.terms],
+        width=model.widths,
+        dense=[columns.shape[1] for columns in design.columns],
+        n_entries=others.nnz,
+        sparse_value=others.data,
+        sparse_column=others.indices + 1,
+        sparse_start=others.indptr + 1,
+        n_terms=len(placed),
+        n_scales=model.n_term_scalars,
+        term_width=[prior.width for prior in priors],
+        term_prior=[prior.code for prior in priors],
+        term_scale=[each.scalars.start + 1 if each in model.scaled else 0 for each in placed],
+        term_block=[prior.block for prior in priors],
+        gap=np.concatenate([[], *(prior.gaps for prior in priors)]),
+    )
+
+
+def _padded(values: np.ndarray, *shape: int) -> np.ndarray:
+    return np.pad(values, [(0, size - own) for size, own in zip(shape, values.shape, strict=True)])
+
+
+def _frame(fit: Laplace, function: int) -> Frame:
+    """Return one function's, as if the other functions were known."""
+    model = fit.model
+    span = model.spans[function]
+    precision = fit.gram.plus(fit.prior_precision)
+    own_dense = (span.start <= model.dense_places) & (model.dense_places < span.stop)
+    own_sparse = (span.start <= model.sparse_places) & (model.sparse_places < span.stop)
+    dense = precision.dense[np.ix_(own_dense, own_dense)]
+    cross = precision.cross[np.ix_(own_sparse, own_dense)]
+    priors = _scales_precisions(fit, function)
+    if len(cross):
+        among = precision.sparse[own_sparse][:, own_sparse]
+    if len(cross) <= _MOST_JOINT:
+        if len(cross):
+            dense = np.block([[dense, cross.T], [cross, among.toarray()]])
+        joint = _diagonalised(dense, priors)
+        return Frame(joint.axes, np.zeros(0), np.zeros((0, len(dense))), joint.shares)
+
+    n_joint = len(dense)
+    follow = -splu(among.tocsc()).solve(cross)
+    of_joint = {place: prior[:n_joint, :n_joint] for place, prior in priors.items()}
+    joint = _diagonalised(dense + cross.T @ follow, of_joint)
+    lengths = among.diagonal() ** -0.5
+    shares = {
+        place: np.r_[joint.shares[place], np.square(lengths) * prior.diagonal()[n_joint:]]
+        for place, prior in priors.items()
+    }
+    return Frame(joint.axes, lengths, follow / lengths[:, None], shares)
 
 
 class _Axes(NamedTuple):
@@ -127,26 +217,36 @@ class _Axes(NamedTuple):
     shares: dict[int, np.ndarray]
 
 
-def _scales_precisions(fit: Laplace, function: int) -> dict[int, np.ndarray]:
-    """Return the prior precision that each of a function's scales gives its coefficients."""
+def _scales_precisions(fit: Laplace, function: int) -> dict[int, Any]:
+    """Return the prior precision that each of a function's scales gives its coefficients.
+
+    Where a block has several scales, each is credited with the diagonal at its own place.
+    """
+    width = fit.model.widths[function]
     precisions = {}
-    for place, placed in enumerate(fit.model.scaled):
-        if placed.function == function:
-            precisions[place] = np.zeros(fit.model.widths[function])
-            precisions[place][placed.columns] = 1 / fit.values[place] ** 2
+    for placed in fit.model.scaled:
+        if placed.function != function:
+            continue
+        prior = placed.term.prior
+        rows, columns, values, _ = prior.precision(fit.values[placed.scalars])
+        for place in range(prior.block):
+            own = (rows % prior.block == place) & (columns % prior.block == place)
+            where = placed.columns.start + rows[own], placed.columns.start + columns[own]
+            matrix = sparse.csr_array((values[own], where), shape=(width, width))
+            precisions[placed.scalars.start + place] = matrix
     return precisions
 
 
-def _diagonalised(whole: np.ndarray, priors: dict[int, np.ndarray]) -> _Axes:
+def _diagonalised(whole: np.ndarray, priors: dict[int, Any]) -> _Axes:
     """Find axes that diagonalise the whole precision, and as nearly as may be each scale's part.
 
     For one scale that is exact. Several are given unequal weights, which keeps their axes apart.
     """
-    weights = {place: 1 / rank for rank, place in enumerate(priors, 1)}
-    blend = sum((weights[place] * priors[place] for place in priors), np.zeros(len(whole)))
-    left, axes = linalg.eigh(np.diag(blend), whole + 1e-12 * np.diag(whole.diagonal()))
-    shares = {}
-    for place in reversed(priors):  # the eigenvalues are the weighted sum of the shares
-        shares[place] = left if weights[place] == 1 else priors[place] @ np.square(axes)
-        left = left - weights[place] * shares[place]
+    if not len(whole):
+        return _Axes(whole, dict.fromkeys(priors, np.zeros(0)))
+    blend = np.zeros_like(whole)
+    for rank, prior in enumerate(priors.values(), 1):
+        blend += prior.toarray() / rank
+    _, axes = linalg.eigh(blend, whole + 1e-12 * np.diag(whole.diagonal()))
+    shares = {place: np.einsum("ca,ca->a", prior @ axes, axes) for place, prior in priors.items()}
     return _Axes(axes, {place: np.clip(share, 0, 1) for place, share in shares.items()})

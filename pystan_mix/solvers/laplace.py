@@ -8,23 +8,24 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
 from pystan_mix.core.family import Values
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.model import Design, Model
 from pystan_mix.core.rows import Rows
+from pystan_mix.solvers.precision import Blocks, Factor, PriorPrecision
 
 _MOST_STEPS = 120  # from any start, a dozen usually do
 _STEPS_PER_FACTOR = 4
 _FLAT = 1e-6  # nats that a Newton step must promise
 _MOST_HALVINGS = 30  # of a step
 _ENOUGH_GAIN = 0.2  # of what a step promised
+# Past so many operations the leverages come from draws. It is their sums that matter.
+_MOST_SOLVING = 2e8
+_LEVERAGE_DRAWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +81,13 @@ class Laplace:
     def near(self, f: np.ndarray, information: np.ndarray) -> Self:
         """Return it about the coefficients that best match an f which is known this well."""
         pulls = self.design.pulled_back(np.einsum("jkn,kn->jn", information, f))
-        nearest = linalg.cho_solve((self._factor_for(information), True), pulls, check_finite=False)
-        return replace(self, coefficients=nearest)
+        return replace(self, coefficients=self._factor_for(information).solve(pulls))
 
     # The normal law.
 
     @cached_property
-    def prior_precision(self) -> np.ndarray:
-        return self.model.prior_precision(self.values)
+    def prior_precision(self) -> PriorPrecision:
+        return PriorPrecision.of(self.model, self.values)
 
     @cached_property
     def f(self) -> np.ndarray:
@@ -98,65 +98,43 @@ class Laplace:
         """The log-likelihood's slopes and information, at `f`."""
         return self.likelihood.derivatives(self.f, self.given)
 
-    def precision(self, information: np.ndarray) -> np.ndarray:
-        """Return the posterior's precision. Only its lower blocks are filled."""
-        columns = self.design.columns
-        spans = self.model.spans
-        precision = np.diag(self.prior_precision)
-        for k, j in combinations_with_replacement(range(len(columns)), 2):
-            if j == k:
-                root = columns[j] * np.sqrt(information[j, j])[:, None]
-                precision[spans[j], spans[j]] += root.T @ root
-            elif information[j, k].any():
-                precision[spans[j], spans[k]] = (columns[j].T * information[j, k]) @ columns[k]
-        return precision
+    @cached_property
+    def gram(self) -> Blocks:
+        """The rows' part of the precision."""
+        return Blocks.gram(self.design, self.derivatives[1])
 
     @cached_property
-    def factor(self) -> np.ndarray:
-        """The precision's lower Cholesky factor."""
+    def factor(self) -> Factor:
+        """That of the posterior's precision."""
+        if self.model.has_stated_terms:  # their tuning needs the rows' part again
+            return Factor.of(self.gram.plus(self.prior_precision))
         return self._factor_for(self.derivatives[1])
 
-    def _factor_for(self, information: np.ndarray) -> np.ndarray:
-        precision = self.precision(information)
-        precision[np.diag_indices_from(precision)] *= 1 + 1e-12  # rounding must not undo the prior
-        return linalg.cholesky(precision, lower=True, overwrite_a=True, check_finite=False)
-
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        lower = lapack.dpotri(self.factor, lower=True)[0] if self.factor.size else self.factor
-        return lower + np.tril(lower, -1).T
+    def _factor_for(self, information: np.ndarray) -> Factor:
+        return Factor.of(Blocks.gram(self.design, information).plus(self.prior_precision))
 
     def draws(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Return independent draws of the coefficients, as (draw, coefficient)."""
-        normals = rng.standard_normal((len(self.coefficients), count))
-        offsets = linalg.solve_triangular(self.factor, normals, trans="T", lower=True)
-        return self.coefficients + offsets.T
+        return self.coefficients + self.factor.offsets(rng, count)
 
     def log_joint(self) -> float:
-        prior = self.prior_precision @ np.square(self.coefficients) / 2
+        prior = self.coefficients @ self.prior_precision.times(self.coefficients) / 2
         return float(self.likelihood.each(self.f, self.given).sum() - prior)
 
     def log_evidence(self) -> float:
         """Return log p(y | scalars) on the model's scale: their (3.32)."""
-        widths = np.log(self.prior_precision).sum() / 2 - np.log(self.factor.diagonal()).sum()
+        widths = (self.prior_precision.log_determinant - self.factor.log_determinant) / 2
         return self.log_joint() + float(widths)
 
     # What it says of f.
 
     def means(self, design: Design) -> np.ndarray:
         """Return f at the rows of a design, (output, row)."""
-        return design.values(self.coefficients)
+        return design.products(self.coefficients)
 
     def variances(self, design: Design, *, jointly: bool = True) -> np.ndarray:
         """Return f's covariance at each of those rows, (output, output, row)."""
-        columns = design.columns
-        spans = self.model.spans
-        variances = np.zeros((len(columns), len(columns), len(design.rows)))
-        for j, k in combinations_with_replacement(range(len(columns)), 2):
-            if jointly or j == k:
-                product = columns[j] @ self.covariance[spans[j], spans[k]]
-                variances[j, k] = variances[k, j] = np.einsum("nt,nt->n", product, columns[k])
-        return variances
+        return self.factor.variances(design, jointly=jointly)
 
     def left_out(self, design: Design, own: Likelihood) -> tuple[np.ndarray, np.ndarray]:
         """Return f's mean and covariance at some training rows, each without its `own` likelihood.
@@ -173,8 +151,11 @@ class Laplace:
     @cached_property
     def leverages(self) -> np.ndarray:
         """How far each row fixes each of its own latent values, (output, row)."""
-        variances = self.variances(self.design, jointly=False)
-        return np.einsum("jjn,jjn->jn", self.derivatives[1], variances)
+        information = np.einsum("jjn->jn", self.derivatives[1])
+        if self.factor.sparse_work * len(self.design.rows) <= _MOST_SOLVING:
+            return information * np.einsum("jjn->jn", self.variances(self.design, jointly=False))
+        offsets = self.factor.offsets(np.random.default_rng(0), _LEVERAGE_DRAWS)
+        return np.minimum(information * np.square(self.design.products(offsets)).mean(axis=1), 1)
 
     def counted(self, leverages: np.ndarray) -> np.ndarray:
         """Return them once for each copy of a row, lest copies drive a varying noise to zero."""
@@ -210,8 +191,8 @@ class Laplace:
             if refresh and (taken + 1) % _STEPS_PER_FACTOR == 0:
                 factor = fit.factor
             slope = fit.design.pulled_back(fit.derivatives[0] + mean_variance(fit))
-            slope -= fit.prior_precision * fit.coefficients
-            step = linalg.cho_solve((factor, True), slope, check_finite=False)
+            slope -= fit.prior_precision.times(fit.coefficients)
+            step = factor.solve(slope)
             promised = slope @ step
             if promised < _FLAT:
                 break

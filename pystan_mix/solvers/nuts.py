@@ -130,7 +130,7 @@ class TermsNuts(Nuts):
     def step_work(
         self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
     ) -> float:
-        cells = sum(columns.size + columns.shape[1] ** 2 for columns in self.guide.design.columns)
+        cells = self._coordinates.cells
         count = self.model.n_coefficients
         gradient = 5e-6 + 5e-10 * cells + 1e-7 * count + self.guide.likelihood.row_work()
         return float((leapfrogs or _TYPICAL_LEAPFROGS) * gradient + 2e-6 * count)
@@ -156,10 +156,15 @@ class TermsNuts(Nuts):
     def draws_from(self, rng: np.random.Generator, output: np.ndarray) -> Draws:
         learned = self.model.priors.learned_names
         draws = dict(zip(learned, np.exp(output[:, : len(learned)].T), strict=True))
-        draws["coefficients"] = output[:, len(learned) + self.model.n_coefficients :]
+        coefficients = output[:, len(learned) + self.model.n_coefficients :]
+        draws["coefficients"] = self.model.folded(coefficients)
         return draws
+
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        return Coordinates.of(self.guide)
 
     @cached_property
     def _data(self) -> stan.Data:
         guide = self.guide
-        return guide.likelihood.data() | self.model.priors.data() | Coordinates.of(guide).data()
+        return guide.likelihood.data() | self.model.priors.data() | self._coordinates.data()

@@ -1,10 +1,14 @@
-"""Learn the terms' scales and a family's parameters, by MacKay's (1992) updates."""
+"""Learn the terms' scales and a family's parameters, by MacKay's (1992) updates.
+
+They need a single scale for each term, so a formula's terms are left to `evidence.py`.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 
+from pystan_mix.solvers.evidence import at_best_evidence
 from pystan_mix.solvers.laplace import Laplace
 
 _MOST_ROUNDS = 60  # a dozen usually do
@@ -18,6 +22,8 @@ _LOG_OFFSETS = np.linspace(-1, 1, 24001) * _LOG_RANGE  # among which a scale is 
 
 def tuned(fit: Laplace, *, roughly: bool = False) -> Laplace:
     """Return the approximation at the scalars' point estimates, or `roughly` there."""
+    if fit.model.has_stated_terms:
+        return at_best_evidence(fit, roughly=roughly)
     priors = fit.model.priors
     fit = fit.at_mode(_FIRST_STEPS)
     factored = fit  # a round has only one factor: that of the point from which `fit` has climbed
@@ -41,7 +47,7 @@ def _better_scales(fit: Laplace, factored: Laplace) -> np.ndarray:
     for place, placed in enumerate(fit.model.scaled):
         if not placed.term.width:
             continue
-        variance_left = factored.covariance.diagonal()[placed.coefficients].sum()
+        variance_left = factored.factor.covariance.diagonal()[placed.coefficients].sum()
         fixed_by_rows = placed.term.width - variance_left / fit.values[place] ** 2
         squares = np.square(fit.coefficients[placed.coefficients]).sum()
         grid = np.log(priors.centre[place]) + _LOG_OFFSETS

@@ -72,7 +72,7 @@ def fit(
     plan_of(job.settings)
     rows = table.labelled()
     (simplest, *_), _ = candidates(job, table)
-    encoder, target, encoded = learn_scaling(job, rows, "box", simplest)
+    encoder, target, encoded, formula = learn_scaling(job, rows, "box", simplest)
     folds = Folds.of(job.seed, encoded, simplest, cv)
     if len(folds.scored) < 2:
         raise ValueError(
@@ -81,7 +81,7 @@ def fit(
         )
     scores: list[Score] = []
     members, choice = members_for(table, encoder.width, scores)
-    assembly = _Assembly(job, target, rows, table.without_target, folds, choice)
+    assembly = _Assembly(job, target, rows, table.without_target, folds, choice, str(formula))
     lengthens = earlier is not None and earlier.finished
 
     fitted: list[_Fitted] = []
@@ -124,6 +124,7 @@ class _Assembly:
     rows_dropped: int
     folds: Folds
     choice: FamilyChoice | None
+    formula: str
 
     @property
     def scored(self) -> Rows:
@@ -165,6 +166,7 @@ class _Assembly:
         # The members that settle the mean are then known to have another shape than y.
         lost_on_shape = choice is not None and choice.mean != choice.density
         return StackChoices(
+            formula=self.formula,
             names=_distinct_names(fitted),
             seconds=[each.seconds for each in fitted],
             held_out_by=self.folds.by,

@@ -66,6 +66,11 @@ class Situation:
     n_inputs: int
     scores: dict[str, Score] = field(default_factory=dict)  # of those that were fitted, by name
 
+    @property
+    def only_terms(self) -> bool:
+        """Whether f has no input, so that every member would be the same model."""
+        return not self.n_inputs
+
     def wants_line(self) -> bool:
         coefficients = self.choice.density.outputs * (1 + self.n_inputs + FEWEST_TERMS)
         return coefficients <= MAX_TERMS
@@ -74,7 +79,7 @@ class Situation:
         return self._member("linear", self.choice.mean.name)
 
     def wants_mixed(self) -> bool:
-        return "line" in self.scores and self.n_inputs <= MAX_INPUTS
+        return "line" in self.scores and not self.only_terms and self.n_inputs <= MAX_INPUTS
 
     def mixed(self) -> Spec:
         return self._member("gp", self._plain_family, covariance="mixed")
@@ -109,6 +114,8 @@ class Situation:
 
     def wants_network(self) -> bool:
         scores = self.scores
+        if self.only_terms:
+            return False
         if "mixed" not in scores:
             return "line" not in scores or self.n_rows >= self.n_inputs
         is_comparable = "varying" in scores and self._affords_rough_term

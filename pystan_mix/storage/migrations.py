@@ -123,5 +123,13 @@ def _from_5(tree: xr.DataTree, header: dict[str, Any]) -> None:
         _from_5(tree.children[f"member_{index}"], member)
 
 
+def _from_7(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 7 there were no formulas, and groups and a time changed only the checks."""
+    if header["estimator"] != "OnlineNetworkRegressor":
+        header["settings"]["formula"] = header["provenance"]["settings"]["formula"] = None
+    for index, member in enumerate(header.get("members", ())):
+        _from_7(tree.children[f"member_{index}"], member)
+
+
 # The first takes format 1 to 2, and so on.
-STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6)
+STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6, _from_7)

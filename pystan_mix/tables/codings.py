@@ -4,11 +4,14 @@ Saved models hold the fields of these classes under the names in `CODINGS`, so n
 field that a saved model lacks takes its default, which must therefore leave that model as it was.
 
 Every coding names its outputs with `output_names`. All but `Dropped` also have `encode`, which
-gives the outputs for some values, and `grid`, which gives values across the training range.
+gives the outputs for some values, `covariate`, which gives the one number that a formula's terms
+read, and `grid`, which gives values across the training range.
 """
 
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -27,7 +30,8 @@ from .values import describe_cell, from_seconds, to_durations, to_labels, to_num
 
 # A column of yes and no may come back as booleans or as 1 and 0, and must find the same levels.
 _TRUTH_VALUES = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_SECONDS_PER_YEAR = 365.25 * 86400
+SECONDS_PER_DAY = 86_400
+_SECONDS_PER_YEAR = 365.25 * SECONDS_PER_DAY
 
 
 class Encoded(NamedTuple):
@@ -72,6 +76,9 @@ class Unscaled:
     def encode(self, values: pd.Series) -> Encoded:
         numbers = self.read(values)
         return Encoded([numbers], _remarks_on_range(numbers, self.low, self.high))
+
+    def covariate(self, values: pd.Series) -> np.ndarray:
+        return self.read(values)
 
     def grid(self, points: int) -> np.ndarray:
         return _evenly_spaced(self.low, self.high, points)
@@ -126,6 +133,10 @@ class Number:
             remarks.append(f"is missing in {_n_rows(missing)}, where the training median is used")
         return Encoded(outputs, remarks)
 
+    def covariate(self, values: pd.Series) -> np.ndarray:
+        """Return the numbers in their own units, with NaN in the gaps."""
+        return self.read(values)[0]
+
     def grid(self, points: int) -> np.ndarray:
         if self.scaling is None:
             return np.array([self.fill])
@@ -160,6 +171,10 @@ class Date(Number):
         if self.zone is None and instants.stated_zone not in (None, "UTC"):
             remarks.append("states a time zone, so the training times are taken to be in UTC")
         return instants.seconds, remarks
+
+    def covariate(self, values: pd.Series) -> np.ndarray:
+        """Return days since 1970."""
+        return super().covariate(values) / SECONDS_PER_DAY
 
     def grid(self, points: int) -> np.ndarray:
         return from_seconds(super().grid(points))
@@ -215,6 +230,18 @@ class Category:
             outputs.append(_signs(missing))
         return Encoded(outputs, remarks)
 
+    def covariate(self, values: pd.Series) -> np.ndarray:
+        """Return the place of each row's level, or NaN in a gap.
+
+        Any other label gets a negative number of its own, whatever the other rows hold.
+        """
+        label_of_row, labels = to_labels(values)
+        places = self.match(labels).astype(float)
+        for position in np.flatnonzero(places < 0):
+            label = labels[position]
+            places[position] = np.nan if is_missing(label) else -1 - zlib.crc32(label.encode())
+        return places[label_of_row]
+
     def grid(self, points: int) -> np.ndarray:
         return np.array(self.levels, dtype=object)
 
@@ -226,6 +253,26 @@ class Category:
         return positions
 
 
+@dataclass(frozen=True)
+class Grouping(Category):
+    """The labels of groups. They have no outputs, and a label that is new is no cause to warn."""
+
+    kind: ClassVar[str] = "groups"
+    is_named: bool = True  # or else it is a category with very many levels
+    are_whole: bool = False  # the labels were whole numbers
+
+    def output_names(self, name: str) -> list[str]:
+        return []
+
+    def encode(self, values: pd.Series) -> Encoded:
+        return Encoded([], [])
+
+    def label(self, place: int) -> str | int:
+        """Return a group's label, as a number if it was one."""
+        level = self.levels[place]
+        return int(Decimal(level)) if self.are_whole else level
+
+
 Coding = Dropped | Unscaled | Number | Category
 CODINGS: dict[str, type[Coding]] = {
     "dropped": Dropped,
@@ -234,6 +281,7 @@ CODINGS: dict[str, type[Coding]] = {
     "duration": Duration,
     "date": Date,
     "category": Category,
+    "groups": Grouping,
 }
 
 

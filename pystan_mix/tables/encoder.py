@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -18,11 +18,13 @@ from .inference import infer
 from .names import find_column, listed, name_key, unique_names
 from .origin import Origin
 from .scaling import Scaling
+from .uses import AS_GROUPS, Use, infer_for
 
 # This limits both the table and the encoded matrix, which is dense: a row then takes 40 kB.
 MAX_COLUMNS = 5_000
 # A message names at most this many columns, so that it stays readable.
 _MOST_NAMED = 20
+_ONLY_AN_INPUT = Use()
 
 Style = Literal["box", "unskewed", "standard", "none"]
 
@@ -36,10 +38,20 @@ class Column:
     """What became of one input column."""
 
     name: str
-    kind: str  # It is "number", "category", "date" or "dropped".
+    kind: str  # It is "number", "category", "date", "groups" or "dropped".
     note: str  # It says how the column was read, or why it was dropped.
     outputs: tuple[int, ...]  # These are its positions in the encoded matrix.
     logarithmic: bool = False
+    use: Use = _ONLY_AN_INPUT
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.outputs) or self.use.is_stated
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether a new table must have it. Without groups, its rows are those of a new group."""
+        return self.is_used and not self.use.is_apart and self.kind != "groups"
 
 
 class _Input(NamedTuple):
@@ -48,6 +60,7 @@ class _Input(NamedTuple):
     name: str
     coding: Coding
     note: str
+    use: Use = _ONLY_AN_INPUT
 
 
 class Encoder:
@@ -60,33 +73,40 @@ class Encoder:
 
     def __init__(
         self,
-        inputs: Sequence[tuple[str, Coding, str]],
+        inputs: Sequence[tuple[Any, ...]],
         by_name: bool,
         sep: str | None = None,
         notes: Sequence[str] = (),
     ) -> None:
-        self.codings = {name: coding for name, coding, _ in inputs}
+        self.codings = {name: coding for name, coding, *_ in inputs}
         self.by_name = by_name
         self.sep = sep
         self.notes = tuple(notes)
         columns: list[Column] = []
         output_names: list[str] = []
-        for name, coding, note in inputs:
+        for name, coding, note, use in (_Input(*each) for each in inputs):
             start = len(output_names)
-            output_names += coding.output_names(name)
+            output_names += coding.output_names(name) if use.is_input else []
             outputs = tuple(range(start, len(output_names)))
             logarithmic = isinstance(coding, Number) and coding.knee > 0
-            columns.append(Column(name, coding.kind, note, outputs, logarithmic))
+            columns.append(Column(name, coding.kind, note, outputs, logarithmic, use))
         self.columns = tuple(columns)
         self.output_names = tuple(unique_names(output_names))
         self.width = len(output_names)
 
     @classmethod
-    def fit(cls, X: pd.DataFrame | np.ndarray, style: Style) -> Self:
-        """Learn each column's coding.
+    def fit(
+        cls,
+        X: pd.DataFrame | np.ndarray,
+        style: Style,
+        uses: Mapping[str, Use] | None = None,
+        apart: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Learn each column's coding, and that of any values that came `apart` from the table.
 
         "box" maps the training values into [-1, 1], "standard" to mean 0 and sd 1, and "none"
         takes numbers as given. "unskewed" is "box" after a log scale for long right tails.
+        Without `uses` every column is an input, however many levels it has.
         """
         if style not in get_args(Style):
             raise ValueError(f"Unknown style {style!r}. Use one of {get_args(Style)}.")
@@ -95,10 +115,12 @@ class Encoder:
             raise ValueError("The table has 0 rows, so there is nothing to learn from.")
         check_columns(frame.shape[1])
         origin = Origin.of(X) or Origin()
+        others = {name: pd.Series(values, name=name) for name, values in (apart or {}).items()}
         inputs = []
-        for name, values in frame.items():
-            coding, note = infer(values, style, origin)
-            inputs.append(_Input(name, coding, note))
+        for name, values in [*frame.items(), *others.items()]:
+            use = replace(uses[name], is_apart=name in others) if uses else Use()
+            inferred, use = infer_for(use, values, style, origin, may_group=bool(uses))
+            inputs.append(_Input(name, *inferred, use))
         if frame.index.has_duplicates and style != "none":
             inputs = _drop_ids_of_copied_rows(inputs, frame, style, origin)
         encoder = cls(inputs, isinstance(X, pd.DataFrame), origin.sep, origin.notes)
@@ -111,23 +133,52 @@ class Encoder:
             )
         return encoder
 
+    def stating(self, names: Container[str]) -> "Encoder":
+        """Return the encoder in which these columns are covariates too."""
+        inputs = [
+            each._replace(use=replace(each.use, is_stated=True)) if each.name in names else each
+            for each in self.inputs
+        ]
+        return Encoder(inputs, self.by_name, self.sep, self.notes)
+
     def transform(self, X: pd.DataFrame | np.ndarray, *, warn: bool = True) -> np.ndarray:
         """Return the (rows, width) matrix, with one warning for all that training did not see."""
         frame = self.align(X)
         matrix = np.empty((len(frame), self.width))
         remarks = []
         for column in self.columns:
-            coding = self.codings[column.name]
-            if isinstance(coding, Dropped):
+            # A forecast lies past the training times by design.
+            can_surprise = column.is_needed and column.use.role != "time"
+            if not (column.outputs or (warn and can_surprise)):
                 continue
+            coding: Any = self.codings[column.name]
             encoded = coding.encode(frame[column.name])
-            for position, output in zip(column.outputs, encoded.outputs, strict=True):
+            for position, output in zip(column.outputs, encoded.outputs, strict=False):
                 matrix[:, position] = output
             remarks += [f"{column.name!r} {remark}" for remark in encoded.remarks]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
             words.warn(message, ExtrapolationWarning, stacklevel=2)
         return matrix
+
+    def covariates(
+        self, X: pd.DataFrame | np.ndarray, given: Mapping[str, Any]
+    ) -> dict[str, np.ndarray]:
+        """Return the numbers that terms read, from values that are `given` or else from X.
+
+        A column that is in neither is all NaN.
+        """
+        stated = [column.name for column in self.columns if column.use.is_stated]
+        frame = self.align(X) if stated else None
+        covariates = {}
+        for name in stated:
+            coding: Any = self.codings[name]
+            values = given[name] if name in given else frame.get(name)  # type: ignore[union-attr]
+            if values is None:
+                covariates[name] = np.full(len(X), np.nan)
+            else:
+                covariates[name] = coding.covariate(pd.Series(values, name=name))
+        return covariates
 
     def sweep(self, name: str, points: int = 25) -> tuple[np.ndarray, np.ndarray]:
         """Return values across a column's training range, and their encoded outputs.
@@ -144,6 +195,8 @@ class Encoder:
 
     def encode_column(self, name: str, values: np.ndarray) -> np.ndarray:
         """Return the outputs for some values of one column, which must not be a dropped one."""
+        if not next(column.outputs for column in self.columns if column.name == name):
+            return np.zeros((len(values), 0))
         coding: Any = self.codings[name]
         dtype = "category" if isinstance(coding, Category) else None
         encoded = coding.encode(pd.Series(values, name=name, dtype=dtype))
@@ -154,7 +207,10 @@ class Encoder:
         tag_of = {coding_class: tag for tag, coding_class in CODINGS.items()}
         columns = []
         for column, coding in zip(self.columns, self.codings.values(), strict=True):
-            heading = {"name": column.name, "note": column.note, "coding": tag_of[type(coding)]}
+            heading: dict[str, Any] = {"name": column.name, "note": column.note}
+            heading["coding"] = tag_of[type(coding)]
+            if column.use != _ONLY_AN_INPUT:
+                heading["use"] = asdict(column.use)
             columns.append(heading | asdict(coding))
         saved = {"by_name": self.by_name, "columns": columns, "sep": self.sep, "notes": self.notes}
         return json.dumps(saved, allow_nan=False)
@@ -176,8 +232,8 @@ class Encoder:
         """Return the coding of each column, among a new table's, that the model uses."""
         if self.by_name:
             training_names = self._training_names(names)
-        elif len(names) == len(self.columns):
-            training_names = dict(zip(names, self.codings, strict=False))
+        elif len(names) == len(self._names_in_table):
+            training_names = dict(zip(names, self._names_in_table, strict=True))
         else:
             return {}
         codings: dict[str, Coding] = {}
@@ -191,14 +247,15 @@ class Encoder:
         """Return an encoder by which a file's `others` are read too, though they are no inputs."""
         if not self.by_name:
             return self
-        codings = {**others, **self.codings}
-        inputs = [_Input(name, coding, note="") for name, coding in codings.items()]
+        own = {each.name: each for each in self.inputs}
+        inputs = [_Input(name, others[name], note="") for name in others if name not in own]
+        inputs += own.values()
         return Encoder(inputs, self.by_name, self.sep)
 
     def lacking(self, names: Sequence[str]) -> list[str]:
         """Return the columns that the model needs and cannot find among these."""
         present = set(self._training_names(names).values())
-        needed = [column.name for column in self.columns if column.outputs]
+        needed = [column.name for column in self.columns if column.is_needed]
         return [name for name in needed if name not in present]
 
     def levels(self) -> set[str]:
@@ -215,6 +272,17 @@ class Encoder:
             return self._align_by_name(X)
         return self._align_by_position(X)
 
+    @property
+    def inputs(self) -> list[_Input]:
+        """What the constructor takes."""
+        return [
+            _Input(each.name, self.codings[each.name], each.note, each.use) for each in self.columns
+        ]
+
+    @property
+    def _names_in_table(self) -> list[str]:
+        return [column.name for column in self.columns if not column.use.is_apart]
+
     def _align_by_name(self, X: pd.DataFrame) -> pd.DataFrame:
         frame = as_frame(X)
         names = list(frame.columns)
@@ -229,13 +297,14 @@ class Encoder:
 
     def _align_by_position(self, X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
         frame = as_frame(X)
-        if frame.shape[1] != len(self.columns):
+        if frame.shape[1] != len(self._names_in_table):
             raise ValueError(
                 f"X has {frame.shape[1]} features, but the model is expecting "
-                f"{len(self.columns)} features as input. Pass the training columns, in order."
+                f"{len(self._names_in_table)} features as input. Pass the training columns, in "
+                "order."
             )
         self._refuse_times_for_numbers(X)
-        return frame.set_axis(list(self.codings), axis=1)
+        return frame.set_axis(self._names_in_table, axis=1)
 
     def _refuse_times_for_numbers(self, X: pd.DataFrame | np.ndarray) -> None:
         """Refuse an array of dates or durations if the model was fitted on an array of numbers.
@@ -294,10 +363,13 @@ def _drop_ids_of_copied_rows(
     if len(originals) <= FEW_LEVELS:
         return inputs
     revised = []
-    for name, coding, note in inputs:
-        if isinstance(coding, Category) and originals[name].is_unique:
-            coding, note = infer(originals[name], style, origin)
-        revised.append(_Input(name, coding, note))
+    for each in inputs:
+        is_inferred = isinstance(each.coding, Category) and each.use in (Use(), AS_GROUPS)
+        if is_inferred and originals[each.name].is_unique:
+            coding, note = infer(originals[each.name], style, origin)
+            if isinstance(coding, Dropped):
+                each = _Input(each.name, coding, note)
+        revised.append(each)
     return revised
 
 
@@ -314,5 +386,6 @@ def _restore(name: str, note: str, coding: str, **fields: Any) -> _Input:
     """Rebuild one saved column. `coding` is the tag of its class, and `fields` are that class's."""
     if fields.get("scaling"):
         fields["scaling"] = Scaling(**fields["scaling"])
+    use = Use(**fields.pop("use", {}))
     coding_class = CODINGS[coding]
-    return _Input(name, coding_class(**fields), note)
+    return _Input(name, coding_class(**fields), note, use)

@@ -88,4 +88,4 @@ def infer_numeric_id(values: pd.Series, numbers: np.ndarray) -> Inferred | None:
         return None
     if is_identifier(values.name, counts):
         return dropped_as_id(counts)
-    return infer_category(counts, len(values), values.name)
+    return infer_category(counts, len(values))

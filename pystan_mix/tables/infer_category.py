@@ -15,11 +15,11 @@ from .spellings import usual_spellings
 from .value_labels import ValueLabels
 from .values import to_labels
 
-# A category has at most this many levels, since each takes a column of the dense matrix.
+# An input has at most this many levels, since each takes a column of the dense matrix.
 MAX_LEVELS = 500
 
 
-def infer_category(counts: Mapping[str, int], n_rows: int, name: object) -> Inferred:
+def infer_category(counts: Mapping[str, int], n_rows: int) -> Inferred:
     """Return a category with its levels in the order of `counts`. The other rows are gaps."""
     levels = list(counts)
     n_gaps = n_rows - sum(counts.values())
@@ -27,11 +27,6 @@ def infer_category(counts: Mapping[str, int], n_rows: int, name: object) -> Infe
         return Inferred(Dropped(), "no values")
     if len(levels) == 1 and not n_gaps:
         return Inferred(Dropped(), "constant")
-    if len(levels) > MAX_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS}. "
-            "Group the rare levels, or leave the column out with --drop."
-        )
     note = f"{counted(len(levels), 'level')}: {listed(levels)}"
     if n_gaps:
         note += f"; {n_gaps:,} missing, flagged"
@@ -44,7 +39,7 @@ def infer_declared_category(values: pd.Series, labels: ValueLabels | None) -> In
     declared = to_labels(pd.Series(values.cat.categories, name=values.name)).labels
     # A level that no row has is left out. One that is spelt otherwise in the dtype goes last.
     ordered = {level: counts[level] for level in [*declared, *counts] if level in counts}
-    coding, note = infer_category(ordered, len(values), values.name)
+    coding, note = infer_category(ordered, len(values))
     if labels and isinstance(coding, Category):
         code_of = labels.codes
         coding = replace(coding, codes=[code_of.get(level, level) for level in coding.levels])
@@ -57,7 +52,7 @@ def infer_text_category(
     """Put the merged levels in alphabetical order, and say which spellings were merged away."""
     levels = sorted(merged_counts, key=lambda level: (fold(level), level))
     ordered = {level: merged_counts[level] for level in levels}
-    coding, note = infer_category(ordered, len(values), values.name)
+    coding, note = infer_category(ordered, len(values))
     other_spellings = sorted(set(counts) - set(merged_counts))
     if other_spellings:
         note += f"; {listed(other_spellings)} taken as other spellings"

@@ -39,7 +39,7 @@ class JointEncoder(Encoder):
         self.codings = dict(first.codings)
         for encoder in reversed(self._encoders):
             for column in encoder.columns:
-                if column.outputs:
+                if column.is_used:
                     self.codings[column.name] = encoder.codings[column.name]
 
         output_names = [name for encoder in self._encoders for name in encoder.output_names]
@@ -59,7 +59,7 @@ class JointEncoder(Encoder):
 
     def encode_column(self, name: str, values: np.ndarray) -> np.ndarray:
         """Return one column's outputs from every encoder that uses it, side by side."""
-        matrices = []
+        matrices = [np.zeros((len(values), 0))]
         for encoder in self._encoders:
             if any(column.name == name and column.outputs for column in encoder.columns):
                 matrices.append(encoder.encode_column(name, values))
@@ -75,5 +75,6 @@ def _joint_column(views: Sequence[Column], starts: list[int]) -> Column:
     outputs: list[int] = []
     for view, start in zip(views, starts, strict=True):
         outputs += [start + output for output in view.outputs]
-    first_in_use = next((view for view in views if view.outputs), views[0])
-    return replace(first_in_use, outputs=tuple(outputs))
+    first_in_use = next((view for view in views if view.is_used), views[0])
+    use = replace(first_in_use.use, is_stated=any(view.use.is_stated for view in views))
+    return replace(first_in_use, outputs=tuple(outputs), use=use)

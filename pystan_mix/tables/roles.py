@@ -82,7 +82,7 @@ class Roles:
 
     @property
     def not_inputs(self) -> list[str]:
-        """The columns that f must not see. Time is an input too."""
+        """The columns that are taken out of X. The time stays, since effects may be asked of it."""
         names = [name for role, name in self.columns.items() if role not in ("groups", "time")]
         return [*names, *self.columns.get("groups", [])]
 
@@ -111,8 +111,7 @@ class Roles:
         """Return one role's values. A cell that is no number is an error, or else a gap."""
         name = self.columns[role]
         if role == "groups":
-            # The checks hold rows out by the first of these columns.
-            return _column(table, name[0])
+            return pd.DataFrame({each: _column(table, each).array for each in name})
         values = _column(table, name)
         if role == "time":
             return _sortable_times(values)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix.tables.frames import unmasked
+from pystan_mix.tables.keys import columns_of
 
 _CURE_FOR_A_GAP = "Fill it in, or drop the row."
 
@@ -72,15 +73,9 @@ def read_keys(name: str, values: Any, needed: np.ndarray) -> np.ndarray | None:
     """Number each row's group or time from 0, in sorted order."""
     if values is None:
         return None
-    if isinstance(values, pd.DataFrame) and name == "groups":
-        # The checks hold rows out by the first of these columns.
-        values = values.iloc[:, 0]
-    if np.shape(values) != needed.shape:
-        raise ValueError(
-            f"{name} has shape {np.shape(values)}, but X has {len(needed)} rows. Give one value "
-            "for each row."
-        )
-    codes, _ = pd.factorize(pd.Series(np.asarray(values)), sort=True)
+    # The checks hold rows out by the first column of groups.
+    first, *_ = columns_of(name, values, len(needed))
+    codes, _ = pd.factorize(first, sort=True)
     missing = codes < 0
     nan_where_missing = np.where(missing, np.nan, 0)
     _refuse(name, nan_where_missing, needed & missing, "must be known", _CURE_FOR_A_GAP)

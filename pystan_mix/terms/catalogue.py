@@ -15,19 +15,28 @@ from pystan_mix.core.family import Family
 from pystan_mix.core.job import Settings
 from pystan_mix.core.model import Model, Terms
 from pystan_mix.core.priors import Parameter
-from pystan_mix.core.rows import Rows
-from pystan_mix.core.term import KINDS, Term
-from pystan_mix.tables.target_scale import TargetScale
+from pystan_mix.core.scaling import Scaled
+from pystan_mix.core.term import KINDS, Request, Term
 
 for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
     if _module.name != "catalogue":
         import_module(f"pystan_mix.terms.{_module.name}")
 
 
-def stated_model(family: Family, target: TargetScale, rows: Rows) -> Model:
-    """Return what these training rows state, to which an estimator adds its flexible function."""
-    terms = [term for kind in sorted(KINDS) for term in KINDS[kind].asked_for(family, rows)]
-    return Model.of(family.bounded_for(rows, target), target, *terms)
+def stated_model(family: Family, scaled: Scaled) -> Model:
+    """Return what the rows and the formula state, to which an estimator adds its flexible f."""
+    encoder, target, rows, formula = scaled
+    size = family.size(family.standardised(rows.y, target))
+    request = Request(family, rows, size, formula, encoder.codings)
+    terms = [term for kind in sorted(KINDS) for term in KINDS[kind].asked_for(request)]
+    # Sparse terms come last, and the widest first, which is the best order to eliminate them in.
+    terms.sort(key=lambda term: (term.is_sparse, -term.width * term.is_sparse))
+    of_functions = []
+    for function in family.functions:
+        own = [term.modifying(function) for term in terms] if function.modifies else terms
+        of_functions.append(tuple(term for term in own if term is not None))
+    family = family.bounded_for(rows, target)
+    return Model(family, target, tuple(of_functions), family.parameters)
 
 
 def term_groups(terms: Terms) -> dict[str, xr.Dataset]:
@@ -86,4 +95,4 @@ def _fields(term: Term) -> dict[str, Any]:
 
 
 def _is_for_header(value: Any) -> bool:
-    return value is None or isinstance(value, str | Parameter)
+    return value is None or isinstance(value, str | list | Parameter)

@@ -4,9 +4,8 @@ from typing import Self
 
 import numpy as np
 
-from pystan_mix.core.family import Family
 from pystan_mix.core.rows import Rows
-from pystan_mix.core.term import Term
+from pystan_mix.core.term import Request, Term
 
 _LOG_OF_ZERO = -2000.0  # finite, and yet it leaves a mean of exactly zero
 
@@ -17,9 +16,9 @@ class Exposure(Term):
     kind = "exposure"
 
     @classmethod
-    def asked_for(cls, family: Family, rows: Rows) -> list[Self]:
+    def asked_for(cls, request: Request) -> list[Self]:
         """Even a fit without an exposure may be asked to predict for one."""
-        return [cls()] if "exposure" in family.accepts else []
+        return [cls()] if "exposure" in request.family.accepts else []
 
     def known(self, rows: Rows) -> np.ndarray | None:
         if rows.exposure is None:

@@ -8,6 +8,10 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import Term
 
 _FARTHEST = 1e60  # in widths, so that a square is finite
+WAVE_NORMALS = 3  # the random numbers that a wave in one input takes
+# As its input, whole numbers below LABELS with this length scale give uncorrelated values.
+LABELS = 2**20
+LABEL_LENGTH = np.array([0.1])
 
 
 @dataclass(frozen=True, eq=False)

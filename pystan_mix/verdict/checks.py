@@ -108,7 +108,10 @@ class Case:
         return rows.serial_errors(self.checked)
 
     def groups(self) -> Remarks:
-        return groups.shared_effects(self.fit) if self.fit.checks_single_rows else []
+        """Those that the model has effects for are no surprise."""
+        fit = self.fit
+        has_groups = any(column.kind == "groups" for column in fit.encoder.columns)
+        return groups.shared_effects(fit) if fit.checks_single_rows and not has_groups else []
 
     def underfit(self) -> Remarks:
         return forecasts.underfit(self.checked, self._own_line() or self.yardsticks, self.settings)

@@ -111,7 +111,9 @@ def biased_mean(
     where = ""
     if encoder and miss.column is not None:
         column = next(each for each in encoder.columns if miss.column in each.outputs)
-        values = pd.Series(Input(encoder, column).values(inputs[miss.rows])).drop_duplicates()
+        values = pd.Series(
+            Input(encoder, column).values(checked.rows.take(miss.rows))
+        ).drop_duplicates()
         levels = ["missing" if pd.isna(each) else str(each) for each in values]
         where = f" where {column.name!r} is {listed(levels, 3)}"
     cause = (

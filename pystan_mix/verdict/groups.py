@@ -57,7 +57,7 @@ def shared_effects(fit: Posterior) -> list[Finding | str]:
         alone = f"the {len(covered):,} rows that are alone in their groups"
         return [f"{cause} Still, {LEVEL:.0%} intervals cover {covered.mean():.0%} of {alone}."]
     cure = (
-        f"To see how the fit does on those, give groups=X.groupby({names}, dropna=False).ngroup() "
+        f"To allow for them, give groups=X.groupby({names}, dropna=False).ngroup() "
         "(or --groups, with a column that names them)."
     )
     return [Finding("dependent_rows", "care", cause, cure, {"share": share})]
@@ -78,14 +78,14 @@ def _with_effects(rows: Rows, encoder: Encoder, family: Family) -> tuple[list[st
     if family.n_classes and family.outputs > 1:  # such classes have no order to be high or low in
         return None
     if not family.support.discrete:  # copies have a finding of their own
-        rows = rows.take(first_of_each(rows.inputs, rows.y))
+        rows = rows.take(first_of_each(rows.regressors, rows.y))
     if len(rows) < 2 * _FEWEST_GROUPS:
         return None
     rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MOST_SEARCHED])
     columns = [Input(encoder, each) for each in encoder.columns if each.outputs][:_MOST_COLUMNS]
     outputs = [output for each in columns for output in each.column.outputs]
     y = family.linked(rows.y if rows.exposure is None else rows.y / rows.exposure)
-    for names, labels in _candidates(rows.inputs, columns)[:_MOST_TRIED]:
+    for names, labels in _candidates(rows, columns)[:_MOST_TRIED]:
         some = _whole_groups(labels)
         share = group_share(rows.inputs[some][:, outputs], y[some], labels[some])
         if share:
@@ -93,9 +93,9 @@ def _with_effects(rows: Rows, encoder: Encoder, family: Family) -> tuple[list[st
     return None
 
 
-def _candidates(inputs: np.ndarray, columns: list[Input]) -> list[_Groups]:
+def _candidates(rows: Rows, columns: list[Input]) -> list[_Groups]:
     """Return the groupings that the inputs suggest, those of the most columns first."""
-    own = {each.column.name: label_rows(inputs[:, list(each.column.outputs)]) for each in columns}
+    own = {each.column.name: label_rows(each.encoded_at(rows)) for each in columns}
     grids: dict[str, float] = {}
     found: list[_Groups] = []
     for start in sorted(columns, key=lambda each: _tied(own[each.column.name])):
@@ -118,7 +118,7 @@ def _candidates(inputs: np.ndarray, columns: list[Input]) -> list[_Groups]:
         planned = len(names) > 1 or sizes.var() < sizes.mean() - 1
         if planned and _mostly_together(labels, _FEWEST_GROUPS):
             grids |= {
-                each.column.name: _grid(each, inputs)
+                each.column.name: _grid(each, rows)
                 for each in columns
                 if each.column.name in set(names) - grids.keys()
             }
@@ -139,9 +139,9 @@ def _mostly_together(labels: np.ndarray, fewest: int) -> bool:
     return len(shared) >= fewest and shared.sum() > len(labels) / 2
 
 
-def _grid(column: Input, inputs: np.ndarray) -> float:
+def _grid(column: Input, rows: Rows) -> float:
     """Return how many values the column could take in its range, at its finest spacing."""
-    values = pd.Series(column.values(np.unique(inputs, axis=0))).dropna().drop_duplicates()
+    values = pd.Series(column.values(rows)).dropna().drop_duplicates()
     if column.column.kind == "category" or len(values) < 2:
         return max(len(values), 1)
     return float((values.max() - values.min()) / values.sort_values().diff().min() + 1)

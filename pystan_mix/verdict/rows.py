@@ -24,8 +24,8 @@ _FEWEST_IN_LEVEL = 5  # rows, or a level or a class could match the target by ch
 
 def copied_rows(rows: Rows, counted_once: bool, settings: Settings) -> Iterator[Finding]:
     """Notice that most rows have a copy that the likelihood counts too."""
-    rows = rows.take(first_of_each(rows.inputs, rows.y)) if counted_once else rows
-    labels = mostly_copies(rows.inputs, rows.y)
+    rows = rows.take(first_of_each(rows.regressors, rows.y)) if counted_once else rows
+    labels = mostly_copies(rows.regressors, rows.y)
     if labels is not None:
         cause = (
             f"The {len(rows):,} rows look like copies, exact or rounded, of only "
@@ -36,7 +36,10 @@ def copied_rows(rows: Rows, counted_once: bool, settings: Settings) -> Iterator[
         if rows.weighting == "counts":
             cause += " The weights were taken for counts, which made the copies."
             cure = use(settings, weighting="sampling")
-        elif "repeats" in settings and len(first_of_each(rows.inputs, rows.y)) == labels.max() + 1:
+        elif (
+            "repeats" in settings
+            and len(first_of_each(rows.regressors, rows.y)) == labels.max() + 1
+        ):
             cure = use(settings, repeats="once")
         yield Finding("dependent_rows", "bad", cause, cure)
 
@@ -44,7 +47,7 @@ def copied_rows(rows: Rows, counted_once: bool, settings: Settings) -> Iterator[
 def serial_errors(checked: Checked) -> Iterator[Finding]:
     """Notice errors that follow the table's order, as they do in time series and in groups."""
     rows = checked.rows
-    distinct = np.sort(first_of_each(rows.inputs, rows.y))
+    distinct = np.sort(first_of_each(rows.regressors, rows.y))
     if len(distinct) < max(len(rows) / 2, FEWEST_ROWS):
         return  # a tabulation, whose order means nothing
     y = rows.y[distinct]
@@ -58,7 +61,7 @@ def serial_errors(checked: Checked) -> Iterator[Finding]:
             "come in groups or in time order, and a left-out row is easier than a new group or a "
             "later time."
         )
-        cure = "Give groups= (--groups COLUMN), or --time COLUMN, to see how the fit does on those."
+        cure = "Give groups= (--groups COLUMN), or --time COLUMN, so that the fit allows for it."
         yield Finding("dependent_rows", "care", cause, cure, {"correlation": serial})
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.core.scaling import Scaled
+from pystan_mix.formula.statement import Formula
 from pystan_mix.gp.learning import learn
 from pystan_mix.gp.prior import LINEAR
 from pystan_mix.terms.catalogue import stated_model
@@ -36,7 +38,9 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
         training = rows
         distinct = rows.merged(once=once)
     family = replace(fit.family, varying=False, most_noise=None)
-    stated = stated_model(family, family.scaling(training, ""), training)
+    stated = stated_model(
+        family, Scaled(fit.encoder, family.scaling(training, ""), training, Formula())
+    )
 
     def yardstick(columns: slice) -> Yardstick:
         process = learn(stated, distinct.with_columns(columns), LINEAR)

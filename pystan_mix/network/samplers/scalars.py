@@ -59,7 +59,7 @@ def _directions(network: Network, trend: bool) -> list[np.ndarray]:
     if trend:
         for step in guide.line_of(np.eye(line.size)[:, None]):
             directions.append(network.joined(Split(positive, step, coefficients)))
-    for step in guide.terms.axes_of(0).T:
+    for step in guide.terms.frames[0].axes.T:
         directions.append(network.joined(Split(positive, line, step)))
     return directions
 

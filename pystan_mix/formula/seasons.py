@@ -1,0 +1,94 @@
+"""Which seasons a series plainly has."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from pystan_mix.formula.periods import harmonics, length_of, most_harmonics, usual_step
+
+_OF_DATES = ("year", "week", "day")
+# Plain numbers may have any period of up to so many steps, or else one of the usual longer ones.
+_MOST_STEPS = 60
+_LONG_PERIODS = (365.25 / 7, 96, 168, 365.25)
+_FEWEST_CYCLES = 1.9
+_SIGNIFICANCE = 0.02  # over all the periods that are tried
+_HARMONICS = (1, 3, 6)  # that are tried, since a smooth season is best seen with few
+_MOST_SEASONS = 3
+_LAGS = 2  # that stand in for correlated errors, which would otherwise pass for a season
+_MOST_TIMES = 20_000  # the latest, which bounds the work
+
+
+class _Test(NamedTuple):
+    """How much better a series is fitted with one more season."""
+
+    merit: float  # Schwarz's criterion
+    chance: float
+    period: float | str
+    columns: np.ndarray
+
+
+def supported_seasons(times: np.ndarray, y: np.ndarray, *, are_dates: bool) -> list[float | str]:
+    """Return their periods, the plainest first."""
+    distinct, places = np.unique(times, return_inverse=True)
+    series = (np.bincount(places, y) / np.bincount(places))[-_MOST_TIMES:]
+    distinct = distinct[-_MOST_TIMES:]
+    step = usual_step(distinct)
+    span = np.ptp(distinct) + step
+    periods = [
+        period
+        for period in (_OF_DATES if are_dates else _periods_of_numbers(step))
+        if most_harmonics(step, period) and span >= _FEWEST_CYCLES * length_of(period)
+    ]
+    if not periods:
+        return []
+
+    lagged = [np.roll(series, lag) for lag in range(1, _LAGS + 1)]
+    trend = np.vander((distinct - distinct.mean()) / span, 4)
+    base = np.column_stack([trend, *lagged])[_LAGS:]
+    found: list[float | str] = []
+    while len(found) < _MOST_SEASONS:
+        tests = _tests(base, series[_LAGS:], distinct[_LAGS:], step, periods)
+        passed = [test for test in tests if test.chance < _SIGNIFICANCE / len(tests)]
+        if not passed:
+            break
+        best = max(passed, key=lambda test: test.merit)
+        found.append(best.period)
+        periods = [period for period in periods if not _is_akin(period, best.period)]
+        base = np.hstack([base, best.columns])
+    return found
+
+
+def _periods_of_numbers(step: float) -> list[float]:
+    """A period of about 1 is taken to be exactly that, as for times in years."""
+    periods = [step * steps for steps in (*range(2, _MOST_STEPS + 1), *_LONG_PERIODS)]
+    return [1.0, *(float(f"{each:.10g}") for each in periods if abs(each - 1) > 0.005)]
+
+
+def _is_akin(period: float | str, found: float | str) -> bool:
+    """Tell whether one is a low harmonic of the other, which a season's shape or drift explains."""
+    short, long = sorted([length_of(period), length_of(found)])
+    ratio = long / short
+    return period == found or (round(ratio) <= max(_HARMONICS) and abs(ratio - round(ratio)) < 1e-3)
+
+
+def _tests(
+    base: np.ndarray, series: np.ndarray, times: np.ndarray, step: float, periods: list[float | str]
+) -> list[_Test]:
+    """Return an F test of each period's harmonics, beside the `base` columns."""
+    basis, _ = np.linalg.qr(base)
+    left = series - basis @ (basis.T @ series)
+    tests = []
+    for period in periods:
+        for count in sorted({min(each, most_harmonics(step, period)) for each in _HARMONICS}):
+            columns = harmonics(times, period, count)
+            own = columns - basis @ (basis.T @ columns)
+            slopes, _, rank, _ = np.linalg.lstsq(own, left, rcond=1e-6)
+            spare = len(series) - base.shape[1] - rank
+            if spare < 2 or not rank or not left.any():
+                continue
+            share_left = max(np.square(left - own @ slopes).sum() / (left @ left), 1e-12)
+            merit = -len(series) * np.log(share_left) - rank * np.log(len(series))
+            chance = stats.f.sf((1 / share_left - 1) * spare / rank, rank, spare)
+            tests.append(_Test(merit, chance, period, columns))
+    return tests

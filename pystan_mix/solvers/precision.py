@@ -1,0 +1,228 @@
+"""The precision of a model's coefficients, in a dense block and a sparse one, and its factor.
+
+SuperLU eliminates the sparse terms' coefficients, and LAPACK factors what that leaves of the dense
+terms', which is their Schur complement.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, combinations_with_replacement, pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+from scipy.sparse.linalg import splu
+
+from pystan_mix.core.model import Design, Model
+
+_SOLVED_AT_ONCE = 2**21  # numbers, which bounds the memory
+
+
+@dataclass(frozen=True, eq=False)
+class PriorPrecision:
+    """It is diagonal but for the sparse terms, whose block is `sparse`."""
+
+    model: Model
+    diagonal: np.ndarray  # of the dense terms
+    sparse: Any
+    log_determinant: float
+
+    @classmethod
+    def of(cls, model: Model, values: np.ndarray) -> Self:
+        """Return it at some values of the scalars."""
+        diagonals = [np.zeros(0)]
+        triplets = []
+        log_determinant = 0.0
+        size = 0
+        for placed in model.placed:
+            entries = placed.term.prior.precision(values[placed.scalars])
+            log_determinant += entries.log_determinant
+            if placed.term.is_sparse:
+                triplets.append((entries.values, size + entries.rows, size + entries.columns))
+                size += placed.term.width
+            else:
+                diagonals.append(entries.values)
+        block = None
+        if triplets:
+            numbers, *places = map(np.concatenate, zip(*triplets, strict=True))
+            block = sparse.csc_array((numbers, places), shape=(size, size))
+        return cls(model, np.concatenate(diagonals), block, log_determinant)
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        if self.sparse is None:
+            return self.diagonal * coefficients
+        model = self.model
+        product = np.empty(len(coefficients))
+        product[model.dense_places] = self.diagonal * coefficients[model.dense_places]
+        product[model.sparse_places] = self.sparse @ coefficients[model.sparse_places]
+        return product
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A symmetric matrix over a model's coefficients."""
+
+    model: Model
+    dense: np.ndarray  # only its lower triangle is sure to be filled
+    cross: np.ndarray  # (sparse coefficient, dense coefficient)
+    sparse: Any  # None if there are no sparse terms
+
+    @classmethod
+    def gram(cls, design: Design, information: np.ndarray) -> Self:
+        """Return A' W A, for the design A and the rows' information W, (output, output, row)."""
+        model = design.model
+        columns = design.columns
+        spans = _dense_spans(design)
+        dense = np.zeros((spans[-1].stop, spans[-1].stop))
+        for k, j in combinations_with_replacement(range(len(columns)), 2):
+            if j == k:
+                root = columns[j] * np.sqrt(information[j, j])[:, None]
+                dense[spans[j], spans[j]] = root.T @ root
+            elif information[j, k].any():
+                dense[spans[j], spans[k]] = (columns[j].T * information[j, k]) @ columns[k]
+        if design.sparse is None:
+            return cls(model, dense, np.zeros((0, len(dense))), None)
+
+        def weighted(j: int, k: int) -> Any:
+            return design.sparse.T * information[j, k]
+
+        having = model.with_sparse
+        cross = [[weighted(j, k) @ own for k, own in enumerate(columns)] for j in having]
+        among = [[weighted(j, k) @ design.sparse for k in having] for j in having]
+        return cls(model, dense, np.block(cross), sparse.block_array(among, format="csc"))
+
+    def plus(self, prior: PriorPrecision) -> Self:
+        dense = self.dense.copy()
+        dense.flat[:: len(dense) + 1] += prior.diagonal
+        among = None if self.sparse is None else self.sparse + prior.sparse
+        return type(self)(self.model, dense, self.cross, among)
+
+    def scaled(self, factors: np.ndarray) -> Self:
+        """Return the Gram matrix if each function's information were multiplied by a factor."""
+        model = self.model
+        roots = np.repeat(np.sqrt(factors), model.widths)
+        of_dense = roots[model.dense_places]
+        of_sparse = roots[model.sparse_places]
+        among = self.sparse
+        if among is not None:
+            among = among.copy()
+            among.data *= of_sparse[among.indices] * np.repeat(of_sparse, np.diff(among.indptr))
+        dense = self.dense * np.outer(of_dense, of_dense)
+        return type(self)(model, dense, self.cross * np.outer(of_sparse, of_dense), among)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The normal law with mean zero and some precision.
+
+    The dense coefficients have the precision `root` root'. Given them, the sparse ones have the
+    mean `follow` times them, and the precision that `eliminated` has factored.
+    """
+
+    model: Model
+    root: np.ndarray
+    follow: np.ndarray
+    eliminated: Any
+
+    @classmethod
+    def of(cls, precision: Blocks) -> Self:
+        """Factor a precision, whose dense block is spoilt."""
+        dense = precision.dense
+        dense.flat[:: len(dense) + 1] *= 1 + 1e-12  # rounding must not undo the prior
+        follow = precision.cross
+        eliminated = None
+        if precision.sparse is not None:
+            # The widest term comes first, which leaves as little fill as a search for an order.
+            eliminated = splu(
+                precision.sparse, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
+            )
+            follow = -eliminated.solve(precision.cross)
+            dense += precision.cross.T @ follow
+        root = linalg.cholesky(dense, lower=True, overwrite_a=True, check_finite=False)
+        return cls(precision.model, root, follow, eliminated)
+
+    @property
+    def sparse_work(self) -> int:
+        """About the operations that the sparse part of one solution takes."""
+        return 0 if self.eliminated is None else self.eliminated.nnz
+
+    @cached_property
+    def log_determinant(self) -> float:
+        """That of the precision."""
+        of_dense = 2 * np.log(self.root.diagonal()).sum()
+        if self.eliminated is None:
+            return float(of_dense)
+        return float(of_dense + np.log(self.eliminated.U.diagonal()).sum())
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """That of the dense coefficients."""
+        lower = lapack.dpotri(self.root, lower=True)[0] if self.root.size else self.root
+        return lower + np.tril(lower, -1).T
+
+    def solve(self, pulls: np.ndarray) -> np.ndarray:
+        """Return the covariance times a vector, or times each column of a matrix."""
+        if self.eliminated is None:
+            return linalg.cho_solve((self.root, True), pulls, check_finite=False)
+        on_sparse = pulls[self.model.sparse_places]
+        on_dense = pulls[self.model.dense_places] + self.follow.T @ on_sparse
+        dense = linalg.cho_solve((self.root, True), on_dense, check_finite=False)
+        return self._joined(dense, self.eliminated.solve(on_sparse))
+
+    def offsets(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Return independent draws, as (draw, coefficient)."""
+        normals = rng.standard_normal((len(self.root), count))
+        dense = linalg.solve_triangular(self.root, normals, trans="T", lower=True)
+        if self.eliminated is None:
+            return dense.T
+        # Without pivoting U is D L', so L √D is a root of the precision.
+        eliminated = self.eliminated
+        normals = rng.standard_normal((len(self.follow), count))
+        pulls = eliminated.L @ (np.sqrt(eliminated.U.diagonal())[:, None] * normals)
+        return self._joined(dense, eliminated.solve(pulls[eliminated.perm_r])).T
+
+    def variances(self, design: Design, *, jointly: bool) -> np.ndarray:
+        """Return f's covariance at each row of a design, (output, output, row)."""
+        columns = list(design.columns)
+        spans = _dense_spans(design)
+        variances = np.zeros((len(columns), len(columns), len(design.rows)))
+        if design.sparse is not None:
+            self._add_sparse_variances(design, variances)
+            # Through the sparse coefficients, a function moves with all the dense ones.
+            by_function = np.split(self.follow, len(self.model.with_sparse))
+            for function, follow in zip(self.model.with_sparse, by_function, strict=True):
+                whole = design.sparse @ follow
+                whole[:, spans[function]] += columns[function]
+                columns[function] = whole
+                spans[function] = slice(None)
+        for j, k in combinations_with_replacement(range(len(columns)), 2):
+            if jointly or j == k:
+                product = columns[j] @ self.covariance[spans[j], spans[k]]
+                variances[j, k] += np.einsum("nt,nt->n", product, columns[k])
+                variances[k, j] = variances[j, k]
+        return variances
+
+    def _add_sparse_variances(self, design: Design, variances: np.ndarray) -> None:
+        """Add what they would be if the dense coefficients were known."""
+        having = self.model.with_sparse
+        for block in design.rows.blocks(max(_SOLVED_AT_ONCE // len(self.follow), 1)):
+            own = design.sparse[block].toarray().T
+            for place, function in enumerate(having):
+                pulls = np.zeros((len(having), *own.shape))
+                pulls[place] = own
+                solved = self.eliminated.solve(np.concatenate(pulls)).reshape(pulls.shape)
+                variances[function, having, block] += np.einsum("ksn,sn->kn", solved, own)
+
+    def _joined(self, dense: np.ndarray, given_dense: np.ndarray) -> np.ndarray:
+        """Return all the coefficients, from the dense ones and the others' own departures."""
+        whole = np.empty((self.model.n_coefficients, *dense.shape[1:]))
+        whole[self.model.dense_places] = dense
+        whole[self.model.sparse_places] = given_dense + self.follow @ dense
+        return whole
+
+
+def _dense_spans(design: Design) -> list[slice]:
+    """Return which of the dense coefficients are each function's."""
+    widths = (columns.shape[1] for columns in design.columns)
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
