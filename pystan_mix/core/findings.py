@@ -53,6 +53,7 @@ class Diagnosis:
         findings: A `Finding` for each thing to act on, held-out checks included, the gravest
             first. The worst level among them is the `verdict`.
         sampler_findings: Those of the sampler and the settings, before held-out rows were heard.
+        scope: Whether the checks speak for known groups, new ones or later times, if that arises.
     """
 
     converged: bool
@@ -61,9 +62,11 @@ class Diagnosis:
     notes: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     sampler_findings: tuple[Finding, ...] = field(default=(), repr=False)
+    scope: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(map(printable, self.notes)))  # as for a finding
+        object.__setattr__(self, "scope", printable(self.scope))
 
     @property
     def verdict(self) -> Level:
@@ -93,6 +96,8 @@ class Diagnosis:
         if self.sampler_findings and not self.findings:
             said = self.notes[:1]  # which sums up the troubles of a stack's members
         lines = [self.convergence, f"Verdict: {self.verdict}. {HEADLINES[self.verdict]}"]
+        if self.scope:
+            lines.append(self.scope)
         return "\n".join([*lines, *(f"- {item}" for item in said)])
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pystan_mix.core.dependence import Dependence
 from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Calibration
 from pystan_mix.core.predictive import Predictive
@@ -35,6 +36,7 @@ class Folds:
     has_twin: np.ndarray  # for every row
     trains: list[np.ndarray] | None = None  # each fold's training rows, unless all the others
     copies: np.ndarray | None = None  # how many rows each scored one stands for, if not just itself
+    clusters: np.ndarray | None = None  # of the scored rows, if those in one have like errors
 
     @classmethod
     def of(cls, seed: int, rows: Rows, family: Family, cv: Any = None) -> Self:
@@ -44,9 +46,13 @@ class Folds:
         rng = stream(seed, FOLD_STREAM)
         if cv is not None:
             splits = splits_of(cv, rows, labels=bool(family.n_classes))
-            return cls._of_splits(splits, "cv", has_twin, rng)
+            folds = cls._of_splits(splits, "cv", has_twin, rng)
+            return (
+                folds if rows.groups is None else replace(folds, clusters=rows.groups[folds.scored])
+            )
         if rows.time is not None:
-            return cls._of_splits(_by_time(rows), "time", has_twin, rng)
+            folds = cls._of_splits(_by_time(rows), "time", has_twin, rng)
+            return replace(folds, clusters=folds.fold_of[folds.scored])
         if rows.groups is not None:
             return cls._of_groups(rows.groups, has_twin, rng)
         return cls._at_random(rows, _copies(rows, family), has_twin, rng)
@@ -57,7 +63,7 @@ class Folds:
         fold_of = rng.permutation(labels.max() + 1)[labels] % _FOLDS
         first_of_each_fold = np.unique(fold_of, return_index=True)[1]
         scored = np.union1d(rng.permutation(len(groups))[:MOST_SCORED], first_of_each_fold)
-        return cls(scored, fold_of, "groups", has_twin)
+        return cls(scored, fold_of, "groups", has_twin, clusters=labels[scored])
 
     @classmethod
     def _at_random(
@@ -168,6 +174,11 @@ class Checked:
     calibration: Calibration
     smoothing: Smoothing | None = None
     probabilities: np.ndarray | None = None  # (row, class), for labels
+    clusters: np.ndarray | None = None  # as for `Folds`
+
+    @property
+    def dependence(self) -> Dependence:
+        return Dependence.of(self.pit, self.clusters)
 
     @property
     def observed(self) -> np.ndarray:

@@ -97,7 +97,7 @@ class Posterior(Forecaster):
 
     @property
     def dropped_columns(self) -> list[Column]:
-        """The table's columns that the model does not see, though it was not told to pass them by."""
+        """The table's columns that the model does not see, but for those that a formula omits."""
         dropped = [column for column in self.encoder.columns if column.kind == "dropped"]
         return [column for column in dropped if column.use.is_input]
 

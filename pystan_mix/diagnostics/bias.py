@@ -34,7 +34,9 @@ class _Subset(NamedTuple):
     bonferroni: int  # the factor on its p-value
 
 
-def worst_miss(inputs: np.ndarray, y: np.ndarray, means: np.ndarray) -> Miss | None:
+def worst_miss(
+    inputs: np.ndarray, y: np.ndarray, means: np.ndarray, design_effect: float = 1.0
+) -> Miss | None:
     """Return the miss that chance explains least, of those that are large enough to matter."""
     # In this unit, and within these limits, no square overflows.
     unit = np.abs(y).max() or 1.0
@@ -52,7 +54,7 @@ def worst_miss(inputs: np.ndarray, y: np.ndarray, means: np.ndarray) -> Miss | N
         sds = abs(errors[rows].mean()) / sd
         if sds > _SLACK:
             # This is a two-sided t test.
-            chance = bonferroni * 2 * stats.t.sf(sds * np.sqrt(n_rows), n_rows - 1)
+            chance = bonferroni * 2 * stats.t.sf(sds * np.sqrt(n_rows / design_effect), n_rows - 1)
             misses.append(Miss(chance, column, rows, means[rows].mean(), y[rows].mean(), sds))
     return min(misses, key=lambda miss: miss.chance, default=None)
 

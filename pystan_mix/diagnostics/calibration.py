@@ -1,10 +1,12 @@
 """Are the intervals calibrated? Each row's predictive probability of its y should be uniform."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
+from pystan_mix.core.dependence import INDEPENDENT, Dependence
 from pystan_mix.core.findings import Calibration, Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.predictive import Predictive
@@ -47,12 +49,18 @@ def check_forecasts(rows: Rows, forecasts: Predictive, how: str) -> Checked:
 
 
 def judge_forecasts(
-    y: np.ndarray, pit: np.ndarray, probabilities: np.ndarray | None, rows: str, *, discrete: bool
+    y: np.ndarray,
+    pit: np.ndarray,
+    probabilities: np.ndarray | None,
+    rows: str,
+    dependence: Dependence = INDEPENDENT,
+    *,
+    discrete: bool,
 ) -> Calibration:
     """Judge labels by their probabilities, and numbers by their PIT. `rows` describes them."""
     if probabilities is not None:
-        return judge_probabilities(y, probabilities, rows)
-    calibration = judge_pit(pit, rows)
+        return judge_probabilities(y, probabilities, rows, dependence.of_errors)
+    calibration = judge_pit(pit, rows, dependence)
     if not discrete:
         return calibration
     on_counts = "That splits a count at an interval's end; whole counts cover more."
@@ -64,7 +72,7 @@ def inside(pit: np.ndarray) -> np.ndarray:
     return np.abs(pit - 0.5) <= LEVEL / 2
 
 
-def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
+def judge_pit(pit: np.ndarray, rows: str, dependence: Dependence = INDEPENDENT) -> Calibration:
     """Judge the coverage, and then the whole shape. `rows` says which rows these are."""
     n_rows = len(pit)
     n_covered = int(inside(pit).sum())
@@ -76,7 +84,8 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
         finding = Finding("unchecked", "care", cause, f"{_FEWEST_ROWS} are needed.", figures)
         return Calibration(None, summary, (finding,))
 
-    coverage_test = stats.binomtest(n_covered, n_rows, LEVEL)
+    n_telling = math.ceil(n_rows / dependence.of_sizes)
+    coverage_test = stats.binomtest(round(coverage * n_telling), n_telling, LEVEL)
     if abs(coverage - LEVEL) > _COVERAGE_SLACK and coverage_test.pvalue < _SIGNIFICANCE:
         fault = "wide" if coverage > LEVEL else "narrow"
         cause = f"The intervals are too {fault}: {summary}"
@@ -84,7 +93,8 @@ def judge_pit(pit: np.ndarray, rows: str) -> Calibration:
         return Calibration(False, summary, (finding,))
 
     shape_test = stats.kstest(pit, "uniform")
-    if shape_test.statistic > _PIT_SLACK and shape_test.pvalue < _SIGNIFICANCE:
+    chance = stats.kstwo.sf(shape_test.statistic, math.ceil(n_rows / dependence.of_errors))
+    if shape_test.statistic > _PIT_SLACK and chance < _SIGNIFICANCE:
         cause = (
             "The errors are not shaped like the model's family, so intervals at other levels "
             f"are off: some quantile misses by {100 * shape_test.statistic:.0f} percentage points."

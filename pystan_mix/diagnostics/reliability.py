@@ -62,9 +62,14 @@ def confusion(y: np.ndarray, probabilities: Any) -> np.ndarray:
     return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
 
 
-def judge_probabilities(y: np.ndarray, probabilities: np.ndarray, rows: str) -> Calibration:
+def judge_probabilities(
+    y: np.ndarray, probabilities: np.ndarray, rows: str, design_effect: float = 1.0
+) -> Calibration:
     """Judge the worst class's curve. `rows` says which rows these are."""
-    curves = list(reliability(y, probabilities).values())
+    curves = [
+        curve._replace(error=curve.error * np.sqrt(design_effect))
+        for curve in reliability(y, probabilities).values()
+    ]
     worst_miss = max(_mean_miss(curve) for curve in curves)
     summary = (
         f"Over {len(y):,} {rows}, a class's probability misses its frequency by at most "

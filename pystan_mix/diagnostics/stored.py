@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from pystan_mix.core.dependence import Dependence
 from pystan_mix.core.family import Family
 from pystan_mix.core.held_out import LEVEL, Checked, drawn_rows
 from pystan_mix.core.predictive import Predictive
@@ -34,13 +35,15 @@ def forecast_arrays(rows: Rows, law: Predictive, *, whole: bool = True) -> Array
 
 
 def validation_dataset(
-    each: Sequence[Arrays], weights: np.ndarray, methods: Sequence[str]
+    each: Sequence[Arrays], weights: np.ndarray, methods: Sequence[str], clusters: np.ndarray | None
 ) -> xr.Dataset:
     """Return the group "validation", from `each` model's arrays. The last is the fit itself."""
     variables: Any = {
         "weight": ("model", weights),
         "method": ("model", np.array(methods, dtype=object)),
     }
+    if clusters is not None:
+        variables["cluster"] = ("row", clusters)
     for name, values in each[-1].items():
         if name in _LAST_MODEL_ONLY:
             variables[name] = (_LAST_MODEL_ONLY[name], values)
@@ -73,9 +76,23 @@ def stored_check(tree: xr.DataTree, rows: Rows, how: str, family: Family) -> Che
         interval = stored["interval"][drawn_rows(len(rows))]
     else:
         interval = np.empty((0, 2))
+    clusters = stored.get("cluster")
     calibration = judge_forecasts(
-        rows.y, pit, probabilities, "held-out rows", discrete=family.support.discrete
+        rows.y,
+        pit,
+        probabilities,
+        "held-out rows",
+        Dependence.of(pit, clusters),
+        discrete=family.support.discrete,
     )
     return Checked(
-        rows, mean, interval, pit, log_density, how, calibration, probabilities=probabilities
+        rows,
+        mean,
+        interval,
+        pit,
+        log_density,
+        how,
+        calibration,
+        probabilities=probabilities,
+        clusters=clusters,
     )

@@ -109,7 +109,7 @@ class Question:
 
     @property
     def _averages_over_groups(self) -> bool:
-        """The groups at hand are a sample, so their own slopes would average to too sure an effect."""
+        """The groups at hand are a sample, and an average of their own slopes is too sure."""
         codings = self.fit.encoder.codings.values()
         return not self.keeps_groups and any(getattr(each, "is_named", False) for each in codings)
 

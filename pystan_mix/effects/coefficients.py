@@ -56,7 +56,7 @@ def _models(fit: Posterior) -> list[tuple[ModelPosterior, float]]:
 def _table(
     fit: Posterior, named_in: Callable[[ModelPosterior], Named], level: float
 ) -> pd.DataFrame:
-    """Summarise the draws. A stack pools the members whose lines mean what its heaviest one's do."""
+    """Summarise the draws. A stack pools the members that have its heaviest one's lines."""
     check_fraction("level", level)
     members = [(model, weight, named_in(model)) for model, weight in _models(fit)]
     members = [member for member in members if member[2]]
@@ -86,7 +86,7 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
     every = fit.every(_MOST_DRAWS)
     drawn = fit.term_draws(every)
     unit = fit.target.spread
-    # The intercept is all that is not stated, averaged over the rows, where each stated column is 0.
+    # The intercept is all that is not stated, averaged over the rows.
     rows = fit.observations.sample(_MOST_ROWS)
     design = model.design(rows)
     levels = fit.latent(rows, every).mean(axis=-1)
@@ -95,7 +95,7 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
             columns = np.ravel(design.columns_of(placed).mean(axis=0))
             levels[placed.function] -= placed.share_of(*drawn).coefficients @ columns
 
-    named = {}
+    named: Named = {}
     for function, purpose in enumerate(fit.family.functions):
         if purpose.modifies:
             continue
@@ -113,7 +113,7 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
 
 def _effects_of(fit: ModelPosterior, grouping: str) -> Named:
     drawn = fit.term_draws(fit.every(_MOST_DRAWS))
-    named = {}
+    named: Named = {}
     for placed in fit.model.placed:
         if isinstance(placed.term, Groups) and placed.term.name == grouping:
             named |= _effects_of_term(fit, placed, placed.share_of(*drawn))
@@ -131,7 +131,7 @@ def _effects_of_term(fit: ModelPosterior, placed: Placed, drawn: TermDraws) -> N
     assert isinstance(term, Groups)
     effects = term.effects(drawn, fit.target.spread)
     codings: list[Any] = [fit.encoder.codings[name] for name in term.by]
-    named = {}
+    named: Named = {}
     for group, codes in enumerate(term.levels.astype(int)):
         labels = [coding.label(code) for coding, code in zip(codings, codes, strict=True)]
         label = labels[0] if len(labels) == 1 else ":".join(map(str, labels))

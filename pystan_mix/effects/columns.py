@@ -68,7 +68,7 @@ class Input:
         return isinstance(self.coding, Category)
 
     def encoded(self, values: Any) -> np.ndarray:
-        """Return the outputs for some values, and last any covariate. An unknown level is refused."""
+        """Return the outputs for some values, and last any covariate. A new level is refused."""
         series = pd.Series(values, name=self.name, dtype="category" if self.is_category else None)
         remarks = self.coding.encode(series).remarks
         if self.column.kind == "groups":

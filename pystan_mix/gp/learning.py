@@ -55,7 +55,7 @@ def relearned(process: Process, rows: Rows, asked: Specification) -> Process:
     """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
     fit = process.fit.on_rows(rows)
     if process.smooth is None:
-        return Process(tuned(fit))
+        return Process(tuned(fit, roughly=fit.model.has_stated_terms))
     if process.uses_neighbours:
         fit = fit.with_noise(process.noise)
     if not fit.likelihood.is_gaussian:

@@ -9,10 +9,12 @@ import numpy as np
 import xarray as xr
 
 from pystan_mix.chains.posterior import plan_of
+from pystan_mix.core.dependence import Dependence
 from pystan_mix.core.draws import draws_dataset
 from pystan_mix.core.forecaster import Forecaster
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.job import Checkpoint, Job, Settings
+from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import learn_scaling
@@ -196,21 +198,30 @@ class _Assembly:
         rows = self.scored
         laws = [each.forecasts for each in fitted]
         spread = 1 if hurried else self.job.settings.get("spread", "auto")
+        # Heavier tails are the noise's, and would narrow the part that a new group or time adds.
+        has_unseen_terms = any(_has_sparse_terms(each.model) for each in fitted)
+        tails = spread == "auto" and not has_unseen_terms
+        dependence = Dependence.of(laws[0].pit(rows.y, rows.censored), self.folds.clusters)
+        # A stretch of labels' log odds moves their probabilities, and that of a number only widens.
+        design_effect = dependence.of_errors if self.job.labels else dependence.of_sizes
 
         def learned(places: np.ndarray) -> Pooling:
             own_laws = [law.take(places) for law in laws]
-            return Pooling.learned(own_laws, rows.take(places), settling, spread, spread == "auto")
+            return Pooling.learned(
+                own_laws, rows.take(places), settling, spread, tails, design_effect
+            )
 
         pooling = learned(np.arange(len(rows)))
         by_model = [forecast_arrays(rows, law, whole=False) for law in laws]
         by_model.append(self._cross_fitted(laws, learned, pooling))
         methods = [*(each.how for each in fitted), ""]
+        weights = np.r_[pooling.weights, 1.0]
         draws = self.job.settings["draws"]
         count = _AUTO_DRAWS if draws == "auto" else draws
         sources = shared_out(pooling.weights, count, self.job.seed)
         return pooling, {
             "posterior": draws_dataset({"member": ((), sources[None])}),
-            "validation": validation_dataset(by_model, np.r_[pooling.weights, 1.0], methods),
+            "validation": validation_dataset(by_model, weights, methods, self.folds.clusters),
         }
 
     def _cross_fitted(
@@ -234,6 +245,10 @@ class _Assembly:
         return {
             name: np.concatenate([each[name] for each in by_fold])[order] for name in by_fold[0]
         }
+
+
+def _has_sparse_terms(member: Forecaster) -> bool:
+    return isinstance(member, ModelPosterior) and bool(member.model.with_sparse)
 
 
 def _distinct_names(fitted: Sequence[_Fitted]) -> list[str]:

@@ -60,10 +60,12 @@ class Pooling:
         settling: np.ndarray,
         spread: float | str,
         tails: bool,
+        design_effect: float = 1.0,
     ) -> "Pooling":
         """Take each member's forecasts of `rows`, and which members are `settling` the mean.
 
         The spread is learned if it is "auto". If `tails`, heavier ones are tried for closed forms.
+        A stretch needs `design_effect` times the evidence that independent rows would have to give.
         """
         tails_to_try: list[float | None] = [None]
         if tails and any(is_closed_form(law) for law in laws):
@@ -76,8 +78,8 @@ class Pooling:
             return best  # Stretching would leave the support.
         if spread != "auto":
             return replace(best, spread=float(spread))
-        best = replace(best, profile=best_profile(best(laws), rows))
-        return replace(best, spread=best_spread(best(laws), rows))
+        best = replace(best, profile=best_profile(best(laws), rows, design_effect))
+        return replace(best, spread=best_spread(best(laws), rows, design_effect))
 
     def record(self) -> dict[str, Any]:
         """Return all but the weights, as JSON can hold it."""

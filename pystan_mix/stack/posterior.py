@@ -30,6 +30,10 @@ from pystan_mix.words import counted
 
 ORDER_STREAM = 2**31
 TRAINING = "training_"  # the prefix of the groups that hold the training rows
+_HELD_OUT = {
+    "groups": "is predicted by members that have seen none of its group.",
+    "time": "is predicted by members that have seen only earlier rows.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -214,7 +218,9 @@ class StackPosterior(Posterior):
 
     @cached_property
     def checked(self) -> Checked:
-        how = "is predicted by members from which it was held out."
+        how = _HELD_OUT.get(
+            self.chosen.held_out_by, "is predicted by members from which it was held out."
+        )
         return stored_check(self.tree, self.scored_rows, how, self.family)
 
     def standings(self) -> list[Standing]:

@@ -77,7 +77,7 @@ def unit_weights(rows: Rows) -> np.ndarray:
     return rows.weights / rows.weights.mean()
 
 
-def best_profile(pool: Predictive, rows: Rows) -> Profile | None:
+def best_profile(pool: Predictive, rows: Rows, design_effect: float = 1.0) -> Profile | None:
     """Return the profile that scores best, if it clearly beats a constant stretch."""
     means = pool.mean()
     row_weights = unit_weights(rows)
@@ -108,21 +108,21 @@ def best_profile(pool: Predictive, rows: Rows) -> Profile | None:
     bounds = [(-_MOST_LOG_STRETCH, highest)] * n_knots
     best = optimize.minimize(loss_and_gradient, constant, jac=True, bounds=bounds, tol=1e-5)
     constant_loss, _ = loss_and_gradient(constant)
-    if constant_loss - best.fun > _PROFILE_EVIDENCE:
+    if constant_loss - best.fun > design_effect * _PROFILE_EVIDENCE:
         return Profile(knots.tolist(), best.x.tolist())
     return None
 
 
-def best_spread(pool: Predictive, rows: Rows) -> float:
+def best_spread(pool: Predictive, rows: Rows, design_effect: float = 1.0) -> float:
     """Return the stretch that scores best, moved as far as its intervals' coverage asks.
 
     A mixture of calibrated forecasts that differ is too wide (arXiv 1106.1638).
     """
-    densest = _densest_spread(pool, rows)
-    return densest if pool.discrete else _covering_spread(pool, rows, densest)
+    densest = _densest_spread(pool, rows, design_effect * EVIDENCE)
+    return densest if pool.discrete else _covering_spread(pool, rows, densest, design_effect)
 
 
-def _densest_spread(pool: Predictive, rows: Rows, evidence: float = EVIDENCE) -> float:
+def _densest_spread(pool: Predictive, rows: Rows, evidence: float) -> float:
     """Return the stretch with the best log density, or 1 unless it is clearly better."""
 
     def loss(factor: float) -> float:
@@ -134,7 +134,7 @@ def _densest_spread(pool: Predictive, rows: Rows, evidence: float = EVIDENCE) ->
     return float(best.x) if gain > evidence else 1.0
 
 
-def _covering_spread(pool: Predictive, rows: Rows, densest: float) -> float:
+def _covering_spread(pool: Predictive, rows: Rows, densest: float, design_effect: float) -> float:
     """Remove the part of the miss in coverage that chance does not explain.
 
     With heavy-tailed errors, the log density is best at a spread that covers too many.
@@ -145,7 +145,7 @@ def _covering_spread(pool: Predictive, rows: Rows, densest: float) -> float:
         return float(np.average(covered, weights=rows.weights))
 
     miss = coverage(densest) - LEVEL
-    chance_variance = LEVEL * (1 - LEVEL) / len(rows)
+    chance_variance = design_effect * LEVEL * (1 - LEVEL) / len(rows)
     z_squared = miss**2 / chance_variance
     # Forecasts that the density left alone are changed only on as much evidence: z² / 2 nats.
     least_z_squared = 2 * EVIDENCE if densest == 1 else 1

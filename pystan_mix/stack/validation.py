@@ -81,7 +81,8 @@ def validated(fit: Posterior, table: Rows | None, refit: Refit) -> Posterior:
     law, how = fit.held_out(encoded, folds) or _by_refits(refit, rows, folds)
     scored = encoded.take(folds.scored)
     groups = scored.datasets(fit.encoder.output_names, "held_")
-    groups["validation"] = validation_dataset([forecast_arrays(scored, law)], np.ones(1), [how])
+    forecasts = [forecast_arrays(scored, law)]
+    groups["validation"] = validation_dataset(forecasts, np.ones(1), [how], folds.clusters)
     return replace(_with_groups(fit, groups), chosen=replace(fit.chosen, held_out_by=folds.by))
 
 

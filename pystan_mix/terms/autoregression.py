@@ -79,7 +79,8 @@ class Autoregression(Term):
         states_each = len(states) / len(np.unique(series))
         memory = Parameter(label(f"memory({name})"), max(np.sqrt(states_each) / 3, 2.0))
         scale = Parameter(label(f"sd({name})"), _INNOVATION_SD * request.size)
-        return cls(name, list(time), by, start, step, tick, *states.T.copy(), memory, scale=scale)
+        series, ticks = states.T.copy()
+        return cls(name, list(time), by, start, step, tick, series, ticks, memory, scale=scale)
 
     @property
     def width(self) -> int:

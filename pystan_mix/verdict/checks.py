@@ -12,7 +12,7 @@ from pystan_mix.core.job import Settings
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.diagnostics.stored import checked_forecasts
 from pystan_mix.stack.validation import is_awaited
-from pystan_mix.verdict import cures, forecasts, groups, rows
+from pystan_mix.verdict import cures, forecasts, groups, rows, scope
 from pystan_mix.verdict.yardstick import Yardstick, yardsticks
 
 Remarks = Iterable[Finding | str]  # a string is merely a note
@@ -45,9 +45,15 @@ class Case:
     def families_tried(self) -> list[str]:
         return self.fit.chosen.families_tried or [self.fit.family.name]
 
+    @property
+    def is_forecast(self) -> bool:
+        return self.fit.chosen.held_out_by == "time"
+
     @cached_property
     def yardsticks(self) -> dict[str, Yardstick]:
-        # Leaving single rows out would flatter them beside groups, or forecasts in order.
+        if self.is_forecast:
+            return scope.naive_forecasts(self.fit)
+        # Leaving single rows out would flatter them beside groups.
         return yardsticks(self.fit, self.checked) if self.fit.checks_single_rows else {}
 
     def leak(self) -> Remarks:
@@ -114,7 +120,11 @@ class Case:
         return groups.shared_effects(fit) if fit.checks_single_rows and not has_groups else []
 
     def underfit(self) -> Remarks:
-        return forecasts.underfit(self.checked, self._own_line() or self.yardsticks, self.settings)
+        others = self._own_line() or ({} if self.is_forecast else self.yardsticks)
+        return forecasts.underfit(self.checked, others, self.settings)
+
+    def naive(self) -> Remarks:
+        return scope.behind_naive(self.checked, self.yardsticks) if self.is_forecast else []
 
     def _own_line(self) -> dict[str, Yardstick]:
         """Return a stack's linear member. It had the same folds, and a yardstick has not."""
@@ -148,7 +158,10 @@ CHECKS = (
     Check(Case.bias),
     Check(Case.serial, explained_by=_OF_ROWS_OR_FAMILY),
     Check(Case.groups, explained_by=(*_OF_ROWS_OR_FAMILY, Case.serial)),
-    Check(Case.underfit, explained_by=(Case.leak, Case.copies, Case.serial, Case.groups)),
+    Check(Case.naive),
+    Check(
+        Case.underfit, explained_by=(Case.leak, Case.copies, Case.serial, Case.groups, Case.naive)
+    ),
 )
 
 _KNOWN: WeakKeyDictionary[Posterior, Evidence] = WeakKeyDictionary()

@@ -59,7 +59,8 @@ def uneven_noise(
     ranks = stats.rankdata(sizes)
     named = [*zip(map(repr, names), checked.rows.inputs.T, strict=True)]
     named.append(("the prediction", checked.mean))
-    tried = [_thirds(name, values, ranks) for name, values in named]
+    design_effect = checked.dependence.of_sizes
+    tried = [_thirds(name, values, ranks, design_effect) for name, values in named]
     tried = [thirds for thirds in tried if len(thirds.parts) > 1]
     if not tried:
         return
@@ -84,13 +85,14 @@ def uneven_noise(
     yield Finding("uneven_noise", level, cause, _cure_for_uneven(family, settings), figures)
 
 
-def _thirds(name: str, values: np.ndarray, ranks: np.ndarray) -> _Thirds:
+def _thirds(name: str, values: np.ndarray, ranks: np.ndarray, design_effect: float) -> _Thirds:
     """Compare the `ranks` of the errors' sizes by Kruskal & Wallis's statistic."""
     third_of = (3 * (stats.rankdata(values) - 0.5) / len(values)).astype(int)
     masks = {third: third_of == third for third in range(3)}
     parts = {third: rows for third, rows in masks.items() if rows.sum() >= _FEWEST_IN_PART}
     gaps = sum(rows.sum() * (ranks[rows].mean() - ranks.mean()) ** 2 for rows in parts.values())
-    return _Thirds(stats.chi2.sf(gaps / (ranks.var() or 1), len(parts) - 1), name, parts)
+    statistic = gaps / (ranks.var() or 1) / design_effect
+    return _Thirds(stats.chi2.sf(statistic, len(parts) - 1), name, parts)
 
 
 def _cure_for_uneven(family: Family, settings: Settings) -> str:
@@ -105,15 +107,14 @@ def biased_mean(
 ) -> Iterator[Finding]:
     """Notice forecasts that do not average to y: overall or, given the `encoder`, in a level."""
     inputs = checked.rows.inputs if encoder else checked.rows.inputs[:, :0]
-    miss = worst_miss(inputs, checked.observed, checked.mean)
+    miss = worst_miss(inputs, checked.observed, checked.mean, checked.dependence.of_errors)
     if miss is None or miss.chance > _SIGNIFICANCE:
         return
     where = ""
     if encoder and miss.column is not None:
         column = next(each for each in encoder.columns if miss.column in each.outputs)
-        values = pd.Series(
-            Input(encoder, column).values(checked.rows.take(miss.rows))
-        ).drop_duplicates()
+        missed = checked.rows.take(miss.rows)
+        values = pd.Series(Input(encoder, column).values(missed)).drop_duplicates()
         levels = ["missing" if pd.isna(each) else str(each) for each in values]
         where = f" where {column.name!r} is {listed(levels, 3)}"
     cause = (
@@ -187,7 +188,8 @@ def heavy_tails(
     scores = scores_of(checked.pit)
     typical = np.median(np.abs(scores)) / ndtri(0.75)  # the wild ones have inflated the noise
     n_wild = int((np.abs(scores) > _WILD * np.sqrt(typical)).sum())
-    is_significant = stats.kurtosistest(scores).statistic > -ndtri(_SIGNIFICANCE / 5)
+    statistic = stats.kurtosistest(scores).statistic / np.sqrt(checked.dependence.of_sizes)
+    is_significant = statistic > -ndtri(_SIGNIFICANCE / 5)
     if not (n_wild and is_significant and stats.kurtosis(scores) > _HEAVY_KURTOSIS):
         return
     cause = (
@@ -211,11 +213,12 @@ def underfit(
         return
     name = max(gains, key=lambda name: gains[name].mean())
     gain = float(gains[name].mean())
-    is_clear = stats.ttest_1samp(gains[name], 0, alternative="greater").pvalue < _SIGNIFICANCE
+    error = stats.sem(gains[name]) * np.sqrt(checked.dependence.of_errors)
+    is_clear = gain > error * stats.t.isf(_SIGNIFICANCE, len(gains[name]) - 1)
     if gain > _BEHIND and is_clear:
         cause = (
             f"The {name} predicts left-out rows better, by {gain:.2f} ± "
-            f"{stats.sem(gains[name]):.2f} in log score for each."
+            f"{error:.2f} in log score for each."
         )
         level: Level = "bad" if gain > 5 * _BEHIND else "care"
         yield Finding("underfit", level, cause, more_flexible(settings), {"gain": gain})

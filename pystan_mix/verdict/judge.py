@@ -12,6 +12,7 @@ from pystan_mix.core.findings import Diagnosis, Finding
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.verdict import cures
 from pystan_mix.verdict.checks import evidence
+from pystan_mix.verdict.scope import scope_of
 
 _UNSTABLE = 0.2  # of the predictive sd, which costs 0.02 nats a row
 _STABILITY_ROWS = 64
@@ -42,7 +43,8 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
         findings += of_chains
         notes = first_notes + notes
     findings.sort(key=lambda finding: finding.level != "bad")
-    return replace(sampling, findings=tuple(findings), notes=tuple(notes))
+    scope = scope_of(fit, held_out.yardsticks)
+    return replace(sampling, findings=tuple(findings), notes=tuple(notes), scope=scope)
 
 
 def _of_chains_that_disagree(
