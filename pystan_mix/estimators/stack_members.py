@@ -24,7 +24,7 @@ from pystan_mix.online import fitting as online_fitting
 from pystan_mix.settings import stream
 from pystan_mix.stack.entries import Pair, as_pair, by_parameter_name, check_names
 from pystan_mix.stack.fitting import Member
-from pystan_mix.stack.recipe import Spec, automatic, spec_of
+from pystan_mix.stack.recipe import Situation, Spec, automatic, spec_of
 from pystan_mix.stack.weights import Score
 
 MAX_MEMBERS = 50  # Each is fitted, held out and saved whole.
@@ -107,7 +107,8 @@ def to_fit(
     n_rows = len(table.labelled())
     if isinstance(stack.estimators, str):  # It is "auto".
         auto_choice = choose_family(job, table)
-        specs = automatic(job.settings, auto_choice, n_rows, n_inputs, scores)
+        is_series = table.time is not None and table.structure.formula is None
+        specs = automatic(Situation(job.settings, auto_choice, n_rows, n_inputs, is_series), scores)
         return _automatic_members(specs, job, table), auto_choice
 
     pairs = [as_pair(entry) for entry in stack.estimators]

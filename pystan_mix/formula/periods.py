@@ -4,6 +4,7 @@ import numpy as np
 
 _YEAR = 365.2425
 CALENDAR = {"year": _YEAR, "quarter": _YEAR / 4, "month": _YEAR / 12, "week": 7.0, "day": 1.0}
+MOST_HARMONICS = 12  # of a season
 _MONTHS = {"year": 12, "quarter": 3, "month": 1}
 _FARTHEST_DAYS = 1e9
 

@@ -3,9 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 
-from pystan_mix.formula.periods import harmonics, length_of, most_harmonics, usual_step
+from pystan_mix.formula.periods import (
+    MOST_HARMONICS,
+    harmonics,
+    length_of,
+    most_harmonics,
+    usual_step,
+)
 
 _OF_DATES = ("year", "week", "day")
 # Plain numbers may have any period of up to so many steps, or else one of the usual longer ones.
@@ -16,6 +22,7 @@ _SIGNIFICANCE = 0.02  # over all the periods that are tried
 _HARMONICS = (1, 3, 6)  # that are tried, since a smooth season is best seen with few
 _MOST_SEASONS = 3
 _LAGS = 2  # that stand in for correlated errors, which would otherwise pass for a season
+_NEW_SHARE = 0.01  # of a harmonic's size, that the other columns must leave for it to count
 _MOST_TIMES = 20_000  # the latest, which bounds the work
 
 
@@ -25,7 +32,6 @@ class _Test(NamedTuple):
     merit: float  # Schwarz's criterion
     chance: float
     period: float | str
-    columns: np.ndarray
 
 
 def supported_seasons(times: np.ndarray, y: np.ndarray, *, are_dates: bool) -> list[float | str]:
@@ -55,7 +61,8 @@ def supported_seasons(times: np.ndarray, y: np.ndarray, *, are_dates: bool) -> l
         best = max(passed, key=lambda test: test.merit)
         found.append(best.period)
         periods = [period for period in periods if not _is_akin(period, best.period)]
-        base = np.hstack([base, best.columns])
+        count = min(most_harmonics(step, best.period), MOST_HARMONICS)
+        base = np.hstack([base, harmonics(distinct[_LAGS:], best.period, count)])
     return found
 
 
@@ -76,19 +83,21 @@ def _tests(
     base: np.ndarray, series: np.ndarray, times: np.ndarray, step: float, periods: list[float | str]
 ) -> list[_Test]:
     """Return an F test of each period's harmonics, beside the `base` columns."""
-    basis, _ = np.linalg.qr(base)
+    basis = linalg.orth(base, rcond=1e-9)
     left = series - basis @ (basis.T @ series)
     tests = []
     for period in periods:
         for count in sorted({min(each, most_harmonics(step, period)) for each in _HARMONICS}):
             columns = harmonics(times, period, count)
             own = columns - basis @ (basis.T @ columns)
-            slopes, _, rank, _ = np.linalg.lstsq(own, left, rcond=1e-6)
-            spare = len(series) - base.shape[1] - rank
+            own, lengths, _ = np.linalg.svd(own, full_matrices=False)
+            own = own[:, lengths > _NEW_SHARE * np.sqrt(len(series))]
+            rank = own.shape[1]
+            spare = len(series) - basis.shape[1] - rank
             if spare < 2 or not rank or not left.any():
                 continue
-            share_left = max(np.square(left - own @ slopes).sum() / (left @ left), 1e-12)
+            share_left = max(np.square(left - own @ (left @ own)).sum() / (left @ left), 1e-12)
             merit = -len(series) * np.log(share_left) - rank * np.log(len(series))
             chance = stats.f.sf((1 / share_left - 1) * spare / rank, rank, spare)
-            tests.append(_Test(merit, chance, period, columns))
+            tests.append(_Test(merit, chance, period))
     return tests

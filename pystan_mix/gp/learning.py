@@ -55,7 +55,7 @@ def relearned(process: Process, rows: Rows, asked: Specification) -> Process:
     """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
     fit = process.fit.on_rows(rows)
     if process.smooth is None:
-        return Process(tuned(fit, roughly=fit.model.has_stated_terms))
+        return Process(tuned(fit))
     if process.uses_neighbours:
         fit = fit.with_noise(process.noise)
     if not fit.likelihood.is_gaussian:
@@ -116,6 +116,8 @@ def _improved(process: Process, asked: Specification, *, roughly: bool) -> Proce
     )
     model = earlier.model.with_term(smooth, expanded)
     fit = Laplace.start(earlier.likelihood, model.design(rows), rescaled.values)
+    if smooth.width:  # or else the amplitude had nothing to scale
+        fit = replace(fit, curvatures=earlier.curvatures)
     if not fit.likelihood.is_gaussian:
         return Process(tuned(fit.near(earlier.f, information), roughly=roughly))
 

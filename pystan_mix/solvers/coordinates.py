@@ -191,7 +191,7 @@ def _frame(fit: Laplace, function: int) -> Frame:
     cross = precision.cross[np.ix_(own_sparse, own_dense)]
     priors = _scales_precisions(fit, function)
     if len(cross):
-        among = precision.sparse[own_sparse][:, own_sparse]
+        among = precision.among_sparse[own_sparse][:, own_sparse]
     if len(cross) <= _MOST_JOINT:
         if len(cross):
             dense = np.block([[dense, cross.T], [cross, among.toarray()]])

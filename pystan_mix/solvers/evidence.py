@@ -10,16 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pystan_mix.solvers.climbing import climb
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.positive import Constraint
 from pystan_mix.solvers.precision import Factor, PriorPrecision
 
-_MOST_ROUNDS = 25  # three or four usually do
-_ROUND_STEPS = 40  # of the climb in each
-_SETTLED = 0.01  # the nats that a round gains, once it hardly moves
-_NEAR = 0.1  # and those that are few enough for a rough answer
-_TRUSTED = 1.5  # how far a round may move a log scalar, unless the evidence is exact
+_MOST_STEPS = 60  # of a climb; a dozen usually do
+# Unless the evidence is exact, the rows are gone through again after every few steps.
+_ROUND_STEPS = 3
+_MOST_ROUNDS = 30
+_SETTLED = 0.05  # the nats that a round gains, once it hardly moves
+_FLAT = 0.01  # the squared sds from the mode at which a climb stops
+_FLATTEST = 0.4  # a curvature, about that of a scalar's prior alone
+_LONGEST_STEP = 1.0  # in any log scalar
+_MOST_SHORTENINGS = 6
 _LOG_RANGE = 9.0  # how far from its prior's median a scalar may go
 _SLOPE_STEP = 1e-4
 _CURVATURE_STEP = 0.1
@@ -33,6 +36,14 @@ class Conditional(NamedTuple):
     log_posterior: float  # of the log scalars, up to a constant
 
 
+class Climb(NamedTuple):
+    """Where one ended, what it learned of the curvatures, and the nats that it gained."""
+
+    point: np.ndarray
+    curvatures: np.ndarray
+    gain: float
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """A function of a `point`, which holds the logarithms of the scalars that are learned."""
@@ -44,7 +55,7 @@ class Evidence:
         """The fit's own point."""
         return np.log(self.fit.values[self.fit.model.priors.learned])
 
-    @property
+    @cached_property
     def bounds(self) -> np.ndarray:
         """The range of each place of a point, (place, 2)."""
         priors = self.fit.model.priors
@@ -86,7 +97,7 @@ class Evidence:
 
     def curvatures(self, point: np.ndarray) -> np.ndarray:
         """Return minus the second derivatives of the height, (place, place)."""
-        steps = _CURVATURE_STEP * np.eye(len(point))
+        steps = _steps(point, _CURVATURE_STEP)
         middle = self.height(point)
         above = np.array([self.height(point + step) for step in steps])
         below = np.array([self.height(point - step) for step in steps])
@@ -96,28 +107,40 @@ class Evidence:
             differences[i, j] = differences[j, i] = above[i] + above[j] - middle - both_above
         return differences / _CURVATURE_STEP**2
 
-    def climbed(self, reach: float, level: float) -> np.ndarray:
-        """Return the highest point within reach of the fit's own."""
-        start = np.clip(self.start, *self.bounds.T)
-        near = np.clip(start[:, None] + [-reach, reach], *np.hsplit(self.bounds, 2))
-        units = self._rough_sds
+    def climbed(self, curvatures: np.ndarray | None, steps: int) -> Climb:
+        """Climb by BFGS from the fit's own point, and from any `curvatures` of a like climb."""
+        point = self.start
+        height = self.height(point)
+        slopes = self._slopes(point, height)
+        if curvatures is None:
+            below = np.array([self.height(point - step) for step in _steps(point, _CURVATURE_STEP)])
+            diagonal = 2 * (height - _CURVATURE_STEP * slopes - below) / _CURVATURE_STEP**2
+            curvatures = np.diag(np.maximum(np.abs(diagonal), np.abs(slopes) + _FLATTEST))
+        first_height = height
+        for _ in range(steps):
+            step = np.linalg.solve(curvatures, slopes)
+            if slopes @ step < _FLAT:
+                break
+            step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
+            for _ in range(_MOST_SHORTENINGS):
+                moved = np.clip(point + step, *self.bounds.T)
+                moved_height = self.height(moved)
+                if moved_height > height:
+                    break
+                step /= 3
+            else:
+                break
+            moved_slopes = self._slopes(moved, moved_height)
+            curvatures = _updated(curvatures, moved - point, slopes - moved_slopes)
+            point, height, slopes = moved, moved_height, moved_slopes
+        return Climb(point, curvatures, height - first_height)
 
-        def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            point = scaled * units
-            height = self.height(point)
-            above = [self.height(point + step) for step in _SLOPE_STEP * np.eye(len(point))]
-            return -height, units * (height - np.array(above)) / _SLOPE_STEP
-
-        return units * climb(loss, start / units, near / units[:, None], _ROUND_STEPS, level)
-
-    @property
-    def _rough_sds(self) -> np.ndarray:
-        """Those of the log scalars, if each were told by all its coefficients, or all the rows."""
-        model = self.fit.model
-        counts = np.full(len(model.priors), float(len(self.fit.likelihood.y)))
-        for placed in model.scaled:
-            counts[placed.scalars] = placed.term.width
-        return (1 + counts[model.priors.learned]) ** -0.25  # halfway, since it is only a guess
+    def _slopes(self, point: np.ndarray, height: float) -> np.ndarray:
+        """Differences cost a factor each, but the exact slopes would need a sparse inverse."""
+        above = np.array([self.height(point + step) for step in _steps(point, _SLOPE_STEP)])
+        slopes = (above - height) / _SLOPE_STEP
+        lowest, highest = self.bounds.T
+        return np.where(np.where(slopes < 0, point <= lowest, point >= highest), 0, slopes)
 
     def _of_rows(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the log-likelihood at the mode, and a factor on each function's information."""
@@ -169,22 +192,32 @@ class Evidence:
         return -fit.design.pulled_back(self._leverages * (above - below) / (2 * step)) / 2
 
 
-def at_best_evidence(fit: Laplace, *, roughly: bool = False) -> Laplace:
-    """Return the approximation at the mode of its log scalars' posterior, or `roughly` there."""
+def at_best_evidence(fit: Laplace) -> Laplace:
+    """Return the approximation at the mode of its log scalars' posterior."""
     is_exact = fit.likelihood.is_gaussian
-    level = _NEAR if roughly else _SETTLED
     fit = _at_mode(fit)
     for _ in range(_MOST_ROUNDS if fit.model.priors.learned.any() else 0):
         evidence = Evidence(fit)
-        point = evidence.climbed(np.inf if is_exact else _TRUSTED, level)
-        best = evidence.at(point)
-        fit = replace(fit, values=evidence.values_at(point))
-        if is_exact:
-            return replace(fit, coefficients=best.mean, sds_from_mode=0.0)
-        fit = _at_mode(fit)
-        if best.log_posterior - evidence.height(evidence.start) < level:
+        climb = evidence.climbed(fit.curvatures, _MOST_STEPS if is_exact else _ROUND_STEPS)
+        if climb.gain:
+            values = evidence.values_at(climb.point)
+            fit = _at_mode(replace(fit, values=values, curvatures=climb.curvatures))
+        if is_exact or climb.gain < _SETTLED:
             break
     return fit
+
+
+def _steps(point: np.ndarray, length: float) -> np.ndarray:
+    return length * np.eye(len(point))
+
+
+def _updated(curvatures: np.ndarray, step: np.ndarray, fall: np.ndarray) -> np.ndarray:
+    """Take in how the slopes fell over a step: Nocedal & Wright (2006), Procedure 18.2."""
+    expected = curvatures @ step
+    bend = step @ expected
+    if step @ fall < 0.2 * bend:  # Powell's damping keeps it positive definite
+        fall = expected + 0.8 * bend / (bend - step @ fall) * (fall - expected)
+    return curvatures - np.outer(expected, expected) / bend + np.outer(fall, fall) / (step @ fall)
 
 
 def _at_mode(fit: Laplace) -> Laplace:

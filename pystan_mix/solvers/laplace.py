@@ -38,6 +38,7 @@ class Laplace:
     coefficients: np.ndarray
     # How far the step that the last climb left untaken would move any quantity, in its own sds.
     sds_from_mode: float = 0.0
+    curvatures: np.ndarray | None = None  # of the log scalars' posterior, if a climb has met them
 
     @classmethod
     def start(cls, likelihood: Likelihood, design: Design, values: np.ndarray) -> Self:

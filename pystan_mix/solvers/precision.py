@@ -4,10 +4,11 @@ SuperLU eliminates the sparse terms' coefficients, and LAPACK factors what that 
 terms', which is their Schur complement.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, combinations_with_replacement, pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -19,43 +20,64 @@ from pystan_mix.core.model import Design, Model
 _SOLVED_AT_ONCE = 2**21  # numbers, which bounds the memory
 
 
+class Triplets(NamedTuple):
+    """A sparse matrix, in which entries at one place add up. SciPy's cost more to make."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Triplets"]) -> Self:
+        """Return their sum."""
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def matrix(self, size: int) -> Any:
+        """Return it in compressed columns."""
+        order = np.argsort(self.columns, kind="stable")
+        starts = np.r_[0, np.cumsum(np.bincount(self.columns, minlength=size))].astype(np.int32)
+        rows = self.rows[order].astype(np.int32)
+        matrix = sparse.csc_array((self.values[order], rows, starts), (size, size))
+        matrix.sum_duplicates()
+        return matrix
+
+
+_EMPTY = Triplets(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+
+
 @dataclass(frozen=True, eq=False)
 class PriorPrecision:
     """It is diagonal but for the sparse terms, whose block is `sparse`."""
 
     model: Model
     diagonal: np.ndarray  # of the dense terms
-    sparse: Any
+    sparse: Triplets
     log_determinant: float
 
     @classmethod
     def of(cls, model: Model, values: np.ndarray) -> Self:
         """Return it at some values of the scalars."""
         diagonals = [np.zeros(0)]
-        triplets = []
+        parts = [_EMPTY]
         log_determinant = 0.0
         size = 0
         for placed in model.placed:
             entries = placed.term.prior.precision(values[placed.scalars])
             log_determinant += entries.log_determinant
             if placed.term.is_sparse:
-                triplets.append((entries.values, size + entries.rows, size + entries.columns))
+                parts.append(Triplets(size + entries.rows, size + entries.columns, entries.values))
                 size += placed.term.width
             else:
                 diagonals.append(entries.values)
-        block = None
-        if triplets:
-            numbers, *places = map(np.concatenate, zip(*triplets, strict=True))
-            block = sparse.csc_array((numbers, places), shape=(size, size))
-        return cls(model, np.concatenate(diagonals), block, log_determinant)
+        return cls(model, np.concatenate(diagonals), Triplets.joined(parts), log_determinant)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
-        if self.sparse is None:
-            return self.diagonal * coefficients
         model = self.model
+        rows, columns, values = self.sparse
         product = np.empty(len(coefficients))
         product[model.dense_places] = self.diagonal * coefficients[model.dense_places]
-        product[model.sparse_places] = self.sparse @ coefficients[model.sparse_places]
+        of_sparse = coefficients[model.sparse_places]
+        product[model.sparse_places] = np.bincount(rows, values * of_sparse[columns])
         return product
 
 
@@ -66,7 +88,7 @@ class Blocks:
     model: Model
     dense: np.ndarray  # only its lower triangle is sure to be filled
     cross: np.ndarray  # (sparse coefficient, dense coefficient)
-    sparse: Any  # None if there are no sparse terms
+    sparse: Triplets
 
     @classmethod
     def gram(cls, design: Design, information: np.ndarray) -> Self:
@@ -82,7 +104,7 @@ class Blocks:
             elif information[j, k].any():
                 dense[spans[j], spans[k]] = (columns[j].T * information[j, k]) @ columns[k]
         if design.sparse is None:
-            return cls(model, dense, np.zeros((0, len(dense))), None)
+            return cls(model, dense, np.zeros((0, len(dense))), _EMPTY)
 
         def weighted(j: int, k: int) -> Any:
             return design.sparse.T * information[j, k]
@@ -90,12 +112,13 @@ class Blocks:
         having = model.with_sparse
         cross = [[weighted(j, k) @ own for k, own in enumerate(columns)] for j in having]
         among = [[weighted(j, k) @ design.sparse for k in having] for j in having]
-        return cls(model, dense, np.block(cross), sparse.block_array(among, format="csc"))
+        entries = sparse.block_array(among, format="csc").tocoo()
+        return cls(model, dense, np.block(cross), Triplets(entries.row, entries.col, entries.data))
 
     def plus(self, prior: PriorPrecision) -> Self:
         dense = self.dense.copy()
         dense.flat[:: len(dense) + 1] += prior.diagonal
-        among = None if self.sparse is None else self.sparse + prior.sparse
+        among = Triplets.joined([self.sparse, prior.sparse])
         return type(self)(self.model, dense, self.cross, among)
 
     def scaled(self, factors: np.ndarray) -> Self:
@@ -104,12 +127,18 @@ class Blocks:
         roots = np.repeat(np.sqrt(factors), model.widths)
         of_dense = roots[model.dense_places]
         of_sparse = roots[model.sparse_places]
-        among = self.sparse
-        if among is not None:
-            among = among.copy()
-            among.data *= of_sparse[among.indices] * np.repeat(of_sparse, np.diff(among.indptr))
-        dense = self.dense * np.outer(of_dense, of_dense)
-        return type(self)(model, dense, self.cross * np.outer(of_sparse, of_dense), among)
+        rows, columns, values = self.sparse
+        return type(self)(
+            model,
+            of_dense[:, None] * self.dense * of_dense,
+            of_sparse[:, None] * self.cross * of_dense,
+            Triplets(rows, columns, of_sparse[rows] * values * of_sparse[columns]),
+        )
+
+    @property
+    def among_sparse(self) -> Any:
+        """The sparse block, as SciPy takes it."""
+        return self.sparse.matrix(len(self.cross))
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +161,13 @@ class Factor:
         dense.flat[:: len(dense) + 1] *= 1 + 1e-12  # rounding must not undo the prior
         follow = precision.cross
         eliminated = None
-        if precision.sparse is not None:
+        if len(precision.cross):
             # The widest term comes first, which leaves as little fill as a search for an order.
             eliminated = splu(
-                precision.sparse, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True}
+                precision.among_sparse,
+                "NATURAL",
+                diag_pivot_thresh=0,
+                options={"SymmetricMode": True},
             )
             follow = -eliminated.solve(precision.cross)
             dense += precision.cross.T @ follow

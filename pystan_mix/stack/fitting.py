@@ -202,14 +202,10 @@ class _Assembly:
         has_unseen_terms = any(_has_sparse_terms(each.model) for each in fitted)
         tails = spread == "auto" and not has_unseen_terms
         dependence = Dependence.of(laws[0].pit(rows.y, rows.censored), self.folds.clusters)
-        # A stretch of labels' log odds moves their probabilities, and that of a number only widens.
-        design_effect = dependence.of_errors if self.job.labels else dependence.of_sizes
 
         def learned(places: np.ndarray) -> Pooling:
             own_laws = [law.take(places) for law in laws]
-            return Pooling.learned(
-                own_laws, rows.take(places), settling, spread, tails, design_effect
-            )
+            return Pooling.learned(own_laws, rows.take(places), settling, spread, tails, dependence)
 
         pooling = learned(np.arange(len(rows)))
         by_model = [forecast_arrays(rows, law, whole=False) for law in laws]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from pystan_mix.core.dependence import INDEPENDENT, Dependence
 from pystan_mix.core.family import COUNTS
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
@@ -60,24 +61,27 @@ class Pooling:
         settling: np.ndarray,
         spread: float | str,
         tails: bool,
-        design_effect: float = 1.0,
+        dependence: Dependence = INDEPENDENT,
     ) -> "Pooling":
         """Take each member's forecasts of `rows`, and which members are `settling` the mean.
 
         The spread is learned if it is "auto". If `tails`, heavier ones are tried for closed forms.
-        A stretch needs `design_effect` times the evidence that independent rows would have to give.
+        Rows with a `dependence` count for less, so they leave the weights nearer to equal.
         """
         tails_to_try: list[float | None] = [None]
         if tails and any(is_closed_form(law) for law in laws):
             tails_to_try += _TAILS
+        row_weights = unit_weights(rows) / dependence.of_errors
         if settling.all():
-            best = _best_mixture(laws, rows, tails_to_try)
+            best = _best_mixture(laws, rows, row_weights, tails_to_try)
         else:
-            best = _best_mean_and_shape(laws, rows, settling, tails_to_try)
+            best = _best_mean_and_shape(laws, rows, row_weights, settling, tails_to_try)
         if laws[0].family.support == COUNTS:
             return best  # Stretching would leave the support.
         if spread != "auto":
             return replace(best, spread=float(spread))
+        # A stretch of labels' log odds moves their probabilities, and that of a number only widens.
+        design_effect = dependence.of_errors if laws[0].family.n_classes else dependence.of_sizes
         best = replace(best, profile=best_profile(best(laws), rows, design_effect))
         return replace(best, spread=best_spread(best(laws), rows, design_effect))
 
@@ -170,7 +174,10 @@ def _best_of(candidates: Sequence[_Candidate]) -> Pooling:
 
 
 def _best_mixture(
-    laws: Sequence[Predictive], rows: Rows, tails_to_try: Sequence[float | None]
+    laws: Sequence[Predictive],
+    rows: Rows,
+    row_weights: np.ndarray,
+    tails_to_try: Sequence[float | None],
 ) -> Pooling:
     """Return one set of weights for both jobs."""
     plain_scores = [Score.of(law, rows) for law in laws]
@@ -180,7 +187,7 @@ def _best_mixture(
         for member, law in enumerate(laws):
             if tails and is_closed_form(law):
                 scores[member] = Score.of(_with_tails(law, tails), rows)
-        weights, score = balanced_weights(scores, unit_weights(rows))
+        weights, score = balanced_weights(scores, row_weights)
         candidates.append(_Candidate(Pooling(weights, tails=tails), score))
     return _best_of(candidates)
 
@@ -188,11 +195,11 @@ def _best_mixture(
 def _best_mean_and_shape(
     laws: Sequence[Predictive],
     rows: Rows,
+    row_weights: np.ndarray,
     settling: np.ndarray,
     tails_to_try: Sequence[float | None],
 ) -> Pooling:
     """Weigh the means by their squared error, and then the laws about them by log score."""
-    row_weights = unit_weights(rows)
     settlers = [law for law, settles in zip(laws, settling, strict=True) if settles]
     weights = np.zeros(len(laws))
     weights[settling] = mean_weights([Score.of(law, rows) for law in settlers], row_weights)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
+from pystan_mix.families.catalogue import FAMILIES
 from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
 from pystan_mix.gp.specify import FEWEST_TERMS, room_for_terms
@@ -64,6 +65,7 @@ class Situation:
     choice: FamilyChoice
     n_rows: int
     n_inputs: int
+    is_series: bool  # its rows are in time order, and no formula has said what the model is
     scores: dict[str, Score] = field(default_factory=dict)  # of those that were fitted, by name
 
     @property
@@ -77,6 +79,13 @@ class Situation:
 
     def line(self) -> Spec:
         return self._member("linear", self.choice.mean.name)
+
+    def wants_other_link(self) -> bool:
+        """Left-out rows hardly tell whether trend and season add or multiply. Forecasts do."""
+        return self.is_series and "line" in self.scores and self._other_link is not None
+
+    def other_link(self) -> Spec:
+        return self._member("linear", str(self._other_link))
 
     def wants_mixed(self) -> bool:
         return "line" in self.scores and not self.only_terms and self.n_inputs <= MAX_INPUTS
@@ -147,6 +156,13 @@ class Situation:
         return self.choice.mean.stricter or self.choice.mean.name
 
     @property
+    def _other_link(self) -> str | None:
+        """A family that was tried, and that aims at the mean on another support."""
+        tried = [FAMILIES[name] for name in self.choice.tried]
+        others = [each for each in tried if each.support != self.choice.mean.support]
+        return next((each.name for each in others if each.aims_at_mean), None)
+
+    @property
     def _curvature(self) -> float:
         return self.scores["mixed"].mean_gain_over(self.scores["line"])
 
@@ -171,6 +187,7 @@ class Candidate(NamedTuple):
 
 CANDIDATES = (  # in the order of their cost
     Candidate("line", Situation.wants_line, Situation.line),
+    Candidate("other link", Situation.wants_other_link, Situation.other_link),
     Candidate("mixed", Situation.wants_mixed, Situation.mixed),
     Candidate("varying", Situation.wants_varying, Situation.varying),
     Candidate("shape", Situation.wants_shape, Situation.shape),
@@ -179,11 +196,8 @@ CANDIDATES = (  # in the order of their cost
 )
 
 
-def automatic(
-    stack: Settings, choice: FamilyChoice, n_rows: int, n_inputs: int, scores: list[Score]
-) -> Iterator[Spec]:
+def automatic(situation: Situation, scores: list[Score]) -> Iterator[Spec]:
     """Give the members in turn. The caller adds each one's score to `scores` as it is fitted."""
-    situation = Situation(stack, choice, n_rows, n_inputs)
     for candidate in CANDIDATES:
         if candidate.applies(situation):
             yield candidate.spec(situation)

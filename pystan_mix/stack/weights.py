@@ -121,11 +121,12 @@ def stacking_weights(
     n_members, n_rows = log_densities.shape
     densities = _relative_densities(log_densities)
     weights = np.full(n_members, 1 / n_members)
+    total = np.broadcast_to(row_weights, n_rows).sum() + n_members * _PRIOR_ROWS
     for _ in range(_MOST_EM_STEPS):
         previous = weights
         mixture = previous @ densities
         rows_explained = previous * (densities @ (row_weights / mixture))
-        weights = (rows_explained + _PRIOR_ROWS) / (n_rows + n_members * _PRIOR_ROWS)
+        weights = (rows_explained + _PRIOR_ROWS) / total
         if np.abs(weights - previous).max() < _EM_TOLERANCE:
             break
     return weights

@@ -8,13 +8,19 @@ import numpy as np
 from pystan_mix.core.priors import Parameter
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import Request, Term, TermDraws
-from pystan_mix.formula.periods import cycles, harmonics, length_of, most_harmonics, usual_step
+from pystan_mix.formula.periods import (
+    MOST_HARMONICS,
+    cycles,
+    harmonics,
+    length_of,
+    most_harmonics,
+    usual_step,
+)
 from pystan_mix.formula.statement import Call
 from pystan_mix.tables.codings import Date
 from pystan_mix.terms.features import label, number, value_of
 from pystan_mix.terms.spline import check_varies
 
-_MOST_HARMONICS = 12
 _MOST_DRIFTING = 6  # harmonics
 _MOST_STRETCHES = 8  # of the training times, in each of which a drift is steady
 _STRETCHES_AHEAD = (1, 4)  # where two further ones end. They carry the doubt about later drift
@@ -62,7 +68,7 @@ class Season(Term):
         name = label(f"sd({call})")
         if not call.drifts:
             scale = Parameter(name, _SCALE * request.size)
-            return cls(list(x), period, min(count, _MOST_HARMONICS), np.zeros(0), scale=scale)
+            return cls(list(x), period, min(count, MOST_HARMONICS), np.zeros(0), scale=scale)
         n_stretches = int(np.clip(np.ptp(times) / length_of(period), 1, _MOST_STRETCHES))
         ends = np.r_[np.arange(n_stretches + 1), n_stretches + np.array(_STRETCHES_AHEAD)]
         knots = times.min() + np.ptp(times) * ends / n_stretches
