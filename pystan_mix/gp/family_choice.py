@@ -98,7 +98,7 @@ def _tried(job: Job, table: Rows, family: Family) -> _Trial:
     n_inputs = rows.inputs.shape[1]
     only_terms = stated.has_stated_terms and not n_inputs
     asked = LINEAR if only_terms or n_inputs > _MOST_INPUTS else _QUICK
-    law = learn(stated, rows, asked).left_out(rows)
+    law = learn(stated, rows, replace(asked, is_trial=True)).left_out(rows)
     log_scores = law.log_density(rows.y, rows.censored)
     score = float(np.average(log_scores, weights=rows.weights))
     return _Trial(family, log_scores, score, _misses_mean(family, rows, law.mean()))

@@ -37,17 +37,19 @@ def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
     start = Laplace.start(likelihood, model.design(rows), model.priors.centre)
     if model.learns_noise:  # nothing is explained yet
         start = start.with_noise(size)
+    # A formula's scalars cost far more to tune, so they get no more care than they need.
+    ends_roughly = asked.is_trial and stated.has_stated_terms
     if asked.is_linear:
-        return Process(tuned(start))
+        return Process(tuned(start, roughly=ends_roughly))
     # At first the noise must also hold every curve that the line misses, so it has no ceiling.
-    process = Process(tuned(start.with_ceiling(None)))
+    process = Process(tuned(start.with_ceiling(None), roughly=stated.has_stated_terms))
     # The search sees the rows through the present fit, so the two are improved in turn.
     if not likelihood.is_gaussian:
         process = _improved(process, asked, roughly=True)
         process = Process(process.fit.with_ceiling(family.most_noise))
     if family.varying or likelihood.censored.any() or (stated.scaled and likelihood.is_gaussian):
         process = _improved(process, asked, roughly=True)
-    return _improved(process, asked, roughly=False)
+    return _improved(process, asked, roughly=ends_roughly)
 
 
 @one_blas_thread()
@@ -55,7 +57,7 @@ def relearned(process: Process, rows: Rows, asked: Specification) -> Process:
     """Return the model of other rows, with all that is tuned moved from `process` to suit them."""
     fit = process.fit.on_rows(rows)
     if process.smooth is None:
-        return Process(tuned(fit))
+        return Process(tuned(fit, roughly=fit.model.has_stated_terms))
     if process.uses_neighbours:
         fit = fit.with_noise(process.noise)
     if not fit.likelihood.is_gaussian:

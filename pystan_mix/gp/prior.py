@@ -35,6 +35,7 @@ class Specification:
     all_terms: bool = False  # take `most_terms`, however little the last ones carry
     neighbours: bool = False  # whether they may recover what the terms omit
     learning_rows: int = LEARNING_ROWS
+    is_trial: bool = False  # it serves only to compare families
 
     @property
     def is_linear(self) -> bool:

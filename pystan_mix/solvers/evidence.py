@@ -18,8 +18,9 @@ _MOST_STEPS = 60  # of a climb; a dozen usually do
 # Unless the evidence is exact, the rows are gone through again after every few steps.
 _ROUND_STEPS = 3
 _MOST_ROUNDS = 30
-_SETTLED = 0.05  # the nats that a round gains, once it hardly moves
-_FLAT = 0.01  # the squared sds from the mode at which a climb stops
+# A climb stops once its next step promises fewer nats than these, or a round has gained fewer.
+_SETTLED = 0.01
+_NEAR = 0.25  # which is enough for a rough answer
 _FLATTEST = 0.4  # a curvature, about that of a scalar's prior alone
 _LONGEST_STEP = 1.0  # in any log scalar
 _MOST_SHORTENINGS = 6
@@ -107,7 +108,7 @@ class Evidence:
             differences[i, j] = differences[j, i] = above[i] + above[j] - middle - both_above
         return differences / _CURVATURE_STEP**2
 
-    def climbed(self, curvatures: np.ndarray | None, steps: int) -> Climb:
+    def climbed(self, curvatures: np.ndarray | None, steps: int, level: float) -> Climb:
         """Climb by BFGS from the fit's own point, and from any `curvatures` of a like climb."""
         point = self.start
         height = self.height(point)
@@ -119,7 +120,7 @@ class Evidence:
         first_height = height
         for _ in range(steps):
             step = np.linalg.solve(curvatures, slopes)
-            if slopes @ step < _FLAT:
+            if slopes @ step / 2 < level:
                 break
             step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
             for _ in range(_MOST_SHORTENINGS):
@@ -192,17 +193,19 @@ class Evidence:
         return -fit.design.pulled_back(self._leverages * (above - below) / (2 * step)) / 2
 
 
-def at_best_evidence(fit: Laplace) -> Laplace:
-    """Return the approximation at the mode of its log scalars' posterior."""
+def at_best_evidence(fit: Laplace, *, roughly: bool = False) -> Laplace:
+    """Return the approximation at the mode of its log scalars' posterior, or `roughly` there."""
     is_exact = fit.likelihood.is_gaussian
+    steps = _MOST_STEPS if is_exact else _ROUND_STEPS
+    level = _NEAR if roughly else _SETTLED
     fit = _at_mode(fit)
     for _ in range(_MOST_ROUNDS if fit.model.priors.learned.any() else 0):
         evidence = Evidence(fit)
-        climb = evidence.climbed(fit.curvatures, _MOST_STEPS if is_exact else _ROUND_STEPS)
+        climb = evidence.climbed(fit.curvatures, steps, level)
         if climb.gain:
             values = evidence.values_at(climb.point)
             fit = _at_mode(replace(fit, values=values, curvatures=climb.curvatures))
-        if is_exact or climb.gain < _SETTLED:
+        if is_exact or climb.gain < steps * level:
             break
     return fit
 

@@ -23,7 +23,7 @@ _LOG_OFFSETS = np.linspace(-1, 1, 24001) * _LOG_RANGE  # among which a scale is 
 def tuned(fit: Laplace, *, roughly: bool = False) -> Laplace:
     """Return the approximation at the scalars' point estimates, or `roughly` there."""
     if fit.model.has_stated_terms:
-        return at_best_evidence(fit)
+        return at_best_evidence(fit, roughly=roughly)
     priors = fit.model.priors
     fit = fit.at_mode(_FIRST_STEPS)
     factored = fit  # a round has only one factor: that of the point from which `fit` has climbed
