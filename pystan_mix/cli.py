@@ -46,6 +46,7 @@ Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet; by default 
 DateFormat = Annotated[str | None, _option("FORMAT", "How dates are written, such as %d/%m/%Y.")]
 Categorical = Annotated[list[str] | None, _option("A,B", "Columns to read as categories.")]
 Missing = Annotated[list[str] | None, _option("CODE", "A code for a missing value. Repeatable.")]
+Level = Annotated[float, typer.Option(help="The probability inside the intervals.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -74,8 +75,13 @@ def demo(out: Out = Path("demo")) -> None:
 @command
 def fit(
     table: Table,
-    target: Annotated[str, _option("COLUMN", "The column to predict.")],
     out: Out,
+    target: Annotated[
+        str | None, _option("COLUMN", "The column to predict, unless the formula names it.")
+    ] = None,
+    formula: Annotated[
+        str | None, _option("TEXT", "The model's terms, as in 'y ~ dose + f(.) + (1 | clinic)'.")
+    ] = None,
     model: Annotated[
         str, typer.Option(metavar="NAME", help="network, gp, online or stack.")
     ] = "network",
@@ -97,10 +103,10 @@ def fit(
         str | None, _option("COLUMN[=VALUE]", "True, or VALUE, where the time was observed.")
     ] = None,
     groups: Annotated[
-        str | None, _option("A,B", "Hold out together the rows that share the first.")
+        str | None, _option("A,B", "Give these groups effects; hold out by the first.")
     ] = None,
     time: Annotated[
-        str | None, _option("COLUMN", "Hold out later rows, never earlier ones.")
+        str | None, _option("COLUMN", "Allow a trend and seasons; check by forecasting.")
     ] = None,
     levels: Annotated[
         list[str] | None, _option("A,B", "The target's classes, lowest first.")
@@ -129,19 +135,12 @@ def fit(
 ) -> None:
     """Fit a table, and write the model, its report and a summary."""
     from pystan_mix.commands.fit import run_fit
+    from pystan_mix.commands.formula import target_of
     from pystan_mix.commands.options import build_estimator, check_options_apply, given_settings
     from pystan_mix.commands.request import FitRequest
-    from pystan_mix.tables import TableOptions
+    from pystan_mix.commands.table_options import table_options
 
-    options = TableOptions(
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        date_format=date_format,
-        categorical=tuple(categorical or ()),
-        missing=tuple(missing or ()),
-    )
+    options = table_options(sep, decimal, encoding, sheet, date_format, missing, categorical)
     role_columns = {
         "sample_weight": weights,
         "exposure": exposure,
@@ -150,11 +149,12 @@ def fit(
         "groups": groups,
         "time": time,
     }
-    settings = given_settings(assignments or [], seed, family, weighting)
+    settings = given_settings(assignments or [], seed, family, weighting, formula)
+    estimator = build_estimator(model, settings)
     request = FitRequest(
         table=table,
         options=options,
-        target=target,
+        target=target_of(target, settings.get("formula")),
         features=features or [],
         drop=drop or [],
         out=out,
@@ -164,8 +164,8 @@ def fit(
         levels=levels or [],
         audit=audit,
         family=settings.get("family"),
+        formula=settings.get("formula"),
     )
-    estimator = build_estimator(model, settings)
     check_options_apply(model, settings, request)
     with _cluster(scheduler):
         run_fit(estimator, request)
@@ -196,17 +196,9 @@ def predict(
 ) -> None:
     """Print CSV: mean, sd, lower and upper for each row, or its class and their probabilities."""
     from pystan_mix.commands.predict import OutputColumns, run_predict
-    from pystan_mix.tables import TableOptions
+    from pystan_mix.commands.table_options import table_options
 
-    options = TableOptions(
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        date_format=date_format,
-        categorical=tuple(categorical or ()),
-        missing=tuple(missing or ()),
-    )
+    options = table_options(sep, decimal, encoding, sheet, date_format, missing, categorical)
     columns = OutputColumns(
         level=level,
         keep=keep or [],
@@ -235,7 +227,7 @@ def effects(
     by: Annotated[
         str | None, _option("COLUMN", "Answer for each of its levels or quartiles.")
     ] = None,
-    level: Annotated[float, typer.Option(help="The probability inside the intervals.")] = 0.9,
+    level: Level = 0.9,
 ) -> None:
     """Print CSV: what a column does to the average prediction, with intervals."""
     from pystan_mix.commands.answers import run_effects
@@ -243,6 +235,20 @@ def effects(
     run_effects(
         model, column, first=first, second=second, step=step, by=by, ratio=ratio, level=level
     )
+
+
+@command
+def coefficients(
+    model: Model,
+    groups: Annotated[
+        str | None, _option("NAME", "Print the effect of each of these groups instead.")
+    ] = None,
+    level: Level = 0.9,
+) -> None:
+    """Print CSV: the formula's coefficients, with intervals."""
+    from pystan_mix.commands.answers import run_coefficients
+
+    run_coefficients(model, groups, level)
 
 
 @command
@@ -258,16 +264,9 @@ def evaluate(
 ) -> None:
     """Print CSV: the model's scores on a table that has the target."""
     from pystan_mix.commands.answers import run_evaluate
-    from pystan_mix.tables import TableOptions
+    from pystan_mix.commands.table_options import table_options
 
-    options = TableOptions(
-        sep=sep,
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-        date_format=date_format,
-        missing=tuple(missing or ()),
-    )
+    options = table_options(sep, decimal, encoding, sheet, date_format, missing)
     run_evaluate(model, table, options)
 
 

@@ -1,4 +1,4 @@
-"""`pystan-mix effects` and `pystan-mix evaluate`: a saved fit's answers, as CSV."""
+"""`pystan-mix effects`, `coefficients` and `evaluate`: a saved fit's answers, as CSV."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import pandas as pd
 from pystan_mix.commands.predict import as_trained, open_model, reader_of
 from pystan_mix.commands.terminal import print_table
 from pystan_mix.effects.columns import Input
+from pystan_mix.settings import check_fraction
 from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet_safe
 from pystan_mix.tables.classes import to_known_classes
 from pystan_mix.tables.roles import Roles
@@ -54,6 +55,19 @@ def _as_number(text: str | None) -> float | str | None:
         return float(text)
     except ValueError:
         return text
+
+
+def run_coefficients(model: Path, grouping: str | None, level: float) -> None:
+    """Print the formula's coefficients, or else the effect of each group of one grouping."""
+    check_fraction("--level", level)
+    estimator = open_model(model)
+    if grouping is None:
+        table = estimator.coefficients(level)
+    else:
+        table = estimator.group_effects(grouping, level)
+    # The user's column of groups may be called "mean", or like any other column of the answer.
+    headings = [f"{name} (group)" if name in table else name for name in table.index.names]
+    print_table(spreadsheet_safe(table.rename_axis(headings).reset_index()))
 
 
 def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:

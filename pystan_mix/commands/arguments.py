@@ -13,7 +13,6 @@ _EXCLUSIVE = {
     ("--resume", "--overwrite"): "--resume keeps the earlier fit and --overwrite replaces it",
     ("--keep", "--keep-all"): "--keep copies some columns and --keep-all copies every one",
     ("--censored", "--event"): "--censored marks the bounds and --event marks the other rows",
-    ("--groups", "--time"): "--groups holds out whole groups and --time holds out later rows",
 }
 
 

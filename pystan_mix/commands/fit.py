@@ -72,7 +72,9 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
     if _can_stream(asked, request):
         # Only reading the target shows whether it holds labels, which need the whole table.
         with suppress(LabelTarget):
-            return _fit_streamed(asked, saved, request)
+            streamed = _first_pass(asked, request)
+            if not streaming.needs_group_effects(arguments(asked), streamed.survey):
+                return _fit_streamed(asked, saved, request, streamed)
     table = request.read(asked, labels=is_classifier(asked))
     if isinstance(table.y.dtype, pd.CategoricalDtype):
         asked = as_classifier(asked, str(table.y.name))
@@ -107,7 +109,13 @@ def _fit(asked: Any, saved: Path | None, request: FitRequest) -> Posterior:
 
 def _fingerprint(table: FitTable) -> str:
     """Return that of all that was read. The rows' other values go in as further columns."""
-    other_columns = {f"--{name}": values for name, values in table.row_values.items()}
+    other_columns: dict[str, Any] = {}
+    for role, values in table.row_values.items():
+        if isinstance(values, pd.DataFrame):
+            # Their index is not the table's, so only their values may go in.
+            other_columns |= {f"--{role} {name}": values[name].array for name in values}
+        else:
+            other_columns[f"--{role}"] = values
     return Fingerprint.of(table.X.assign(**other_columns), table.y)
 
 
@@ -120,9 +128,14 @@ def _can_stream(asked: Estimator, request: FitRequest) -> bool:
     return gp.sums_suffice(settings)
 
 
-def _fit_streamed(asked: Estimator, saved: Path | None, request: FitRequest) -> Posterior:
+def _first_pass(asked: Estimator, request: FitRequest) -> Streamed:
     gauge = request.gauge(asked)
-    streamed = Streamed.read(arguments(asked), request.table, request.options, request.split, gauge)
+    return Streamed.read(arguments(asked), request.table, request.options, request.split, gauge)
+
+
+def _fit_streamed(
+    asked: Estimator, saved: Path | None, request: FitRequest, streamed: Streamed
+) -> Posterior:
     earlier = _earlier(saved, asked, request)
     if earlier is None:
         sample = streamed.survey.sample.inputs
@@ -141,10 +154,6 @@ def _fit_online(
     asked: Estimator, earlier: _Earlier | None, request: FitRequest, table: FitTable
 ) -> Posterior:
     """Fit the table, or go on from an `earlier` fit to its first rows: a table may have grown."""
-    if table.row_values:
-        raise ValueError(
-            "The online model takes plain rows in order. Choose another --model for these options."
-        )
     X = table.X
     y = table.y
     source = request.source(Fingerprint.of(X, y), rows=len(y), **table.roles.record())

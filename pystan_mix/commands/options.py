@@ -28,7 +28,11 @@ class _TypedSetting(NamedTuple):
 
 
 def given_settings(
-    assignments: Iterable[str], seed: int | None, family: str | None, weighting: str | None = None
+    assignments: Iterable[str],
+    seed: int | None,
+    family: str | None,
+    weighting: str | None = None,
+    formula: str | None = None,
 ) -> dict[str, Any]:
     """Return the estimator's arguments that were typed. None may have two values."""
     typed = []
@@ -38,6 +42,8 @@ def given_settings(
         typed.append(_TypedSetting(f"--family {family}", "family", family))
     if weighting is not None:
         typed.append(_TypedSetting(f"--weighting {weighting}", "weighting", weighting))
+    if formula is not None:
+        typed.append(_TypedSetting(f"--formula {formula!r}", "formula", formula.strip()))
     typed.extend(_parse_assignment(assignment) for assignment in assignments)
 
     settings: dict[str, Any] = {}
@@ -58,6 +64,11 @@ def build_estimator(model: str, settings: Settings) -> Any:
     if "family" in settings and "family" not in defaults:
         raise ValueError(
             f"The {model} model has only normal noise. Drop --family, or choose another --model."
+        )
+    if "formula" in settings and "formula" not in defaults:
+        raise ValueError(
+            f"The {model} model is the paper's network alone, and takes no formula. Leave it out, "
+            "or choose another --model."
         )
     for name in settings:
         if name not in defaults:
@@ -113,6 +124,10 @@ def check_options_apply(model: str, settings: Settings, request: FitRequest) -> 
             f"--audit is for the network, and the {model} model has no audit. Leave it out, or "
             "use --model network."
         )
+    if model == "online" and request.roles:
+        raise ValueError(
+            "The online model takes plain rows in order. Choose another --model for these options."
+        )
     if request.levels and request.wants_numbers:
         raise ValueError(
             f"--levels orders labels, but --family {request.family} is for numbers. Choose one."
@@ -147,14 +162,18 @@ def _parse_assignment(assignment: str) -> _TypedSetting:
     if "=" not in assignment:
         raise ValueError(f"--set {assignment} has no value. Write --set ARGUMENT=VALUE.")
     name, text = assignment.split("=", maxsplit=1)
-    return _TypedSetting(f"--set {assignment}", name.strip(), _parse_value(text.strip()))
+    name = name.strip()
+    value = _parse_value(text.strip())
+    if name == "formula" and not isinstance(value, str | None):
+        value = text.strip()  # The formula 1 is text, and no number.
+    return _TypedSetting(f"--set {assignment}", name, value)
 
 
 def _parse_value(text: str) -> Any:
     """Read a Python literal. Anything else is taken as a word, so that words need no quotes."""
     try:
         value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, RecursionError):
         return _CONSTANTS.get(text.lower(), text)
     # Values with commas between them, such as 4,16, read as a tuple but are meant as a list.
     return list(value) if isinstance(value, tuple) else value

@@ -14,7 +14,9 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.overview import quick_question
 from pystan_mix.network.fitting import audited
 from pystan_mix.network.posterior import NetworkPosterior
+from pystan_mix.report.formula import stated_formula
 from pystan_mix.report.layout import write_report
+from pystan_mix.report.privacy import LabelMask
 from pystan_mix.storage.files import remove_drafts, replacing
 from pystan_mix.storage.saved import save
 from pystan_mix.verdict.judge import judged
@@ -86,22 +88,24 @@ def _summary(fit: Posterior) -> dict[str, Any]:
     diagnosis = judged(fit, fit.diagnosis)
     calibration = fit.checked.calibration
     columns = fit.encoder.columns
+    mask = LabelMask(fit.encoder)
     summary: dict[str, Any] = {
         "estimator": fit.job.estimator,
         "target": fit.target.name,
+        "formula": stated_formula(fit),
         "rows_used": fit.rows_used,
         "rows_without_target": fit.rows_dropped,
         "rows_censored": fit.rows_censored,
         "weighting": fit.observations.weighting,
         "columns": {column.name: column.kind for column in columns},
-        "column_notes": {column.name: column.note for column in columns},
+        "column_notes": {column.name: mask.note(column) for column in columns},
         "seed": fit.job.seed,
         "family": fit.family.name,
     }
     if fit.job.labels:
         summary["classes"] = fit.job.labels.classes
     summary |= fit.summary()
-    return summary | {
+    summary |= {
         "verdict": diagnosis.verdict,
         "findings": [asdict(finding) for finding in diagnosis.findings],
         "importance": quick_question(fit).importance().to_dict("index"),
@@ -114,3 +118,4 @@ def _summary(fit: Posterior) -> dict[str, Any]:
         "problems": [*diagnosis.problems, *calibration.problems],
         "notes": [*fit.encoder.notes, *diagnosis.notes],
     }
+    return mask.throughout(summary)

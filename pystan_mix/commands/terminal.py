@@ -16,6 +16,7 @@ from pystan_mix.report.canvas import label
 from pystan_mix.report.effects import size
 from pystan_mix.report.inputs import rows_in_words
 from pystan_mix.tables.names import listed
+from pystan_mix.tables.uses import NOT_IN_FORMULA
 from pystan_mix.verdict.judge import NOT_CALIBRATED
 from pystan_mix.words import counted, number, printable, say
 
@@ -29,7 +30,14 @@ _SCREEN_LINES = 24
 _MOST_NAMED = 3
 # Each dropped column gets a line with its reason, unless there are more than this.
 _MOST_DROPPED = 2
-_COLUMN_HEADINGS = {"number": "Numbers", "category": "Categories", "date": "Dates"}
+# A formula is cut to this many characters, which is three lines.
+_LONGEST_FORMULA = 240
+_COLUMN_HEADINGS = {
+    "number": "Numbers",
+    "category": "Categories",
+    "date": "Dates",
+    "groups": "Groups",
+}
 _CALIBRATED_IN_WORDS = {True: "Calibrated", False: "NOT calibrated", None: "Not established"}
 
 
@@ -115,7 +123,10 @@ def _table_entries(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
     rows = f"{summary['rows_used']:,} used"
     if summary["rows_without_target"]:
         rows += f"; {summary['rows_without_target']:,} without a target left out"
-    entries = [Entry("Model", f"{fit.title} for {summary['target']}"), Entry("Rows", rows)]
+    entries = [Entry("Model", f"{fit.title} for {summary['target']}")]
+    if summary["formula"]:
+        entries.append(Entry("Formula", label(summary["formula"], _LONGEST_FORMULA)))
+    entries.append(Entry("Rows", rows))
     entries += [Entry(heading, text) for heading, text in rows_in_words(fit).items()]
 
     for kind, heading in _COLUMN_HEADINGS.items():
@@ -125,7 +136,10 @@ def _table_entries(fit: Posterior, summary: dict[str, Any]) -> list[Entry]:
     logged = [column.name for column in fit.encoder.columns if column.logarithmic]
     if logged:
         entries.append(Entry("Log scale", f"{listed(logged)}, for spanning many powers of ten"))
-    dropped = _columns_read_as("dropped", summary)
+    unused = [name for name, note in summary["column_notes"].items() if note == NOT_IN_FORMULA]
+    if unused:
+        entries.append(Entry("In no term", _on_one_line(unused)))
+    dropped = [name for name in _columns_read_as("dropped", summary) if name not in unused]
     if len(dropped) > _MOST_DROPPED:
         entries.append(Entry("Dropped", _on_one_line(dropped)))
     else:

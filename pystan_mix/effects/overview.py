@@ -9,11 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pystan_mix.core.held_out import drawn_rows
+from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.answers import Question
 from pystan_mix.effects.columns import Input
+from pystan_mix.formula.periods import length_of
 from pystan_mix.tables import Column
+from pystan_mix.tables.identifiers import has_id_name
+from pystan_mix.terms.features import Feature
+from pystan_mix.terms.season import Season
 
 # Averages use so many rows and so many draws, which bounds the report's time whatever the fit.
 _ROWS = 200
@@ -32,6 +37,9 @@ _CLEAR_INTERACTION = 0.02
 _MOST_LEVELS = 4
 # If it is a number with more values, it is held at a low, a middle and a high one.
 _QUANTILES = (0.1, 0.5, 0.9)
+# The curve of a time or a season has up to so many points, and at least so many in each cycle.
+_FINE_POINTS = 150
+_POINTS_IN_CYCLE = 7
 
 
 class Points(NamedTuple):
@@ -52,6 +60,7 @@ class Effect:
     band: np.ndarray  # (2, value, series)
     seen: np.ndarray  # the column's values in some training rows
     points: Points | None = None
+    is_partial: bool = False  # it spans only the column's latest values
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,14 @@ class Overview:
     importance: pd.DataFrame
     effects: list[Effect]
     interaction: Interaction | None  # None unless one is clearly there
+    withheld: list[str]  # the ranked columns that get no curve, since it would list private labels
+
+
+class _Grid(NamedTuple):
+    """The values at which a curve is drawn, and whether they leave out the column's early ones."""
+
+    values: np.ndarray
+    is_partial: bool
 
 
 class _Pair(NamedTuple):
@@ -85,13 +102,18 @@ def quick_question(fit: Posterior) -> Question:
     return Question(fit, most_rows=_ROWS, most_draws=_DRAWS, most_predictions=0)
 
 
+def has_private_labels(column: Column) -> bool:
+    """Tell whether a column's labels are those of groups or IDs, and so may be people's."""
+    return column.kind == "groups" or (column.kind == "category" and has_id_name(column.name))
+
+
 def overview(fit: Posterior) -> Overview:
     """Rank the columns, and find the curves that are worth drawing."""
     question = quick_question(fit)
     ranking = question.importance()
-    # A curve would list the labels of groups, which may be people's.
-    groupings = [column.name for column in fit.encoder.columns if column.kind == "groups"]
-    drawable = ranking.drop(index=groupings, errors="ignore")
+    private = [column.name for column in fit.encoder.columns if has_private_labels(column)]
+    withheld = [name for name in ranking.index if name in private]
+    drawable = ranking.drop(index=withheld)
     important = drawable.index[drawable["mean"] >= _IMPORTANT * drawable["mean"].max()]
     effects = []
     for name in important[:_MOST_CURVES]:
@@ -99,7 +121,7 @@ def overview(fit: Posterior) -> Overview:
         effects.append(replace(effect, points=_partial_residuals(fit, effect)))
     pair = _strongest_pair(question, drawable)
     interaction = None if pair is None else _interaction(fit, pair)
-    return Overview(ranking, effects, interaction)
+    return Overview(ranking, effects, interaction, withheld)
 
 
 def _strongest_pair(question: Question, ranking: pd.DataFrame) -> _Pair | None:
@@ -121,10 +143,11 @@ def _seen_values(fit: Posterior, column: Input) -> np.ndarray:
 
 def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
     """Return the column's curve, averaged over `rows` or else the training rows."""
+    grid = _cycle_grid(fit, column)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The band shows where rows are few.
         question = Question(fit, rows, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
-        table = question.effect(column.name)
+        table = question.effect(column.name, grid.values if grid else None)
     # The table has a row for each value and, within that, for each class.
     series = list(table["class"].unique()) if "class" in table else [""]
     figures = table[["mean", "lower", "upper"]].to_numpy()
@@ -136,7 +159,48 @@ def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
         mean=mean,
         band=np.array([lower, upper]),
         seen=_seen_values(fit, column),
+        is_partial=grid is not None and grid.is_partial,
     )
+
+
+def _cycle_grid(fit: Posterior, column: Input) -> _Grid | None:
+    """Return values that follow a time or a season closely. Any other column needs none.
+
+    A few values across many cycles would each catch another phase, and so draw a false cycle.
+    """
+    periods = season_lengths(fit, column.name)
+    if not periods and column.column.use.role != "time":
+        return None
+    seen = pd.Series(fit.observations.covariates[column.name]).dropna()
+    distinct = np.unique(seen)
+    shown = distinct
+    if len(distinct) > _FINE_POINTS:
+        widest = min(periods, default=np.inf) * _FINE_POINTS / _POINTS_IN_CYCLE
+        shown = distinct[distinct > distinct[-1] - widest]
+    if len(shown) < _POINTS_IN_CYCLE:
+        shown = distinct[-_FINE_POINTS:]  # They are sparser than the cycle, so take them as seen.
+    is_partial = len(shown) < len(distinct)
+    if len(shown) > _FINE_POINTS:
+        shown = np.linspace(shown[0], shown[-1], _FINE_POINTS)
+    return _Grid(in_own_units(column, shown), is_partial)
+
+
+def season_lengths(fit: Posterior, name: str) -> list[float]:
+    """Return the period of each of a column's seasons. Those of dates are in days."""
+    models = [member.model for member in fit.contributors]
+    lengths = []
+    for model in models:
+        terms = model.model.terms if isinstance(model, ModelPosterior) else []
+        for term in terms:
+            if isinstance(term, Season) and Feature(*term.x).name == name:
+                lengths.append(length_of(term.period))
+    return lengths
+
+
+def in_own_units(column: Input, covariates: np.ndarray) -> np.ndarray:
+    """Return the numbers or dates that some of a stated column's covariates stand for."""
+    no_inputs = np.zeros((len(covariates), 0))
+    return column.values(Rows.of(no_inputs, covariates={column.name: covariates}))
 
 
 def _partial_residuals(fit: Posterior, effect: Effect) -> Points | None:

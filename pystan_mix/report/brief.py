@@ -8,7 +8,7 @@ from pystan_mix.core.held_out import Checked
 from pystan_mix.effects.overview import Overview
 from pystan_mix.report.canvas import label
 from pystan_mix.report.effects import size
-from pystan_mix.report.page import Beside, Section, Table
+from pystan_mix.report.page import Beside, Block, Section, Table
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
 
@@ -16,15 +16,25 @@ _MOST_NAMED = 5  # The section on effects ranks the rest.
 
 
 def brief_section(
-    predicted: str, checked: Checked, yardsticks: dict[str, Yardstick], overview: Overview
+    predicted: str,
+    checked: Checked,
+    yardsticks: dict[str, Yardstick],
+    overview: Overview,
+    scope: str = "",
 ) -> Section:
-    """Set the scores beside the importances, which are sizes of what `predicted` names."""
+    """Set the scores beside the importances, which are sizes of what `predicted` names.
+
+    `scope` says which new rows the scores speak for, unless those are simply any.
+    """
     tables = []
     if len(checked.rows):
         tables.append(_scores_table(checked, yardsticks))
     if len(overview.importance):
         tables.append(_importance_table(predicted, overview))
-    return Section("In brief", [Beside(tables)])
+    blocks: list[Block] = [Beside(tables)]
+    if scope:
+        blocks.append(scope)
+    return Section("In brief", blocks)
 
 
 def _importance_table(predicted: str, overview: Overview) -> Table:
@@ -41,8 +51,8 @@ def _scores_table(checked: Checked, yardsticks: dict[str, Yardstick]) -> Table:
     this_fit = Yardstick(checked.log_density, checked.mean, checked.probabilities)
     rows = [_scores_row("This fit", this_fit, checked)]
     for name, yardstick in reversed(yardsticks.items()):
-        rows.append(_scores_row(f"The {name}", yardstick, checked))
-    # There are none under groups or time order, where leaving out single rows would flatter them.
+        rows.append(_scores_row(_as_heading(name), yardstick, checked))
+    # There are none where groups are held out, since leaving out single rows would flatter them.
     if not yardsticks:
         rows.append(("The constant", _constant_figure(checked), "–"))
 
@@ -54,9 +64,17 @@ def _scores_table(checked: Checked, yardsticks: dict[str, Yardstick]) -> Table:
     return Table(header, rows, f"The error is {error}. {note}")
 
 
+def _as_heading(name: str) -> str:
+    """Return "The constant", "The last value" or "Last season's values"."""
+    needs_article = not name.startswith(("the ", "last "))
+    return f"The {name}" if needs_article else name.capitalize()
+
+
 def _scores_row(name: str, forecasts: Yardstick, checked: Checked) -> tuple[str, str, str]:
     """Score some forecasts of the checked rows: by accuracy or RMSE, and by log score."""
     log_score = f"{forecasts.log_density.mean():.3f}"
+    if np.isnan(forecasts.log_density).all():
+        log_score = "–"  # A value that is merely repeated has no density.
     if forecasts.probabilities is not None:
         accuracy = np.mean(forecasts.probabilities.argmax(axis=1) == checked.observed)
         return name, f"{accuracy:.1%}", log_score

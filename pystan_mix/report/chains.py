@@ -21,6 +21,7 @@ from pystan_mix.report.page import (
     Table,
     converged_verdict,
 )
+from pystan_mix.report.privacy import LabelMask
 from pystan_mix.words import counted, format_ess, format_rhat
 
 # A panel shows about this many points at most, which keeps the file small.
@@ -49,7 +50,9 @@ def convergence_section(fit: ChainedPosterior, diagnosis: Diagnosis, introductio
         _describe_trajectories(statistics),
     ]
     measurable = [name for name, mixing in mixing_by_name.items() if mixing.ess is not None]
-    plotted = measurable[:_MOST_PANELS]
+    # A panel's title is part of a picture, where the page cannot hide a label.
+    mask = LabelMask(fit.encoder)
+    plotted = [name for name in measurable if not mask.is_needed_in(name)][:_MOST_PANELS]
     if plotted and n_draws >= _FEWEST_PLOTTED:
         blocks.append(Gallery(_arviz_pictures(_scalar_panels(monitored, plotted))))
     else:

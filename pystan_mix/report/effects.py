@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib import dates
 from matplotlib.axes import Axes
 
 from pystan_mix.effects.overview import Effect, Interaction, Overview
@@ -20,6 +19,7 @@ from pystan_mix.report.canvas import (
     wrapped_apart,
 )
 from pystan_mix.report.page import Block, Gallery, Picture, Section
+from pystan_mix.report.ticks import mark_dates
 from pystan_mix.words import number
 
 # No more bars than this can be read on a phone.
@@ -47,10 +47,12 @@ def size(value: float) -> str:
     return number(float(f"{value:.3g}"))
 
 
-def effects_section(target: str, found: Overview) -> Section:
+def effects_section(target: str, found: Overview, *, has_groups: bool = False) -> Section:
     """Rank the inputs and draw their effects. `target` names what the curves are averages of."""
     title = "What the inputs do"
     ranked = found.importance.head(_MOST_RANKED)
+    if ranked.empty and has_groups:
+        return Section(title, ["The fit has no input but its groups."])
     if ranked.empty:
         return Section(title, ["No input varies, so the fit predicts the same for every row."])
     bars = picture(
@@ -70,9 +72,15 @@ def effects_section(target: str, found: Overview) -> Section:
         "model, and are not evidence of cause.",
         Gallery([bars, *curves]),
     ]
+    if found.withheld:
+        names = label(", ".join(found.withheld), 2 * _LONGEST_NAME)
+        blocks.append(
+            f"No curve or interaction is drawn for {names}, since it would list the labels of "
+            "groups or IDs."
+        )
     if found.interaction:
         blocks += _interaction_blocks(found.interaction, target)
-    elif len(ranked) > 1:
+    elif len(found.importance) - len(found.withheld) > 1:
         blocks.append("No two of the leading columns clearly interact.")
     return Section(title, blocks)
 
@@ -85,6 +93,7 @@ def _effect_pictures(effects: list[Effect], target: str) -> list[Picture]:
     pictures = []
     for effect in effects:
         caption = f"The effect of {label(effect.column.name, _LONGEST_NAME)}, with its 90% band."
+        caption += _remark_on_span(effect)
         pictures.append(_effect_picture(effect, target, extremes, caption))
     return pictures
 
@@ -107,8 +116,15 @@ def _interaction_blocks(interaction: Interaction, target: str) -> list[Block]:
         f"The effect of {column} at some values of {other}. Without an interaction they would "
         "be equally far apart throughout, so effects that multiply, or add in log odds, count too."
     )
+    caption += _remark_on_span(effect)
     curves = _effect_picture(effect, target, _extremes(effect), caption, legend_title=other)
     return [text, Gallery([curves])]
+
+
+def _remark_on_span(effect: Effect) -> str:
+    if not effect.is_partial:
+        return ""
+    return " It shows only the end of the column's range, so that each cycle can be followed."
 
 
 def _extremes(effect: Effect) -> list[float]:
@@ -225,8 +241,7 @@ def _draw_numbers(effect: Effect, target: str, axes: Axes) -> None:
         _draw_rows(axes, row_values, row_targets)
     _draw_rug(effect, axes)
     if effect.column.kind == "date":
-        locator = dates.AutoDateLocator(minticks=2, maxticks=6)
-        axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+        mark_dates(axes)
     elif effect.column.logarithmic:
         # The scale is linear only between zero and the nearest other value.
         nearest_to_zero = np.abs(values[values != 0]).min()

@@ -5,35 +5,50 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import Checked
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.gp.truncation import NEGLIGIBLE
 from pystan_mix.report.canvas import BLUE, ORANGE, label, picture
 from pystan_mix.report.page import Block, Gallery, Picture, Section, Table, Verdict, status_of
 from pystan_mix.report.predictions import calibration_picture, calibration_verdict
+from pystan_mix.report.privacy import LabelMask
 from pystan_mix.words import number
 
 _MOST_INPUTS_LISTED = 30  # So many fill about a screen.
 
 
-def left_out_section(checked: Checked, classes: Sequence[object]) -> Section:
-    """Show exact leave-one-out forecasts' PIT values and log densities."""
+def left_out_section(checked: Checked, classes: Sequence[object], *, singly: bool) -> Section:
+    """Show held-out forecasts' PIT values and log densities. Rows may be left out `singly`."""
     log_density = checked.log_density
     calibration = checked.calibration
-    error = log_density.std() / np.sqrt(len(log_density))
-    text = (
-        f"{calibration.summary} Their mean log predictive density is {number(log_density.mean())} "
-        f"± {number(error, 2)}. Each row is left out in closed form, but the length scales and "
-        "other scalars stay at estimates that have seen it, which flatters a fit of few rows."
-    )
-    blocks: list[Block] = [text, Gallery([calibration_picture(checked, classes)])]
+    mean = number(log_density.mean())
+    text = f"{calibration.summary} Their mean log predictive density is {mean}"
+    if singly:
+        error = log_density.std() / np.sqrt(len(log_density))
+        text += (
+            f" ± {number(error, 2)}. Each row is left out in closed form, but the length scales "
+            "and other scalars stay at estimates that have seen it, which flatters a fit of few "
+            "rows."
+        )
+    else:
+        # Rows that are held out together have like errors, so that standard error would mislead.
+        text += "."
+    name = "LOO-PIT" if singly else "Held-out PIT"
+    blocks: list[Block] = [text, Gallery([calibration_picture(checked, classes, name)])]
     return Section("Calibration", blocks, calibration_verdict(calibration, classes))
 
 
-def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -> Section:
+def closed_form_section(fit: GPPosterior) -> Section:
     """Stand in for the section on chains."""
+    diagnosis = fit.diagnosis
     points = "Any scales that it learned are point estimates."
+    caveat = (
+        "Doubt about those estimates is not in the intervals: method='stan' includes it for all "
+        "but the length scales."
+    )
+    if fit.model.has_stated_terms:
+        points = "It averages over the sds that it learned."
+        caveat = "That average is approximate, and method='stan' samples the posterior itself."
     by_code = {finding.code: finding for finding in diagnosis.findings}
     if "mode_not_found" in by_code:
         answer = "No, short of the mode"
@@ -41,17 +56,14 @@ def closed_form_section(diagnosis: Diagnosis, method: str, exact: bool = True) -
     elif "interrupted" in by_code:
         answer = "No, interrupted"
         detail = "Only some of the rows have been read."
-    elif exact:
+    elif fit.is_exact:
         answer = "Yes, in closed form"
         detail = f"There are no chains. {points}"
     else:
         answer = "Approximately"
         detail = f"By Laplace's method, with no chains. {points}"
     verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)
-    text = (
-        f"{method} The draws are independent. Doubt about those estimates is not in the intervals: "
-        "method='stan' includes it for all but the length scales."
-    )
+    text = f"{fit.method_in_words()} The draws are independent. {caveat}"
     return Section("Convergence", [text], verdict)
 
 
@@ -107,8 +119,9 @@ def _length_scale_table(fit: GPPosterior) -> Table:
     """List the inputs with the shortest length scales, the shortest first."""
     # A mixed covariance has a second set of length scales, for its rough part.
     lengths, *rough_lengths = fit.solver.length_scales
+    mask = LabelMask(fit.encoder)  # It comes before the cut, which could leave half a label.
     columns = {
-        "Input": [label(name, 200) for name in fit.encoder.output_names],
+        "Input": [label(mask.text(name), 200) for name in fit.encoder.output_names],
         "Length scale": [number(length) for length in lengths],
     }
     if rough_lengths:

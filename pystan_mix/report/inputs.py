@@ -1,11 +1,12 @@
 """The section on how each input was read."""
 
-from collections.abc import Sequence
-
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.report.canvas import label
+from pystan_mix.report.formula import stated_formula
 from pystan_mix.report.page import Section, Table
+from pystan_mix.report.privacy import LabelMask
 from pystan_mix.tables import Column
+from pystan_mix.tables.uses import NOT_IN_FORMULA
 from pystan_mix.words import counted
 
 _MOST_COLUMNS_LISTED = 300  # This keeps the file small.
@@ -35,20 +36,46 @@ def rows_in_words(fit: Posterior) -> dict[str, str]:
     return by_heading
 
 
-def columns_section(
-    columns: Sequence[Column], rows_used: int, rows_dropped: int, notes: Sequence[str] = ()
-) -> Section:
+def columns_section(fit: Posterior) -> Section:
     """Say how many rows were used, and list what became of each column."""
-    text = f"{rows_used:,} rows were used."
-    for note in notes:
+    columns = fit.encoder.columns
+    text = f"{fit.rows_used:,} rows were used."
+    for note in fit.encoder.notes:
         text += f" {label(note, 400)}"
-    if rows_dropped:
-        text += f" Another {rows_dropped:,} had no value of the target, and were left out."
+    if fit.rows_dropped:
+        text += f" Another {fit.rows_dropped:,} had no value of the target, and were left out."
     if len(columns) > _MOST_COLUMNS_LISTED:
         text += f" Of {len(columns):,} columns, the first {_MOST_COLUMNS_LISTED} are listed."
-    rows = [
-        (label(column.name, 200), column.kind, label(column.note, 400))
-        for column in columns[:_MOST_COLUMNS_LISTED]
+
+    shown = columns[:_MOST_COLUMNS_LISTED]
+    mask = LabelMask(fit.encoder)
+    cells = {
+        "Column": [label(column.name, 200) for column in shown],
+        "Read as": [_read_as(column) for column in shown],
+    }
+    if stated_formula(fit):
+        cells["Used"] = [_use_in_words(column) for column in shown]
+    cells["Detail"] = [
+        "" if column.note == NOT_IN_FORMULA else label(mask.note(column), 400) for column in shown
     ]
-    table = Table(("Column", "Read as", "Detail"), rows)
+    table = Table(tuple(cells), list(zip(*cells.values(), strict=True)))
     return Section("How each column was read", [text, table])
+
+
+def _read_as(column: Column) -> str:
+    return "–" if column.note == NOT_IN_FORMULA else column.kind
+
+
+def _use_in_words(column: Column) -> str:
+    if column.kind == "groups":
+        return "as groups"
+    uses = []
+    if column.use.role == "time":
+        uses.append("as the time")
+    if column.outputs:
+        uses.append("in f")
+    if column.use.is_stated and not column.use.role:
+        uses.append("in a stated term")
+    if uses:
+        return ", and ".join(uses)
+    return NOT_IN_FORMULA if column.note == NOT_IN_FORMULA else "no"

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pystan_mix.chains.posterior import ChainedPosterior
+from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
+from pystan_mix.effects.coefficients import coefficients, grouping_names
 from pystan_mix.effects.overview import overview
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.network.audit.measure import unmeasured_audit
@@ -17,16 +19,22 @@ from pystan_mix.online.regret import last_scalars, regret_against_line, risk_bou
 from pystan_mix.report import gp, online, stack
 from pystan_mix.report.audit import audit_section
 from pystan_mix.report.brief import brief_section
+from pystan_mix.report.canvas import label
 from pystan_mix.report.chains import convergence_section
 from pystan_mix.report.effects import effects_section
+from pystan_mix.report.forecast import forecast_section, has_time
+from pystan_mix.report.formula import formula_section, stated_formula
+from pystan_mix.report.groups import groups_section
 from pystan_mix.report.inputs import columns_section, rows_in_words
 from pystan_mix.report.labels import class_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
+from pystan_mix.report.privacy import LabelMask
 from pystan_mix.stack.posterior import StackPosterior
 from pystan_mix.storage.files import replacing
 from pystan_mix.verdict.checks import evidence
 from pystan_mix.verdict.judge import judged
+from pystan_mix.verdict.scope import scope_of
 from pystan_mix.words import counted, number
 
 Setting = tuple[str, str]  # a name and its value, in the table "To repeat this fit"
@@ -54,15 +62,19 @@ def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
     with replacing(path) as draft:
         diagnosis = judged(fit, fit.diagnosis)
         body, appendix = sections(fit)
-        draft.write_text(render(title, subtitle, diagnosis, body, appendix), "utf-8")
+        page = render(title, subtitle, diagnosis, body, appendix, LabelMask(fit.encoder))
+        draft.write_text(page, "utf-8")
 
 
 def _subtitle(fit: Posterior) -> str:
-    n_inputs = sum(column.kind != "dropped" for column in fit.encoder.columns)
+    n_inputs = sum(column.kind not in ("dropped", "groups") for column in fit.encoder.columns)
+    groupings = [column.name for column in fit.encoder.columns if column.kind == "groups"]
     subtitle = (
         f"{fit.title}{fit.family_words}, fitted to {counted(fit.rows_used, 'row')} and "
         f"{counted(n_inputs, 'input')}"
     )
+    if groupings:
+        subtitle += f", in groups by {label(', '.join(groupings), 200)}"
     for heading, text in rows_in_words(fit).items():
         subtitle += f". {heading}: {text}"
     return subtitle
@@ -74,14 +86,30 @@ def sections(fit: Posterior) -> Sections:
     inputs_overview = overview(fit)
     yardsticks = evidence(fit).yardsticks if fit.finished else {}
     predicted = _predicted(fit)
+    has_groups = bool(grouping_names(fit))
     body = [
-        brief_section(predicted, fit.checked, yardsticks, inputs_overview),
-        effects_section(predicted, inputs_overview),
+        brief_section(predicted, fit.checked, yardsticks, inputs_overview, scope_of(fit, {})),
+        *_formula_sections(fit, predicted),
+        effects_section(predicted, inputs_overview, has_groups=has_groups),
         *model_part.body,
-        columns_section(fit.encoder.columns, fit.rows_used, fit.rows_dropped, fit.encoder.notes),
+        columns_section(fit),
     ]
     appendix = [*model_part.appendix, _repeat_section(fit, model_part.settings)]
     return Sections(body, appendix)
+
+
+def _formula_sections(fit: Posterior, predicted: str) -> list[Section]:
+    """Return whichever the fit has of a forecast, coefficients and groups."""
+    if not stated_formula(fit):
+        return []
+    found = []
+    if has_time(fit):
+        found.append(forecast_section(fit, predicted))
+    table = coefficients(fit, LEVEL)
+    found.append(formula_section(fit, table))
+    if grouping_names(fit):
+        found.append(groups_section(fit, table))
+    return found
 
 
 def _repeat_section(fit: Posterior, model_settings: list[Setting]) -> Section:
@@ -114,7 +142,7 @@ def _network_part(fit: NetworkPosterior) -> _ModelPart:
         settings.append(("Largest ρ", number(fit.chosen.rho)))
     for name, draws in fit.identified().items():
         is_scalar = draws.ndim == 2  # Its only axes are the chain and the draw.
-        if is_scalar:
+        if is_scalar and not _is_of_stated_term(name):
             settings.append((f"Learned {name}", _median_and_interval(draws)))
 
     introduction = f"The posterior was sampled by the {sampler} sampler."
@@ -135,6 +163,8 @@ def _gp_part(fit: GPPosterior) -> _ModelPart:
     if fit.has_chains:
         settings.append(_chain_lengths(fit))
     for name, estimate in fit.solver.estimates.items():
+        if _is_of_stated_term(name):
+            continue
         if name in fit.parameters.learned:
             text = _median_and_interval(fit.parameters[name])
         else:
@@ -147,14 +177,15 @@ def _gp_part(fit: GPPosterior) -> _ModelPart:
 
     body = []
     if not fit.chosen.rows_unread:
-        body = [_predictions(fit), gp.left_out_section(fit.checked, _classes(fit))]
+        calibration = gp.left_out_section(fit.checked, _classes(fit), singly=fit.checks_single_rows)
+        body = [_predictions(fit), calibration]
     appendix = []
     if fit.n_terms:
         appendix.append(gp.truncation_section(fit))
     if fit.has_chains:
         appendix.append(convergence_section(fit, fit.of_chains, method))
     else:
-        appendix.append(gp.closed_form_section(fit.diagnosis, method, fit.is_exact))
+        appendix.append(gp.closed_form_section(fit))
     return _ModelPart(body, appendix, settings)
 
 
@@ -200,6 +231,11 @@ def _stack_part(fit: StackPosterior) -> _ModelPart:
     return _ModelPart(body, appendix, settings)
 
 
+def _is_of_stated_term(name: str) -> bool:
+    """Such a parameter, as in "sd(subject)", is among the coefficients, in the table's units."""
+    return "(" in name
+
+
 def _classes(fit: Posterior) -> list[object]:
     return fit.job.labels.classes if fit.job.labels else []
 
@@ -220,7 +256,11 @@ def _predictions(fit: Posterior) -> Section:
     """Set the checked rows beside their forecasts, as numbers or as classes."""
     n_checked = len(fit.checked.observed)
     which_rows = "Each row"
-    if n_checked < fit.rows_used:
+    if fit.chosen.held_out_by == "time":
+        which_rows = f"Each of {n_checked:,} of the later rows"
+    elif n_checked < fit.rows_used and fit.chosen.held_out_by == "cv":
+        which_rows = f"Each of {n_checked:,} of the {fit.rows_used:,} rows"
+    elif n_checked < fit.rows_used:
         which_rows = f"Each of a random {n_checked:,} of the {fit.rows_used:,} rows"
     classes = _classes(fit)
     if classes:

@@ -7,6 +7,7 @@ from typing import Literal
 import jinja2
 
 from pystan_mix.core.findings import HEADLINES, Diagnosis
+from pystan_mix.report.privacy import LabelMask
 
 Status = Literal["good", "bad", "unknown"]
 
@@ -71,8 +72,15 @@ class Gallery:
     pictures: Sequence[Picture]
 
 
+@dataclass(frozen=True)
+class Code:
+    """Text that can be pasted into a program."""
+
+    text: str
+
+
 # A string is a paragraph.
-Block = str | Bullets | Table | Beside | Gallery
+Block = str | Code | Bullets | Table | Beside | Gallery
 
 
 @dataclass(frozen=True)
@@ -116,11 +124,18 @@ def render(
     diagnosis: Diagnosis,
     sections: Sequence[Section],
     appendix: Sequence[Section],
+    mask: LabelMask,
 ) -> str:
-    """Return the page. Every string is escaped, so users' text stays text."""
+    """Return the page. Every string is masked, and then escaped, so users' text stays text."""
+
+    def masked(value: object) -> object:
+        is_rendered = hasattr(value, "__html__")  # A macro's output has been through here already.
+        return mask.text(value) if isinstance(value, str) and not is_rendered else value
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pystan_mix.report", "."),
         autoescape=True,
+        finalize=masked,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import (
     AutoLocator,
@@ -48,6 +49,12 @@ def _format_tick(x: float) -> str:
         return f"{x:,.15g}"
     # Adding zero turns -0.0 into 0.0.
     return np.format_float_positional(x + 0.0, precision=12, fractional=False, trim="-")
+
+
+def mark_dates(axes: Axes) -> None:
+    """Put a few short dates along the bottom."""
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)
+    axes.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
 
 
 def tidy(axes: Axes) -> None:

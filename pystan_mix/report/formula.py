@@ -1,0 +1,77 @@
+"""The section on the formula and its coefficients."""
+
+import math
+
+import pandas as pd
+
+from pystan_mix.core.held_out import LEVEL
+from pystan_mix.core.posterior import Posterior
+from pystan_mix.formula.statement import Formula, written
+from pystan_mix.report.canvas import label
+from pystan_mix.report.page import Code, Section, Table
+from pystan_mix.report.privacy import LabelMask
+from pystan_mix.words import counted
+
+_MOST_LISTED = 60  # So many coefficients fill two screens.
+_LONGEST_FORMULA = 4000
+# Past these, a number has too many zeros to count, so it is given an exponent.
+_MOST_DECIMALS = 7
+_LARGEST_PLAIN = 1e15
+
+
+def stated_formula(fit: Posterior) -> str | None:
+    """Return the fit's whole formula, or None if it is only the flexible function."""
+    formula = fit.chosen.formula
+    return None if formula == str(Formula()) else formula
+
+
+def formula_section(fit: Posterior, coefficients: pd.DataFrame) -> Section:
+    """Show the formula, and those of its coefficients that name no private label."""
+    formula = f"{written(fit.target.name)} ~ {fit.chosen.formula}"
+    text = f"The coefficients are {link_scale(fit)}, for one unit of each column."
+    if fit.encoder.width:
+        text += " The flexible function, f, has none, and the intercept includes its average."
+
+    mask = LabelMask(fit.encoder)
+    public = coefficients[[not mask.is_needed_in(name) for name in coefficients.index]]
+    notes = []
+    if len(public) < len(coefficients):
+        withheld = counted(len(coefficients) - len(public), "coefficient")
+        notes.append(f"Left out for naming an ID: {withheld}.")
+    if len(public) > _MOST_LISTED:
+        notes.append(f"The first {_MOST_LISTED} of {len(public):,} are listed.")
+    if notes:
+        notes.append("pystan-mix coefficients prints them all.")
+    table = estimates_table("Coefficient", public.head(_MOST_LISTED), " ".join(notes))
+    return Section("The formula", [Code(label(formula, _LONGEST_FORMULA)), text, table])
+
+
+def link_scale(fit: Posterior) -> str:
+    """Say on which scale the terms add up, as in "on the log scale"."""
+    if fit.job.labels:
+        return "on the scale of log odds"
+    if fit.family.support.multiplicative:
+        return "on the log scale"
+    return f"in the units of {label(fit.target.name, 80)}"
+
+
+def estimates_table(heading: str, estimates: pd.DataFrame, note: str = "") -> Table:
+    """Write out a table of mean, sd, lower and upper."""
+    rows = []
+    for name, *figures in estimates[["mean", "sd", "lower", "upper"]].itertuples():
+        mean, sd, lower, upper = (to_precision(figure, figures[1]) for figure in figures)
+        # No-break spaces keep an interval on one line.
+        rows.append((label(name, 200), mean, sd, f"{lower}\xa0to\xa0{upper}"))
+    return Table((heading, "Mean", "Sd", f"{LEVEL:.0%} interval"), rows, note)
+
+
+def to_precision(value: float, sd: float) -> str:
+    """Write an estimate as far as its sd's second digit, since later digits tell nothing."""
+    # A value that was fixed has an sd that is only rounding.
+    if not math.isfinite(value + sd) or sd <= 1e-10 * abs(value):
+        return f"{value:.4g}"
+    decimals = 1 - math.floor(math.log10(sd))
+    rounded = round(value, decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
+    if decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_PLAIN:
+        return f"{rounded:.12g}"
+    return f"{rounded:,.{max(decimals, 0)}f}"
