@@ -165,7 +165,7 @@ class FitRequest:
                 )
             if name in dropped:
                 raise ValueError(
-                    f"The formula names {name!r}, but so does --drop. Take it out of one of the two."
+                    f"The formula names {name!r}, but so does --drop. Take it out of one of them."
                 )
             if name in roles.not_inputs:
                 raise ValueError(

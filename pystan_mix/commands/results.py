@@ -116,6 +116,6 @@ def _summary(fit: Posterior) -> dict[str, Any]:
         "calibrated": calibration.calibrated,
         "calibration": calibration.summary,
         "problems": [*diagnosis.problems, *calibration.problems],
-        "notes": [*fit.encoder.notes, *diagnosis.notes],
+        "notes": [*map(mask.table_note, fit.encoder.notes), *diagnosis.notes],
     }
     return mask.throughout(summary)

@@ -190,8 +190,8 @@ def season_lengths(fit: Posterior, name: str) -> list[float]:
     models = [member.model for member in fit.contributors]
     lengths = []
     for model in models:
-        terms = model.model.terms if isinstance(model, ModelPosterior) else []
-        for term in terms:
+        placed = model.model.placed if isinstance(model, ModelPosterior) else ()
+        for term in (each.term for each in placed):
             if isinstance(term, Season) and Feature(*term.x).name == name:
                 lengths.append(length_of(term.period))
     return lengths

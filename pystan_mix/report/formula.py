@@ -41,14 +41,17 @@ def formula_section(fit: Posterior, coefficients: pd.DataFrame) -> Section:
     if len(public) > _MOST_LISTED:
         notes.append(f"The first {_MOST_LISTED} of {len(public):,} are listed.")
     if notes:
-        notes.append("pystan-mix coefficients prints them all.")
+        notes.append("The coefficients command prints them all.")
     table = estimates_table("Coefficient", public.head(_MOST_LISTED), " ".join(notes))
     return Section("The formula", [Code(label(formula, _LONGEST_FORMULA)), text, table])
 
 
 def link_scale(fit: Posterior) -> str:
     """Say on which scale the terms add up, as in "on the log scale"."""
-    if fit.job.labels:
+    labels = fit.job.labels
+    if labels and len(labels.classes) == 2:
+        return f"in log odds of {label(labels.classes[1], 80)}"
+    if labels:
         return "on the scale of log odds"
     if fit.family.support.multiplicative:
         return "on the log scale"

@@ -36,8 +36,8 @@ def groups_section(fit: Posterior, coefficients: pd.DataFrame) -> Section:
 
     text = (
         f"The rows are grouped by {', and by '.join(sizes)}. Each sd says how far a typical group "
-        f"lies from the population, {link_scale(fit)}. No group is named here: pystan-mix "
-        "coefficients --groups prints their labels beside their effects."
+        f"lies from the population, {link_scale(fit)}. No group is named here. To see which is "
+        "which, use group_effects() or the coefficients command."
     )
     sds = coefficients[[_is_sd_between(name, groupings) for name in coefficients.index]]
     table = estimates_table("Spread", sds)

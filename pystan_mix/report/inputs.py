@@ -39,16 +39,16 @@ def rows_in_words(fit: Posterior) -> dict[str, str]:
 def columns_section(fit: Posterior) -> Section:
     """Say how many rows were used, and list what became of each column."""
     columns = fit.encoder.columns
+    mask = LabelMask(fit.encoder)
     text = f"{fit.rows_used:,} rows were used."
     for note in fit.encoder.notes:
-        text += f" {label(note, 400)}"
+        text += f" {label(mask.table_note(note), 400)}"
     if fit.rows_dropped:
         text += f" Another {fit.rows_dropped:,} had no value of the target, and were left out."
     if len(columns) > _MOST_COLUMNS_LISTED:
         text += f" Of {len(columns):,} columns, the first {_MOST_COLUMNS_LISTED} are listed."
 
     shown = columns[:_MOST_COLUMNS_LISTED]
-    mask = LabelMask(fit.encoder)
     cells = {
         "Column": [label(column.name, 200) for column in shown],
         "Read as": [_read_as(column) for column in shown],

@@ -1,4 +1,4 @@
-"""The numbers in the picture of a forecast: the history, its held-out forecasts, and what follows."""
+"""The numbers of a forecast: the history, its held-out forecasts, and what follows."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -11,14 +11,15 @@ from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.columns import Input
-from pystan_mix.effects.overview import in_own_units
+from pystan_mix.effects.overview import in_own_units, season_lengths
 from pystan_mix.report.times_ahead import times_ahead
 from pystan_mix.settings import stream
 
-# A forecast reaches ahead by this share of the history's times, and by no more than so many steps.
+# More times than this, or more cycles of the longest season, would merge in the picture.
+_MOST_TIMES = 240
+_MOST_CYCLES = 15
+# A forecast reaches ahead by this share of the times that are shown.
 _SHARE_AHEAD = 0.2
-_MOST_STEPS = 48
-_MOST_HISTORY = 240  # More times than this would merge in the picture.
 # The other columns keep their values from the rows of this share of the times, the latest.
 _SHARE_LATEST = 0.1
 # These bound the time that it takes.
@@ -57,7 +58,8 @@ def outlook(fit: Posterior, time: Input) -> Outlook:
     rows = fit.observations
     times = np.unique(rows.covariates[time.name])
     kind = _kind(fit, has_one_row_each=len(times) == len(rows))
-    n_steps = int(np.clip(round(_SHARE_AHEAD * len(times)), 1, _MOST_STEPS))
+    n_shown = _n_times_shown(times, season_lengths(fit, time.name))
+    n_steps = max(round(_SHARE_AHEAD * n_shown), 1)
     later = times_ahead(times, n_steps, are_dates=time.column.kind == "date")
     later_times = in_own_units(time, later)
 
@@ -73,7 +75,7 @@ def outlook(fit: Posterior, time: Input) -> Outlook:
     checked = fit.checked
     forecasts = checked.mean if checked.probabilities is None else checked.probabilities[:, -1]
     observed = rows.y == fit.family.n_classes - 1 if fit.job.labels else rows.y
-    history = _by_time(time, rows, observed).iloc[-_MOST_HISTORY:]
+    history = _by_time(time, rows, observed).iloc[-n_shown:]
     # The checked rows already come as often as their weights say.
     held_out = _by_time(time, replace(checked.rows, weights=None), forecasts)
     return Outlook(
@@ -85,6 +87,11 @@ def outlook(fit: Posterior, time: Input) -> Outlook:
         n_times=len(times),
         n_latest_rows=n_latest_rows,
     )
+
+
+def _n_times_shown(times: np.ndarray, seasons: list[float]) -> int:
+    widest = _MOST_CYCLES * max(seasons, default=np.inf)
+    return min(int(np.sum(times > times[-1] - widest)), _MOST_TIMES)
 
 
 def _kind(fit: Posterior, *, has_one_row_each: bool) -> Kind:

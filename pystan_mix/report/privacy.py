@@ -47,6 +47,12 @@ class LabelMask:
         note = f"{counted(len(coding.levels), 'level')}, not listed since they look like IDs"
         return f"{note}; some missing, flagged" if coding.indicator else note
 
+    def table_note(self, note: str) -> str:
+        """Return a note on skipped rows without their text: a subtotal names its group."""
+        if not self._columns:
+            return note
+        return re.sub(rf" \({_LISTED}\)|: {_LISTED}", "", note)
+
     def throughout(self, value: Any) -> Any:
         """Return a value that JSON can hold, with all its text masked, keys included."""
         if isinstance(value, str):

@@ -11,7 +11,7 @@ _FEWEST_DAYS = 15  # which show that some days of the week never come
 
 
 def times_ahead(times: np.ndarray, count: int, *, are_dates: bool) -> np.ndarray:
-    """Return so many times after some distinct ones, at their spacing. Dates are days since 1970."""
+    """Return so many times after some sorted ones, at their spacing. Dates are days since 1970."""
     step = usual_step(times)
     steps = np.arange(1, count + 1)
     if are_dates:

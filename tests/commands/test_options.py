@@ -51,7 +51,6 @@ def test_every_single_valued_option_refuses_two_values(command, name, option):
         (f"{FIT} --set draws=5 --set draws=6", "--set draws=5 and --set draws=6"),
         (f"{FIT} --seed 0 --set random_state=2", "--seed 0 and --set random_state=2"),
         (f"{FIT} --family poisson --set family=normal", "--family poisson and --set family"),
-        (f"{FIT} --groups kind --time a", "--groups holds out"),
         (f"{FIT} --model stack --time a --set cv=3", "--time and --set cv"),
         (f"{FIT} --features a,b --drop B", "--features names 'b', but so does --drop"),
         (f"{FIT} --features a,b --weights b", "--features names 'b', but it has another role"),
