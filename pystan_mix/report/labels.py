@@ -52,4 +52,6 @@ def reliability_picture(classes: Sequence[object], checked: Checked) -> Picture:
         legend_above(axes)
 
     caption = "Reliability. A calibrated fit's bars reach the diagonal 19 times out of 20."
+    if checked.clusters is not None:
+        caption = "Reliability. The bars are for independent rows, so here they may be too short."
     return picture(draw, caption, height=3.6)

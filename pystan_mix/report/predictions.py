@@ -76,7 +76,7 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
     return Section("Predicted against observed", [text, Gallery(pictures)])
 
 
-def pit_picture(pit: np.ndarray, name: str) -> Picture:
+def pit_picture(pit: np.ndarray, name: str, *, are_clustered: bool = False) -> Picture:
     """Draw how far the PIT values' distribution is from uniform."""
     grid = np.linspace(0, 1, 201)
     share_below = np.searchsorted(np.sort(pit), grid, side="right") / len(pit)
@@ -93,6 +93,11 @@ def pit_picture(pit: np.ndarray, name: str) -> Picture:
         axes.set_ylim(-reach, reach)
 
     caption = f"{name}. A calibrated fit stays inside the grey band 19 times out of 20."
+    if are_clustered:
+        caption = (
+            f"{name}. The grey band is for independent rows. Rows that are held out together err "
+            "together, so a calibrated fit may stray from it."
+        )
     return picture(draw, caption)
 
 
@@ -102,7 +107,7 @@ def calibration_picture(
     """Draw a classifier's reliability curves, or else the PIT values, which `name` describes."""
     if classes:
         return reliability_picture(classes, checked)
-    return pit_picture(checked.pit, name)
+    return pit_picture(checked.pit, name, are_clustered=checked.clusters is not None)
 
 
 def calibration_section(checked: Checked, classes: Sequence[object]) -> Section:

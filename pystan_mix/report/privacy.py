@@ -83,7 +83,7 @@ class _PrivateColumn:
     def _stand_ins(self) -> dict[str, str]:
         """Number the levels, in an order that does not follow their labels' own."""
         levels = sorted(self.coding.levels, key=lambda level: zlib.crc32(ascii(level).encode()))
-        stand_ins = {}
+        stand_ins: dict[str, str] = {}
         for place, level in enumerate(levels, start=1):
             for form in ("{} = {}", "{}[{}]"):
                 stand_in = form.format(self.name, f"hidden {place}")

@@ -39,6 +39,7 @@ def run(command, tmp_path, monkeypatch):
 def test_every_single_valued_option_refuses_two_values(command, name, option):
     needed = {"fit": ["t.csv", "--target", "1", "--out", "1"], "report": ["m.nc", "--out", "1"]}
     needed |= {"predict": ["m.nc", "t.csv"], "evaluate": ["m.nc", "t.csv"], "effects": ["m.nc"]}
+    needed |= {"coefficients": ["m.nc"]}
     status, _, stderr = command(name, *needed.get(name, []), option, "1", f"{option}=2")
     assert status == 2
     assert f"{option} takes one value, but was given '1' and '2'" in stderr
