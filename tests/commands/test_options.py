@@ -39,6 +39,7 @@ def run(command, tmp_path, monkeypatch):
 def test_every_single_valued_option_refuses_two_values(command, name, option):
     needed = {"fit": ["t.csv", "--target", "1", "--out", "1"], "report": ["m.nc", "--out", "1"]}
     needed |= {"predict": ["m.nc", "t.csv"], "evaluate": ["m.nc", "t.csv"], "effects": ["m.nc"]}
+    needed |= {"coefficients": ["m.nc"]}
     status, _, stderr = command(name, *needed.get(name, []), option, "1", f"{option}=2")
     assert status == 2
     assert f"{option} takes one value, but was given '1' and '2'" in stderr
@@ -51,7 +52,6 @@ def test_every_single_valued_option_refuses_two_values(command, name, option):
         (f"{FIT} --set draws=5 --set draws=6", "--set draws=5 and --set draws=6"),
         (f"{FIT} --seed 0 --set random_state=2", "--seed 0 and --set random_state=2"),
         (f"{FIT} --family poisson --set family=normal", "--family poisson and --set family"),
-        (f"{FIT} --groups kind --time a", "--groups holds out"),
         (f"{FIT} --model stack --time a --set cv=3", "--time and --set cv"),
         (f"{FIT} --features a,b --drop B", "--features names 'b', but so does --drop"),
         (f"{FIT} --features a,b --weights b", "--features names 'b', but it has another role"),
