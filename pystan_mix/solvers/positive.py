@@ -1,7 +1,9 @@
 """A normal law of the coefficients, cut to where those of monotone curves are positive."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -10,6 +12,23 @@ from scipy.special import log_ndtr, ndtri_exp
 from pystan_mix.solvers.precision import Factor
 
 _SWEEPS = 30  # of Gibbs's sampler, whose whitened coordinates are linked only by the bounds
+
+
+class Cut(NamedTuple):
+    """The normal law of the bounded coefficients, as Gibbs's sampler takes it."""
+
+    places: np.ndarray  # among all the coefficients
+    centre: np.ndarray
+    inside: np.ndarray  # an allowed point near the mode
+    steps: np.ndarray  # (direction, bounded coefficient). Each is one conditional sd long
+    gauges: np.ndarray  # the same shape: they tell how many such steps a point is from the centre
+    regression: np.ndarray  # (bounded coefficient, coefficient)
+
+    def moved(self, coefficients: np.ndarray, bounded: np.ndarray) -> np.ndarray:
+        """Return all the coefficients, once the bounded ones have taken these values."""
+        moved = coefficients + (bounded - coefficients[..., self.places]) @ self.regression
+        moved[..., self.places] = bounded
+        return moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,28 +46,27 @@ class Constraint:
     @property
     def mode(self) -> np.ndarray:
         """All the coefficients, where the density is highest."""
-        return self._moved(self.mean, self._nearest[0])
+        return self.cut.moved(self.mean, self._nearest[0])
 
     def imposed(self, rng: np.random.Generator, draws: np.ndarray) -> np.ndarray:
         """Turn draws of the whole normal law, (draw, coefficient), into draws of the cut one."""
-        root = self._root
-        centre = self.mean[self._places]
-        inside = self._nearest[0] + 0.1 / np.linalg.norm(np.linalg.inv(root), axis=0)
-        bounded = np.tile(inside, (len(draws), 1))
-        for _ in range(_SWEEPS):
-            # Whitened steps cross the open directions, and single ones move along the bounds.
-            for direction in (*root.T, *np.eye(len(root))):
-                whitened = np.linalg.solve(root, direction)
-                length = np.linalg.norm(whitened)
-                place = (bounded - centre) @ np.linalg.solve(root.T, whitened / length)
-                unit = direction / length
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    walls = place[:, None] - bounded / unit
-                low = walls[:, unit > 0].max(axis=1, initial=-np.inf)
-                high = walls[:, unit < 0].min(axis=1, initial=np.inf)
-                moved = _truncated_normal(rng, low, high)
-                bounded = np.maximum(bounded + np.outer(moved - place, unit), 0)
-        return self._moved(draws, bounded)
+        return imposed_together(rng, [self.cut], [draws])[0]
+
+    @cached_property
+    def cut(self) -> Cut:
+        """All that its draws need. That leaves out the factor, which may be large."""
+        whitening = np.linalg.inv(self._root)
+        axes = np.diag(1 / np.linalg.norm(whitening, axis=0))
+        # Whitened steps cross the open directions, and single ones move along the bounds.
+        steps = np.vstack([self._root.T, axes])
+        return Cut(
+            places=self._places,
+            centre=self.mean[self._places],
+            inside=self._nearest[0] + 0.1 * axes.diagonal(),
+            steps=steps,
+            gauges=steps @ whitening.T @ whitening,
+            regression=np.linalg.solve(self._covariances[self._places], self._covariances.T),
+        )
 
     @property
     def _places(self) -> np.ndarray:
@@ -71,11 +89,27 @@ class Constraint:
         whitening = np.linalg.inv(self._root)
         return optimize.nnls(whitening, whitening @ self.mean[self._places])
 
-    def _moved(self, coefficients: np.ndarray, bounded: np.ndarray) -> np.ndarray:
-        regression = np.linalg.solve(self._covariances[self._places], self._covariances.T)
-        moved = coefficients + (bounded - coefficients[..., self._places]) @ regression
-        moved[..., self._places] = bounded
-        return moved
+
+def imposed_together(
+    rng: np.random.Generator, cuts: Sequence[Cut], draws: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Do `Constraint.imposed` for several laws of one model, in about the time that one takes."""
+    counts = [len(own) for own in draws]
+    centres = np.repeat([cut.centre for cut in cuts], counts, axis=0)
+    steps = np.repeat([cut.steps for cut in cuts], counts, axis=0).swapaxes(0, 1)
+    gauges = np.repeat([cut.gauges for cut in cuts], counts, axis=0).swapaxes(0, 1)
+    bounded = np.repeat([cut.inside for cut in cuts], counts, axis=0)
+    for _ in range(_SWEEPS):
+        for step, gauge in zip(steps, gauges, strict=True):
+            place = np.einsum("dc,dc->d", bounded - centres, gauge)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                walls = place[:, None] - bounded / step
+            low = np.where(step > 0, walls, -np.inf).max(axis=1)
+            high = np.where(step < 0, walls, np.inf).min(axis=1)
+            moved = _truncated_normal(rng, low, high)
+            bounded = np.maximum(bounded + (moved - place)[:, None] * step, 0)
+    by_law = np.split(bounded, np.cumsum(counts)[:-1])
+    return [cut.moved(own, values) for cut, own, values in zip(cuts, draws, by_law, strict=True)]
 
 
 def _truncated_normal(rng: np.random.Generator, low: np.ndarray, high: np.ndarray) -> np.ndarray:
