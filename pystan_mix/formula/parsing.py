@@ -1,8 +1,11 @@
 """From a formula's text to a `Formula`. `formulae` finds its syntax, and nothing is executed."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from formulae import expr
@@ -28,6 +31,9 @@ _CALLS = {
     "offset": (),
 }
 _FACTORS = ("factor", "C")
+_TRUTHS = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+# A quoted name, a number with an exponent, or an operator that only R has.
+_TO_RESPELL = re.compile(r"`[^`]*`|(?<![\w.])(?P<number>\d*\.?\d+[eE][-+]?\d{1,3}\b)|\^|\|\|")
 _EXAMPLE = "Write it as in 'dose + s(age) + f(.) + (1 | clinic)', with any odd name in `backticks`."
 
 
@@ -47,8 +53,7 @@ def sides_of(text: Any) -> Sides:
             f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Let "
             "f(.) stand for the other columns."
         )
-    # R writes a power as ^, and lets a formula start with ~.
-    plain = re.sub(r"(`[^`]*`)|\^", lambda match: match[1] or "**", text).strip().removeprefix("~")
+    plain = _TO_RESPELL.sub(_respelt, text).strip().removeprefix("~")  # R may start with a ~
     try:
         tokens = Scanner(plain).scan(add_intercept=False)
         parser = Parser(
@@ -57,8 +62,9 @@ def sides_of(text: Any) -> Sides:
         syntax = parser.parse()
         if not parser.at_end():
             raise ParseError(f"{parser.peek().lexeme!r} was not expected")
-    except (ScanError, ParseError, IndexError, RecursionError) as error:
-        cause = error if isinstance(error, ScanError | ParseError) else "something is not closed"
+    except (ScanError, ParseError, ValueError, IndexError, RecursionError) as error:
+        is_unclosed = isinstance(error, IndexError | RecursionError)
+        cause = "something is not closed" if is_unclosed else error
         cause = str(cause).replace("Don't know how to parse ''", "it ends too soon").rstrip(".")
         raise ValueError(
             f"The formula {quoted(text)} cannot be read: {cause}. {_EXAMPLE}"
@@ -72,6 +78,18 @@ def sides_of(text: Any) -> Sides:
             "family='lognormal', which predicts y itself."
         )
     return Sides(target, syntax.right)
+
+
+def _respelt(match: re.Match[str]) -> str:
+    """Return a piece of a formula as `formulae` can read it."""
+    if match["number"]:
+        return f"{Decimal(match['number']):f}"
+    if match[0] == "||":
+        raise ValueError(
+            "A formula has no ||. For an intercept and a slope that are uncorrelated, write "
+            "(1 | g) + (0 + x | g)."
+        )
+    return "**" if match[0] == "^" else match[0]
 
 
 def parse(text: str | None, columns: Sequence[str]) -> Formula:
@@ -100,7 +118,9 @@ class _Reader:
                 continue
             if _number(node) == 0:
                 raise ValueError("A model always has an intercept. Leave out the 0 or the -1.")
-            if _operator(node) == "|":
+            if isinstance(node, expr.Unary) and node.operator.lexeme == "-":
+                linear = _without(linear, self._products(node.right))
+            elif _operator(node) == "|":
                 groups += self._groups(node)
             elif _callee(node) == "f":
                 flexible += self._inputs(node)
@@ -129,10 +149,13 @@ class _Reader:
         takes = ("variable", *_CALLS[function])
         given: dict[str, Any] = {}
         for place, argument in enumerate(node.args):
-            if isinstance(argument, expr.Assign):
-                given[str(_name(argument.name))] = argument.value
-            else:
-                given[takes[place] if place < len(takes) else f"argument {place + 1}"] = argument
+            name = takes[place] if place < len(takes) else f"argument {place + 1}"
+            is_keyword = isinstance(argument, expr.Assign)
+            if is_keyword:
+                name = str(_name(argument.name))
+            if name in given:
+                raise ValueError(f"The formula's {function}() is given {name!r} twice. Keep one.")
+            given[name] = argument.value if is_keyword else argument
         unknown = [name for name in given if name not in takes]
         if unknown or "variable" not in given:
             fault = f"has no {listed(unknown)}" if unknown else "lacks its variable"
@@ -140,17 +163,19 @@ class _Reader:
         call = Call(function, self._variable(given["variable"]))
         if "by" in given:
             call = replace(call, by=self._variable(given["by"]))
+        if function == "ar" and call.by and not call.by.is_column:
+            raise ValueError(f"In the formula's {call}, `by` must be a column that marks groups.")
         if function == "season":
-            drifts = getattr(given.get("drifts"), "value", False)
-            call = replace(call, period=_period(given.get("period")), drifts=bool(drifts))
+            call = replace(call, period=_period(given.get("period")))
+        if "drifts" in given:
+            call = replace(call, drifts=_drifts(given["drifts"]))
         return call
 
     def _groups(self, node: Any) -> list[GroupEffects]:
         """(1 | a/b) is short for (1 | a) + (1 | a:b)."""
         effects = list(_summands(node.left))
-        slopes = [
-            each for part in effects if _number(part) is None for each in self._products(part)
-        ]
+        of_slopes = [part for part in effects if _number(part) not in (0, 1)]
+        slopes = [each for part in of_slopes for each in self._products(part)]
         has_intercept = all(_number(part) != 0 for part in effects)
         groupings = self._products(node.right)
         if not (slopes or has_intercept) or not all(
@@ -168,19 +193,19 @@ class _Reader:
         """Expand sums, interactions and nestings as Wilkinson & Rogers (1973) do."""
         node = _bare(node)
         operator = _operator(node)
+        if isinstance(node, expr.Unary):
+            raise _no_meaning(node.operator.lexeme)
         if operator is None:
             return [(self._variable(node),)]
+        if operator == "**":
+            return _up_to_order(_distinct(self._products(node.left)), _number(node.right))
         if operator not in ("+", ":", "*", "/"):
-            raise ValueError(
-                f"The formula's {operator!r} has no meaning between these terms. Put arithmetic "
-                "inside I(), as in I(x**2)."
-            )
+            raise _no_meaning(operator)
         left = self._products(node.left)
         right = self._products(node.right)
         if operator == "+":
             return left + right
-        if len(left) * len(right) > MAX_PRODUCTS:
-            raise ValueError(f"The formula expands to over {MAX_PRODUCTS} terms. Use f() for some.")
+        _check_count(len(left) * len(right))
         outer = [tuple(each for product in left for each in product)] if operator == "/" else left
         both = [tuple(dict.fromkeys(first + second)) for first in outer for second in right]
         return {":": both, "*": left + right + both, "/": left + both}[operator]
@@ -216,6 +241,10 @@ class _Reader:
             # `formulae` reads -x**2 as (-x)**2, and mathematics does not.
             power = expr.Binary(node.left.right, node.operator, node.right)
             return self._arithmetic(expr.Unary(node.left.operator, power))
+        if operator == "**" and _operator(node.left) == "**":
+            # Nor does it read 2**a**b as (2**a)**b.
+            power = expr.Binary(node.left.right, node.operator, node.right)
+            return self._arithmetic(expr.Binary(node.left.left, node.operator, power))
         if operator in OPERATORS:
             left, left_text = self._arithmetic(node.left)
             right, right_text = self._arithmetic(node.right)
@@ -236,6 +265,40 @@ class _Reader:
             raise ValueError(f"The formula names {name!r}. {error}") from None
 
 
+def _up_to_order(products: tuple[Product, ...], order: float | None) -> list[Product]:
+    """(a + b + c)^2 is those terms, and the interaction of each pair."""
+    if len(products) < 2 or not order or order % 1:
+        raise _no_meaning("^")
+    sizes = range(1, int(min(order, len(products))) + 1)
+    _check_count(sum(math.comb(len(products), size) for size in sizes))
+    chosen = [some for size in sizes for some in combinations(products, size)]
+    return [tuple(dict.fromkeys(chain(*some))) for some in chosen]
+
+
+def _without(products: list[Product], removed: list[Product]) -> list[Product]:
+    for product in removed:
+        kept = [each for each in products if set(each) != set(product)]
+        if len(kept) == len(products):
+            raise ValueError(
+                f"The formula takes away {Formula(has_dot=False, linear=(product,))}, which is "
+                "none of the linear terms before it. For a difference, write I(a - b)."
+            )
+        products = kept
+    return products
+
+
+def _check_count(n_products: int) -> None:
+    if n_products > MAX_PRODUCTS:
+        raise ValueError(f"The formula expands to over {MAX_PRODUCTS} terms. Use f() for some.")
+
+
+def _no_meaning(operator: str) -> ValueError:
+    return ValueError(
+        f"The formula's {operator!r} has no meaning between these terms. Put arithmetic inside "
+        "I(), as in I(x**2)."
+    )
+
+
 def _why_no_arithmetic(function: str | None) -> str:
     if function is None:
         return f"The formula holds something that is no column, number or function. {_EXAMPLE}"
@@ -249,12 +312,22 @@ def _why_no_arithmetic(function: str | None) -> str:
 
 def _period(node: Any) -> float | str:
     period = node.value if isinstance(node, expr.Literal) else _name(node)
-    if period in CALENDAR or (_number(node) or 0) > 0:
-        return period if isinstance(period, str) else float(period)
+    if period in CALENDAR:
+        return period
+    number = _number(node)
+    if number:
+        return float(f"{number:.10g}")  # the digits with which it is written out
     raise ValueError(
         f"The formula's season() needs a period: a number, as in season(hour, 24), or for dates "
         f"one of {listed(CALENDAR, len(CALENDAR))}."
     )
+
+
+def _drifts(node: Any) -> bool:
+    word = str(node.value) if isinstance(node, expr.Literal) else _name(node)
+    if word not in _TRUTHS:
+        raise ValueError("The formula's season() takes only drifts=True or drifts=False.")
+    return _TRUTHS[word]
 
 
 def _summands(node: Any) -> Iterator[Any]:
@@ -263,9 +336,9 @@ def _summands(node: Any) -> Iterator[Any]:
     if _operator(node) == "+":
         yield from _summands(node.left)
         yield from _summands(node.right)
-    elif _operator(node) == "-" and _number(node.right) == 1:
+    elif _operator(node) == "-":
         yield from _summands(node.left)
-        yield expr.Literal(0)
+        yield from _summands(expr.Unary(node.operator, node.right))
     elif isinstance(node, expr.Unary) and _number(node.right) == 1:
         yield expr.Literal(0 if node.operator.lexeme == "-" else 1)
     else:

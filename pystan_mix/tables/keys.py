@@ -55,7 +55,7 @@ def columns_of(role: str, values: Any, n_rows: int) -> list[pd.Series]:
     frame = named_frame(values)
     if frame is not None:
         columns = [column for _, column in frame.items()]
-    elif np.ndim(values) == 2:
+    elif _n_axes(role, values) == 2:
         columns = [pd.Series(column) for column in np.asarray(values).T]
     elif np.ndim(values) == 0:
         columns = [pd.Series([values] * n_rows)]
@@ -68,3 +68,13 @@ def columns_of(role: str, values: Any, n_rows: int) -> list[pd.Series]:
             "each row."
         )
     return columns
+
+
+def _n_axes(role: str, values: Any) -> int:
+    try:
+        n_axes = np.ndim(values)
+    except ValueError:
+        n_axes = None  # its rows have unequal lengths
+    if n_axes is None or n_axes > 2:
+        raise ValueError(f"{role} is neither a column nor a table. Give one value for each row.")
+    return n_axes

@@ -61,6 +61,10 @@ class Roles:
                 columns[role] = _find_groups(table_names, name)
             else:
                 columns[role] = find_column(table_names, name)
+        if columns.get("time") in columns.get("groups", []):
+            raise ValueError(
+                f"{columns['time']!r} is both the time and the groups. Give it as only one."
+            )
         spellings = {name: spelling_of(_column(table, name)) for name in _amount_columns(columns)}
         return cls(columns, event_value, spellings)
 

@@ -66,7 +66,13 @@ def infer_for(
 def _infer_time(values: pd.Series, style: str, origin: Origin, use: Use) -> tuple[Inferred, Use]:
     """Labels can put rows in order, but only numbers and dates can have a trend."""
     # Under its own name, such as "index", it might be taken for an ID.
-    as_time = infer(values.rename("time") if has_id_name(values.name) else values, style, origin)
+    if has_id_name(values.name):
+        values = values.rename("time")
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        of_levels = infer(values.astype(object).infer_objects(), style, origin)
+        if isinstance(of_levels.coding, Number):
+            return of_levels, use
+    as_time = infer(values, style, origin)
     if isinstance(as_time.coding, Number) or use.is_input:
         return as_time, use
     return Inferred(Dropped(), "it only orders the rows"), Use(False, is_apart=use.is_apart)

@@ -10,6 +10,7 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import Request, Term, TermDraws
 from pystan_mix.formula.statement import Formula
 from pystan_mix.terms.features import Feature, features_of, value_of, values_of
+from pystan_mix.terms.groups import INTERCEPT
 from pystan_mix.terms.spline import curves_of
 
 # A stated term is not to be shrunk, and it may be large beside others that it is tied to.
@@ -38,6 +39,7 @@ class Linear(Term):
         by_levels = [(call.by,) for call in formula.calls_of("s") if call.by and call.by.is_column]
         products = list(dict.fromkeys([*by_levels, *formula.linear]))
         stated = features_of(products, request, intercept=True)
+        stated = [_named_apart(feature, request) for feature in stated]
         stated += _unexplained(stated, _gaps(formula, rows), rows)
         _check_identified(stated, rows)
         lines = [curve.line for curve in curves_of(request)]
@@ -72,6 +74,12 @@ class Linear(Term):
 
     def intercept(self, drawn: TermDraws, unit: float) -> np.ndarray:
         return -unit * (drawn.coefficients * self.sds * self.centres)[..., : self.n_quoted].sum(-1)
+
+
+def _named_apart(feature: Feature, request: Request) -> Feature:
+    """Put a column such as "noise" in backticks, or it would share a line of the coefficients."""
+    taken = [INTERCEPT, *(parameter.name for parameter in request.family.parameters)]
+    return Feature(f"`{feature.name}`", feature.tree) if feature.name in taken else feature
 
 
 def _gaps(formula: Formula, rows: Rows) -> list[Feature]:
