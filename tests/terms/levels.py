@@ -17,7 +17,8 @@ class Levels(Term):
     values: np.ndarray
 
     @classmethod
-    def asked_for(cls, family, rows):
+    def asked_for(cls, request):
+        rows = request.rows
         if "level" not in rows.covariates:
             return []
         return [cls(np.unique(rows.covariates["level"]), scale=Parameter("level_sd", 0.5))]

@@ -1,6 +1,7 @@
 """An offset is added as it is, in every model, and goes wherever its rows go."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import PoissonRegressor
@@ -10,12 +11,8 @@ from pystan_mix import (
     StackedRegressor,
     TruncatedGPClassifier,
     TruncatedGPRegressor,
+    load,
 )
-from pystan_mix.effects.answers import Question
-from pystan_mix.report.layout import write_report
-from pystan_mix.storage import files, saved
-from pystan_mix.verdict.judge import judged
-from tests.terms.fits import fitted, new_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -34,44 +31,54 @@ MODELS = {
 }
 
 
+def table(x, offset):
+    return pd.DataFrame({"x": np.ravel(x), "known": offset})
+
+
+def fitted(estimator, offset, y):
+    estimator.set_params(formula="offset(known) + f(.)", random_state=0, n_jobs=1, progress=False)
+    return estimator.fit(table(X, offset), y)
+
+
 @pytest.fixture(scope="module", params=MODELS)
-def fit(request):
-    return fitted(MODELS[request.param], X, Y, offset=OFFSET)
+def model(request):
+    return fitted(MODELS[request.param], OFFSET, Y)
 
 
-def test_it_moves_a_prediction_by_exactly_itself(fit):
-    at = np.zeros((2, 1))
-    low, high = fit.means(new_rows(fit, at, offset=np.array([990.0, 1015.0])))
+def test_it_moves_a_prediction_by_exactly_itself(model):
+    low, high = model.predict(table([0, 0], [990.0, 1015.0]))
     assert high - low == pytest.approx(25)
 
 
-def test_the_rest_of_f_is_that_of_least_squares_on_y_less_the_offset(fit):
+def test_the_rest_of_f_is_that_of_least_squares_on_y_less_the_offset(model):
     slope, intercept = np.polyfit(X[:, 0], Y - OFFSET, 1)
-    law = fit.predictor()(new_rows(fit, X, offset=OFFSET))
-    misses = law.mean() - (OFFSET + intercept + slope * X[:, 0])
+    means, sds = model.predict(table(X, OFFSET), return_std=True)
+    misses = means - (OFFSET + intercept + slope * X[:, 0])
     assert np.sqrt(np.mean(misses**2)) < 4 * NOISE / np.sqrt(300)
-    assert law.sd().mean() == pytest.approx(NOISE, rel=4 / np.sqrt(2 * 300))
-    contrast = Question(fit).contrast(0, -0.5, 0.5, None, False, None)
-    assert contrast["mean"][0] == pytest.approx(slope, abs=4 * SLOPE_ERROR)
+    assert sds.mean() == pytest.approx(NOISE, rel=4 / np.sqrt(2 * 300))
+    contrast = model.contrast("x", -0.5, 0.5)
+    assert contrast["mean"].item() == pytest.approx(slope, abs=4 * SLOPE_ERROR)
 
 
-def test_the_checks_and_their_yardsticks_see_it(fit):
-    assert fit.checked.errors()[0] < 1.2 * NOISE
-    assert {each.code for each in judged(fit, fit.diagnosis).findings} <= {"chains_disagree"}
+def test_the_checks_and_their_yardsticks_see_it(model):
+    assert model.posterior_.checked.errors()[0] < 1.2 * NOISE
+    assert {each.code for each in model.diagnose().findings} <= {"chains_disagree"}
 
 
-def test_it_is_saved_and_reported(fit, tmp_path):
-    saved.save(tmp_path / "model.nc", fit)
-    loaded = saved.restore(*files.read(tmp_path / "model.nc"))
-    rows = new_rows(fit, X[:5], offset=OFFSET[:5])
-    assert np.array_equal(loaded.mean_draws(rows), fit.mean_draws(rows))
-    write_report(loaded, tmp_path / "report.html")
+def test_it_is_saved_and_reported(model, tmp_path):
+    model.save(tmp_path / "model.nc")
+    loaded = load(tmp_path / "model.nc")
+    rows = table(X[:5], OFFSET[:5])
+    assert np.array_equal(loaded.predict_draws(rows), model.predict_draws(rows))
+    loaded.report(tmp_path / "report.html")
     assert "What matters most" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_rows_that_lack_it_are_refused(fit):
-    with pytest.raises(ValueError, match="had an offset, and these rows have none"):
-        fit.means(new_rows(fit, X))
+def test_rows_that_lack_it_are_refused(model):
+    with pytest.raises(ValueError, match="lacks 'known'"):
+        model.predict(pd.DataFrame({"x": [0.0]}))
+    with pytest.raises(ValueError, match=r"offset\(known\) .* known is missing"):
+        model.predict(table([0, 0], [1000, np.nan]))
 
 
 def test_for_counts_it_gives_the_classical_fit_of_rates():
@@ -79,9 +86,9 @@ def test_for_counts_it_gives_the_classical_fit_of_rates():
     years = rng.uniform(1, 20, 300)
     counts = rng.poisson(years * np.exp(0.5 * X[:, 0]))
     model = TruncatedGPRegressor(family="poisson", covariance="linear", method="exact")
-    fit = fitted(model, X, counts, offset=np.log(years))
+    fitted(model, np.log(years), counts)
     classical = PoissonRegressor(alpha=0).fit(X, counts / years, sample_weight=years)
-    rates = fit.means(new_rows(fit, X, offset=np.zeros(300)))
+    rates = model.predict(table(X, 0.0))
     assert rates == pytest.approx(classical.predict(X), rel=0.005)
 
 
@@ -90,11 +97,11 @@ def test_for_two_classes_it_is_added_to_the_log_odds():
     offset = rng.normal(0, 2, 300)
     truth = expit(offset + X[:, 0])
     model = TruncatedGPClassifier(covariance="linear", method="exact")
-    fit = fitted(model, X, rng.random(300) < truth, offset=offset)
+    fitted(model, offset, rng.random(300) < truth)
     # Two coefficients, each with an error near 0.15, and a slope of at most a quarter.
-    assert np.abs(fit.means(new_rows(fit, X, offset=offset)) - truth).mean() < 0.06
+    assert np.abs(model.predict_proba(table(X, offset))[:, 1] - truth).mean() < 0.06
 
 
 def test_unordered_classes_refuse_it():
     with pytest.raises(ValueError, match="no one place to go"):
-        fitted(TruncatedGPClassifier(method="exact"), X, np.arange(300) % 3, offset=OFFSET)
+        fitted(TruncatedGPClassifier(method="exact"), OFFSET, np.arange(300) % 3)

@@ -1,14 +1,13 @@
-"""A new term's own scale is learned by every solver, with no code but the term's."""
+"""A term's own scale is learned by every solver, and a new term needs no code but its own."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import tests.terms.levels  # noqa: F401 (a term is known once its class exists)
-from pystan_mix import NetworkRegressor, TruncatedGPRegressor
-from pystan_mix.storage import files, saved
+from pystan_mix import NetworkRegressor, TruncatedGPRegressor, load
 from tests.support import LIMIT, standard_errors, z_scores
-from tests.terms.fits import fitted, new_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -24,17 +23,24 @@ SAMPLED = {
     "network": NetworkRegressor(2, sampler="direct", **LINE_ALONE),
 }
 # Two levels that the rows had, and one that they did not.
-AT = np.zeros((3, 1))
 AT_LEVEL = np.array([0.0, 7.0, 99.0])
+AT = pd.DataFrame({"x": 0.0, "g": AT_LEVEL})
 
 
-def exact_moments(noise_median):
+def fitted(estimator, y):
+    estimator.set_params(formula="f(x) + (1 | g)", random_state=0, n_jobs=1, progress=False)
+    return estimator.fit(pd.DataFrame({"x": X[:, 0], "g": LEVEL}), y)
+
+
+def exact_moments(scale_prior, noise_prior):
     """Return the means of the log scale, and of f and f² at AT, by quadrature over two scales.
 
     The line's prior is flat here, which beside 96 rows is nearly what it is.
     """
     line = np.c_[np.ones(len(X)), X]
     same_level = LEVEL[:, None] == LEVEL
+    medians = Y.std() * np.array([scale_prior.centre, noise_prior.centre])
+    log_sds = [scale_prior.log_sd, noise_prior.log_sd]
     log_weights = []
     moments = []
     for scale in np.geomspace(0.2, 4, 40):
@@ -44,8 +50,7 @@ def exact_moments(noise_median):
             solved = np.linalg.solve(covariance, cross.T).T
             mean = solved @ Y
             variance = 1e4 + scale**2 - (solved * cross).sum(axis=1)
-            medians = Y.std() * np.array([0.5, noise_median])
-            prior = stats.norm.logpdf(np.log([scale, noise]), np.log(medians), 1.5).sum()
+            prior = stats.norm.logpdf(np.log([scale, noise]), np.log(medians), log_sds).sum()
             log_weights.append(prior + stats.multivariate_normal.logpdf(Y, cov=covariance))
             moments.append([np.log(scale / Y.std()), *mean, *(mean**2 + variance)])
     weights = np.exp(log_weights - np.max(log_weights))
@@ -54,15 +59,15 @@ def exact_moments(noise_median):
 
 
 @pytest.fixture(scope="module", params=SAMPLED)
-def fit(request):
-    return fitted(SAMPLED[request.param], X, Y, level=LEVEL)
+def model(request):
+    return fitted(SAMPLED[request.param], Y)
 
 
-def test_its_scale_and_its_effects_match_quadrature(fit):
-    log_scale, f, squares = exact_moments(fit.model.priors["noise"].centre)
-    scales = fit.tree["posterior"]["level_sd"].to_numpy()
-    draws = fit.mean_draws(new_rows(fit, AT, level=AT_LEVEL), robust=False)
-    assert np.abs(z_scores(np.log(scales), log_scale)) < LIMIT
+def test_its_scale_and_its_effects_match_quadrature(model):
+    fit = model.posterior_
+    log_scale, f, squares = exact_moments(fit.model.priors["sd(g)"], fit.model.priors["noise"])
+    draws = model.predict_draws(AT)
+    assert np.abs(z_scores(np.log(fit.parameters["sd(g)"]), log_scale)) < LIMIT
     assert np.abs(z_scores(draws, f)).max() < LIMIT
     assert np.abs(z_scores(draws**2, squares)).max() < LIMIT
 
@@ -72,20 +77,17 @@ def test_the_coupled_sampler_agrees_with_the_direct_one():
     settings = {"family": "poisson", "variation": 0.5, "gain": 1.0, **CHAINS}
 
     def draws(sampler):
-        fit = fitted(NetworkRegressor(2, sampler=sampler, **settings), X, counts, level=LEVEL)
-        means = fit.mean_draws(new_rows(fit, AT, level=AT_LEVEL), robust=False)
-        return np.log(np.dstack([means, fit.tree["posterior"]["level_sd"]]))
+        model = fitted(NetworkRegressor(2, sampler=sampler, **settings), counts)
+        return np.log(np.dstack([model.predict_draws(AT), model.posterior_.parameters["sd(g)"]]))
 
     direct = draws("direct")
     z = z_scores(draws("gibbs"), direct.mean(axis=(0, 1)), standard_errors(direct))
     assert np.abs(z).max() < LIMIT
 
 
-def test_it_is_saved(fit, tmp_path):
-    saved.save(tmp_path / "model.nc", fit)
-    loaded = saved.restore(*files.read(tmp_path / "model.nc"))
-    rows = new_rows(fit, AT, level=AT_LEVEL)
-    assert np.array_equal(loaded.mean_draws(rows), fit.mean_draws(rows))
+def test_it_is_saved(model, tmp_path):
+    model.save(tmp_path / "model.nc")
+    assert np.array_equal(load(tmp_path / "model.nc").predict_draws(AT), model.predict_draws(AT))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,16 @@ def test_it_is_saved(fit, tmp_path):
     ids=["closed form", "network"],
 )
 def test_beside_a_curve_it_takes_the_levels_out_of_the_noise(estimator):
-    fit = fitted(estimator, X, Y + np.sin(4 * X[:, 0]), level=LEVEL)
-    seen, _, new = fit.predictor()(new_rows(fit, AT, level=AT_LEVEL)).sd()
+    _, (seen, _, new) = fitted(estimator, Y + np.sin(4 * X[:, 0])).predict(AT, return_std=True)
+    assert seen == pytest.approx(0.5 * np.sqrt(1 + 1 / 8), rel=4 / np.sqrt(2 * 96))
+    assert new > 1.5 * seen
+
+
+def test_a_term_from_outside_the_package_is_fitted_and_saved(tmp_path):
+    # The formula states "level", which makes it a covariate, and so `Levels` asks for itself.
+    model = TruncatedGPRegressor(method="exact", formula="x + level", random_state=0)
+    model.fit(pd.DataFrame({"x": X[:, 0], "level": LEVEL}), Y).save(tmp_path / "model.nc")
+    at = pd.DataFrame({"x": 0.0, "level": [7.0, 7.5]})
+    _, (seen, new) = load(tmp_path / "model.nc").predict(at, return_std=True)
     assert seen == pytest.approx(0.5 * np.sqrt(1 + 1 / 8), rel=4 / np.sqrt(2 * 96))
     assert new > 1.5 * seen
