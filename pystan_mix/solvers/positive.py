@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from pystan_mix.solvers.precision import Factor
 
@@ -40,8 +40,24 @@ class Constraint:
 
     @property
     def cost(self) -> float:
-        """The nats by which the highest density that is allowed lies below the mean's."""
-        return self._nearest[1] ** 2 / 2
+        """About minus the log probability, under the whole normal law, of what is allowed.
+
+        The law is moved to the nearest allowed point, which leaves an exponential weight on each
+        bound that this touches. Then the bounds are imposed in turn, each time keeping only the
+        first two moments (Mendell & Elston 1974).
+        """
+        mean, distance = self._nearest
+        covariance = self._covariances[self._places]
+        rates = np.linalg.solve(covariance, mean - self.mean[self._places]) * (mean == 0)
+        cost = distance**2 / 2
+        for place, rate in enumerate(rates):
+            sd = np.sqrt(covariance[place, place])
+            log_mass, shift, variance = _weighted_and_cut(mean[place] / sd, rate * sd)
+            loadings = covariance[place] / sd
+            mean = mean + shift * loadings
+            covariance = covariance - (1 - variance) * np.outer(loadings, loadings)
+            cost -= log_mass
+        return float(cost)
 
     @property
     def mode(self) -> np.ndarray:
@@ -110,6 +126,18 @@ def imposed_together(
             bounded = np.maximum(bounded + (moved - place)[:, None] * step, 0)
     by_law = np.split(bounded, np.cumsum(counts)[:-1])
     return [cut.moved(own, values) for cut, own, values in zip(cuts, draws, by_law, strict=True)]
+
+
+def _weighted_and_cut(mean: float, rate: float) -> tuple[float, float, float]:
+    """Return the log mass of Normal(mean, 1) exp(-rate x) on x > 0, its shift and its variance."""
+    z = mean - rate
+    scaled_tail = erfcx(-z / np.sqrt(2)) / 2  # Φ(z) exp(z² / 2), which keeps its digits below 0
+    if z < 0:
+        log_mass = np.log(scaled_tail) - mean**2 / 2
+    else:
+        log_mass = log_ndtr(z) + rate * (rate / 2 - mean)
+    hazard = 1 / scaled_tail / np.sqrt(2 * np.pi)
+    return log_mass, hazard - rate, min(max(1 - hazard * (hazard + z), 0), 1)
 
 
 def _truncated_normal(rng: np.random.Generator, low: np.ndarray, high: np.ndarray) -> np.ndarray:

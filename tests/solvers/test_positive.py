@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
+from scipy.special import logsumexp, ndtri_exp
 
 from pystan_mix.solvers.positive import Constraint, imposed_together
 from tests.solvers.dense import columns_of, prior_covariance
@@ -61,11 +62,32 @@ def test_laws_that_are_cut_together_each_keep_their_own():
     assert laws[1].worst_z(second) < LIMIT
 
 
-def test_the_mode_and_its_cost_are_those_of_bounded_least_squares():
+def test_the_mode_is_that_of_bounded_least_squares():
     law = Law(-1.0)
     root = np.linalg.cholesky(law.precision).T
     lowest = np.full(len(root), -np.inf)
     lowest[law.places] = 0
     best = optimize.lsq_linear(root, root @ law.mean, (lowest, np.inf), method="bvls")
     assert law.constraint.mode == pytest.approx(best.x, abs=1e-8)
-    assert law.constraint.cost == pytest.approx(best.cost)
+
+
+def log_allowed(law, rng, count=20_000):
+    """Draw each bounded coefficient given those before it, and weigh by the chance of its bound."""
+    mean = law.mean[law.places]
+    root = np.linalg.cholesky(np.linalg.inv(law.precision)[np.ix_(law.places, law.places)])
+    z = np.zeros((count, len(mean)))
+    log_weights = np.zeros(count)
+    for place, loadings in enumerate(root):
+        lowest = -(mean[place] + z @ loadings) / loadings[place]
+        log_chance = stats.norm.logsf(lowest)
+        z[:, place] = -ndtri_exp(log_chance + np.log(rng.random(count)))
+        log_weights += log_chance
+    return logsumexp(log_weights) - np.log(count)
+
+
+@pytest.mark.parametrize("slope", [2.0, 0.5, 0.0, -0.3])
+def test_the_cost_is_within_a_fifth_of_a_nat_of_the_chance_of_the_bounds(slope):
+    law = Law(slope)
+    assert law.constraint.cost == pytest.approx(
+        -log_allowed(law, np.random.default_rng(4)), abs=0.2
+    )
