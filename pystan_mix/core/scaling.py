@@ -59,6 +59,7 @@ def learn_scaling(
     formula = Sample(covariates, encoder.codings, encoded.inputs, y).completed(
         formula, rows.structure
     )
+    formula = replace(formula, has_dot=formula.has_dot and encoder.width > 0)
     encoder = encoder.stating(formula.stated)
     stated = {each.name: covariates[each.name] for each in encoder.columns if each.use.is_stated}
     return Scaled(encoder, target, replace(encoded, covariates=stated), formula)

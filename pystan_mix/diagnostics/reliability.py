@@ -67,8 +67,8 @@ def judge_probabilities(
 ) -> Calibration:
     """Judge the worst class's curve. `rows` says which rows these are."""
     curves = [
-        curve._replace(error=curve.error * np.sqrt(design_effect))
-        for curve in reliability(y, probabilities).values()
+        Reliability(forecast, observed, error * np.sqrt(design_effect))
+        for forecast, observed, error in reliability(y, probabilities).values()
     ]
     worst_miss = max(_mean_miss(curve) for curve in curves)
     summary = (

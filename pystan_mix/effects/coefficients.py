@@ -95,6 +95,10 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
             columns = np.ravel(design.columns_of(placed).mean(axis=0))
             levels[placed.function] -= placed.share_of(*drawn).coefficients @ columns
 
+    if _has_a_function_for_each_class(fit):
+        levels -= levels.mean(axis=0)
+    drawn = _identified(fit, drawn)
+
     named: Named = {}
     for function, purpose in enumerate(fit.family.functions):
         if purpose.modifies:
@@ -112,7 +116,7 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
 
 
 def _effects_of(fit: ModelPosterior, grouping: str) -> Named:
-    drawn = fit.term_draws(fit.every(_MOST_DRAWS))
+    drawn = _identified(fit, fit.term_draws(fit.every(_MOST_DRAWS)))
     named: Named = {}
     for placed in fit.model.placed:
         if isinstance(placed.term, Groups) and placed.term.name == grouping:
@@ -140,9 +144,21 @@ def _effects_of_term(fit: ModelPosterior, placed: Placed, drawn: TermDraws) -> N
     return named
 
 
+def _has_a_function_for_each_class(fit: ModelPosterior) -> bool:
+    return fit.family.outputs == fit.family.n_classes
+
+
+def _identified(fit: ModelPosterior, drawn: TermDraws) -> TermDraws:
+    """Take out what all the classes' coefficients share, of which the rows tell nothing."""
+    if not _has_a_function_for_each_class(fit):
+        return drawn
+    by_class = np.array(np.split(drawn.coefficients, fit.family.outputs, axis=-1))
+    return TermDraws(np.concatenate(by_class - by_class.mean(axis=0), axis=-1), drawn.values)
+
+
 def _of_function(fit: ModelPosterior, function: int, name: str) -> str:
     """Put the class before a name, if each class has a function of its own."""
     labels = fit.job.labels
-    if labels is None or fit.family.outputs == 1:
+    if labels is None or not _has_a_function_for_each_class(fit):
         return name
     return f"{labels.classes[function]}: {name}"

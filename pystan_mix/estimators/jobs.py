@@ -123,10 +123,15 @@ def _without_target(table: Any, y: Any, formula: str | None) -> tuple[Any, Any]:
     if target is None or not isinstance(table, pd.DataFrame):
         return table, y
     names = [str(name) for name in table.columns]
-    if y is not None and name_key(target) not in map(name_key, names):
-        return table, y
-    is_target = np.array(names) == find_column(names, target)
-    return table.loc[:, ~is_target], table.loc[:, is_target].iloc[:, 0] if y is None else y
+    if y is None:
+        target = find_column(names, target)
+        y = table.iloc[:, names.index(target)]
+    # A name that is only like the target's may be an input's, as x is beside X.
+    is_target = [
+        name == target or (name_key(name) == name_key(target) and np.array_equal(values, y))
+        for name, (_, values) in zip(names, table.items(), strict=True)
+    ]
+    return table.loc[:, np.logical_not(is_target)], y
 
 
 def hold(estimator: Any, fit: Posterior) -> Any:

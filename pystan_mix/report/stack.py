@@ -144,7 +144,7 @@ def _convergence_detail(members: Sequence[tuple[str, Diagnosis]], weights: np.nd
 
     n_without_chains = sum(_has_no_chains(diagnosis) for _, diagnosis in members)
     if n_without_chains:
-        detail += f" That counts {n_without_chains} with no chains, at point estimates."
+        detail += f" That counts {n_without_chains} with no chains."
 
     unconverged = [name for name, diagnosis in members if not diagnosis.converged]
     listed = "; ".join(label(name, _LONGEST_IN_SENTENCE) for name in unconverged)

@@ -34,9 +34,12 @@ def diagnose_members(
     at_estimates = [repr(member.name) for member in members if member.model.point_estimates]
     if not at_estimates:
         return diagnosis
+    # Beside a formula's terms, all the other scalars are averaged over.
+    has_stated_terms = any(column.use.is_stated for column in members[0].model.encoder.columns)
+    held = "any length scales" if has_stated_terms else "whatever is learned"
     note = (
         "Fitted with no chains, in closed form or by Laplace's method, at point estimates of "
-        f"whatever is learned: {', '.join(at_estimates)}."
+        f"{held}: {', '.join(at_estimates)}."
     )
     return added(diagnosis, [], [note])
 

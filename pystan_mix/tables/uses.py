@@ -39,7 +39,7 @@ def infer_for(
     if not (use.is_input or use.is_stated):
         return Inferred(Dropped(), NOT_IN_FORMULA), use
     if use.read_as == "groups":
-        return _infer_groups(values, is_named=True), use
+        return _infer_groups(values, origin, is_named=True), use
     if use.read_as == "labels":
         values = values.astype("category")
     if not use.is_input:
@@ -48,7 +48,7 @@ def infer_for(
         return _infer_time(values, style, origin, use)
     inferred = infer(values, style, origin)
     if may_group and not use.is_stated and _has_many_levels(values, inferred):
-        return _infer_groups(values, is_named=False, like=inferred), AS_GROUPS
+        return _infer_groups(values, origin, is_named=False, like=inferred), AS_GROUPS
     if isinstance(inferred.coding, Category) and len(inferred.coding.levels) > MAX_LEVELS:
         raise ValueError(
             f"Column {values.name!r} has {len(inferred.coding.levels):,} levels, and the limit is "
@@ -88,7 +88,9 @@ def _has_many_levels(values: pd.Series, inferred: Inferred) -> bool:
     return MANY_LEVELS < len(counts) <= values.count() / 2 and inferred == dropped_as_id(counts)
 
 
-def _infer_groups(values: pd.Series, *, is_named: bool, like: Inferred | None = None) -> Inferred:
+def _infer_groups(
+    values: pd.Series, origin: Origin, *, is_named: bool, like: Inferred | None = None
+) -> Inferred:
     """The note lists no label, since a report shows it."""
     are_whole = values.dtype.kind in "iuf" and bool((values.dropna() % 1 == 0).all())
     if like is not None and isinstance(like.coding, Category):
@@ -102,7 +104,9 @@ def _infer_groups(values: pd.Series, *, is_named: bool, like: Inferred | None = 
             f"{values.name!r} has {counted(len(levels), 'group')}, so nothing tells how groups "
             "differ. Leave its term out."
         )
-    coding = Grouping(levels, indicator=False, is_named=is_named, are_whole=are_whole)
+    labels = origin.value_labels.get(str(values.name))
+    codes = [labels.codes.get(level, level) for level in levels] if labels else []
+    coding = Grouping(levels, indicator=False, codes=codes, is_named=is_named, are_whole=are_whole)
     return Inferred(coding, f"{counted(len(levels), 'group')}, each with an effect")
 
 

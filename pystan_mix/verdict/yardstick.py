@@ -27,7 +27,7 @@ class Yardstick(NamedTuple):
 
 
 def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
-    """Return the "constant" and, unless the table is too wide, the "linear model"."""
+    """Return the "constant" and, unless the table is wide or has stated terms, the "linear model"."""
     rows = checked.rows
     if len(np.unique(rows.y)) < 2 or len(rows) < 3:
         return {}
@@ -49,6 +49,7 @@ def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
         return Yardstick(law.log_density(rows.y, rows.censored), law.mean(), probabilities)
 
     constant = {"constant": yardstick(slice(0))}
-    if rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS:
+    # A line that lacked a formula's terms would be no fair rival.
+    if rows.covariates or rows.inputs.shape[1] * family.outputs > _MOST_COEFFICIENTS:
         return constant
     return constant | {"linear model": yardstick(slice(None))}
