@@ -75,7 +75,7 @@ def features_of(products: Sequence[Product], request: Request, *, intercept: boo
     present = {frozenset(product) for product in products}
     if intercept:
         present.add(frozenset())
-    features = []
+    features: list[Feature] = []
     for product in products:
         factors = []
         for variable in product:
