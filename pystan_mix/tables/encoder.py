@@ -136,8 +136,8 @@ class Encoder:
     def stating(self, names: Container[str]) -> "Encoder":
         """Return the encoder in which these columns are covariates too."""
         inputs = [
-            each._replace(use=replace(each.use, is_stated=True)) if each.name in names else each
-            for each in self.inputs
+            _Input(name, coding, note, replace(use, is_stated=use.is_stated or name in names))
+            for name, coding, note, use in self.inputs
         ]
         return Encoder(inputs, self.by_name, self.sep, self.notes)
 
