@@ -1,22 +1,26 @@
 """Draw the scalars with the coefficients, so that a closed form carries the doubt about both.
 
-As in Rue, Martino & Chopin (2009, JRSS B 71), section 6.5, the log scalars' posterior is explored
-along the axes of its curvature, with a width of its own on each side of the mode.
+The log scalars' posterior is often skewed or bent, as where noise and correlated errors can stand
+in for each other. So it is explored by adaptive importance sampling (Cornuet et al. 2012), from a
+first proposal that has the curvature at the mode.
 """
 
 import numpy as np
-from scipy.special import ndtri, softmax
+from scipy import stats
+from scipy.special import logsumexp, ndtri, softmax
 from scipy.stats import qmc
 
 from pystan_mix.solvers.evidence import Evidence
 from pystan_mix.solvers.laplace import Laplace
-from pystan_mix.solvers.positive import Constraint
+from pystan_mix.solvers.positive import Constraint, imposed_together
+from pystan_mix.solvers.quadrature import even_normals
 
 _WORK = 2e10  # operations that the nodes may take in all
 _LOG2_NODES = (4, 8)  # the range of their number
 _DRAWS_PER_NODE = 4
 _FEWEST_TO_WEIGH = 64  # a fit that affords fewer has so many rows that its scalars are near normal
-_PROBED = 2.0  # the sds at which the width of each side is measured
+_STAGES = 4
+_DEGREES = 6  # of freedom of each proposal, whose tails must outlast the posterior's
 _WIDEST = 2.0  # the sd of a log scalar, where the curvature says nothing
 
 
@@ -26,24 +30,29 @@ def averaged_draws(
     """Return draws of the scalars, (draw, scalar), and of the coefficients given them."""
     evidence = Evidence(fit)
     points, weights = _nodes(evidence, rng, _affordable_nodes(fit, count))
-    ends = np.round(count * np.cumsum(weights)).astype(int)
+    ends = np.round(count * np.cumsum(weights) / weights.sum()).astype(int)
     scalars = []
     laws = []
     offsets = []
+    cuts = []
     for point, own_count in zip(points, np.diff(ends, prepend=0), strict=True):
         if not own_count:
             continue
         law = evidence.at(point)
         own = law.factor.offsets(rng, own_count)
         if len(fit.model.positive_places):
-            own = Constraint(law.mean, law.factor).imposed(rng, law.mean + own) - law.mean
+            cuts.append(Constraint(law.mean, law.factor).cut)
         scalars.append(np.tile(evidence.values_at(point), (own_count, 1)))
         laws.append(np.broadcast_to(law.mean, own.shape))
         offsets.append(own)
-    coefficients = np.concatenate(offsets)
-    if count > 1 and not len(fit.model.positive_places):
-        coefficients -= coefficients.mean(axis=0)  # predictions then have no Monte Carlo error
-    coefficients += np.concatenate(laws)
+    if cuts:
+        whole = [mean + own for mean, own in zip(laws, offsets, strict=True)]
+        coefficients = np.concatenate(imposed_together(rng, cuts, whole))
+    else:
+        coefficients = np.concatenate(offsets)
+        if count > 1:
+            coefficients -= coefficients.mean(axis=0)  # predictions then have no Monte Carlo error
+        coefficients += np.concatenate(laws)
     order = rng.permutation(count)  # so that any thinning is a fair sample
     return np.concatenate(scalars)[order], coefficients[order]
 
@@ -61,31 +70,44 @@ def _nodes(
     evidence: Evidence, rng: np.random.Generator, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return points that stand for the log scalars' posterior, and their weights."""
-    mode = evidence.start
-    if not len(mode):
-        return mode[None], np.ones(1)
-    precisions, directions = np.linalg.eigh(evidence.curvatures(mode))
-    axes = (directions / np.sqrt(np.maximum(precisions, _WIDEST**-2))).T
-    top = evidence.height(mode)
-
-    def width(axis: np.ndarray) -> float:
-        drop = top - evidence.height(mode + _PROBED * axis)
-        return float(np.clip(_PROBED / np.sqrt(2 * max(drop, 1e-9)), 0.3, 3))
-
-    above = np.array([width(axis) for axis in axes])
-    below = np.array([width(-axis) for axis in axes])
-    # Each side has a half-normal law, and a share that makes the density continuous.
-    uniforms = qmc.Sobol(len(mode), rng=rng).random(count)
-    share_below = below / (below + above)
-    is_below = uniforms < share_below
-    tails = np.where(is_below, uniforms / share_below, (1 - uniforms) / (1 - share_below))
-    depths = -ndtri(np.maximum(tails, 1e-12) / 2)
-    points = mode + (depths * np.where(is_below, -below, above)) @ axes
-    points = np.clip(points, *evidence.bounds.T)
+    centre = evidence.start
+    if not len(centre):
+        return centre[None], np.ones(1)
+    precisions, axes = np.linalg.eigh(evidence.curvatures(centre))
+    shape = axes / np.maximum(precisions, _WIDEST**-2) @ axes.T
     if count < _FEWEST_TO_WEIGH:
-        return points, np.full(count, 1 / count)
+        nodes = even_normals(len(centre), max(count // 2, 2 ** len(centre).bit_length())).T
+        return centre + nodes @ _root(shape), np.ones(len(nodes))
 
-    heights = np.array([evidence.height(point) for point in points])
-    weights = softmax(heights + np.square(depths).sum(axis=1) / 2)
-    weights = np.minimum(weights, count**-0.5)  # Ionides (2008): no node may rule the rest
-    return points, weights / weights.sum()
+    proposals = []
+    points = np.zeros((0, len(centre)))
+    heights = np.zeros(0)
+    for _ in range(_STAGES):
+        proposals.append(stats.multivariate_t(centre, shape, _DEGREES))
+        new = centre + _even_students(rng, len(centre), count // _STAGES) @ _root(shape)
+        points = np.vstack([points, new])
+        heights = np.r_[heights, [_height_within_bounds(evidence, point) for point in new]]
+        # Each point is weighed as if it had come from all the proposals so far.
+        log_weights = heights - logsumexp([each.logpdf(points) for each in proposals], axis=0)
+        weights = softmax(log_weights)
+        # The next proposal goes to the points' moments, as far as their effective number allows.
+        trust = 1 / (1 + len(centre) * (weights @ weights))
+        offsets = points - centre
+        shape = (1 - trust) * shape + trust * (weights * offsets.T) @ offsets
+        centre = centre + trust * weights @ offsets
+    return points, np.minimum(weights, count**-0.5)  # Ionides (2008): no node may rule the rest
+
+
+def _height_within_bounds(evidence: Evidence, point: np.ndarray) -> float:
+    lowest, highest = evidence.bounds.T
+    return evidence.height(point) if ((lowest <= point) & (point <= highest)).all() else -1e30
+
+
+def _root(shape: np.ndarray) -> np.ndarray:
+    return np.linalg.cholesky(shape).T
+
+
+def _even_students(rng: np.random.Generator, width: int, count: int) -> np.ndarray:
+    """Return evenly spread points of a standard multivariate t law."""
+    uniforms = np.clip(qmc.Sobol(width + 1, rng=rng).random(count), 1e-9, 1 - 1e-9)
+    return ndtri(uniforms[:, 1:]) / np.sqrt(stats.chi2.ppf(uniforms[:, :1], _DEGREES) / _DEGREES)

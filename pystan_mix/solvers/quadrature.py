@@ -25,7 +25,7 @@ def law_of_normal_f(
         f = means[..., None]
         if family.varying:  # the noise's own function is independent of the mean
             f = f.repeat(_FEW_NODES, axis=-1)
-            f[1] += np.sqrt(variances[1, 1])[:, None] * _nodes(1, _FEW_NODES)
+            f[1] += np.sqrt(variances[1, 1])[:, None] * even_normals(1, _FEW_NODES)
         return model.law(rows, f, given, variance=variances[0, 0][:, None])
     if family.noise_parameter is None:
         return model.law(rows, _at_nodes(means, variances, _NODES), given)
@@ -39,11 +39,11 @@ def _at_nodes(means: np.ndarray, variances: np.ndarray, count: int) -> np.ndarra
     """Return f as (output, row, node)."""
     values, axes = np.linalg.eigh(variances.T)
     roots = axes * np.sqrt(np.maximum(values, 0))[:, None] @ axes.mT
-    return means[..., None] + (roots @ _nodes(len(means), count)).swapaxes(0, 1)
+    return means[..., None] + (roots @ even_normals(len(means), count)).swapaxes(0, 1)
 
 
 @cache
-def _nodes(outputs: int, count: int) -> np.ndarray:
+def even_normals(outputs: int, count: int) -> np.ndarray:
     """Return evenly spread standard normal points, (output, node), with exact first two moments."""
     if outputs == 1:
         points = ndtri((np.arange(count) + 0.5) / count)[None]

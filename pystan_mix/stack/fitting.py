@@ -205,7 +205,13 @@ class _Assembly:
 
         def learned(places: np.ndarray) -> Pooling:
             own_laws = [law.take(places) for law in laws]
-            return Pooling.learned(own_laws, rows.take(places), settling, spread, tails, dependence)
+            pooling = Pooling.learned(
+                own_laws, rows.take(places), settling, spread, tails, dependence
+            )
+
+            # A few forecasts that went well are no ground to be surer of the next.
+            is_rash = self.folds.by == "time" and spread == "auto" and pooling.spread <= 1
+            return replace(pooling, spread=1.0, profile=None) if is_rash else pooling
 
         pooling = learned(np.arange(len(rows)))
         by_model = [forecast_arrays(rows, law, whole=False) for law in laws]

@@ -27,7 +27,7 @@ class Yardstick(NamedTuple):
 
 
 def yardsticks(fit: Posterior, checked: Checked) -> dict[str, Yardstick]:
-    """Return the "constant" and, unless the table is wide or has stated terms, the "linear model"."""
+    """Return the "constant" and, for a table that is plain and not wide, the "linear model"."""
     rows = checked.rows
     if len(np.unique(rows.y)) < 2 or len(rows) < 3:
         return {}
