@@ -194,8 +194,10 @@ class Family:
         """
         return None
 
-    def slope_bound(self, y: np.ndarray, highest: np.ndarray) -> np.ndarray | None:
-        """Bound |d log p / df| for f up to `highest`, if log p is concave. It makes rho finite."""
+    def slope_bound(
+        self, y: np.ndarray, lowest: np.ndarray, highest: np.ndarray, given: Values
+    ) -> np.ndarray | None:
+        """Bound |d log p / df| for f between two ends, if log p is concave. It makes rho finite."""
         return None
 
     def log_likelihood(self, y: Any, censored: Any, f: np.ndarray, given: Values) -> np.ndarray:

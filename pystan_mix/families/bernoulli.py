@@ -34,5 +34,7 @@ class Bernoulli(Label):
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         return log_expit((2 * y - 1) * f[0])
 
-    def slope_bound(self, y: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    def slope_bound(
+        self, y: np.ndarray, lowest: np.ndarray, highest: np.ndarray, given: Values
+    ) -> np.ndarray:
         return np.ones_like(highest)  # the slope is y less its probability

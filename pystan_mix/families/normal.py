@@ -45,6 +45,11 @@ class Normal(Measurement):
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
         return rng.normal(f[0], self.noise(f, given))
 
+    def slope_bound(
+        self, y: np.ndarray, lowest: np.ndarray, highest: np.ndarray, given: Values
+    ) -> np.ndarray:
+        return np.maximum(y - lowest, highest - y) / np.square(self.noise_of(given))
+
 
 NORMAL = Normal()
 

@@ -28,5 +28,7 @@ class Poisson(Count):
     def draw(self, rng: np.random.Generator, f: np.ndarray, given: Values) -> np.ndarray:
         return rng.poisson(np.minimum(self.mean(f, given), LARGEST_DRAWN_MEAN))
 
-    def slope_bound(self, y: np.ndarray, highest: np.ndarray) -> np.ndarray:
+    def slope_bound(
+        self, y: np.ndarray, lowest: np.ndarray, highest: np.ndarray, given: Values
+    ) -> np.ndarray:
         return np.maximum(y, self.mean(highest[None], {}))  # the slope is y - exp f

@@ -4,7 +4,6 @@ import numpy as np
 
 from pystan_mix.engine.build import Program, kernel_program
 from pystan_mix.engine.stan import Data
-from pystan_mix.network.model import Split
 from pystan_mix.network.neurons import evaluate
 from pystan_mix.network.program import (
     SLOWDOWN,
@@ -14,6 +13,7 @@ from pystan_mix.network.program import (
     NetworkProgram,
     Position,
 )
+from pystan_mix.network.split import Split
 
 
 class FamilyProgram(NetworkProgram):
@@ -47,7 +47,7 @@ class FamilyProgram(NetworkProgram):
             q=guide.q,
             line_root=guide.roots,
             line_scale=guide.scales,
-            line_follow=np.zeros((network.family.outputs, max(network.model.widths), guide.q)),
+            line_follow=guide.padded_follows(),
             projection=guide.projections,
             information=guide.information,
             tolerance=TOLERANCE[network.kernel] / np.sqrt(max(information, 1e-3)),
@@ -67,13 +67,14 @@ class FamilyProgram(NetworkProgram):
         network = self.network
         (scalars,) = condition.scalars
         start = {"u": at.u[0]}
-        held = network.beside(scalars)
+        shift = network.likelihood.shift
         if with_trend:
-            held = network.design.values(network.split(scalars).coefficients)
             start["free_line"] = self._free_line(at.weights[0], scalars).T
+        else:
+            shift = shift + network.beside(scalars)
         data = Data.of(
-            centre=scalars[:2],
-            shift=network.likelihood.shift + held,
+            centre=np.hstack([scalars[:2], *network.given(scalars).values()]),
+            shift=shift,
             rho=condition.rho[0],
             Xt_xi=condition.xi[0] @ network.root,
             directions=at.squeezes.shape[1],
@@ -85,7 +86,7 @@ class FamilyProgram(NetworkProgram):
         network = self.network
         guide = network.guide
         positive, line, coefficients = network.split(scalars)
-        z = guide.terms.free(coefficients, network.model_values(scalars))
+        z = guide.terms.free(coefficients, network.model_values(scalars), guide.shift(line))
         return network.joined(Split(self._free_logs(positive), guide.free_of(line), z))
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
@@ -94,8 +95,10 @@ class FamilyProgram(NetworkProgram):
         n_learned = int(network.priors.learned.sum())
         positive = self._positive_of(free[:, :n_learned])
         _, free_line, z = network.split(np.hstack([positive, free[:, n_learned:]]))
-        coefficients = guide.terms.coefficients(z, network.model_values(positive))
-        return network.joined(Split(positive, guide.line_of(free_line), coefficients))
+        line = guide.line_of(free_line)
+        values = network.model_values(positive)
+        coefficients = guide.terms.coefficients(z, values, guide.shift(line))
+        return network.joined(Split(positive, line, coefficients))
 
     def scalar_start(self, scalars: np.ndarray) -> dict[str, np.ndarray]:
         logs, free_line, z = self.network.split(self.to_free(scalars))
@@ -124,8 +127,9 @@ class FamilyProgram(NetworkProgram):
                 positive[:, priors.place(name)] = values
         line = guide.line + guide.line_of(2 * rng.normal(size=(count, *guide.line.shape)))
         z = rng.normal(size=(count, network.model.n_coefficients))
-        coefficients = guide.terms.coefficients(z, network.model_values(positive))
-        return network.joined(Split(positive, line, coefficients))
+        values = network.model_values(positive)
+        coefficients = guide.terms.coefficients(z, values, guide.shift(line))
+        return network.joined(Split(positive, line, network.model.folded(coefficients)))
 
     def precisions(self, scalars: np.ndarray) -> np.ndarray:
         network = self.network
@@ -153,7 +157,8 @@ class FamilyProgram(NetworkProgram):
         lines = 5e-10 * n * network.line_sds.size + 1e-9 * network.guide.roots.size
         work = 6e-6 + network.family.outputs * each + lines + network.likelihood.row_work()
         count = network.model.n_coefficients
-        return work + 5e-10 * count * (n + count) + 1e-7 * count
+        cells = network.guide.terms.cells + count * network.guide.q
+        return work + 5e-10 * cells + 1e-7 * count
 
     def _information(self, scalars: np.ndarray) -> np.ndarray:
         """Return roughly a row's information about the first function."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,26 +14,17 @@ from pystan_mix.core.model import Design, Model
 from pystan_mix.core.priors import LOG_SD, Parameter, Priors
 from pystan_mix.core.rows import Rows
 from pystan_mix.families import normal
-from pystan_mix.network.guide import Guide, guide_for
+from pystan_mix.network.bound import steepest_slope
+from pystan_mix.network.guide import Guide, guide_for, with_lines
 from pystan_mix.network.neurons import evaluate, outer_signs, root_of
-from pystan_mix.network.priors import LaplacePrior, UniformPrior
+from pystan_mix.network.priors import LaplacePrior, UniformPrior, size_priors
 from pystan_mix.network.relevance import relevance_priors, screened
 from pystan_mix.network.settings import PRIOR_MEDIANS, check_model
+from pystan_mix.network.split import Split
 from pystan_mix.tables.target_scale import TargetScale
 from pystan_mix.terms.line import line_sds
 
-# A function that only modifies a parameter, as the log noise does, varies less than y. It is
-# shrunk, since it has no other guard against overfitting.
-_MODIFYING_PRIORS = Parameter("variation", 1.0, log_sd=1.0), Parameter("gain", 3.0, log_sd=1.0)
 _BLOCK_ROWS = 256  # at which many draws are evaluated at once
-
-
-class Split(NamedTuple):
-    """The parts of an array of `scalars`."""
-
-    positive: np.ndarray  # in the order of the network's priors
-    line: np.ndarray  # (..., output, input). Under the relevance prior a slope is this times that
-    coefficients: np.ndarray  # of the model's terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +71,8 @@ class Network:
     def is_paper_model(self) -> bool:
         """Whether it is a network alone, under normal noise, with rows that all count alike."""
         has_additions = self.trend or self.relevance or self.design.model.placed
-        return self.family == normal.NORMAL and not (has_additions or self.design.rows.extras)
+        has_extras = self.design.rows.extras or self.likelihood.shift.any()
+        return self.family == normal.NORMAL and not (has_additions or has_extras)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -142,15 +134,11 @@ class Network:
         relevances = relevance_priors(self.n_relevances)
         # A gain makes up for small relevances, but for the intercept's, which stays 1.
         gain_median = self.prior_medians[1] / (relevances[0].centre if relevances else 1)
-        usual = (
-            Parameter("variation", self.prior_medians[0], self.prior_log_sd).given(self.variation),
-            Parameter("gain", gain_median, self.prior_log_sd).given(self.gain),
+        variation = Parameter("variation", self.prior_medians[0], self.prior_log_sd)
+        gain = Parameter("gain", gain_median, self.prior_log_sd)
+        of_networks = size_priors(
+            self.family, variation.given(self.variation), gain.given(self.gain)
         )
-        of_networks = [
-            parameter.of_function(index)
-            for index, function in enumerate(self.family.functions)
-            for parameter in (_MODIFYING_PRIORS if function.modifies else usual)
-        ]
         return Priors((*of_networks, *self.model.priors, *relevances))
 
     @cached_property
@@ -327,6 +315,11 @@ class Network:
         design = replace(self.design, model=self.model)
         return guide_for(self.likelihood, X, self.line_sds, design, dense)
 
+    @cached_property
+    def linear_design(self) -> Design:
+        """The lines and the terms as one design."""
+        return with_lines(replace(self.design, model=self.model), self.X, self.line_sds)
+
     # Its coupling.
 
     @cached_property
@@ -335,12 +328,13 @@ class Network:
         f_is_bounded = not self.laplace or self.activation == "tanh"
         if self.is_paper_model:
             return f_is_bounded
-        return f_is_bounded and not self.relevance and self._slope_bound(0.0) is not None
+        return f_is_bounded and not self.relevance and self._slope_within(0.0) is not None
 
     @cached_property
     def trend_moves_with_weights(self) -> bool:
-        """Whether it has a trend on which rho does not depend. The two are then jointly concave."""
-        return self.trend and self._slope_bound(0.0) == self._slope_bound(100.0)
+        """Whether it has a trend on which rho does not depend, and no terms for that to join."""
+        is_alone = self.trend and not self.model.n_coefficients
+        return is_alone and self._slope_within(0.0) == self._slope_within(100.0)
 
     def rho_at(self, scalars: np.ndarray) -> np.ndarray:
         """Return the precision of xi given w."""
@@ -384,14 +378,13 @@ class Network:
             return (self.y_max + reach) / scalars[..., 2] ** 2
         draws = zip(scalars.reshape(-1, scalars.shape[-1]), np.ravel(reach), strict=True)
         slopes = [
-            self._slope_bound(self.likelihood.shift[0] + self.beside(draw)[0] + own_reach)
+            steepest_slope(self.likelihood, self.given(draw), self.beside(draw)[0], own_reach)
             for draw, own_reach in draws
         ]
         return np.reshape(np.array(slopes, float), scalars.shape[:-1])
 
-    def _slope_bound(self, highest: np.ndarray | float) -> float | None:
-        bounds = self.family.slope_bound(self.y, highest + np.zeros(len(self.y)))
-        return None if bounds is None else float(np.max(self.likelihood.weights * bounds))
+    def _slope_within(self, reach: float) -> float | None:
+        return steepest_slope(self.likelihood, self.given(self.centre), 0.0, reach)
 
 
 def paper_network(X: np.ndarray, y: np.ndarray, *settings: Any, **named: Any) -> Network:

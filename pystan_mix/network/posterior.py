@@ -141,16 +141,23 @@ class NetworkPosterior(ChainedPosterior):
     def sampler(self) -> Any:
         settings = self.job.settings
         network = self.network
-        name = self.chosen.sampler
+        acceptance = settings["target_acceptance"]
+        trajectory = settings["trajectory"]
+        depth = INNER_DEPTH if settings["max_depth"] == "auto" else settings["max_depth"]
+        if self.chosen.sampler == "gibbs":
+            return Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory)
+        if self.chosen.sampler == "mala":
+            return Mala(network, depth, acceptance, settings["inner_draws"])
+        return self._direct_sampler()
+
+    def _direct_sampler(self) -> Direct:
+        settings = self.job.settings
+        network = self.network
         acceptance = settings["target_acceptance"]
         trajectory = settings["trajectory"]
         depth = settings["max_depth"]
         if depth == "auto":
-            depth = affordable_depth(network) if name == "direct" else INNER_DEPTH
-        if name == "gibbs":
-            return Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory)
-        if name == "mala":
-            return Mala(network, depth, acceptance, settings["inner_draws"])
+            depth = affordable_depth(network)
         plan = plan_of(self.job.current)
         work = _WARMUP_SHARE * plan.budget / plan.chains if plan.warmup == "auto" else math.inf
         return Direct(network, depth, acceptance, trajectory, work, rounds=plan.draws == "auto")
@@ -278,7 +285,8 @@ class NetworkPosterior(ChainedPosterior):
         reweighted = fold_forecasts(self, folds)
         if reweighted is not None:
             return reweighted, "PSIS-LOO"
-        if self.chosen.sampler != "direct":
+        # Every sampler has the same posterior, and coupled refits beside terms would be slow.
+        if self.chosen.sampler != "direct" and not self.model.has_stated_terms:
             return None
         how = "with short chains"
         splits = [(folds.training(fold), held) for fold, held in enumerate(folds.held)]
@@ -290,7 +298,7 @@ class NetworkPosterior(ChainedPosterior):
             Fold(self.network_on(rows.take(train)), rows.take(held), self.X_of(rows.inputs[held]))
             for train, held in splits
         ]
-        return folds.gather(short_chains(self.job, self.sampler(), tasks, len(rows)), how)
+        return folds.gather(short_chains(self.job, self._direct_sampler(), tasks, len(rows)), how)
 
     # What it says of itself.
 

@@ -1,11 +1,26 @@
-"""The prior of a neuron's weights, and the free numbers z in which Stan samples them."""
+"""The priors of a network's size and its weights, and the free numbers z that Stan samples."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from pystan_mix import theory
+from pystan_mix.core.family import Family
+from pystan_mix.core.priors import Parameter
 from pystan_mix.network import ball
+
+# A function that only modifies a parameter, as the log noise does, varies less than y. It is
+# shrunk, since it has no other guard against overfitting.
+_MODIFYING_PRIORS = Parameter("variation", 1.0, log_sd=1.0), Parameter("gain", 3.0, log_sd=1.0)
+
+
+def size_priors(family: Family, variation: Parameter, gain: Parameter) -> list[Parameter]:
+    """Return the variation and the gain of each function's network, from the usual ones."""
+    return [
+        parameter.of_function(index)
+        for index, function in enumerate(family.functions)
+        for parameter in (_MODIFYING_PRIORS if function.modifies else (variation, gain))
+    ]
 
 
 @dataclass(frozen=True)

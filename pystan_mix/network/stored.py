@@ -9,7 +9,8 @@ import xarray as xr
 from pystan_mix.core.draws import ParameterDraws, draws_dataset
 from pystan_mix.core.priors import Parameter
 from pystan_mix.engine.sampler import Draws
-from pystan_mix.network.model import Network, Split
+from pystan_mix.network.model import Network
+from pystan_mix.network.split import Split
 
 # `Direct` rounds these, so that they pack well.
 _COMPRESSED = (("posterior", "weights"), ("sample_stats", "xi_leading"))
@@ -34,7 +35,7 @@ def draw_groups(
     if network.trend:
         variables["trend"] = ("output", "input"), line
     if network.model.n_coefficients:
-        variables["coefficients"] = ("term",), coefficients
+        variables["coefficients"] = ("term",), network.model.folded(coefficients)
     posterior = draws_dataset(variables).assign_coords(
         neuron=np.arange(network.shape[0]), input=np.array(input_names, dtype=object)
     )

@@ -168,10 +168,11 @@ def _visit(
     prior = network.prior.variance
     most = network.n_neurons * network.prior.reach
     ratio = largest_variance(inner / np.sqrt(prior), ceiling=most / prior, tries=tries)
+    family = network.family
     check = InnerCheck(
         variation=float(scalars[0]),
         gain=float(scalars[1]),
-        noise=float(scalars[2]) if network.is_paper_model else None,
+        noise=float(family.noise_of(network.given(scalars))) if family.noise_parameter else None,
         rho=rho,
         posterior_hessian=hessian,
         conditional_hessian=hessian - rho,

@@ -33,18 +33,18 @@ def not_applicable() -> Audit:
     )
 
 
-def concave_certificates(rho: float, needed: float, family: bool) -> Certificates:
+def concave_certificates(rho: float, needed: float, likelihood: bool) -> Certificates:
     """Return what holds for a concave log density: Theorem 5's argument, and no more.
 
-    `needed` is the rho that the argument calls for. `family` says that it is the likelihood, and
-    not only the prior, that differs from the paper's.
+    `needed` is the rho that the argument calls for. `likelihood` says that this, and not only the
+    prior, differs from the paper's.
     """
     rho_suffices = rho >= needed * (1 - _ROUNDING)
     conditional = (
         f"The weights given ξ are log-concave from ρ = {needed:.3g} up, since each row's log "
         f"density is concave in f and its slope is bounded. The fit has ρ = {rho:.3g}."
     )
-    about = "normal noise" if family else "the uniform prior"
+    about = "a network alone under plain normal noise" if likelihood else "the uniform prior"
     marginal = (
         f"Theorem 7 and its relatives are about {about}, so nothing is proved of ξ's own law."
     )

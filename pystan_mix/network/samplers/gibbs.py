@@ -12,7 +12,7 @@ from pystan_mix.network.coupling.reverse import Reverse, ReverseMove
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import Condition
 from pystan_mix.network.programs import program_of
-from pystan_mix.network.samplers.scalars import update_scalars
+from pystan_mix.network.samplers.scalars import sweep_work, update_scalars
 
 _TYPICAL_LEAPFROGS = 64  # in a transition
 # The metric gives w | xi a period near 2 pi, so this carries w to the far side of its mean.
@@ -120,7 +120,7 @@ class CoupledSampler(Sampler):
         program = program_of(self.network)
         output = (self.transitions + 2) * program.output_work()
         inner = leapfrogs * program.leapfrog_work() + output
-        return float(program.launch_work() + batch_size * inner)
+        return float(program.launch_work() + batch_size * (inner + sweep_work(self.network)))
 
     def advance(
         self, runner: Runner, rng: np.random.Generator, state: State, steps: int

@@ -92,7 +92,7 @@ def mala_step(
 
 @dataclass(frozen=True, eq=False)
 class Mala(CoupledSampler):
-    """The `Sampler` that repeats `mala_step`. The positive scalars must be fixed."""
+    """The `Sampler` that repeats `mala_step`. The variation, gain and noise must be fixed."""
 
     inner_draws: int
 
@@ -110,7 +110,7 @@ class Mala(CoupledSampler):
 
     def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
         network = self.network
-        if network.learned.any():  # a trend: it moves given w, and xi and the inner run follow it
+        if network.learned.any():  # any trend and terms move given w; xi and the inner run follow
             pairs = zip(state["weights"], state["scalars"], strict=True)
             scalars = np.array([update_scalars(rng, network, *pair) for pair in pairs])
             state = self._coupled(rng, state | {"scalars": scalars}, reverse)

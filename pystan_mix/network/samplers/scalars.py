@@ -1,12 +1,15 @@
 """Update the learned scalars given the weights, with xi integrated out."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 
-from pystan_mix.network.model import Network, Split
+from pystan_mix.core.model import Placed
+from pystan_mix.network.model import Network
 from pystan_mix.network.neurons import activate
+from pystan_mix.network.samplers.coefficients import update_coefficients
+from pystan_mix.network.samplers.slices import slice_step
+from pystan_mix.network.split import Split
 
 
 def update_scalars(
@@ -30,9 +33,56 @@ def update_scalars(
         return float(fit + network.log_scalar_prior(moved))
 
     for direction in _directions(network, trend):
-        distance = _slice(rng, partial(log_density, scalars, direction))
+        distance = slice_step(rng, partial(log_density, scalars, direction))
         scalars = _moved(network, scalars, distance * direction)
-    return scalars
+    if not network.model.n_coefficients:
+        return scalars
+
+    g = scalars[0] * unit_network(scalars[1])
+    for placed in network.model.scaled:
+        for place in range(placed.term.prior.block):
+            scalars = _update_stretch(rng, network, g, scalars, placed, place)
+    return update_coefficients(rng, network, g, scalars)
+
+
+def sweep_work(network: Network) -> float:
+    """Return the nominal seconds that the terms add to a sweep, most of which are Python's own."""
+    model = network.model
+    if not model.n_coefficients:
+        return 0.0
+    n_slices = len(network.priors) + model.n_term_scalars + 2 * len(model.positive_places)
+    return (5 + n_slices) * (5e-4 + 1e-7 * len(network.y))
+
+
+def _update_stretch(
+    rng: np.random.Generator,
+    network: Network,
+    g: np.ndarray,
+    scalars: np.ndarray,
+    placed: Placed,
+    place: int,
+) -> np.ndarray:
+    """Multiply one of a term's scales, and the coefficients that it governs, by the same factor.
+
+    Given its coefficients, a scale that the rows say little of can hardly move (Yu & Meng 2011).
+    """
+    if not placed.term.prior.parameters[place].learned:
+        return scalars
+    is_stretched = np.zeros(len(scalars), bool)
+    network.model_values(is_stretched)[placed.scalars.start + place] = True
+    own = network.split(is_stretched).coefficients[placed.coefficients]
+    own[place :: placed.term.prior.block] = True
+
+    def stretched(log_factor: float) -> np.ndarray:
+        return scalars * np.exp(log_factor * is_stretched)
+
+    def log_density(log_factor: float) -> float:
+        # The change in the coefficients' prior cancels the Jacobian.
+        moved = stretched(log_factor)
+        log_prior = network.priors.log_density(network.split(moved).positive)
+        return float(network.log_fit(g, moved) + log_prior)
+
+    return stretched(slice_step(rng, log_density))
 
 
 def _moved(network: Network, scalars: np.ndarray, step: np.ndarray) -> np.ndarray:
@@ -51,31 +101,9 @@ def _directions(network: Network, trend: bool) -> list[np.ndarray]:
         # The data fix variation * gain (times gain, for the square) far better than either.
         power = 1.0 if network.activation == "tanh" else 2.0
         directions.append(unit_steps[1] - power * unit_steps[0])
-    if not network.n_coefficients:
-        return directions
-    # A model that couples has one function. Each of these steps is about a posterior sd long.
-    guide = network.guide
-    positive, line, coefficients = network.split(np.zeros(len(network.centre)))
-    if trend:
-        for step in guide.line_of(np.eye(line.size)[:, None]):
+    if trend and network.trend and not network.model.n_coefficients:  # or it joins their block
+        # A model that couples has one function. Each of these steps is about a posterior sd long.
+        positive, line, coefficients = network.split(np.zeros(len(network.centre)))
+        for step in network.guide.line_of(np.eye(line.size)[:, None]):
             directions.append(network.joined(Split(positive, step, coefficients)))
-    for step in guide.terms.frames[0].axes.T:
-        directions.append(network.joined(Split(positive, line, step)))
     return directions
-
-
-def _slice(rng: np.random.Generator, log_density: Callable[[float], float]) -> float:
-    """Move from 0 by slice sampling with shrinkage (Neal 2003, figure 5) in a fixed width."""
-    level = log_density(0.0) - rng.exponential()
-    width = 4.0
-    low = -width * rng.random()
-    high = low + width
-    while high - low > 1e-12:
-        distance = rng.uniform(low, high)
-        if log_density(distance) >= level:
-            return distance
-        if distance < 0:
-            low = distance
-        else:
-            high = distance
-    return 0.0
