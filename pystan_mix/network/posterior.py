@@ -30,6 +30,7 @@ from pystan_mix.engine.sampler import Draws
 from pystan_mix.network import stored
 from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict
+from pystan_mix.network.coupling.forward import draw_leading
 from pystan_mix.network.coupling.reverse import INNER_DEPTH
 from pystan_mix.network.folds import Fold, short_chains
 from pystan_mix.network.limits import check_coupled, low_rho, short_reach
@@ -55,6 +56,7 @@ _SHARP = 0.1  # with less noise, over the sd of y, a wider network mixes no bett
 _ENOUGH_SPARE = 0.75  # of the rows, for those in no fold to serve every fold
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
 _UNSEEN_STREAM = 2**31 + 10
+_XI_STREAM = 2**31 + 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,11 +208,15 @@ class NetworkPosterior(ChainedPosterior):
         }
 
     def stored_draws(self) -> Draws:
-        return {
-            "weights": self.parameters["weights"],
-            "scalars": stored.scalars_of(self.network, self.parameters),
-            **arrays(self.tree, "sample_stats"),
-        }
+        network = self.network
+        weights = self.parameters["weights"]
+        scalars = stored.scalars_of(network, self.parameters)
+        draws = {"weights": weights, "scalars": scalars, **arrays(self.tree, "sample_stats")}
+        if self.n_draws and network.couples and "xi_leading" not in draws:
+            # A saved file need not hold xi, since it can be drawn given the weights.
+            rng = stream(self.job.seed, _XI_STREAM)
+            draws["xi_leading"] = draw_leading(rng, network, weights, network.rho_at(scalars))
+        return draws
 
     def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
         network = self.network

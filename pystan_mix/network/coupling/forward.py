@@ -19,6 +19,13 @@ def threshold(network: Network, rho: float) -> float:
     )
 
 
+def draw_leading(
+    rng: np.random.Generator, network: Network, weights: np.ndarray, rho: np.ndarray
+) -> np.ndarray:
+    """Draw each neuron's xi along the leading direction of X, for weights (..., K, d)."""
+    return rng.normal(weights @ network.root[0], rho[..., None] ** -0.5)
+
+
 def draw_until_inside(
     rng: np.random.Generator, root: np.ndarray, weights: np.ndarray, rho: float, tau: float
 ) -> np.ndarray:

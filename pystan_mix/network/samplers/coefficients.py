@@ -4,8 +4,9 @@ The moves are shaped by Laplace's approximation to that conditional, and are exa
 is. It must therefore not depend on the coefficients that are being moved.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class _Block:
         alone = self._regression / np.sqrt(np.linalg.inv(among).diagonal())
         together = self._covariances / np.sqrt(among.diagonal())
         for direction in (*alone.T, *together.T):
-            distance = slice_step(rng, partial(self._log_density_along, point, direction))
+            distance = slice_step(rng, self._log_density_along(point, direction))
             point = point + distance * direction
         return point
 
@@ -72,23 +73,33 @@ class _Block:
         return point
 
     def _log_density_along(
-        self, origin: np.ndarray, direction: np.ndarray, distance: float
-    ) -> float:
-        point = origin + distance * direction
-        return -np.inf if (point[self._bounded] < 0).any() else self._log_density(point)
-
-    def _log_density(self, point: np.ndarray) -> float:
+        self, origin: np.ndarray, direction: np.ndarray
+    ) -> Callable[[float], float]:
+        """Return the log density as a function of the distance from the origin."""
         fit = self.fit
-        log_likelihood = fit.likelihood.each(fit.design.products(point), fit.given).sum()
-        return float(log_likelihood - point @ fit.prior_precision.times(point) / 2)
+        f = fit.design.products(origin)
+        change = fit.design.products(direction)
+        pull = fit.prior_precision.times(direction)
+
+        def log_density(distance: float) -> float:
+            if ((origin + distance * direction)[self._bounded] < 0).any():
+                return -np.inf
+            log_prior = -distance * pull @ (origin + distance * direction / 2)
+            return float(fit.likelihood.each(f + distance * change, fit.given).sum() + log_prior)
+
+        return log_density
 
     def _log_ratio(self, point: np.ndarray) -> float:
         """Return the log density over the approximation's, whose precision is A'WA + prior."""
         fit = self.fit
-        away = point - fit.coefficients
-        of_rows = fit.derivatives[1][0, 0] @ np.square(fit.design.products(away)[0])
-        of_prior = away @ fit.prior_precision.times(away)
-        return self._log_density(point) + float(of_rows + of_prior) / 2
+        f = fit.design.products(point)
+        of_rows = fit.derivatives[1][0, 0] @ np.square(f - fit.f)[0] / 2
+        of_prior = -point @ self._prior_pull  # all that is left when the two quadratics cancel
+        return float(fit.likelihood.each(f, fit.given).sum() + of_rows + of_prior)
+
+    @cached_property
+    def _prior_pull(self) -> np.ndarray:
+        return self.fit.prior_precision.times(self.fit.coefficients)
 
     @property
     def _bounded(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from pystan_mix.engine import stan
 from pystan_mix.engine.chains import transition_statistics
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.sampler import Draws, Sampler, State, WarmedUp
+from pystan_mix.network.coupling.forward import draw_leading
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import NetworkProgram
 from pystan_mix.network.programs import program_of
@@ -100,10 +101,10 @@ class Direct(Sampler):
         draws["energy"] = run.statistics["energy"]
         draws["lp"] = run.statistics["lp"] - prior.log_spare(free)
         if self.network.couples:  # drawn forward, xi has the same joint law with w as by Gibbs
-            spread = self.network.rho_at(scalars)[:, None] ** -0.5
-            draws["xi_leading"] = rng.normal(draws["weights"] @ self.network.root[0], spread)
+            rho = self.network.rho_at(scalars)
+            draws["xi_leading"] = draw_leading(rng, self.network, draws["weights"], rho)
             if self.rounds:
-                draws["xi_leading"] = _on_grid(draws["xi_leading"], spread.min() / _FINENESS)
+                draws["xi_leading"] = _on_grid(draws["xi_leading"], rho.max() ** -0.5 / _FINENESS)
         if self.rounds:
             # The step size resolves the posterior's narrowest direction, so less is not felt.
             weights = draws["weights"]
