@@ -12,10 +12,12 @@ import numpy as np
 
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.model import Design
-from pystan_mix.network.linear import linear_fit, stand_in, with_lines
 from pystan_mix.solvers.coordinates import Coordinates
 from pystan_mix.solvers.laplace import Laplace
+from pystan_mix.solvers.positive import Constraint
 from pystan_mix.solvers.precision import Blocks, Factor
+from pystan_mix.solvers.tuning import tuned
+from pystan_mix.terms.line import Line
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +67,7 @@ def guide_for(
     """Take the lines' prior `sds`, (p, output). Unless `dense`, q is just the intercept."""
     p = len(sds)
     q = p if dense else min(p, 1)
-    if design.model.n_coefficients:
-        likelihood = likelihood.shifted(stand_in(likelihood, X, design, trend=p > 0))
-    fit = linear_fit(likelihood, with_lines(design, X, sds))
+    fit = _linear_fit(likelihood, with_lines(design, X, sds))
     by_function = [fit.coefficients[span] for span in fit.model.spans]
     line = np.array([own[:p] for own in by_function]) * sds.T
     coefficients = np.concatenate([own[p:] for own in by_function])
@@ -98,6 +98,29 @@ def guide_for(
         terms=replace(terms, modes=terms.modes - _shift(follows, line[:, :q])),
         follows=follows,
     )
+
+
+def with_lines(design: Design, X: np.ndarray, sds: np.ndarray) -> Design:
+    """Return the design in which each function starts with its line, in units of its prior sds."""
+    if not len(sds):
+        return design
+    n_inputs = X.shape[1] - 1
+    terms = []
+    columns = []
+    for function, own_sds in enumerate(sds.T):
+        line = Line(np.zeros(n_inputs), np.ones(n_inputs), own_sds)
+        terms.append((line, *design.model.terms[function]))
+        columns.append(np.hstack([X * own_sds, design.columns[function]]))
+    model = replace(design.model, terms=tuple(terms))
+    return replace(design, model=model, columns=tuple(columns))
+
+
+def _linear_fit(likelihood: Likelihood, design: Design) -> Laplace:
+    """Fit the lines and the terms together, or just the family's parameters if there are none."""
+    fit = tuned(Laplace.start(likelihood, design, design.model.priors.centre))
+    if not len(design.model.positive_places):
+        return fit
+    return replace(fit, coefficients=Constraint(fit.coefficients, fit.factor).mode)
 
 
 def _regression_on_lines(

@@ -15,8 +15,7 @@ from pystan_mix.core.priors import LOG_SD, Parameter, Priors
 from pystan_mix.core.rows import Rows
 from pystan_mix.families import normal
 from pystan_mix.network.bound import steepest_slope
-from pystan_mix.network.guide import Guide, guide_for
-from pystan_mix.network.linear import with_lines
+from pystan_mix.network.guide import Guide, guide_for, with_lines
 from pystan_mix.network.neurons import evaluate, outer_signs, root_of
 from pystan_mix.network.priors import LaplacePrior, UniformPrior, size_priors
 from pystan_mix.network.relevance import relevance_priors, screened

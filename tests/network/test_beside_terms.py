@@ -117,7 +117,7 @@ def test_stan_has_the_density_of_the_model(family, terms, settings, has_lone_axe
 
 def test_the_linear_model_is_standard_normal_in_stans_coordinates():
     """So no ridge is left between the groups and the intercept, or an input that they share."""
-    network = network_of("normal", "f(arm) + (1 | group)")
+    network = network_of("normal", INTERCEPTS)
     guide = network.guide
     (group_sd,) = guide.terms.scale_guess
     positive = np.array([1, 1, group_sd, guide.noise])
@@ -125,7 +125,7 @@ def test_the_linear_model_is_standard_normal_in_stans_coordinates():
     prior_sds = np.r_[network.line_sds[:, 0], np.full(6, group_sd)]
     precision = columns.T @ columns / guide.noise**2 + np.diag(prior_sds**-2)
     axes = linear_map(network, positive)
-    assert axes.T @ precision @ axes == pytest.approx(np.eye(8), abs=1e-6)
+    assert axes.T @ precision @ axes == pytest.approx(np.eye(9), abs=1e-6)
     mode = linalg.solve(precision, columns.T @ network.y / guide.noise**2)
     z = network.split(program_of(network).to_free(np.r_[positive, mode])).coefficients
     assert z == pytest.approx(0, abs=1e-3)
