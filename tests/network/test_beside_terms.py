@@ -131,7 +131,7 @@ def test_the_linear_model_is_standard_normal_in_stans_coordinates():
     assert z == pytest.approx(0, abs=1e-3)
 
 
-@pytest.mark.parametrize("family", ["normal", "bernoulli"])
+@pytest.mark.parametrize("family", [pytest.param("normal", marks=pytest.mark.slow), "bernoulli"])
 def test_the_block_update_has_the_law_that_importance_sampling_gives(family):
     table = clusters(3, 4).assign(dose=np.arange(12) % 3)
     network = network_of(family, "increasing(dose) + f(x) + (1 | group)", table)
