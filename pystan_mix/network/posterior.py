@@ -30,6 +30,7 @@ from pystan_mix.engine.sampler import Draws
 from pystan_mix.network import stored
 from pystan_mix.network.audit.measure import AuditedFit
 from pystan_mix.network.audit.results import Audit, audit_from_dict
+from pystan_mix.network.coupling.forward import draw_leading
 from pystan_mix.network.coupling.reverse import INNER_DEPTH
 from pystan_mix.network.folds import Fold, short_chains
 from pystan_mix.network.limits import check_coupled, low_rho, short_reach
@@ -55,6 +56,7 @@ _SHARP = 0.1  # with less noise, over the sd of y, a wider network mixes no bett
 _ENOUGH_SPARE = 0.75  # of the rows, for those in no fold to serve every fold
 _WARMUP_SHARE = 0.35  # of the budget, for the direct sampler
 _UNSEEN_STREAM = 2**31 + 10
+_XI_STREAM = 2**31 + 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,16 +143,23 @@ class NetworkPosterior(ChainedPosterior):
     def sampler(self) -> Any:
         settings = self.job.settings
         network = self.network
-        name = self.chosen.sampler
+        acceptance = settings["target_acceptance"]
+        trajectory = settings["trajectory"]
+        depth = INNER_DEPTH if settings["max_depth"] == "auto" else settings["max_depth"]
+        if self.chosen.sampler == "gibbs":
+            return Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory)
+        if self.chosen.sampler == "mala":
+            return Mala(network, depth, acceptance, settings["inner_draws"])
+        return self._direct_sampler()
+
+    def _direct_sampler(self) -> Direct:
+        settings = self.job.settings
+        network = self.network
         acceptance = settings["target_acceptance"]
         trajectory = settings["trajectory"]
         depth = settings["max_depth"]
         if depth == "auto":
-            depth = affordable_depth(network) if name == "direct" else INNER_DEPTH
-        if name == "gibbs":
-            return Gibbs(network, depth, acceptance, settings["overrelaxation"], trajectory)
-        if name == "mala":
-            return Mala(network, depth, acceptance, settings["inner_draws"])
+            depth = affordable_depth(network)
         plan = plan_of(self.job.current)
         work = _WARMUP_SHARE * plan.budget / plan.chains if plan.warmup == "auto" else math.inf
         return Direct(network, depth, acceptance, trajectory, work, rounds=plan.draws == "auto")
@@ -199,11 +208,15 @@ class NetworkPosterior(ChainedPosterior):
         }
 
     def stored_draws(self) -> Draws:
-        return {
-            "weights": self.parameters["weights"],
-            "scalars": stored.scalars_of(self.network, self.parameters),
-            **arrays(self.tree, "sample_stats"),
-        }
+        network = self.network
+        weights = self.parameters["weights"]
+        scalars = stored.scalars_of(network, self.parameters)
+        draws = {"weights": weights, "scalars": scalars, **arrays(self.tree, "sample_stats")}
+        if self.n_draws and network.couples and "xi_leading" not in draws:
+            # A saved file need not hold xi, since it can be drawn given the weights.
+            rng = stream(self.job.seed, _XI_STREAM)
+            draws["xi_leading"] = draw_leading(rng, network, weights, network.rho_at(scalars))
+        return draws
 
     def with_groups(self, groups: dict[str, xr.Dataset], record: Record) -> Self:
         network = self.network
@@ -278,7 +291,8 @@ class NetworkPosterior(ChainedPosterior):
         reweighted = fold_forecasts(self, folds)
         if reweighted is not None:
             return reweighted, "PSIS-LOO"
-        if self.chosen.sampler != "direct":
+        # Every sampler has the same posterior, and coupled refits beside terms would be slow.
+        if self.chosen.sampler != "direct" and not self.model.has_stated_terms:
             return None
         how = "with short chains"
         splits = [(folds.training(fold), held) for fold, held in enumerate(folds.held)]
@@ -290,7 +304,7 @@ class NetworkPosterior(ChainedPosterior):
             Fold(self.network_on(rows.take(train)), rows.take(held), self.X_of(rows.inputs[held]))
             for train, held in splits
         ]
-        return folds.gather(short_chains(self.job, self.sampler(), tasks, len(rows)), how)
+        return folds.gather(short_chains(self.job, self._direct_sampler(), tasks, len(rows)), how)
 
     # What it says of itself.
 
