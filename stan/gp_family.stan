@@ -36,7 +36,7 @@ transformed parameters {
     coefficients = coefficients_lp(z, head(scalars, n_scales) ./ scale_guess,
                                    noise_of(tail(scalars, n_theta), noise_power) / noise_guess,
                                    mode, width, joint, axes, lone_length, follow, scale_function,
-                                   scale_share, other_share);
+                                   scale_share, scale_pull, other_share);
   }
 }
 model {

@@ -102,7 +102,7 @@ model {
     }
     vector[rows(z)] c = coefficients_lp(z, scales ./ scale_guess, noise / noise_guess, centres,
                                         width, joint, axes, lone_length, follow, scale_function,
-                                        scale_share, other_share);
+                                        scale_share, scale_pull, other_share);
     terms_prior_lp(c, scales, term_width, term_prior, term_scale, term_block, gap);
     c = folded(c, term_width, term_prior);
     for (j in 1 : J) {

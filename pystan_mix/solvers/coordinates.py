@@ -4,42 +4,16 @@ This is the twin of `coefficients_lp` in `stan/terms.stanfunctions`, which says 
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy import sparse
 
 from pystan_mix.core.model import Design, Model
 from pystan_mix.engine.stan import Data
+from pystan_mix.solvers.frames import Frame, frame_of
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.positive import Constraint
-
-# Past so many sparse coefficients, axes for them all would cost more than the steps they save.
-_MOST_JOINT = 600
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """One function's coordinates. The first coefficients move jointly, and any others alone."""
-
-    axes: np.ndarray  # (joint coefficient, axis). Each is about a posterior sd long
-    lengths: np.ndarray  # of each lone coefficient's own axis
-    follow: np.ndarray  # (lone axis, joint coefficient): how its centre moves with them
-    shares: dict[int, np.ndarray]  # of each axis's precision, by the scalar whose prior gives it
-
-    def along_axes(self, coefficients: np.ndarray) -> np.ndarray:
-        joint, lone = np.split(coefficients, [len(self.axes)], axis=-1)
-        return np.concatenate([joint @ np.linalg.inv(self.axes).T, lone / self.lengths], axis=-1)
-
-    def followed(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return what the joint coefficients add to the centre of each axis."""
-        joint = coefficients[..., : len(self.axes)]
-        return np.concatenate([np.zeros_like(joint), joint @ self.follow.T], axis=-1)
-
-    def centres_for(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return the axes' centres at which z = 0 gives these coefficients. It is linear."""
-        return self.along_axes(coefficients) - self.followed(coefficients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +33,7 @@ class Coordinates:
         mode = fit.coefficients
         if len(model.positive_places):
             mode = Constraint(mode, fit.factor).mode
-        frames = tuple(_frame(fit, function) for function in range(len(model.terms)))
+        frames = tuple(frame_of(fit, function) for function in range(len(model.terms)))
         pairs = zip(frames, model.spans, strict=True)
         modes = np.concatenate([frame.centres_for(mode[span]) for frame, span in pairs])
         return cls(fit.design, fit.values[: model.n_term_scalars], fit.noise, frames, modes)
@@ -107,9 +81,11 @@ class Coordinates:
         most_joint = max(len(frame.axes) for frame in frames)
         most_lone = max(len(frame.lengths) for frame in frames)
         scale_shares = np.zeros((model.n_term_scalars, widest))
+        scale_pulls = np.zeros_like(scale_shares)
         for frame in frames:
             for place, shares in frame.shares.items():
                 scale_shares[place, : len(shares)] = shares
+                scale_pulls[place, : len(shares)] = frame.pulls[place]
         return _terms_data(self.design) | Data.of(
             scale_guess=self.scale_guess,
             noise_guess=self.noise_guess,
@@ -122,6 +98,7 @@ class Coordinates:
                 placed.function + 1 for placed in model.scaled for _ in placed.term.prior.parameters
             ],
             scale_share=scale_shares,
+            scale_pull=scale_pulls,
             other_share=[_padded(self._other_shares(j), widest) for j in range(len(frames))],
             mode=[_padded(self.modes[span], widest) for span in model.spans],
         )
@@ -137,10 +114,13 @@ class Coordinates:
         noise = np.asarray(model.family.noise_of(model.given(values)))[..., None]
         sharpening = np.square(self.noise_guess / noise) if function == 0 else 1.0
         precision = self._other_shares(function) * sharpening
-        for place, shares in self.frames[function].shares.items():
+        frame = self.frames[function]
+        pull = sharpening
+        for place, shares in frame.shares.items():
             change = values[..., place, None] / self.scale_guess[place]
             precision = precision + shares / np.square(change)
-        return sharpening / precision, precision**-0.5
+            pull = pull + frame.pulls[place] * (1 / np.square(change) - sharpening)
+        return pull / precision, precision**-0.5
 
 
 def _terms_data(design: Design) -> Data:
@@ -178,75 +158,3 @@ def _terms_data(design: Design) -> Data:
 
 def _padded(values: np.ndarray, *shape: int) -> np.ndarray:
     return np.pad(values, [(0, size - own) for size, own in zip(shape, values.shape, strict=True)])
-
-
-def _frame(fit: Laplace, function: int) -> Frame:
-    """Return one function's, as if the other functions were known."""
-    model = fit.model
-    span = model.spans[function]
-    precision = fit.gram.plus(fit.prior_precision)
-    own_dense = (span.start <= model.dense_places) & (model.dense_places < span.stop)
-    own_sparse = (span.start <= model.sparse_places) & (model.sparse_places < span.stop)
-    dense = precision.dense[np.ix_(own_dense, own_dense)]
-    cross = precision.cross[np.ix_(own_sparse, own_dense)]
-    priors = _scales_precisions(fit, function)
-    if len(cross):
-        among = precision.among_sparse[own_sparse][:, own_sparse]
-    if len(cross) <= _MOST_JOINT:
-        if len(cross):
-            dense = np.block([[dense, cross.T], [cross, among.toarray()]])
-        joint = _diagonalised(dense, priors)
-        return Frame(joint.axes, np.zeros(0), np.zeros((0, len(dense))), joint.shares)
-
-    n_joint = len(dense)
-    follow = -splu(among.tocsc()).solve(cross)
-    of_joint = {place: prior[:n_joint, :n_joint] for place, prior in priors.items()}
-    joint = _diagonalised(dense + cross.T @ follow, of_joint)
-    lengths = among.diagonal() ** -0.5
-    shares = {
-        place: np.r_[joint.shares[place], np.square(lengths) * prior.diagonal()[n_joint:]]
-        for place, prior in priors.items()
-    }
-    return Frame(joint.axes, lengths, follow / lengths[:, None], shares)
-
-
-class _Axes(NamedTuple):
-    """Directions of unit precision, and the share of that which is due to each scale's prior."""
-
-    axes: np.ndarray
-    shares: dict[int, np.ndarray]
-
-
-def _scales_precisions(fit: Laplace, function: int) -> dict[int, Any]:
-    """Return the prior precision that each of a function's scales gives its coefficients.
-
-    Where a block has several scales, each is credited with the diagonal at its own place.
-    """
-    width = fit.model.widths[function]
-    precisions = {}
-    for placed in fit.model.scaled:
-        if placed.function != function:
-            continue
-        prior = placed.term.prior
-        rows, columns, values, _ = prior.precision(fit.values[placed.scalars])
-        for place in range(prior.block):
-            own = (rows % prior.block == place) & (columns % prior.block == place)
-            where = placed.columns.start + rows[own], placed.columns.start + columns[own]
-            matrix = sparse.csr_array((values[own], where), shape=(width, width))
-            precisions[placed.scalars.start + place] = matrix
-    return precisions
-
-
-def _diagonalised(whole: np.ndarray, priors: dict[int, Any]) -> _Axes:
-    """Find axes that diagonalise the whole precision, and as nearly as may be each scale's part.
-
-    For one scale that is exact. Several are given unequal weights, which keeps their axes apart.
-    """
-    if not len(whole):
-        return _Axes(whole, dict.fromkeys(priors, np.zeros(0)))
-    blend = np.zeros_like(whole)
-    for rank, prior in enumerate(priors.values(), 1):
-        blend += prior.toarray() / rank
-    _, axes = linalg.eigh(blend, whole + 1e-12 * np.diag(whole.diagonal()))
-    shares = {place: np.einsum("ca,ca->a", prior @ axes, axes) for place, prior in priors.items()}
-    return _Axes(axes, {place: np.clip(share, 0, 1) for place, share in shares.items()})

@@ -25,7 +25,7 @@ from pystan_mix.terms.of_inputs import LABEL_LENGTH, LABELS, WAVE_NORMALS, rando
 _TYPICAL = "typical group"
 MAX_EFFECTS = 8  # in one term, which has a correlation for each pair
 INTERCEPT = "Intercept"
-# The prior medians of the sds, in sizes of f. A slope's is over one sd of its variable.
+# The prior medians of the sds, in typical effects. A slope's is over one sd of its variable.
 _INTERCEPT_SD = 0.4
 _SLOPE_SD = 0.2
 _CORRELATION_LOG_SD = 0.9  # that of Fisher's z, for a correlation that is about uniform
@@ -107,7 +107,8 @@ class Groups(Term):
             origins = np.r_[0, np.clip(0, values.min(axis=0), values.max(axis=0))]
             spreads = np.r_[1, values.std(axis=0)]
             features.insert(0, Feature(INTERCEPT, ONE))
-        return cls(list(effects.by), levels, features, origins, spreads, request.size, are_sampled)
+        size = request.size * request.family.functions[0].effect_sd
+        return cls(list(effects.by), levels, features, origins, spreads, size, are_sampled)
 
     @property
     def name(self) -> str:

@@ -9,14 +9,17 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from pystan_mix.core.rows import Rows
+from pystan_mix.core.term import TermDraws
 from pystan_mix.terms.covariance import Covariance
-from pystan_mix.terms.of_inputs import Expansion
+from pystan_mix.terms.of_inputs import Expansion, random_wave
 
 _CHEAP_ROTATION = 300  # inducing points
 _MOST_CANDIDATES = 3000  # for inducing points, unless more eigenfunctions than that are wanted
 _ROTATION_ROWS = 10_000  # over which the eigenfunctions are orthogonal
 _MOST_OMITTED = 0.1  # of the variance: what is negligible in a row can be plain over them all
 _SMALLEST_PIVOT = 1e-10  # a smaller one would magnify rounding error into the columns
+# With this power, averages of the stand-in have about the sd of those of the exact remainder.
+_RANGE_POWER = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,18 @@ class Smooth(Expansion):
         if not self.width:
             return np.zeros(len(columns))
         return np.maximum(1 - np.square(columns).sum(axis=1), 0)
+
+    def unseen_values(
+        self, rows: Rows, unseen: np.ndarray, drawn: TermDraws, normals: np.ndarray
+    ) -> np.ndarray:
+        """Among the rows, what the columns omit is short-ranged, and all but cancels in an average.
+
+        Far from them it is the whole process. So the wave shortens with the share that is omitted.
+        """
+        shortening = np.maximum(unseen, _SMALLEST_PIVOT) ** _RANGE_POWER
+        x = self.standardised(rows.inputs) / shortening[:, None]
+        sds = np.sqrt(self.unseen_moments(unseen, drawn).variance)
+        return sds * random_wave(x, self.roughest_lengths, normals)
 
     def expanded(
         self, kernel: Covariance, x: np.ndarray, most: int, negligible: float, *, fewest: bool

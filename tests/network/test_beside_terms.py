@@ -82,7 +82,7 @@ def linear_map(network, positive):
 )
 def test_stan_has_the_density_of_the_model(family, terms, settings, has_lone_axes, monkeypatch):
     if has_lone_axes:
-        monkeypatch.setattr("pystan_mix.solvers.coordinates._MOST_JOINT", 0)
+        monkeypatch.setattr("pystan_mix.solvers.frames._MOST_JOINT", 0)
     network = network_of(family, terms, kernel="double", **settings)
     program = program_of(network)
     guide = network.guide

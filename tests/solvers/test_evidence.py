@@ -9,7 +9,7 @@ from scipy import optimize
 from scipy.special import softmax
 
 from pystan_mix.engine.runner import Runner
-from pystan_mix.solvers import coordinates
+from pystan_mix.solvers import frames
 from pystan_mix.solvers.averaging import averaged_draws
 from pystan_mix.solvers.evidence import Evidence, at_best_evidence
 from pystan_mix.solvers.nuts import TermsNuts
@@ -81,7 +81,7 @@ def test_the_closed_form_matches_quadrature(closed_form, by_quadrature):
 
 @pytest.mark.parametrize("most_joint", [600, 0], ids=["joint axes", "lone axes"])
 def test_stan_matches_both(best, closed_form, by_quadrature, most_joint, monkeypatch):
-    monkeypatch.setattr(coordinates, "_MOST_JOINT", most_joint)
+    monkeypatch.setattr(frames, "_MOST_JOINT", most_joint)
     sampler = TermsNuts(best)
     rng = np.random.default_rng(0)
     with Runner(1) as runner:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pystan_mix.solvers import coordinates
+from pystan_mix.solvers import frames
+from pystan_mix.solvers.coordinates import Coordinates
 from pystan_mix.solvers.nuts import TermsNuts
 from tests.families import cases
 from tests.families.test_programs import assert_same_density, log_jacobian, scalars_prior
@@ -25,7 +26,7 @@ FORMULAS = {
 @pytest.mark.parametrize("most_joint", [600, 0], ids=["joint axes", "lone axes"])
 @pytest.mark.parametrize("name", FORMULAS)
 def test_the_program_is_the_model(name, most_joint, monkeypatch):
-    monkeypatch.setattr(coordinates, "_MOST_JOINT", most_joint)
+    monkeypatch.setattr(frames, "_MOST_JOINT", most_joint)
     family = cases.CASES[name]
     found = stated(FORMULAS[name], TABLE, family)
     model = found.model
@@ -33,7 +34,7 @@ def test_the_program_is_the_model(name, most_joint, monkeypatch):
     rng, _, _, y = cases.random_rows(family, len(TABLE), seed=1)
     # Any guide must give the same posterior. With so few rows, a varying noise is 0 at the mode.
     guide = replace(found.laplace(y), coefficients=rng.normal(0, 0.3, model.n_coefficients))
-    axes = coordinates.Coordinates.of(guide)
+    axes = Coordinates.of(guide)
     assert (len(axes.frames[0].lengths) > 0) == (most_joint == 0)
     columns = columns_of(model, found.rows)
     is_positive = np.repeat(
