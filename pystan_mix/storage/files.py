@@ -98,7 +98,7 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, dict[str, Any]]:
         raise FileNotFoundError(f"There is no file {path}. Give the path of a saved model.nc.")
     data = _verified(path)
     try:
-        tree = _out_of_reach_of_signals(xr.load_datatree, io.BytesIO(data))
+        tree = _out_of_reach_of_signals(_loaded, io.BytesIO(data))
     except Exception as error:  # damage to a file without a checksum can raise anything
         raise unreadable(path, error) from None
     if _VERSION_KEY not in tree.attrs or _HEADER_KEY not in tree.attrs:
@@ -120,6 +120,15 @@ def read(path: str | os.PathLike[str]) -> tuple[xr.DataTree, dict[str, Any]]:
     for migrate in migrations.STEPS[version - 1 :]:
         migrate(tree, header)
     return tree, header
+
+
+def _loaded(file: io.BytesIO, engine: str) -> xr.DataTree:
+    """xarray's own `load_datatree` skips a variable that has the name of a group."""
+    with xr.open_datatree(file, engine=engine) as tree:
+        for node in tree.subtree:
+            for variable in node.variables.values():
+                variable.load()
+    return tree
 
 
 def _verified(path: str | os.PathLike[str]) -> bytes:
