@@ -127,6 +127,9 @@ def _from_7(tree: xr.DataTree, header: dict[str, Any]) -> None:
     """Up to format 7 there were no formulas, and groups and a time changed only the checks."""
     if header["estimator"] != "OnlineNetworkRegressor":
         header["settings"]["formula"] = header["provenance"]["settings"]["formula"] = None
+    for term in header.get("terms", {}).values():
+        if term["kind"] == "smooth":  # its stand-in had the range of the process itself
+            term["range_power"] = 0.0
     for index, member in enumerate(header.get("members", ())):
         _from_7(tree.children[f"member_{index}"], member)
 

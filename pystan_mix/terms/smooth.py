@@ -18,8 +18,6 @@ _MOST_CANDIDATES = 3000  # for inducing points, unless more eigenfunctions than 
 _ROTATION_ROWS = 10_000  # over which the eigenfunctions are orthogonal
 _MOST_OMITTED = 0.1  # of the variance: what is negligible in a row can be plain over them all
 _SMALLEST_PIVOT = 1e-10  # a smaller one would magnify rounding error into the columns
-# With this power, averages of the stand-in have about the sd of those of the exact remainder.
-_RANGE_POWER = 2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +32,8 @@ class Smooth(Expansion):
     inducing_points: np.ndarray  # (point, input). There are none until the scales are learned
     # (eigenfunction, point), or no rows if the points' own columns are used as they are.
     rotation: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    # With this power, averages of the stand-in have about the sd of those of the exact remainder.
+    range_power: float = 2 / 3
 
     @property
     def width(self) -> int:
@@ -64,7 +64,7 @@ class Smooth(Expansion):
 
         Far from them it is the whole process. So the wave shortens with the share that is omitted.
         """
-        shortening = np.maximum(unseen, _SMALLEST_PIVOT) ** _RANGE_POWER
+        shortening = np.maximum(unseen, _SMALLEST_PIVOT) ** self.range_power
         x = self.standardised(rows.inputs) / shortening[:, None]
         sds = np.sqrt(self.unseen_moments(unseen, drawn).variance)
         return sds * random_wave(x, self.roughest_lengths, normals)
