@@ -56,9 +56,16 @@ def learn_scaling(
     with_all = encoder.stating([column.name for column in encoder.columns if column.is_used])
     covariates = with_all.covariates(rows.inputs, rows.covariates)
     y = rows.y if rows.exposure is None else rows.y / rows.exposure
-    formula = Sample(covariates, encoder.codings, encoded.inputs, y).completed(
-        formula, rows.structure
-    )
+    sample = Sample(covariates, encoder.codings, encoded.inputs, y)
+    time = str(rows.structure.time)
+    # Values that are given apart from X could not reach f when it predicts.
+    sees_time = time not in rows.covariates and sample.needs_time_in_f(formula, rows.structure)
+    formula = sample.completed(formula, rows.structure)
+    if sees_time:
+        formula = replace(formula, flexible=(*formula.flexible, time))
+        uses[time] = replace(uses[time], is_input=True)
+        encoder = Encoder.fit(rows.inputs, style, uses, rows.covariates)
+        encoded = rows.encoded(encoder)
     formula = replace(formula, has_dot=formula.has_dot and encoder.width > 0)
     encoder = encoder.stating(formula.stated)
     stated = {each.name: covariates[each.name] for each in encoder.columns if each.use.is_stated}

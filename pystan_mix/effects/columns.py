@@ -78,8 +78,7 @@ class Input:
                 f"Column {self.name!r} has the levels {listed(self.coding.levels, 20)}, and not "
                 f"all of {listed(map(str, values))}. Choose among them."
             )
-        is_forecast = self.column.use.role == "time" and not self.outputs
-        if remarks and not is_forecast:
+        if remarks and self.column.use.role != "time":  # a forecast goes past its rows by design
             how = " and ".join(remarks)
             message = f"This question goes beyond the training data: {self.name!r} {how}."
             warn(message, ExtrapolationWarning, stacklevel=5)

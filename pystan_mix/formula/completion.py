@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pystan_mix.formula.changes import effects_change
 from pystan_mix.formula.periods import length_of
 from pystan_mix.formula.seasons import supported_seasons
 from pystan_mix.formula.slopes import varying_slopes, within
@@ -82,6 +83,29 @@ class Sample:
         if structure.time is not None and isinstance(self.codings[structure.time], Number):
             return self._with_time(formula, structure.time, structure.groups)
         return formula
+
+    def needs_time_in_f(self, formula: Formula, structure: Structure) -> bool:
+        """Tell whether the dot should take in the time, because an input's effect changes with it.
+
+        It is otherwise kept out, since f cannot carry a trend or a season past its last row.
+        """
+        time = structure.time
+        if time is None or not isinstance(self.codings[time], Number):
+            return False
+        if not (formula.has_dot and self.inputs.size) or time in (
+            *formula.flexible,
+            *formula.taken,
+        ):
+            return False
+        rows = slice(_MOST_SCREENED)
+        labels = self.covariates[structure.groups[0]] if structure.groups else np.zeros(len(self.y))
+        y = np.clip(self.y, *np.quantile(self.y, [0.005, 0.995]))
+        x = self.inputs[rows, :_MOST_ADJUSTED]
+        times = self.covariates[time][rows]
+        is_varied = np.ptp(times) > 0
+        return is_varied and effects_change(
+            x, times, y[rows] / (np.abs(y).max() or 1), labels[rows]
+        )
 
     def _effects_of(self, grouping: str, formula: Formula) -> GroupEffects:
         """Return an intercept for each group, and any slopes that vary between them."""

@@ -155,7 +155,8 @@ class Encoder:
             encoded = coding.encode(frame[column.name])
             for position, output in zip(column.outputs, encoded.outputs, strict=False):
                 matrix[:, position] = output
-            remarks += [f"{column.name!r} {remark}" for remark in encoded.remarks]
+            if column.use.role != "time":
+                remarks += [f"{column.name!r} {remark}" for remark in encoded.remarks]
         if warn and remarks:
             message = f"Some predictions go beyond the training data: {'; '.join(remarks)}."
             words.warn(message, ExtrapolationWarning, stacklevel=2)

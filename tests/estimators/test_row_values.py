@@ -21,13 +21,14 @@ def rates():
 
 
 def test_names_give_the_fit_of_their_values_and_are_no_inputs(rates, tmp_path):
-    values = {"sample_weight": TABLE["w"], "exposure": TABLE["years"]}
-    other = line(family="poisson").fit(X, CLAIMS, groups=TABLE[["clinic"]], **values)
+    values = {"sample_weight": TABLE["w"], "exposure": TABLE["years"], "groups": TABLE[["clinic"]]}
+    other = line(family="poisson").fit(X, CLAIMS, **values)
     rates.save(tmp_path / "fit.nc")
     for model in (rates, load(tmp_path / "fit.nc")):
         assert model.feature_names_in_.tolist() == ["x"]
         assert model.held_out_by_ == other.held_out_by_ == "groups"
-        assert model.predict(TABLE) == pytest.approx(other.predict(X, exposure=TABLE["years"]))
+        by_values = other.predict(X, exposure=TABLE["years"], groups=TABLE["clinic"])
+        assert model.predict(TABLE) == pytest.approx(by_values)
         assert model.score(TABLE, CLAIMS) == pytest.approx(other.score(X, CLAIMS, **values))
         pd.testing.assert_series_equal(
             model.evaluate(TABLE, CLAIMS), other.evaluate(X, CLAIMS, **values)
@@ -123,6 +124,8 @@ def test_time_stays_an_input_and_effects_average_over_all_of_it():
     model = StackedRegressor(["gp"], family="normal", **QUIET).fit(table, y, time="day")
     assert model.held_out_by_ == "time"
     assert model.contrast("x", 0.25, 0.75)["mean"][0] == pytest.approx(0.25, abs=0.02)
+    early, *_, late = model.contrast("x", 0.25, 0.75, by="day")["mean"]
+    assert (early, late) == pytest.approx((0.5 / 8, 0.5 * 7 / 8), abs=0.02)
 
 
 @pytest.mark.filterwarnings("ignore")
