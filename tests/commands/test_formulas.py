@@ -166,4 +166,4 @@ def test_a_category_of_very_many_levels_ends_the_streaming(run):
     y = RNG.normal(size=110)[town] + RNG.normal(0, 0.5, 330)
     pd.DataFrame({"town": [f"t{each}" for each in town], "y": y}).to_csv("t.csv", index=False)
     run("fit", "t.csv", "--target", "y", "--out", "out", *EXACT)
-    assert summary()["formula"] == "f(.) + (1 | town)"
+    assert summary()["formula"] == "(1 | town)"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pystan_mix.core.rows import Rows
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import Encoder
 
@@ -23,12 +24,12 @@ TABLE = pd.DataFrame(
 
 def encoded(table, name):
     encoder = Encoder.fit(table, "box")
-    return Input.named(encoder, name), encoder.transform(table)
+    return Input.named(encoder, name), Rows.of(encoder.transform(table))
 
 
 def moved_by(name, step):
-    column, inputs = encoded(TABLE, name)
-    return column.values(column.stepped(inputs, step)) - column.values(inputs)
+    column, rows = encoded(TABLE, name)
+    return column.values(column.stepped(rows, step)) - column.values(rows)
 
 
 @pytest.mark.parametrize(
@@ -70,18 +71,18 @@ def test_a_step_that_means_nothing_is_refused(name, step):
 
 @pytest.mark.parametrize("levels", [["a", None], ["a", "b"], ["a", "b", None], [*"abc", None]])
 def test_levels_and_gaps_come_back(levels):
-    column, inputs = encoded(pd.DataFrame({"kind": pd.Categorical(levels * 10)}), "kind")
-    assert list(column.values(inputs)) == levels * 10
+    column, rows = encoded(pd.DataFrame({"kind": pd.Categorical(levels * 10)}), "kind")
+    assert list(column.values(rows)) == levels * 10
 
 
 def test_many_levels_come_back_in_memory_proportional_to_the_table():
     shops = [f"shop {row % 300}" for row in range(3000)]
-    column, inputs = encoded(pd.DataFrame({"shop": pd.Categorical(shops)}), "shop")
+    column, rows = encoded(pd.DataFrame({"shop": pd.Categorical(shops)}), "shop")
     tracemalloc.start()
     try:
-        found = column.values(inputs)
+        found = column.values(rows)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert list(found) == shops
-    assert peak < 6 * inputs.nbytes  # a few copies; a comparison with each level takes 38
+    assert peak < 6 * rows.inputs.nbytes  # a few copies; a comparison with each level takes 38

@@ -32,7 +32,7 @@ class Ridge(Forecaster):
 
     @classmethod
     def fit(cls, job, degree, table):
-        encoder, _, rows = learn_scaling(job, table, "box", NORMAL)
+        encoder, _, rows, _ = learn_scaling(job, table, "box", NORMAL)
         ridge = BayesianRidge(fit_intercept=False).fit(powers(rows, degree), rows.y)
         return cls(job=job, family=NORMAL, encoder=encoder, degree=degree, ridge=ridge)
 

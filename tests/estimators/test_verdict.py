@@ -16,7 +16,8 @@ from pystan_mix.cli import app
 from pystan_mix.gp.evidence import Evidence, Target
 from tests.support import run_cli
 
-CASES = runpy.run_path(str(Path(__file__).parents[2] / "workflows/verdict_cases.py"))["CASES"]
+WORKFLOW = runpy.run_path(str(Path(__file__).parents[2] / "workflows/verdict_cases.py"))
+CASES = WORKFLOW["CASES"]
 EXACT = {"method": "exact", "random_state": 0, "progress": False}
 
 
@@ -138,7 +139,7 @@ def test_the_cure_for_shuffled_groups_shows_the_error_on_new_ones():
     after = TruncatedGPRegressor(**EXACT).fit(X, y, **pasted(finding.cure, X=X))
     assert "the same 'a', 'c' form" in finding.cause
     assert "dependent_rows" not in codes(after)
-    floor = np.hypot(0.5, 0.3)  # no model can know a new subject's effect
+    floor = np.std(y - WORKFLOW["_truth"](X))  # no model can know a new subject's effect
     assert before.posterior_.checked.errors()[0] < floor < after.posterior_.checked.errors()[0]
 
 

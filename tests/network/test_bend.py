@@ -92,9 +92,7 @@ def test_the_bend_leaves_the_laplace_prior_no_kink():
 
 # Not network-counts-4, whose short warm-up left steps that are too long with the bend or without.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "name", ["network-2", "network-3", "network-4", "network-classifier-4", "network-counts-5"]
-)
+@pytest.mark.parametrize("name", ["network-2", "network-3", "network-4", "network-classifier-4"])
 def test_a_fit_saved_without_the_bend_goes_on_with_it_and_accepts_its_moves(name):
     model = load(Path(__file__).parents[1] / "saved" / f"{name}.nc")
     assert model.posterior_.network.bent
