@@ -89,13 +89,23 @@ def fit(
     drop: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None,
     family: Annotated[
         str | None,
-        _option("NAME", "The target's family, such as lognormal, poisson, ordinal or auto."),
+        _option("NAME", "The target's family, such as gamma, beta, poisson, ordinal or auto."),
+    ] = None,
+    zeros: Annotated[
+        bool | None,
+        typer.Option(
+            help="Give the chance of a zero its own function; by default where y calls for it.",
+            show_default=False,
+        ),
     ] = None,
     weights: Annotated[str | None, _option("COLUMN", "Each row's weight.")] = None,
     weighting: Annotated[
         str | None, _option("NAME", "What the weights are: counts, sampling or auto.")
     ] = None,
-    exposure: Annotated[str | None, _option("COLUMN", "What multiplies a count's mean.")] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "What multiplies each row's mean.")] = None,
+    trials: Annotated[
+        str | None, _option("COLUMN", "The number of which the target is the successes.")
+    ] = None,
     censored: Annotated[
         str | None, _option("COLUMN", "1 where the target is a lower bound, -1 where an upper one.")
     ] = None,
@@ -144,12 +154,13 @@ def fit(
     role_columns = {
         "sample_weight": weights,
         "exposure": exposure,
+        "trials": trials,
         "censored": censored,
         "event": event,
         "groups": groups,
         "time": time,
     }
-    settings = given_settings(assignments or [], seed, family, weighting, formula)
+    settings = given_settings(assignments or [], seed, family, weighting, formula, zeros)
     estimator = build_estimator(model, settings)
     request = FitRequest(
         table=table,
@@ -227,13 +238,23 @@ def effects(
     by: Annotated[
         str | None, _option("COLUMN", "Answer for each of its levels or quartiles.")
     ] = None,
+    quantile: Annotated[
+        float | None, _option("P", "Answer for this quantile, and not for the mean.")
+    ] = None,
+    above: Annotated[
+        float | None, _option("VALUE", "Answer for the probability of exceeding it.")
+    ] = None,
+    horizon: Annotated[
+        float | None, _option("T", "Count y only up to this; censored times have a default.")
+    ] = None,
     level: Level = 0.9,
 ) -> None:
     """Print CSV: what a column does to the average prediction, with intervals."""
     from pystan_mix.commands.answers import run_effects
 
+    of = {"quantile": quantile, "above": above, "horizon": horizon}
     run_effects(
-        model, column, first=first, second=second, step=step, by=by, ratio=ratio, level=level
+        model, column, first=first, second=second, step=step, by=by, ratio=ratio, level=level, of=of
     )
 
 

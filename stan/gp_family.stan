@@ -51,6 +51,8 @@ model {
                               sparse_value, sparse_column, sparse_start);
   }
   log_scalars ~ normal(log(centre[learned]), log_sd[learned]);
-  target += quick_rows(family, y, f, theta, quick_weights, noise_power, most_noise);
-  target += listed_rows(family, y, f, theta, weights, censored, slow, noise_power, most_noise);
+  target += quick_rows(family, zeros, y, trials, f, theta, quick_weights, noise_power,
+                       most_noise);
+  target += listed_rows(family, zeros, y, trials, f, theta, weights, censored, slow,
+                        noise_power, most_noise);
 }

@@ -116,8 +116,10 @@ model {
   for (j in 1 : J) {
     target += normal_lupdf(whole[n + 1 : n + p, j] ./ r[1 : p] | 0, line_sd[ : , j]);
   }
-  target += quick_rows(family, y, whole, theta, quick_weights, noise_power, most_noise);
-  target += listed_rows(family, y, whole, theta, weights, censored, slow, noise_power, most_noise);
+  target += quick_rows(family, zeros, y, trials, whole, theta, quick_weights, noise_power,
+                       most_noise);
+  target += listed_rows(family, zeros, y, trials, whole, theta, weights, censored, slow,
+                        noise_power, most_noise);
   if (rho > 0) {
     target += log_coupling(u, squeeze, bend, Xt_xi, gram, rho);
   }

@@ -47,7 +47,9 @@ REPLICATIONS = 40
 WRONG_POWER = 2.0  # of the control's likelihood
 MODELS = ("network", "gp")
 # The ceiling of a noise that varies depends on y, so there is no prior to draw it from.
-NAMES = [name for name, family in cases.CASES.items() if not family.varying]
+# Zeros are one mechanism, so one hurdle and one inflation stand for all.
+NAMES = [name for name, family in cases.CASES.items() if not (family.varying or family.zeros)]
+NAMES += ["gamma with zeros", "negative_binomial with zeros"]
 
 # A wrong likelihood shows in each direction that the rows fix, so there are several inputs.
 _HALF = np.random.default_rng(0).uniform(-1, 1, (20, 7))
@@ -58,10 +60,13 @@ LENGTH_SCALE = 2.0
 WARMUP = {"network": 100, "gp": 150}  # the least with which each adapts its metric
 SPACING = {"network": 4, "gp": 4}  # steps between ranked draws, which must be nearly independent
 
+_LESSER_MEDIANS = 1.0, 3.0  # of the variation and the gain of the network for zeros
 _CENSORED_ROWS = 4  # of a measurement, which are known only up to a limit
 _LARGEST_COUNT = 300
+_TRIALS = np.resize([1, 4, 10, 25], len(INPUTS))  # of a row of successes
+_LEAST_PROPORTION = 1e-12  # from either end, beyond which rounding would change y
 # The shape is this power of the noise. It is stated here so as not to rest on the package's word.
-_SHAPE_POWERS = {"gamma": -2, "weibull": -1}
+_SHAPE_POWERS = {"gamma": -2, "weibull": -1, "beta": -2}
 
 
 class Unknowns(NamedTuple):
@@ -83,7 +88,12 @@ def prior_unknowns(rng: np.random.Generator, model: str, family: Family) -> Unkn
     functions = []
     for function in family.functions:
         line = X @ rng.normal(0, line_sds(INPUTS, function))
-        curve = prior_process(rng) if model == "gp" else prior_network(rng, X)
+        curve = 0.0
+        if function.is_main:
+            curve = prior_process(rng) if model == "gp" else prior_network(rng, X)
+        elif model == "network":
+            variation, gain = rng.lognormal(np.log(_LESSER_MEDIANS), 1.0)
+            curve = prior_network(rng, X, variation, gain)
         functions.append(line + curve)
 
     parameters = {}
@@ -99,7 +109,7 @@ def prior_unknowns(rng: np.random.Generator, model: str, family: Family) -> Unkn
 def observed(family: Family, y: np.ndarray) -> Rows:
     """Return the table, with its first rows censored from above if the family allows it."""
     if "censored" not in family.accepts:
-        return Rows(INPUTS, y)
+        return Rows(INPUTS, y, trials=_TRIALS if "trials" in family.accepts else None)
     limits = np.full(len(y), np.inf)
     limits[:_CENSORED_ROWS] = 1.0 if family.support.positive else 0.0
     return Rows(INPUTS, np.minimum(y, limits), censored=(y > limits).astype(int))
@@ -110,16 +120,23 @@ def is_informative(family: Family, y: np.ndarray) -> bool:
     if family.n_classes:
         counts = np.bincount(y.astype(int), minlength=family.n_classes)
         return counts.min() >= len(y) / (2 * family.n_classes)
-    if family.support == COUNTS:
-        return np.mean(y > 0) >= 0.4 and y.max() <= _LARGEST_COUNT
-    return True
+    if family.name == "beta":
+        between = y[~np.isin(y, family.support.atoms)]
+        is_inside = np.minimum(between, 1 - between) > _LEAST_PROPORTION
+        return is_inside.all() and len(between) >= 0.4 * len(y)
+    if "trials" in family.accepts:
+        return np.mean((y > 0) & (y < _TRIALS)) >= 0.3
+    if family.support == COUNTS and y.max() > _LARGEST_COUNT:
+        return False
+    return np.mean(y != 0) >= 0.4
 
 
 def simulate(rng: np.random.Generator, model: str, family: Family) -> tuple[Unknowns, Rows]:
     """Return a truth and its table. To choose tables by their y alone leaves the ranks uniform."""
     while True:
         truth = prior_unknowns(rng, model, family)
-        rows = observed(family, cases.draw(family, rng, truth.f, truth.parameters))
+        given = family.with_trials(truth.parameters, _TRIALS)
+        rows = observed(family, cases.draw(family, rng, truth.f, given))
         if is_informative(family, rows.y):
             return truth, rows
 
@@ -137,6 +154,8 @@ def process_model(family: Family) -> Model:
     kernel = replace(smooth, length_scales=LENGTH_SCALE * smooth.length_scales).kernel
     expanded = smooth.expanded(kernel, INPUTS, len(INPUTS), negligible=0.0, fewest=True)
     model = model.with_term(smooth, expanded)
+    if family.zeros:  # their curves have columns that depend on the inputs, so they keep the line
+        model = replace(model, terms=(model.terms[0], model.terms[1][-1:]))
     return model.with_noise_prior(Parameter("noise", NOISE, NOISE_LOG_SD))
 
 
@@ -195,11 +214,15 @@ def replicate(model: str, name: str, power: float, runner: Runner, seed: int) ->
     sides = 0 if rows.censored is None else rows.censored
     quantities = {
         "log-likelihood": [
-            cases.log_likelihood(family, rows.y, state.f, state.parameters, sides).sum()
+            cases.log_likelihood(
+                family, rows.y, state.f, family.with_trials(state.parameters, _TRIALS), sides
+            ).sum()
             for state in states
         ],
         "mean of f": [state.f[0].mean() for state in states],
     }
+    if family.zeros:
+        quantities["mean log odds of a zero"] = [state.f[-1].mean() for state in states]
     for parameter in truth.parameters:
         quantities[parameter] = [state.parameters[parameter] for state in states]
     return {quantity: np.array(values) for quantity, values in quantities.items()}

@@ -111,12 +111,14 @@ def least_p_value(ranks: Ranks) -> float:
     return min(p_values(ranks).values())
 
 
-def prior_network(rng: np.random.Generator, X: np.ndarray) -> np.ndarray:
+def prior_network(
+    rng: np.random.Generator, X: np.ndarray, variation: float = VARIATION, gain: float = GAIN
+) -> np.ndarray:
     """Draw a network's values at rows that include the intercept, without the package's help."""
     width = X.shape[1]
     sizes = rng.dirichlet(np.ones(width + 1), N_NEURONS)[:, :width]
     weights = sizes * rng.choice([-1, 1], sizes.shape)  # uniform on the ball
-    return VARIATION * np.tanh(GAIN * X @ weights.T).mean(axis=1)
+    return variation * np.tanh(gain * X @ weights.T).mean(axis=1)
 
 
 def sampler_of(network: Network, name: str) -> Sampler:

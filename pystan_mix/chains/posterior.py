@@ -109,7 +109,7 @@ class ChainedPosterior(ModelPosterior):
     @cached_property
     def monitored(self) -> xr.DataTree:
         """What is identified. Raw weights are not: relabelling neurons changes nothing."""
-        rows = self.observations.per_unit_exposure()
+        rows = self.observations.per_unit()
         statistics = self.tree["sample_stats"].to_dataset()
         count = self.monitored_rows // max(self.family.n_classes - 1, 1) or 1
         means = self.mean_draws(rows.take(spread_rows(len(rows), count)), robust=False)

@@ -1,5 +1,6 @@
 """`pystan-mix effects`, `coefficients` and `evaluate`: a saved fit's answers, as CSV."""
 
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +13,7 @@ from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet
 from pystan_mix.tables.classes import to_known_classes
 from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.target import to_target
+from pystan_mix.words import number, say
 
 
 def run_effects(
@@ -24,23 +26,35 @@ def run_effects(
     by: str | None,
     ratio: bool,
     level: float,
+    of: dict[str, float | None],
 ) -> None:
-    """Print every column's importance, one column's effect, or a contrast between two values."""
+    """Print every column's importance, one column's effect, or a contrast between two values.
+
+    `of` has the arguments that say what the last two are of, if not of the mean.
+    """
     estimator = open_model(model)
+    of = {name: value for name, value in of.items() if value is not None}
     is_contrast = first is not None or second is not None or step is not None or ratio
     if column is None and (is_contrast or by):
         raise ValueError(
             "--from, --to, --step, --ratio and --by are about a column. Name it after MODEL."
         )
+    if column is None and of:
+        raise ValueError(f"--{next(iter(of))} is about a column's effect. Name it after MODEL.")
+    if estimator.horizon_ is not None and not of:
+        horizon = number(estimator.horizon_)
+        say(f"Times are counted up to {horizon}, where the follow-up ends.", file=sys.stderr)
     if column is None:
         table = estimator.importance(level=level).reset_index()
     elif is_contrast:
         is_number = Input.named(estimator.posterior_.encoder, column).column.kind == "number"
         start = _as_number(first) if is_number else first
         end = _as_number(second) if is_number else second
-        table = estimator.contrast(column, start, end, by=by, level=level, step=step, ratio=ratio)
+        table = estimator.contrast(
+            column, start, end, by=by, level=level, step=step, ratio=ratio, **of
+        )
     else:
-        table = estimator.effect(column, by=by, level=level)
+        table = estimator.effect(column, by=by, level=level, **of)
     print_table(spreadsheet_safe(table))
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from sklearn.base import is_classifier
 
 from pystan_mix.commands.request import FitRequest
-from pystan_mix.core.family import CLASSES
 from pystan_mix.core.job import Settings
 from pystan_mix.estimators.registry import CLASSIFIERS, MODELS
-from pystan_mix.families.catalogue import names_like
+from pystan_mix.families.catalogue import LABELS
 from pystan_mix.settings import check_choice
 from pystan_mix.words import warn
 
@@ -33,6 +32,7 @@ def given_settings(
     family: str | None,
     weighting: str | None = None,
     formula: str | None = None,
+    zeros: bool | None = None,
 ) -> dict[str, Any]:
     """Return the estimator's arguments that were typed. None may have two values."""
     typed = []
@@ -44,6 +44,8 @@ def given_settings(
         typed.append(_TypedSetting(f"--weighting {weighting}", "weighting", weighting))
     if formula is not None:
         typed.append(_TypedSetting(f"--formula {formula!r}", "formula", formula.strip()))
+    if zeros is not None:
+        typed.append(_TypedSetting("--zeros" if zeros else "--no-zeros", "zeros", zeros))
     typed.extend(_parse_assignment(assignment) for assignment in assignments)
 
     settings: dict[str, Any] = {}
@@ -65,6 +67,10 @@ def build_estimator(model: str, settings: Settings) -> Any:
         raise ValueError(
             f"The {model} model has only normal noise. Drop --family, or choose another --model."
         )
+    if "zeros" in settings and "zeros" not in defaults:
+        raise ValueError(
+            f"The {model} model has only normal noise. Drop --zeros, or choose another --model."
+        )
     if "formula" in settings and "formula" not in defaults:
         raise ValueError(
             f"The {model} model is the paper's network alone, and takes no formula. Leave it out, "
@@ -79,7 +85,7 @@ def build_estimator(model: str, settings: Settings) -> Any:
     for name in settings:
         if name in unused:
             warn(f"--set {name} has no effect, since {unused[name]}.")
-    if settings.get("family") in names_like(CLASSES):
+    if settings.get("family") in LABELS:
         return as_classifier(estimator)
     return estimator
 

@@ -60,7 +60,7 @@ def as_trained(options: TableOptions, fit: Posterior) -> TableOptions:
 
 
 def reader_of(fit: Posterior, *, with_target: bool = False) -> Encoder:
-    """Return what reads a file's inputs, weights and exposure, and its target, as the fit did."""
+    """Return what reads a file's inputs, its values for each row and its target, as the fit did."""
     reads_numeric_target = with_target and not fit.job.labels
     target = fit.target.name if reads_numeric_target else None
     roles = Roles.from_source(fit.job.source)

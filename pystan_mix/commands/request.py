@@ -10,10 +10,9 @@ import pandas as pd
 
 from pystan_mix.commands.formula import as_typed, inputs_of_f, named_columns, two_targets
 from pystan_mix.commands.group_labels import as_groups
-from pystan_mix.core.family import COUNTS, REAL
 from pystan_mix.core.job import Checkpoint
 from pystan_mix.estimators import stack_members
-from pystan_mix.families.catalogue import names_like
+from pystan_mix.families.catalogue import NUMBERS
 from pystan_mix.formula.parsing import parse, sides_of
 from pystan_mix.formula.statement import Structure
 from pystan_mix.storage.saved import save
@@ -65,7 +64,7 @@ class FitRequest:
     @property
     def wants_numbers(self) -> bool:
         """Whether the family that was given rules out a target of labels."""
-        return self.family in (*names_like(REAL, COUNTS), "counts")
+        return self.family in (*NUMBERS, "counts")
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
         """Return the inputs and the numeric target of the table, or of a block of it."""

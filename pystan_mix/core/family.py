@@ -1,7 +1,7 @@
 """What a family is: the law of y, given a row's latent functions and some named parameters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,23 +10,37 @@ from pystan_mix.core.priors import Parameter
 from pystan_mix.core.rows import Rows
 from pystan_mix.tables.target_scale import TargetScale
 
-# A family's parameters by name. Each broadcasts against f[0], as y does.
+# A family's parameters by name, and any "trials" of the rows. Each broadcasts against f[0].
 Values = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Support:
-    """The values that y can take. Laws can be compared, and pooled, if they share a `noun`."""
+    """The values that y can take."""
 
     noun: str
     discrete: bool = False  # equal values of y are then ordinary data, and no sign of copies
-    positive: bool = False  # y is above zero, and f is on the scale of its logarithm
+    positive: bool = False  # y is above zero, but for any atom, and f is on the scale of its log
     multiplicative: bool = False  # a change in f multiplies the mean
+    lowest: float = -np.inf
+    highest: float = np.inf
+    atoms: tuple[float, ...] = ()  # the bounds that have a probability, beside a density between
+
+    @property
+    def has_ties(self) -> bool:
+        """Whether many rows may have the same y."""
+        return self.discrete or bool(self.atoms)
+
+    def pools_with(self, other: "Support") -> bool:
+        """Tell whether their laws can be mixed. A probability cannot be added to a density."""
+        return (self.discrete, self.atoms) == (other.discrete, other.atoms)
 
 
 REAL = Support("measurements")
-POSITIVE = Support("measurements", positive=True, multiplicative=True)
-COUNTS = Support("counts", discrete=True, multiplicative=True)
+POSITIVE = Support("measurements", positive=True, multiplicative=True, lowest=0)
+PROPORTIONS = Support("measurements", lowest=0, highest=1)
+COUNTS = Support("counts", discrete=True, multiplicative=True, lowest=0)
+SUCCESSES = Support("successes", discrete=True, lowest=0)
 CLASSES = Support("labels", discrete=True)
 
 
@@ -38,9 +52,9 @@ class Function:
     # The prior sd of an input's linear effect over one of its own sds, and of all the inputs'.
     effect_sd: float
     all_effects_sd: float
-    # Rows tell far less about a function that only modifies one of the family's parameters, so it
-    # gets simpler terms. That parameter is its intercept.
-    modifies: str | None = None
+    # Rows tell far less about a function that is not a main one, so its flexible part is simpler.
+    is_main: bool = True
+    modifies: str | None = None  # a parameter of the family, which is then its intercept
 
 
 @dataclass(frozen=True)
@@ -50,11 +64,14 @@ class Family:
     name: ClassVar[str]
     code: ClassVar[int]  # its place in `stan/families.stanfunctions`
     support: ClassVar[Support]
-    # Which of "censored", "exposure" and "noise" a fit may give it.
+    # Which of "censored", "exposure", "trials", "noise" and "zeros" a fit may give it.
     accepts: ClassVar[frozenset[str]] = frozenset()
-    # The noise is this parameter to this power. It spreads y about f, on the scale of f.
+    # The noise is this parameter to this power. It spreads y about f.
     noise_parameter: ClassVar[str | None] = None
     noise_power: ClassVar[float] = 0.0
+    # Whether it does so on the scale of f, so that a wider noise can stand in for a doubt about f.
+    noise_blurs_f: ClassVar[bool] = False
+    zeros: ClassVar[bool] = False  # whether its last function is the log odds of a zero
     # Whether the fit finds the mean of y even if the shape is wrong (Gourieroux et al. 1984).
     aims_at_mean: ClassVar[bool] = True
     # Whether a normal doubt about f merely adds to the noise.
@@ -64,10 +81,20 @@ class Family:
     # The name of a family that drops one of this one's assumptions, and of the reverse.
     looser: ClassVar[str | None] = None
     stricter: ClassVar[str | None] = None
+    row_seconds: ClassVar[float] = 1.2e-8  # the nominal cost in Stan of each function of a row
 
     varying: bool = False  # f[1] is then the log of a factor on the noise
     n_classes: int = 0
     most_noise: float | None = field(default=None, compare=False)  # on the model's scale
+
+    @property
+    def label(self) -> str:
+        """Its name in a sentence."""
+        return self.name
+
+    def record(self) -> dict[str, Any]:
+        """Return what a saved file keeps of it."""
+        return {"name": self.name, **asdict(self)}
 
     # What a model needs to know of it.
 
@@ -107,12 +134,22 @@ class Family:
 
     # What it makes of the rows.
 
+    def suited_to(self, y: np.ndarray) -> Self:
+        """Return the family with any atoms that these values call for."""
+        return self
+
     def is_candidate(self, rows: Rows) -> bool:
         """Tell whether family="auto" should try it on rows that lie in its support."""
         return True
 
-    def check_target(self, y: np.ndarray) -> None:
+    def check_target(self, y: np.ndarray, trials: np.ndarray | None = None) -> None:
         """Refuse a y outside the support. NaN marks a gap."""
+
+    def with_trials(self, given: Values, trials: np.ndarray | None) -> Values:
+        """Return the parameters beside the rows' trials, if it takes any. They default to 1."""
+        if "trials" not in self.accepts:
+            return given
+        return {**given, "trials": np.ones(1) if trials is None else np.nan_to_num(trials, nan=1.0)}
 
     def check_classes(self, names: list[Any], ordered: bool) -> None:
         """Refuse, or warn of, classes that do not suit it."""
@@ -152,7 +189,7 @@ class Family:
     # The law.
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
-        """Return the log density of y, or its log probability."""
+        """Return the log density of y or, at a whole number or an atom, its log probability."""
         raise NotImplementedError
 
     def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
@@ -167,8 +204,19 @@ class Family:
         """Return the y that has so much in that tail. Only measurements need this."""
         raise NotImplementedError
 
+    def about_quantile(
+        self, tail: float, f: np.ndarray, given: Values, upper: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return bounds on that quantile. A family that gives these need not find it exactly."""
+        quantile = self.quantile(tail, f, given, upper)
+        return quantile, quantile
+
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the mean of y."""
+        raise NotImplementedError
+
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        """Return the part of the mean that comes from values up to a limit: E[Y; Y <= limit]."""
         raise NotImplementedError
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
@@ -187,8 +235,8 @@ class Family:
         """Return a new y for each f."""
         raise NotImplementedError
 
-    def information(self, f: np.ndarray, given: Values) -> np.ndarray | None:
-        """Return Fisher's information about f, (output, output, row).
+    def information(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray | None:
+        """Return Fisher's information about f, (output, output, row), given any atom that y is at.
 
         None asks for the numerical second derivative, which suits one concave function.
         """

@@ -1,7 +1,7 @@
 """The least that a stack needs of a member. A model from another library can be one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -20,6 +20,9 @@ from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.tables import Encoder
 
 Predictor = Callable[[Rows], Predictive]
+# From the laws of consecutive blocks of rows, which have a component for each draw.
+Summariser = Callable[[Iterable[Predictive]], np.ndarray]
+_DRAWN_ROWS = 500  # in each of those blocks
 _FEW_BLOCKS = 4  # are not worth starting threads for
 
 
@@ -62,9 +65,17 @@ class Forecaster(ABC):
         """Forecast the scored rows without their folds, and say how; None if that takes refits."""
         return None
 
-    def draws_at(self, rows: Rows, every: int = 1) -> Predictive:
+    def draws_at(self, rows: Rows, every: int = 1, *, robust: bool = False) -> Predictive:
         """Return the law of y with a component for every `every`-th draw, chain after chain."""
         return self.predictor()(rows).resampled(len(range(0, self.n_draws, every)))
+
+    def summary_draws(
+        self, rows: Rows, summarise: Summariser, every: int = 1, *, robust: bool | None = None
+    ) -> np.ndarray:
+        """Return draws of something other than the mean, along the first axis."""
+        is_robust = self.robust if robust is None else robust
+        blocks = map(rows.take, rows.blocks(_DRAWN_ROWS))
+        return summarise(self.draws_at(block, every, robust=is_robust) for block in blocks)
 
     def lengthened(self, settings: Settings) -> "Forecaster":
         """Return the fit with longer chains, as these settings ask, if it has any to lengthen."""
@@ -112,7 +123,7 @@ class Forecaster(ABC):
     @property
     def family_words(self) -> str:
         """What follows its nickname or its title, to say a family other than the default."""
-        words = "" if self.family.name == "normal" else f", {self.family.name}"
+        words = "" if self.family.name == "normal" else f", {self.family.label}"
         if self.family.varying:
             words += ", varying noise"
         return words

@@ -140,7 +140,7 @@ def _copies(rows: Rows, family: Family) -> np.ndarray | None:
     """Number the rows so that copies share a number, if a forecast from one would flatter."""
     if rows.weighting == "counts" and has_copies(rows.regressors, rows.y):
         return label_rows(rows.regressors, rows.y)
-    if family.support.discrete:
+    if family.support.has_ties:
         return None
     return mostly_copies(rows.regressors, rows.y)
 

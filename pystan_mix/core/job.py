@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from pystan_mix.core.family import Support
 from pystan_mix.engine.build import Program
 from pystan_mix.engine.journal import Journal, current_journal
 from pystan_mix.engine.runner import Runner
@@ -28,6 +29,7 @@ class Job:
     features: Settings = field(default_factory=dict)  # scikit-learn's record of the columns
     source: Settings = field(default_factory=dict)  # what the command line knows of the file
     labels: Labels | None = None  # a classifier's classes
+    pooled_with: Support | None = None  # that of a stack's other members, whose kind it must be of
 
     def runner(self) -> Runner:
         """Return what launches CmdStan for this job."""

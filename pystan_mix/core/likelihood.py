@@ -22,6 +22,7 @@ class Likelihood:
     weights: np.ndarray
     censored: np.ndarray
     shift: np.ndarray  # (output, row): the known part of f
+    trials: np.ndarray | None = None
 
     @classmethod
     def of(cls, family: Family, target: TargetScale, rows: Rows, known: np.ndarray) -> Self:
@@ -34,6 +35,7 @@ class Likelihood:
             np.ones(len(rows)) if rows.weights is None else rows.weights,
             np.zeros(len(rows), int) if rows.censored is None else rows.censored,
             shift,
+            rows.trials,
         )
 
     @property
@@ -48,15 +50,21 @@ class Likelihood:
             weights=self.weights[rows],
             censored=self.censored[rows],
             shift=self.shift[:, rows],
+            trials=None if self.trials is None else self.trials[rows],
         )
 
     def shifted(self, f: np.ndarray) -> Self:
         """Return the likelihood in which these values, (output, row), are known too."""
         return replace(self, shift=self.shift + f)
 
+    def with_trials(self, given: Values) -> Values:
+        """Return the family's parameters, beside any trials of these rows."""
+        return self.family.with_trials(given, self.trials)
+
     def each(self, f: np.ndarray, given: Values) -> np.ndarray:
         """Return each row's weighted log-likelihood."""
         shift = np.expand_dims(self.shift, tuple(range(1, f.ndim - 1)))
+        given = self.with_trials(given)
         with np.errstate(all="ignore"):
             logs = self.family.log_likelihood(self.y, self.censored, f + shift, given)
             return self.weights * logs
@@ -66,7 +74,7 @@ class Likelihood:
 
         They are differences, so that a family need supply no derivative.
         """
-        information = self.family.information(f + self.shift, given)
+        information = self._by_formula(f, given)
         slopes = np.empty_like(f)
         for output in reversed(range(len(f))):  # the first is last, and its values are used again
             step = np.zeros_like(f)
@@ -88,19 +96,24 @@ class Likelihood:
     def information(self, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the second of `derivatives`, without the differences if there is a formula."""
         if not self.censored.any():
-            information = self.family.information(f + self.shift, given)
+            information = self._by_formula(f, given)
             if information is not None:
                 return information * self.weights
         return self.derivatives(f, given)[1]
+
+    def _by_formula(self, f: np.ndarray, given: Values) -> np.ndarray | None:
+        return self.family.information(self.y, f + self.shift, self.with_trials(given))
 
     def data(self) -> Data:
         """Return what `stan/rows.standata` declares."""
         family = self.family
         return Data.of(
             family=family.code,
+            zeros=int(family.zeros),
             J=family.outputs,
             n=len(self.y),
             y=self.y,
+            trials=np.ones(len(self.y)) if self.trials is None else self.trials,
             weights=self.weights,
             censored=self.censored,
             shift=self.shift,
@@ -112,5 +125,5 @@ class Likelihood:
     def row_work(self) -> float:
         """Return the nominal seconds of one gradient. A censored row goes through Stan's tails."""
         each_tail = 4e-6 if len(self.family.parameters) > 1 else 2e-7
-        densities = 1.2e-8 * len(self.y) * self.family.outputs
+        densities = self.family.row_seconds * len(self.y) * self.family.outputs
         return float(densities + each_tail * np.abs(self.censored).sum())

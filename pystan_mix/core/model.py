@@ -204,6 +204,10 @@ class Model:
         known[0] /= self.target.spread
         return known
 
+    def size(self, rows: Rows) -> float:
+        """Return a typical size of f at some training rows."""
+        return self.family.size(self.family.standardised(rows.y_per_unit, self.target))
+
     def likelihood(self, rows: Rows) -> Likelihood:
         """Return that of some training rows."""
         return Likelihood.of(self.family, self.target, rows, self.known(rows))
@@ -224,6 +228,9 @@ class Model:
         if known.any():
             f = f + known[: len(f), :, None]
         f, given = self.family.in_units(f, given, self.target)
+        given = self.family.with_trials(
+            given, None if rows.trials is None else rows.trials[:, None]
+        )
         if variance is None:
             return Predictive.of(self.family, f, given, weights)
         doubt = self.target.spread * np.sqrt(np.maximum(variance, 0))

@@ -59,22 +59,25 @@ class ModelPosterior(Posterior):
         f, given = self._in_units(rows, every)
         return self.family.draw(rng, f, given)
 
-    def draws_at(self, rows: Rows, every: int = 1) -> Predictive:
+    def draws_at(self, rows: Rows, every: int = 1, *, robust: bool = False) -> Predictive:
         drawn = self.parameters.thinned(every)
         given = {each.name: drawn.pooled(each.name) for each in self.family.parameters}
-        return self.model.law(rows, as_components(self.latent(rows, every)), given)
+        return self.model.law(rows, as_components(self._latent(rows, every, robust)), given)
+
+    def _latent(self, rows: Rows, every: int, robust: bool) -> np.ndarray:
+        f = self.latent(rows, every)
+        return self._sandwich(every)(f) if robust else f
 
     def _in_units(self, rows: Rows, every: int, robust: bool = False) -> tuple[np.ndarray, Values]:
         """Return the whole of f and the family's parameters, at some draws, in the units of y."""
         drawn = self.parameters.thinned(every)
         given = {each.name: drawn[each.name][..., None] for each in self.family.parameters}
-        f = self.latent(rows, every)
-        if robust:
-            f = self._sandwich(every)(f)
+        f = self._latent(rows, every, robust)
         known = self.model.known(rows)
         if known.any():
             f = f + known[:, None, None]
-        return self.family.in_units(f, given, self.target)
+        f, in_units = self.family.in_units(f, given, self.target)
+        return f, self.family.with_trials(in_units, rows.trials)
 
     @cached_property
     def _sandwiches(self) -> dict[int, Sandwich]:

@@ -1,7 +1,7 @@
 """Read what comes with rows that are to be predicted or scored."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,25 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.tables.keys import columns_of
 from pystan_mix.tables.names import listed
 from pystan_mix.tables.roles import Roles
-from pystan_mix.tables.row_values import read_bounds, read_new_exposure, read_weights
+from pystan_mix.tables.row_values import read_bounds, read_new_units, read_weights
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.words import counted, warn
+
+
+class _Units(NamedTuple):
+    """The words for what multiplies a row's mean."""
+
+    some: str
+    one: str
+    unusable: str
+
+
+_UNITS = {
+    "exposure": _Units(
+        "an exposure", "an exposure of 1", "The exposure is missing, negative or no number"
+    ),
+    "trials": _Units("trials", "a single trial", "The trials are missing, negative or not whole"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,27 +40,30 @@ class NewRows:
     table: Any
     groups: Any = None
     time: Any = None
+    exposure: Any = None
+    trials: Any = None
 
-    def to_predict(self, exposure: Any = None) -> Rows:
-        """Return the encoded rows with their exposure, which is NaN where it is unusable."""
-        return replace(self._encoded(), exposure=self._exposure(exposure))
+    def to_predict(self) -> Rows:
+        """Return the encoded rows with any exposure or trials, which are NaN where unusable."""
+        rows = self._encoded()
+        return replace(rows, exposure=self._units("exposure"), trials=self._units("trials"))
 
     def to_average(self) -> Rows:
         """Return the encoded rows with any weights that the table holds."""
         return replace(self._encoded(expected=False), weights=self.weights(None, expected=False))
 
-    def to_score(self, y: Any, exposure: Any, censored: Any, event: Any) -> Rows:
-        """Return the encoded rows with their observed y, their exposure and their censoring."""
+    def to_score(self, y: Any, censored: Any, event: Any) -> Rows:
+        """Return the same rows with their observed y and their censoring."""
         labels = self.fit.job.labels
         family = self.fit.family
-        rows = self._encoded()
+        rows = self.to_predict()
         y = read_target(labels.numbers(y) if labels else y, len(self.table), missing_allowed=False)
         if family.support.discrete:  # a measurement outside the support merely has no density
-            family.check_target(y)
+            family.check_target(y, rows.trials)
         sides = self._censoring(censored, event)
         if sides is not None and sides.any() and "censored" not in family.accepts:
             raise ValueError(f"The {family.name} family cannot be censored. Leave `censored` out.")
-        return replace(rows, y=y, exposure=self._exposure(exposure), censored=sides)
+        return replace(rows, y=y, censored=sides)
 
     def weights(self, given: Any, *, expected: bool = True) -> np.ndarray | None:
         """Return each row's weight. If they are `expected`, their column's absence is said."""
@@ -94,28 +113,33 @@ class NewRows:
             )
         return dict(zip(names, columns, strict=False))
 
-    def _exposure(self, given: Any) -> np.ndarray | None:
-        if given is not None and "exposure" not in self.fit.family.accepts:
+    def _units(self, role: str) -> np.ndarray | None:
+        """Return each row's "exposure" or "trials". A discrete law has them even if no row did."""
+        given = getattr(self, role)
+        words = _UNITS[role]
+        family = self.fit.family
+        fit_had_them = role in self.fit.observations.extras
+        takes_them = role in family.accepts and (fit_had_them or family.support.discrete)
+        if given is not None and not takes_them:
             raise ValueError(
-                f"An exposure multiplies the mean of a count, but this fit's family is "
-                f"{self.fit.family.name}. Leave it out, or fit with family='counts'."
+                f"This fit's family is {family.name}, and it was fitted without {words.some}. "
+                f"Leave `{role}` out, or give it to the fit too."
             )
-        values = self._values("exposure", given, strays_as_gaps=True)
+        values = self._values(role, given, strays_as_gaps=True)
         if values is None:
-            if self.fit.observations.exposure is not None:
-                cause = self._lacking("exposure") or "The fit had an exposure and none is given"
-                warn(f"{cause}, so the predictions are for an exposure of 1.", stacklevel=5)
+            if fit_had_them:
+                cause = self._lacking(role) or f"The fit had {words.some} and none is given"
+                warn(f"{cause}, so the predictions are for {words.one}.", stacklevel=5)
             return None
-        exposure = read_new_exposure(values, len(self.table))
-        unusable = np.isnan(exposure)
+        units = read_new_units(role, values, len(self.table))
+        unusable = np.isnan(units)
         if unusable.any():
             warn(
-                "The exposure is missing, negative or no number in "
-                f"{counted(int(unusable.sum()), 'row')}, first in row {unusable.argmax()} "
-                "(counting from 0). Those rows get no answer.",
+                f"{words.unusable} in {counted(int(unusable.sum()), 'row')}, first in row "
+                f"{unusable.argmax()} (counting from 0). Those rows get no answer.",
                 stacklevel=5,
             )
-        return exposure
+        return units
 
     def _censoring(self, censored: Any, event: Any) -> np.ndarray | None:
         marks = {"censored": censored, "event": event}
@@ -146,9 +170,9 @@ class NewRows:
 
 
 def blanked(answers: np.ndarray, rows: Rows, axis: int = 0) -> np.ndarray:
-    """Return the answers with NaN for the rows that had no usable exposure."""
-    if rows.exposure is None or not np.isnan(rows.exposure).any():
+    """Return the answers with NaN for the rows that had no usable exposure or trials."""
+    if rows.units is None or not np.isnan(rows.units).any():
         return answers
     with_gaps = answers.astype(float)
-    np.moveaxis(with_gaps, axis, 0)[np.isnan(rows.exposure)] = np.nan
+    np.moveaxis(with_gaps, axis, 0)[np.isnan(rows.units)] = np.nan
     return with_gaps

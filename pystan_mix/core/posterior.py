@@ -128,12 +128,18 @@ class Posterior(Forecaster):
 
     def summary(self) -> dict[str, Any]:
         """A subclass adds at least "sampler" and "sampler_reason"."""
-        return {"family": self.family.name, "family_reason": self.chosen.family_reason}
+        return {
+            "family": self.family.name,
+            "zeros": self.family.zeros,
+            "family_reason": self.chosen.family_reason,
+        }
 
     def attributes(self) -> dict[str, Any]:
         """Return the estimator's fitted attributes, without their trailing underscore."""
         attributes = self._settled() | {
             "family": self.family.name,
+            "zeros": self.family.zeros,
+            "horizon": self.observations.follow_up,
             "datatree": self.tree,
             "weighting": self.observations.weighting,
         }
@@ -155,7 +161,7 @@ class Posterior(Forecaster):
             "provenance": {"settings": job.settings, "versions": job.versions},
             "source": job.source,
             "labels": job.labels and vars(job.labels),
-            "family": {"name": self.family.name, **asdict(self.family)},
+            "family": self.family.record(),
             "encoder": self.encoder.to_json(),
             "target": vars(self.target),
             "rows_dropped": self.rows_dropped,

@@ -50,16 +50,27 @@ class Part:
     def stretched(self, factors: np.ndarray, mean: np.ndarray) -> Self:
         """Return the part stretched about the mixture's mean or, if it must be, about its own f."""
         family = self.family
+        wider = replace(
+            self,
+            given=family.with_noise(self.given, factors * family.noise_of(self.given)),
+            doubt=None if self.doubt is None else factors * self.doubt,
+        )
+        if np.isfinite(family.support.highest):  # between two bounds, only the noise can give way
+            return wider
         centre = mean
         if family.support.positive or self.anchored:
             weights = np.broadcast_to(self.weights, self.shape)
             centre = np.average(self.f[0], 1, weights, keepdims=True)
-        return replace(
-            self,
-            f=centre + factors * (self.f - centre),
-            given=family.with_noise(self.given, factors * family.noise_of(self.given)),
-            doubt=None if self.doubt is None else factors * self.doubt,
-        )
+        return wider.with_first(centre + factors * (self.f[0] - centre))
+
+    def with_first(self, values: np.ndarray) -> Self:
+        """Return the part with other values of its first function."""
+        return replace(self, f=np.concatenate([values[None], self.f[1:]]))
+
+    def capped_means(self, limit: float) -> np.ndarray:
+        """Return the mean of min(y, limit) under each component."""
+        beyond = self.family.tail(np.array(limit), self.f, self.given, upper=True)
+        return self.family.mean_below(limit, self.f, self.given) + limit * beyond
 
     def law_of_mean(self) -> Self:
         """Return the law of the mean of y. Without a doubt, that is all but a point."""
@@ -199,19 +210,23 @@ class Predictive:
 
     def mean(self) -> np.ndarray:
         """Return the mean of y."""
-        return self._average(Part.means)
+        return self.average(Part.means)
+
+    def capped_mean(self, limit: float) -> np.ndarray:
+        """Return the mean of min(y, limit)."""
+        return self.average(lambda part: part.capped_means(limit))
 
     def sd(self) -> np.ndarray:
         """Return the standard deviation of y."""
         centre = self.mean()[:, None]
         # In units of a typical component's sd, against overflow.
-        unit = np.maximum(self._average(Part.sds)[:, None], np.finfo(float).tiny)
+        unit = np.maximum(self.average(Part.sds)[:, None], np.finfo(float).tiny)
 
         def squares(part: Part) -> np.ndarray:
             return np.square((part.means() - centre) / unit) + np.square(part.sds() / unit)
 
         with np.errstate(over="ignore"):
-            return unit[:, 0] * np.sqrt(self._average(squares))
+            return unit[:, 0] * np.sqrt(self.average(squares))
 
     def log_density(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
         """Return the log density of each row's y, or the log probability of its censored tail."""
@@ -221,7 +236,7 @@ class Predictive:
 
     def density(self, y: np.ndarray) -> np.ndarray:
         """Return the density of each row's y, which may underflow."""
-        return self._average(lambda part: np.exp(part.log_likelihood(y)))
+        return self.average(lambda part: np.exp(part.log_likelihood(y)))
 
     def probabilities(self) -> np.ndarray:
         """Return each class's probability, (row, class)."""
@@ -232,20 +247,25 @@ class Predictive:
         return np.sum(by_part, axis=0)
 
     def pit(self, y: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
-        """Return P(Y <= y), drawn within what a class, a count or a bound leaves open.
+        """Return P(Y <= y), drawn within what a class, a count, an atom or a bound leaves open.
 
         That is uniform if the forecasts are right (Dunn & Smyth 1996).
         """
         high = self.tail(y)
-        low = self.tail(y - 1) if self.discrete else high
+        low = self.tail(y - 1) if self.discrete else high - self.atom(y)
         if censored is not None:
             low = np.where(censored < 0, 0, low)
             high = np.where(censored > 0, 1, high)
         return low + (high - low) * stream(0, _PIT_STREAM).random(len(y))
 
+    def atom(self, y: np.ndarray) -> np.ndarray | float:
+        """Return the probability of exactly y, under a law that is otherwise a density."""
+        atoms = self.family.support.atoms
+        return np.where(np.isin(y, atoms), self.density(y), 0) if atoms else 0.0
+
     def tail(self, y: np.ndarray, upper: bool = False) -> np.ndarray:
         """Return P(Y <= y) or, if `upper`, P(Y > y)."""
-        return self._average(lambda part: part.family.tail(y[:, None], part.f, part.given, upper))
+        return self.average(lambda part: part.family.tail(y[:, None], part.f, part.given, upper))
 
     def interval(self, level: float, of: str = "observation") -> np.ndarray:
         """Return the equal-tailed interval of y, or of its "mean", as (row, 2)."""
@@ -260,14 +280,35 @@ class Predictive:
         weights = np.hstack([part.weights[0] for part in self.parts])
         return np.quantile(means, [tail, 1 - tail], 1, method="inverted_cdf", weights=weights).T
 
+    def quantile_at(self, probability: float) -> np.ndarray:
+        """Find it from the nearer tail, where a small probability keeps its digits."""
+        if probability > 0.5:
+            return self.quantile(1 - probability, upper=True)
+        return self.quantile(probability)
+
     def quantile(self, tail: float, upper: bool = False) -> np.ndarray:
         """Return the y that has so much in that tail."""
         if self.discrete:
             return self._whole_quantile(tail, upper)
+        if self.family.support.atoms:
+            return self._quantile_beside_atoms(tail, upper)
         if not all(part.family.of_logarithm for part in self.parts):
             return self._newton_quantile(tail, upper)
         of_logs = [replace(part, family=part.family.of_logarithm) for part in self.parts]  # type: ignore[arg-type]
         return np.exp(np.clip(type(self)(tuple(of_logs)).quantile(tail, upper), -700, 700))
+
+    def _quantile_beside_atoms(self, tail: float, upper: bool) -> np.ndarray:
+        """A bound is the quantile wherever its atom holds all that is to lie on its side."""
+        support = self.family.support
+        answer = np.full(len(self), np.nan)
+        for bound in support.atoms:
+            is_own_side = upper == (bound == support.highest)
+            held = self.atom(np.full(len(self), bound))
+            answer[held >= (tail if is_own_side else 1 - tail)] = bound
+        between = np.isnan(answer)
+        if between.any():
+            answer[between] = self.take(between)._newton_quantile(tail, upper)
+        return answer
 
     def _newton_quantile(self, tail: float, upper: bool) -> np.ndarray:
         """Use Newton's method on the probit scale, where the distribution is nearly linear.
@@ -277,12 +318,16 @@ class Predictive:
         sign = -1 if upper else 1
         target = sign * ndtri(tail)
         scale = self.sd()
-        of_components = np.hstack(
-            [part.family.quantile(tail, part.f, part.given, upper) for part in self.parts]
-        )
-        low = of_components.min(axis=1)
-        high = of_components.max(axis=1)
+        bounds = [
+            part.family.about_quantile(tail, part.f, part.given, upper) for part in self.parts
+        ]
+        low = np.min([lows.min(axis=1) for lows, _ in bounds], axis=0)
+        high = np.max([highs.max(axis=1) for _, highs in bounds], axis=0)
         answer = np.clip(self.mean() + target * scale, low, high)
+        # At a bound of the support there is no slope to go by.
+        support = self.family.support
+        at_bound = np.isin(answer, [support.lowest, support.highest])
+        answer = np.where(at_bound, 0.9 * answer + 0.1 * (low / 2 + high / 2), answer)
         law = self
         rows = np.arange(len(answer))  # those that have not stopped
         for _ in range(_MOST_NEWTON_STEPS):
@@ -296,7 +341,8 @@ class Predictive:
             inside = (newton >= low) & (newton <= high)
             answer[rows] = np.where(inside, newton, low / 2 + high / 2)
             # Convergence is quadratic, so the step from within 1e-4 ends within about 1e-8.
-            close = inside & (np.abs(probit - target) < 1e-4)
+            # Beside an atom the curve bends sharply.
+            close = inside & (np.abs(probit - target) < (1e-6 if support.atoms else 1e-4))
             going = ~close & (high - low > 1e-13 * scale[rows])
             if not going.any():
                 break
@@ -326,7 +372,8 @@ class Predictive:
             low[rows[~reached]] = middle[~reached]
         return high
 
-    def _average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
+    def average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
+        """Return each row's weighted average of some values of its components."""
         by_part = [np.einsum("rc,rc->r", values(part), part.weights) for part in self.parts]
         return np.sum(by_part, axis=0)
 

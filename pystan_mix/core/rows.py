@@ -12,12 +12,20 @@ from pystan_mix.core.draws import arrays
 from pystan_mix.formula.statement import Structure
 from pystan_mix.tables import Encoder, without_summaries
 from pystan_mix.tables.repeats import hash_rows
-from pystan_mix.tables.row_values import read_bounds, read_exposure, read_keys, read_weights
+from pystan_mix.tables.row_values import (
+    read_bounds,
+    read_exposure,
+    read_keys,
+    read_trials,
+    read_weights,
+)
 from pystan_mix.tables.target_scale import read_target
 from pystan_mix.tables.weighting import Weighting, effective_rows, resolve_weighting
 
 _MOST_WRITTEN_OUT = 50_000  # rows that counts become. Past that, each row stands for several
-_PER_ROW = ("y", "weights", "exposure", "censored", "groups", "time", "lines")
+_FEWEST_FOLLOWED = 5  # rows. A lone straggler does not show how times go on
+_EXTRAS = ("weights", "exposure", "trials", "censored")
+_PER_ROW = ("y", *_EXTRAS, "groups", "time", "lines")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +50,7 @@ class Rows:
     # values for any groups and time that are no columns of `inputs`.
     covariates: Mapping[str, Any] = field(default_factory=dict)
     structure: Structure = field(default_factory=Structure)
+    trials: np.ndarray | None = None  # of which y is the successes
 
     @classmethod
     def of(cls, inputs: Any, **values: Any) -> Self:
@@ -59,6 +68,7 @@ class Rows:
         exposure: Any = None,
         censored: Any = None,
         groups: Any = None,
+        trials: Any = None,
         event: Any = None,
         time: Any = None,
         apart: Mapping[str, Any] | None = None,
@@ -79,6 +89,7 @@ class Rows:
             read_keys("time", time, needed),
             np.arange(len(y)),
             covariates=apart or {},
+            trials=read_trials(trials, needed),
         )
         if not (scale and isinstance(table, pd.DataFrame)):
             return rows
@@ -101,9 +112,25 @@ class Rows:
 
     @property
     def extras(self) -> dict[str, np.ndarray]:
-        """Whichever of the weights, the exposure and the censoring there are."""
-        named = {"weights": self.weights, "exposure": self.exposure, "censored": self.censored}
+        """Whichever of the weights, the exposure, the trials and the censoring there are."""
+        named = {name: getattr(self, name) for name in _EXTRAS}
         return {name: values for name, values in named.items() if values is not None}
+
+    @property
+    def units(self) -> np.ndarray | None:
+        """What multiplies each row's mean: its exposure, or its trials."""
+        return self.trials if self.exposure is None else self.exposure
+
+    @property
+    def y_per_unit(self) -> np.ndarray:
+        return self.y if self.units is None else self.y / self.units
+
+    @property
+    def follow_up(self) -> float | None:
+        """The last time that several rows reached, if the ends of some are unseen."""
+        if self.censored is None or not (self.censored > 0).any():
+            return None
+        return float(np.sort(self.y)[-_FEWEST_FOLLOWED:][0])
 
     @property
     def regressors(self) -> np.ndarray:
@@ -143,14 +170,13 @@ class Rows:
             return np.ones(len(self))
         return self.weights / np.maximum(self.counts, 1)
 
-    @property
-    def y_by_line(self) -> np.ndarray:
-        """y as the user's table has it, so that an error can name the right row."""
-        if self.lines is None:
-            return self.y
-        y = np.full(self.lines.max() + 1, np.nan)
-        y[self.lines] = self.y
-        return y
+    def by_line(self, values: Any) -> Any:
+        """Return any values as the user's table has them, so that an error names the right row."""
+        if self.lines is None or values is None:
+            return values
+        in_place = np.full(self.lines.max() + 1, np.nan)
+        in_place[self.lines] = values
+        return in_place
 
     def take(self, rows: np.ndarray | slice) -> Self:
         """Return the rows at some positions, or where a mask is true."""
@@ -179,9 +205,9 @@ class Rows:
             self, inputs=inputs, covariates=encoder.covariates(self.inputs, self.covariates)
         )
 
-    def per_unit_exposure(self) -> Self:
-        """Return the rows as they would be with an exposure of 1."""
-        return replace(self, exposure=None)
+    def per_unit(self) -> Self:
+        """Return the rows as they would be with an exposure of 1, or a single trial."""
+        return replace(self, exposure=None, trials=None)
 
     def labelled(self) -> Self:
         """Return the rows that have a y, and any weight."""

@@ -55,8 +55,7 @@ def learn_scaling(
         return Scaled(encoder, target, encoded, formula)
     with_all = encoder.stating([column.name for column in encoder.columns if column.is_used])
     covariates = with_all.covariates(rows.inputs, rows.covariates)
-    y = rows.y if rows.exposure is None else rows.y / rows.exposure
-    formula = Sample(covariates, encoder.codings, encoded.inputs, y).completed(
+    formula = Sample(covariates, encoder.codings, encoded.inputs, rows.y_per_unit).completed(
         formula, rows.structure
     )
     formula = replace(formula, has_dot=formula.has_dot and encoder.width > 0)
@@ -68,7 +67,7 @@ def learn_scaling(
 def chosen_repeats(job: Job, family: Family, rows: Rows) -> str:
     """Return "once" if identical encoded rows are copies, and "keep" if they are ordinary data."""
     repeats = job.settings.get("repeats", "auto")
-    if repeats == "auto" and (family.support.discrete or rows.weighting):
+    if repeats == "auto" and (family.support.has_ties or rows.weighting):
         return "keep"
     noise = job.settings.get("noise", "learn")
     if noise == "varying":

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from pystan_mix.core.coefficient_priors import Independent
+from pystan_mix.core.coefficient_priors import Independent, Positive
 from pystan_mix.core.family import Family, Function
 from pystan_mix.core.priors import Parameter
 from pystan_mix.core.rows import Rows
@@ -75,9 +75,14 @@ class Term:
         """Return the terms of this kind that the model must have."""
         return []
 
-    def modifying(self, function: Function) -> Self | None:
-        """Return its copy for a function that modifies a parameter, if that is to have one."""
-        return None
+    def beside_main(self, function: Function) -> Self | None:
+        """Return its copy for a function that is not a main one, if that is to have one.
+
+        The chance of a zero varies with the groups and the curves too. It has no known part, and
+        no monotone one, which could turn the mean back.
+        """
+        is_free = self.width and not isinstance(self.prior, Positive)
+        return self if is_free and not function.modifies else None
 
     @property
     def width(self) -> int:

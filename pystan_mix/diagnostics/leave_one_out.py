@@ -63,7 +63,7 @@ def pointwise_tree(rows: Rows, draws: Predictive, chains: int) -> xr.DataTree:
         return ("chain", "draw", "row"), values.T.reshape(chains, -1, len(y))
 
     posterior = {"f": by_chain(part.f[0])}
-    for name, values in part.given.items():
+    for name, values in part.family.given(part.given).items():
         posterior[name] = (("chain", "draw"), values[0].reshape(chains, -1))
     groups = {
         "posterior": xr.Dataset(posterior),

@@ -13,6 +13,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
+from pystan_mix.effects.estimands import Estimand, Mean, Quantile, estimand_of
 from pystan_mix.settings import check_flag, check_fraction, stream
 from pystan_mix.tables import ExtrapolationWarning
 from pystan_mix.terms.groups import in_typical_groups
@@ -41,6 +42,7 @@ class Question:
     most_draws: int = 1000
     # The draws are centred on the average of so many predictions. 0 leaves them as they are.
     most_predictions: int = 20_000
+    of: Estimand | None = None  # by default the mean, within any follow-up
     keeps_groups: bool = False  # or else its averages are over the population of groups
 
     def __post_init__(self) -> None:
@@ -57,7 +59,7 @@ class Question:
         weights = None
         if rows.weights is not None:
             weights = rows.weights * rows.count / rows.weights.sum()
-        # Rows that differ only in their y, their censoring or their exposure are alike here.
+        # Rows that differ only in their y, their censoring, exposure or trials are alike here.
         return Rows(rows.inputs, np.zeros(len(rows)), weights, covariates=rows.covariates).merged()
 
     @cached_property
@@ -65,41 +67,54 @@ class Question:
         """A sample of them, in which each row counts alike."""
         return replace(self.population.sample(self.most_rows), weights=None)
 
+    @cached_property
+    def estimand(self) -> Estimand:
+        return self.of or estimand_of(self.fit)
+
     def draws(self, rows: Rows) -> np.ndarray:
-        """Return the mean of y, (draw, row, class), with one class unless there are over two."""
-        by_chain = self.fit.mean_draws(rows, self.fit.every(self.most_draws))
-        return np.atleast_3d(np.concatenate(by_chain))
+        """Return the estimand, (draw, row, class), with one class unless there are over two."""
+        return self.estimand.draws(self.fit, rows, self.fit.every(self.most_draws))
 
     def average(self, rows: Rows, change: Change, n_averages: int) -> np.ndarray:
-        """Return the mean of y averaged over the changed rows, (draw, class).
+        """Return the estimand over all the changed rows, (draw, class).
 
         An answer's `n_averages` share twice the allowance of rows, but each gets at least a tenth.
         """
         most_rows = max(self.most_rows // 10, 2 * self.most_rows // max(n_averages, 2))
+        estimand = self.estimand
+        if not isinstance(estimand, Mean):
+            return self._quantile(estimand, change(self._in_population(rows.thinned(most_rows))))
         draws = self._weighted_average(rows.thinned(most_rows), change, self.draws)
         if not self.most_predictions:
             return draws
 
         def predictions(block: Rows) -> np.ndarray:
-            return self.fit.means(block).reshape(1, len(block), -1)
+            return estimand.predictions(self.fit, block).reshape(1, len(block), -1)
 
         # The predictions are free of Monte Carlo error, and can afford more rows.
         more_rows = rows.thinned(max(most_rows, self.most_predictions // n_averages))
         centre = self._weighted_average(more_rows, change, predictions)
         # Dividing before adding keeps the sum from overflowing.
         mean_of_draws = (draws / len(draws)).sum(axis=0)
-        if draws.min() <= 0 or centre.min() <= 0:
-            return draws + (centre - mean_of_draws)
-        # Positive draws are scaled, so that they stay positive. A probability must not pass 1.
-        ceiling = 1 if self.fit.job.labels else np.inf
-        return np.minimum(draws * (centre / mean_of_draws), ceiling)
+        return np.minimum(_moved(draws, mean_of_draws, centre), estimand.ceiling(self.fit))
+
+    def _quantile(self, estimand: Quantile, rows: Rows) -> np.ndarray:
+        """Return its draws, with their median at the quantile of the predictions."""
+        draws = self.draws(rows)
+        support = self.fit.family.support
+        if support.discrete or np.isin(draws, support.atoms).any():  # they must stay on its values
+            return draws
+        centre = estimand.prediction(self.fit, rows)
+        return np.minimum(_moved(draws, np.median(draws, axis=0), centre), support.highest)
+
+    def _in_population(self, rows: Rows) -> Rows:
+        return in_typical_groups(rows) if self._averages_over_groups else rows
 
     def _weighted_average(
         self, rows: Rows, change: Change, values_at: Callable[[Rows], np.ndarray]
     ) -> np.ndarray:
         """Average values (draw, row, class) over the changed rows, in bounded memory."""
-        if self._averages_over_groups:
-            rows = in_typical_groups(rows)
+        rows = self._in_population(rows)
         weights = np.asarray(rows.weights)
         shares = weights / np.sum(weights)
         blocks = rows.blocks(_BLOCK_ROWS)
@@ -276,6 +291,13 @@ class Question:
         heading = f"{column.name} (by)" if column.name in table else column.name
         table.insert(0, heading, keys)
         return table
+
+
+def _moved(draws: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Move draws so that one value goes to another. Positive ones are scaled, and so stay so."""
+    if draws.min() <= 0 or end.min() <= 0:
+        return draws + (end - start)
+    return draws * (end / start)
 
 
 def _unchanged(rows: Rows) -> Rows:

@@ -12,6 +12,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.term import TermDraws
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables.names import find_name
+from pystan_mix.tables.target_scale import TargetScale
 from pystan_mix.terms.groups import INTERCEPT, Groups
 
 Named = dict[Any, np.ndarray]  # the draws of each line of a table
@@ -85,7 +86,6 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
     model = fit.model
     every = fit.every(_MOST_DRAWS)
     drawn = fit.term_draws(every)
-    unit = fit.target.spread
     # The intercept is all that is not stated, averaged over the rows.
     rows = fit.observations.sample(_MOST_ROWS)
     design = model.design(rows)
@@ -103,7 +103,8 @@ def _coefficients_of(fit: ModelPosterior) -> Named:
     for function, purpose in enumerate(fit.family.functions):
         if purpose.modifies:
             continue
-        lines = {INTERCEPT: fit.target.restore(levels[function])}
+        lines = {INTERCEPT: _scale_of(fit, function).restore(levels[function])}
+        unit = _scale_of(fit, function).spread
         for placed in model.placed:
             if placed.function == function:
                 own = placed.share_of(*drawn)
@@ -133,7 +134,7 @@ def _order_of_groups(named: Named) -> Callable[[Any], int]:
 def _effects_of_term(fit: ModelPosterior, placed: Placed, drawn: TermDraws) -> Named:
     term = placed.term
     assert isinstance(term, Groups)
-    effects = term.effects(drawn, fit.target.spread)
+    effects = term.effects(drawn, _scale_of(fit, placed.function).spread)
     codings: list[Any] = [fit.encoder.codings[name] for name in term.by]
     named: Named = {}
     for group, codes in enumerate(term.levels.astype(int)):
@@ -142,6 +143,11 @@ def _effects_of_term(fit: ModelPosterior, placed: Placed, drawn: TermDraws) -> N
         for place, effect in enumerate(term.effect_names):
             named[label, _of_function(fit, placed.function, effect)] = effects[..., group, place]
     return named
+
+
+def _scale_of(fit: ModelPosterior, function: int) -> TargetScale:
+    """Only the first function is in units that the target sets."""
+    return TargetScale(fit.target.name) if function else fit.target
 
 
 def _has_a_function_for_each_class(fit: ModelPosterior) -> bool:
@@ -157,7 +163,10 @@ def _identified(fit: ModelPosterior, drawn: TermDraws) -> TermDraws:
 
 
 def _of_function(fit: ModelPosterior, function: int, name: str) -> str:
-    """Put the class before a name, if each class has a function of its own."""
+    """Put "zero" or the class before a name, if that has a function of its own."""
+    purpose = fit.family.functions[function]
+    if not purpose.is_main:
+        return f"{purpose.name}: {name}"
     labels = fit.job.labels
     if labels is None or not _has_a_function_for_each_class(fit):
         return name

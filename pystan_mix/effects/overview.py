@@ -14,6 +14,7 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.answers import Question
 from pystan_mix.effects.columns import Input
+from pystan_mix.effects.estimands import Mean
 from pystan_mix.formula.periods import length_of
 from pystan_mix.tables import Column
 from pystan_mix.tables.identifiers import has_id_name
@@ -225,12 +226,13 @@ def _partial_residuals(fit: Posterior, effect: Effect) -> Points | None:
         return (values - grid[0]) / np.ptp(grid)
 
     curve = np.interp(share_of_range(positions), share_of_range(grid), effect.mean[:, 0])
-    y = rows.y[inside]
-    forecasts = checked.mean[drawn][inside]
+    y = rows.y_per_unit[inside]
+    forecasts = replace(rows, y=checked.mean[drawn]).y_per_unit[inside]
     # Errors that grow with the mean are factors, so that no count or price falls below zero.
     if fit.family.support.multiplicative and forecasts.min() > 0:
         return Points(positions, curve * (y / forecasts))
-    return Points(positions, curve + y - forecasts)
+    heights = curve + y - forecasts
+    return Points(positions, heights.clip(fit.family.support.lowest, Mean().ceiling(fit)))
 
 
 def _interaction(fit: Posterior, pair: _Pair) -> Interaction:

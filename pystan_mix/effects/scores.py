@@ -11,6 +11,7 @@ from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.diagnostics.survival import concordance
 from pystan_mix.settings import check_size, stream
 
 # Each row gets so many draws. Over 100 rows the Monte Carlo error is then a quarter of a per cent.
@@ -22,7 +23,7 @@ _STREAM = 2**31 + 5
 
 
 def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
-    """Average each row's scores. Only the log score can use a censored row."""
+    """Average each row's scores. Only the log score and the concordance can use a censored row."""
     rows = _scorable(rows)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
@@ -44,17 +45,23 @@ def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
         scores["rmse"] = unit * np.sqrt(mean_square)
         scores["crps"] = np.average(crps[exact], weights=weights[exact])
         scores["coverage"] = np.average(covered[exact], weights=weights[exact])
+    if fit.observations.follow_up is not None or rows.follow_up is not None:
+        # The plain mean may be ruled by a tail that no row has seen.
+        horizon = fit.observations.follow_up or rows.y.max()
+        expected = fit.by_blocks(rows, lambda law, _: law.capped_mean(horizon))
+        scores["concordance"] = concordance(rows, expected)
     return scores
 
 
 def _scorable(rows: Rows) -> Rows:
-    """Return the rows that have some weight and, if there are exposures, some exposure."""
+    """Return the rows that have some weight, and some of any exposure or trials."""
     scorable = np.ones(len(rows), bool) if rows.weights is None else rows.weights > 0
-    if rows.exposure is not None:
-        # A missing exposure has no answer, and one of zero has nothing to forecast.
-        scorable &= rows.exposure > 0
+    if rows.units is not None:
+        # A row that lacks them has no answer, and one with none has nothing to forecast.
+        scorable &= rows.units > 0
     if len(rows) and not scorable.any():
-        raise ValueError("No row has an exposure above zero, so none can be scored. Correct them.")
+        units = "an exposure" if rows.trials is None else "trials"
+        raise ValueError(f"No row has {units} above zero, so none can be scored. Correct them.")
     return rows.take(scorable)
 
 

@@ -101,7 +101,7 @@ _HEADERS = ("kernel.hpp", "dispatch.hpp", "ball.hpp", "sweep.hpp", "arrays.hpp")
 _INCLUDES = ("ridge.stanfunctions",)
 # And what a program for any family needs besides.
 _FAMILY_FUNCTIONS = ("latent.stanfunctions",)
-_FAMILY_HEADERS = ("latent.hpp", "families.hpp")
+_FAMILY_HEADERS = ("latent.hpp", "likelihood.hpp", "families.hpp")
 _FAMILY_INCLUDES = (
     "rows.standata",
     "terms.standata",

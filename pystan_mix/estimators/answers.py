@@ -9,6 +9,7 @@ from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
 from pystan_mix.effects.coefficients import coefficients, group_effects
+from pystan_mix.effects.estimands import estimand_of
 
 # Importance predicts so many rows at so many draws for every column, which bounds its time.
 _IMPORTANCE_ROWS = 500
@@ -18,11 +19,20 @@ _IMPORTANCE_DRAWS = 400
 class Answers:
     """Averages are taken within each posterior draw, and over the population of any groups.
 
-    For counts they are for an exposure of 1.
+    They are for an exposure of 1, or a single trial.
     """
 
     def effect(
-        self, column: Any, values: Any = None, X: Any = None, by: Any = None, level: float = 0.9
+        self,
+        column: Any,
+        values: Any = None,
+        X: Any = None,
+        by: Any = None,
+        level: float = 0.9,
+        *,
+        quantile: float | None = None,
+        above: float | None = None,
+        horizon: float | None = None,
     ) -> pd.DataFrame:
         """Return the average prediction with one column set to each of some values.
 
@@ -32,12 +42,17 @@ class Answers:
             X: The rows to average over; by default the training rows.
             by: A column, for an answer within each of its levels or quartiles.
             level: The probability inside each interval, between 0 and 1.
+            quantile: To answer for this quantile of y among all the rows, and not for its mean.
+            above: To answer for the probability that y is above this value.
+            horizon: To answer for the mean of min(y, horizon). For censored times that is the
+                default, with `horizon_`; infinity asks for their plain mean.
 
         Returns:
             The columns value, mean, lower and upper, in the units of y. For labels they are the
             probability of `levels_[1]` or, with more than two, of each `class`.
         """
-        return self._question(X, level).effect(column, values, by)
+        of = estimand_of(self._with_draws(), quantile, above, horizon)
+        return self._question(X, level, of=of).effect(column, values, by)
 
     def contrast(
         self,
@@ -50,6 +65,9 @@ class Answers:
         *,
         step: Any = None,
         ratio: bool = False,
+        quantile: float | None = None,
+        above: float | None = None,
+        horizon: float | None = None,
     ) -> pd.DataFrame:
         """Compare the average prediction at two values of one column.
 
@@ -62,12 +80,17 @@ class Answers:
             level: The probability inside each interval, between 0 and 1.
             step: In place of two values, what to add to each row's own; for a date, in days.
             ratio: Whether to divide the second average by the first, and not subtract.
+            quantile: To answer for this quantile of y among all the rows, and not for its mean.
+            above: To answer for the probability that y is above this value.
+            horizon: To answer for the mean of min(y, horizon). For censored times that is the
+                default, with `horizon_`; infinity asks for their plain mean.
 
         Returns:
             The columns mean, lower and upper, as for `effect`, and the probability that the
             second average is the larger.
         """
-        return self._question(X, level).contrast(column, first, second, step, ratio, by)
+        of = estimand_of(self._with_draws(), quantile, above, horizon)
+        return self._question(X, level, of=of).contrast(column, first, second, step, ratio, by)
 
     def importance(self, X: Any = None, level: float = 0.9) -> pd.DataFrame:
         """Return how far shuffling each column moves the prediction.
@@ -122,6 +145,7 @@ class Answers:
         *,
         sample_weight: Any = None,
         exposure: Any = None,
+        trials: Any = None,
         censored: Any = None,
         event: Any = None,
         groups: Any = None,
@@ -133,7 +157,8 @@ class Answers:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
             sample_weight: Each row's weight; by default the fit's column, or equal weights.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
             event: The reverse of `censored`: true where the time was observed.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
@@ -141,10 +166,11 @@ class Answers:
 
         Returns:
             log_score, per row; then rmse and crps in the units of y and the coverage of 90%
-            intervals, over the uncensored rows; or, for labels, accuracy and brier.
+            intervals, over the uncensored rows; and for censored times Harrell's concordance.
+            Labels have accuracy and brier instead.
         """
-        new_rows = self._asked_about(X, groups, time)
-        rows = new_rows.to_score(y, exposure, censored, event)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
+        rows = new_rows.to_score(y, censored, event)
         weights = new_rows.weights(sample_weight)
         return scores.evaluate(new_rows.fit, replace(rows, weights=weights))
 
@@ -157,16 +183,18 @@ class Answers:
         """
         return scores.for_arviz(self._with_draws())
 
-    def _question(self, X: Any, level: float, **limits: Any) -> Question:
+    def _question(self, X: Any, level: float, **options: Any) -> Question:
         fit = self._with_draws()
         rows = None if X is None else self._asked_about(X).to_average()
         cautions.warn_if_unconverged(fit)
-        return Question(fit, rows, level, **limits)
+        return Question(fit, rows, level, **options)
 
     # `Estimator` supplies these two.
 
     def _with_draws(self) -> Any:
         raise NotImplementedError
 
-    def _asked_about(self, X: Any, groups: Any = None, time: Any = None) -> NewRows:
+    def _asked_about(
+        self, X: Any, groups: Any = None, time: Any = None, exposure: Any = None, trials: Any = None
+    ) -> NewRows:
         raise NotImplementedError

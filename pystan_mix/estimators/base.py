@@ -61,6 +61,7 @@ class Estimator(Answers, BaseEstimator):
         y: Any,
         *,
         exposure: Any = None,
+        trials: Any = None,
         censored: Any = None,
         event: Any = None,
         groups: Any = None,
@@ -71,7 +72,8 @@ class Estimator(Answers, BaseEstimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             censored: 1 where y is only a lower bound, -1 where an upper one, and else 0.
             event: The reverse of `censored`: true where the time was observed.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
@@ -81,8 +83,8 @@ class Estimator(Answers, BaseEstimator):
             The log density of each y in its own units, or the log probability of a count, a
             class or a censored tail, of shape (rows,).
         """
-        new_rows = self._asked_about(X, groups, time)
-        rows = new_rows.to_score(y, exposure, censored, event)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
+        rows = new_rows.to_score(y, censored, event)
 
         def log_density(law: Predictive, block: slice) -> np.ndarray:
             block_rows = rows.take(block)
@@ -96,6 +98,7 @@ class Estimator(Answers, BaseEstimator):
         of: str = "mean",
         *,
         exposure: Any = None,
+        trials: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> np.ndarray:
@@ -104,7 +107,8 @@ class Estimator(Answers, BaseEstimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             of: "mean" for the expected value, or "observation" for new values of y.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
@@ -113,7 +117,7 @@ class Estimator(Answers, BaseEstimator):
             the probability of each class, on a further axis.
         """
         check_choice("of", of, "mean", "observation")
-        new_rows = self._asked_about(X, groups, time)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
         fit = new_rows.fit
         labels = fit.job.labels
         n_rows = len(new_rows.table)
@@ -123,7 +127,7 @@ class Estimator(Answers, BaseEstimator):
             MAX_PREDICTED_DRAWS,
             "Ask for fewer rows at a time, or use predict and predict_interval.",
         )
-        rows = new_rows.to_predict(exposure)
+        rows = new_rows.to_predict()
         if of == "observation":
             y = fit.new_draws(rows, stream(fit.job.seed, _NEW_ROWS_STREAM))
             return labels.values[y] if labels else blanked(y, rows, axis=-1)
@@ -211,14 +215,14 @@ class Estimator(Answers, BaseEstimator):
         table = self._new_table(X)
         return Rows(table, read_target(y, len(table), missing_allowed=bool(self.scale)))
 
-    def _asked_about(self, X: Any, groups: Any = None, time: Any = None) -> NewRows:
+    def _asked_about(
+        self, X: Any, groups: Any = None, time: Any = None, exposure: Any = None, trials: Any = None
+    ) -> NewRows:
         """Return rows to predict or to score, beside the fit that is to do so."""
-        return NewRows(self._with_draws(), self._new_table(X), groups, time)
+        return NewRows(self._with_draws(), self._new_table(X), groups, time, exposure, trials)
 
 
-def each_row(
-    new_rows: NewRows, exposure: Any, summarise: Callable[[Predictive, slice], np.ndarray]
-) -> np.ndarray:
+def each_row(new_rows: NewRows, summarise: Callable[[Predictive, slice], np.ndarray]) -> np.ndarray:
     """Return a summary of each row's predictive law, which is NaN where there is no answer."""
-    rows = new_rows.to_predict(exposure)
+    rows = new_rows.to_predict()
     return blanked(new_rows.fit.by_blocks(rows, summarise), rows)

@@ -59,6 +59,7 @@ class ChainedRegressor(Chained, Regressor):
         censored: Any = None,
         groups: Any = None,
         *,
+        trials: Any = None,
         event: Any = None,
         time: Any = None,
         checkpoint: FilePath | None = None,
@@ -72,10 +73,11 @@ class ChainedRegressor(Chained, Regressor):
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The target of each row. With `scale=True`, rows that lack one are dropped.
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
-            exposure: For counts, the factor on each row's mean, (rows,).
+            exposure: The factor on each row's mean, for counts and positive amounts, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
             groups: A label for each row, or several columns of them. Each group gets an effect, and
                 the checks hold out whole groups.
+            trials: The number of which each row's y is the successes, (rows,).
             event: The reverse of `censored`: true where the time was observed; or "column=value".
             time: A number or a date for each row. The fit adds a trend, seasons and correlated
                 errors, and the checks forecast later rows from earlier.
@@ -92,6 +94,7 @@ class ChainedRegressor(Chained, Regressor):
             exposure=exposure,
             censored=censored,
             groups=groups,
+            trials=trials,
             event=event,
             time=time,
         )

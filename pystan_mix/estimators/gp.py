@@ -32,9 +32,11 @@ class TruncatedGPRegressor(ChainedRegressor):
         warmup: Warm-up steps for each chain, or "auto".
         draws: Draws for each chain; "auto" goes on until the chains agree or time runs out.
         max_time: Seconds after which `draws="auto"` stops. "auto" is a budget of work, not time.
-        family: "normal", "student_t", "lognormal", "gamma", "weibull", "poisson" or
-            "negative_binomial". "auto" chooses a measurement's by left-out score, and "counts" a
-            count's.
+        family: "normal", "student_t", "lognormal", "gamma", "weibull", "beta", "poisson",
+            "negative_binomial", "binomial" or "beta_binomial". "auto" chooses among all that can
+            take y, by left-out score, and "counts" among those for counts.
+        zeros: Whether the chance of a zero has a function of its own. "auto" gives it one if the
+            family has no zeros and y has, and lets a choice of family try one.
         covariance: "squared_exponential", "matern52", "matern32" or "matern12", from smooth to
             rough; or "mixed", the first plus the last, each with its own length scales; "auto",
             by evidence; or "linear" for the trend alone.
@@ -51,7 +53,8 @@ class TruncatedGPRegressor(ChainedRegressor):
 
     Attributes:
         formula_: The terms that were fitted, with any that the groups and the time called for.
-        family_: The family that was used, and `family_reason_` why.
+        family_: The family that was used, with `zeros_`, and `family_reason_` why.
+        horizon_: For censored times, the end of the follow-up, up to which effects count y.
         n_terms_: How many terms were kept.
         length_scale_: A point estimate for each encoded input, on the model's scale.
         amplitude_: Likewise, as is `noise_`.
@@ -73,6 +76,7 @@ class TruncatedGPRegressor(ChainedRegressor):
         method: str = "stan",
         *,
         family: str = "normal",
+        zeros: bool | str = "auto",
         covariance: str = "squared_exponential",
         trend: bool | str = "auto",
         repeats: str = "auto",

@@ -84,9 +84,11 @@ class NetworkRegressor(_Network, ChainedRegressor):
         target_acceptance: Stan's `adapt_delta`, between 0 and 1.
         overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
         inner_draws: For "mala": the inner draws in each outer step.
-        family: "normal", "student_t", "lognormal", "gamma", "weibull", "poisson" or
-            "negative_binomial". "auto" chooses a measurement's by left-out score, and "counts" a
-            count's.
+        family: "normal", "student_t", "lognormal", "gamma", "weibull", "beta", "poisson",
+            "negative_binomial", "binomial" or "beta_binomial". "auto" chooses among all that can
+            take y, by left-out score, and "counts" among those for counts.
+        zeros: Whether the chance of a zero has a function of its own. "auto" gives it one if the
+            family has no zeros and y has, and lets a choice of family try one.
         prior: "uniform" on the ball, "laplace", or "relevance" for a learned scale on each input.
         trend: Whether f has a linear term too. "auto" has one but under plain normal noise.
         formula: The terms, as in "dose + s(age) + f(.) + (1 | clinic)". None is "f(.)", the
@@ -101,7 +103,8 @@ class NetworkRegressor(_Network, ChainedRegressor):
 
     Attributes:
         formula_: The terms that were fitted, with any that the groups and the time called for.
-        family_: The family that was used, and `family_reason_` why.
+        family_: The family that was used, with `zeros_`, and `family_reason_` why.
+        horizon_: For censored times, the end of the follow-up, up to which effects count y.
         datatree_: The ArviZ DataTree. Its "weights" are (chain, draw, neuron, input).
         sampler_reason_: Why that sampler was used.
         seed_: The seed that repeats the fit.
@@ -120,6 +123,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         restrict: float | None = None,
         *,
         family: str = "normal",
+        zeros: bool | str = "auto",
         prior: str = "uniform",
         trend: bool | str = "auto",
         prior_medians: Any = "auto",

@@ -23,6 +23,7 @@ class Regressor(RegressorMixin, Estimator):
         return_std: bool = False,
         *,
         exposure: Any = None,
+        trials: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> Any:
@@ -31,17 +32,18 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             return_std: Whether to return the standard deviation of a new y too, noise included.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
         Returns:
             The means, of shape (rows,), or the pair (means, sds), in the units of y.
         """
-        new_rows = self._asked_about(X, groups, time)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
         if not return_std:
-            return each_row(new_rows, exposure, lambda law, _: law.mean())
-        means, sds = each_row(new_rows, exposure, lambda law, _: np.c_[law.mean(), law.sd()]).T
+            return each_row(new_rows, lambda law, _: law.mean())
+        means, sds = each_row(new_rows, lambda law, _: np.c_[law.mean(), law.sd()]).T
         return means, sds
 
     def score(
@@ -51,6 +53,7 @@ class Regressor(RegressorMixin, Estimator):
         sample_weight: Any = None,
         *,
         exposure: Any = None,
+        trials: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> float:
@@ -60,14 +63,15 @@ class Regressor(RegressorMixin, Estimator):
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: The observed target of each row.
             sample_weight: Each row's weight; by default the fit's column, or equal weights.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
         Returns:
             One less the ratio of the squared errors to those of always predicting the average.
         """
-        means = self.predict(X, exposure=exposure, groups=groups, time=time)
+        means = self.predict(X, exposure=exposure, trials=trials, groups=groups, time=time)
         weights = self._asked_about(X).weights(sample_weight)
         unanswered = np.isnan(means)
         if unanswered.any():
@@ -85,6 +89,7 @@ class Regressor(RegressorMixin, Estimator):
         of: str = "observation",
         *,
         exposure: Any = None,
+        trials: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> np.ndarray:
@@ -94,7 +99,8 @@ class Regressor(RegressorMixin, Estimator):
             X: A data frame with the training columns, or an array of shape (rows, columns).
             level: The probability inside each interval, between 0 and 1.
             of: "observation" for a new y, noise included, or "mean" for its expected value.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
@@ -103,10 +109,10 @@ class Regressor(RegressorMixin, Estimator):
         """
         check_fraction("level", level)
         check_choice("of", of, "observation", "mean")
-        new_rows = self._asked_about(X, groups, time)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
         if of == "observation":
-            return each_row(new_rows, exposure, lambda law, _: law.interval(level))
-        rows = new_rows.to_predict(exposure)
+            return each_row(new_rows, lambda law, _: law.interval(level))
+        rows = new_rows.to_predict()
         return blanked(new_rows.fit.mean_intervals(rows, level), rows)
 
     def predict_frame(
@@ -115,6 +121,7 @@ class Regressor(RegressorMixin, Estimator):
         level: float = 0.9,
         *,
         exposure: Any = None,
+        trials: Any = None,
         groups: Any = None,
         time: Any = None,
     ) -> pd.DataFrame:
@@ -123,7 +130,8 @@ class Regressor(RegressorMixin, Estimator):
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             level: The probability that a new y lies in its interval, between 0 and 1.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
@@ -135,19 +143,27 @@ class Regressor(RegressorMixin, Estimator):
         def summarise(law: Predictive, _: slice) -> np.ndarray:
             return np.c_[law.mean(), law.sd(), law.interval(level)]
 
-        summaries = each_row(self._asked_about(X, groups, time), exposure, summarise)
+        summaries = each_row(self._asked_about(X, groups, time, exposure, trials), summarise)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(summaries, index=index, columns=["mean", "sd", "lower", "upper"])
 
     def predict_quantiles(
-        self, X: Any, quantiles: Any, *, exposure: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        quantiles: Any,
+        *,
+        exposure: Any = None,
+        trials: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> np.ndarray:
         """Return quantiles of a new y. Those of a count are whole numbers.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             quantiles: The probabilities, each between 0 and 1.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
@@ -161,26 +177,34 @@ class Regressor(RegressorMixin, Estimator):
             check_fraction("quantiles", probability)
 
         def summarise(law: Predictive, _: slice) -> np.ndarray:
-            return np.column_stack([_quantile(law, probability) for probability in probabilities])
+            return np.column_stack([law.quantile_at(probability) for probability in probabilities])
 
-        return each_row(self._asked_about(X, groups, time), exposure, summarise)
+        return each_row(self._asked_about(X, groups, time, exposure, trials), summarise)
 
     def predict_cdf(
-        self, X: Any, y: Any, *, exposure: Any = None, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        exposure: Any = None,
+        trials: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> np.ndarray:
         """Return the probability that a new observation is at most y.
 
         Args:
             X: A data frame with the training columns, or an array of shape (rows, columns).
             y: A number, or one for each row, in the units of the target.
-            exposure: For counts, the factor on each row's mean; by default the fit's column, or 1.
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
             groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
             time: Each row's time; by default the fit's column.
 
         Returns:
             P(Y <= y) for each row, of shape (rows,).
         """
-        new_rows = self._asked_about(X, groups, time)
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
         n_rows = len(new_rows.table)
         if np.ndim(y) == 0:
             y = np.full(n_rows, y)
@@ -193,11 +217,4 @@ class Regressor(RegressorMixin, Estimator):
             return law.tail(limits[block]).clip(0, 1)
 
         with np.errstate(over="ignore"):
-            return each_row(new_rows, exposure, probability_below)
-
-
-def _quantile(law: Predictive, probability: float) -> np.ndarray:
-    """Find it from the nearer tail, where a small probability keeps its digits."""
-    if probability > 0.5:
-        return law.quantile(1 - probability, upper=True)
-    return law.quantile(probability, upper=False)
+            return each_row(new_rows, probability_below)

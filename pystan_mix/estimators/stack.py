@@ -74,6 +74,8 @@ class StackedRegressor(_Stack, Regressor):
         estimators: "auto", or a list of networks' widths, "gp", "linear" and pystan-mix
             estimators, each alone or in a (name, member) pair.
         family: That of the members which are not estimators: a regressor's, or "auto" or "counts".
+        zeros: Whether the chance of a zero has a function of its own. "auto" gives it one if the
+            family has no zeros and y has, and lets a choice of family try one.
         cv: The held-out rows: a number of folds, a scikit-learn splitter or a list of (train,
             test) positions; or None for 5 random folds.
         spread: The factor on the mixture's spread about its mean, or "auto".
@@ -96,7 +98,8 @@ class StackedRegressor(_Stack, Regressor):
         formula_: The terms that were fitted, with any that the groups and the time called for.
         estimators_: The fitted members, with their `names_`, their `weights_` in the mean and
             their `shape_weights_` in the law about it.
-        family_: That of the heaviest member in that law, and `family_reason_` why.
+        family_: That of the heaviest member in that law, with `zeros_`, and `family_reason_` why.
+        horizon_: For censored times, the end of the follow-up, up to which effects count y.
         spread_: The factor that was used.
         seconds_: How long each member took, without its folds.
         datatree_: Its "validation" group has the held-out forecasts.
@@ -107,6 +110,7 @@ class StackedRegressor(_Stack, Regressor):
         estimators: Any = "auto",
         *,
         family: str = "auto",
+        zeros: bool | str = "auto",
         cv: Any = None,
         spread: float | str = "auto",
         formula: str | None = None,
@@ -132,6 +136,7 @@ class StackedRegressor(_Stack, Regressor):
         censored: Any = None,
         groups: Any = None,
         *,
+        trials: Any = None,
         event: Any = None,
         time: Any = None,
     ) -> Self:
@@ -144,10 +149,11 @@ class StackedRegressor(_Stack, Regressor):
             X: A data frame, or an array of shape (rows, columns), without an intercept.
             y: The target of each row. With `scale=True`, rows that lack one are dropped.
             sample_weight: Each row's weight, which means what `weighting` says, (rows,).
-            exposure: For counts, the factor on each row's mean, (rows,).
+            exposure: The factor on each row's mean, for counts and positive amounts, (rows,).
             censored: 1 or true where y is only a lower bound, -1 where an upper one, and else 0.
             groups: A label for each row, or several columns of them. Each group gets an effect, and
                 the checks hold out whole groups.
+            trials: The number of which each row's y is the successes, (rows,).
             event: The reverse of `censored`: true where the time was observed; or "column=value".
             time: A number or a date for each row. The fit adds a trend, seasons and correlated
                 errors, and the checks forecast later rows from earlier.
@@ -162,6 +168,7 @@ class StackedRegressor(_Stack, Regressor):
             exposure=exposure,
             censored=censored,
             groups=groups,
+            trials=trials,
             event=event,
             time=time,
         )

@@ -8,15 +8,17 @@ from typing import Any
 
 from sklearn.base import clone, is_classifier
 
+from pystan_mix.core.family import Family
 from pystan_mix.core.job import Job
 from pystan_mix.core.rows import Rows
 from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.estimators.jobs import arguments, new_job
 from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
-from pystan_mix.families.catalogue import support_asked
+from pystan_mix.families.catalogue import candidates
+from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp import fitting as gp_fitting
-from pystan_mix.gp.family_choice import FamilyChoice, choose_family
+from pystan_mix.gp.family_choice import FamilyChoice, choose_family, settled
 from pystan_mix.gp.settings import Arguments
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network.limits import check_network_size
@@ -97,8 +99,8 @@ def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
 
 def to_fit(
     stack: Any, job: Job, table: Rows, n_inputs: int, scores: list[Score]
-) -> tuple[Any, FamilyChoice | None]:
-    """Return the members of a stack, and how their families were chosen, unless each has its own.
+) -> tuple[Any, FamilyChoice]:
+    """Return the members of a stack, and how their families were chosen.
 
     An estimator keeps its own settings, but for the cores, the progress bars and a seed that it
     lacks. Only the others take the stack's family.
@@ -114,9 +116,18 @@ def to_fit(
     pairs = [as_pair(entry) for entry in stack.estimators]
     estimators = [pair.member for pair in pairs if _is_estimator(pair.member)]
     # They are checked now, rather than after the members before them have been fitted.
+    own_family = None
     for estimator in estimators:
-        _check_estimator(estimator, job, table)
-    choice = None if len(estimators) == len(pairs) else choose_family(job, table)
+        families = _families_of(estimator, job, table)
+        if len(families) == 1:
+            (own_family,) = families
+            job = replace(job, pooled_with=own_family.support)
+    candidates(job, table)  # This refuses a family of the stack's that is of another kind.
+    if own_family and len(estimators) == len(pairs):
+        choice = settled(own_family, "Each member has its own.")
+    else:
+        choice = choose_family(job, table)
+    job = replace(job, pooled_with=choice.density.support)
     return _listed_members(pairs, choice, job, table, n_rows), choice
 
 
@@ -128,33 +139,44 @@ def _automatic_members(specs: Iterable[Spec], job: Job, table: Rows) -> Iterator
 
 
 def _listed_members(
-    pairs: list[Pair], choice: FamilyChoice | None, job: Job, table: Rows, n_rows: int
+    pairs: list[Pair], choice: FamilyChoice, job: Job, table: Rows, n_rows: int
 ) -> Iterator[Member]:
     n_widths = sum(_is_width(pair.member) for pair in pairs)
     for index, (name, member) in enumerate(pairs):
-        if choice and not _is_estimator(member):
-            spec = spec_of(member, job.settings, choice.mean.name, n_rows, n_widths)
+        if not _is_estimator(member):
+            spec = spec_of(
+                member,
+                job.settings,
+                choice.mean.name,
+                n_rows,
+                n_widths,
+                **choice.settings_for_zeros,
+            )
             member = _estimator_for(spec, job)
         yield _member(name, member, job, table, index, n_following=len(pairs) - index - 1)
 
 
-def _check_estimator(member: Any, job: Job, table: Rows) -> None:
-    """Refuse a member that is wrong in itself, or whose laws cannot be pooled with the others."""
+def _families_of(member: Any, job: Job, table: Rows) -> list[Family]:
+    """Return those that it may have. Refuse it if it is wrong in itself, or beside the others."""
     fitting_module(member).check_settings(arguments(member))
-    if job.labels:
-        stack_kind = "labels"
-        suits = is_classifier(member)
-    else:
-        stack_kind = support_asked(job.settings["family"], table).noun
-        member_kind = support_asked(getattr(member, "family", "normal"), table).noun
-        suits = member_kind == stack_kind and not is_classifier(member)
-    if isinstance(member, OnlineNetworkRegressor) and table.extras:
-        suits = False  # It takes only plain rows.
-    if not suits:
+    is_online = isinstance(member, OnlineNetworkRegressor)
+    has_other_kind = bool(job.pooled_with and not NORMAL.support.pools_with(job.pooled_with))
+    if is_classifier(member) != bool(job.labels) or (
+        is_online and (table.extras or has_other_kind)
+    ):
         raise ValueError(
-            f"estimators holds {member!r}, which cannot fit this stack's {stack_kind}. Give the "
-            "stack and its members families of one kind."
+            f"estimators holds {member!r}, which cannot fit this stack's rows. Give the stack and "
+            "its members families of one kind."
         )
+    if is_online:
+        return [NORMAL]
+    families, _ = candidates(_job_of(clone(member).set_params(random_state=0), job, table), table)
+    return families
+
+
+def _job_of(estimator: Any, stack_job: Job, table: Rows) -> Job:
+    job = new_job(estimator, table.inputs, stack_job.target_name)
+    return replace(job, labels=stack_job.labels, pooled_with=stack_job.pooled_with)
 
 
 def _estimator_for(spec: Spec, job: Job) -> Any:
@@ -171,7 +193,6 @@ def _member(
         estimator.random_state = int(stream(stack_job.seed, index).integers(2**31))
     settings = stack_job.settings
     estimator.set_params(n_jobs=settings["n_jobs"], progress=settings["progress"])
-    job = new_job(estimator, table.inputs, stack_job.target_name)
-    job = replace(job, labels=stack_job.labels)
+    job = _job_of(estimator, stack_job, table)
     fit = partial(fitting_module(estimator).fit, job, checkpoint=None)
     return Member(name, job.settings, fit, more=n_following)

@@ -1,16 +1,21 @@
 """The families by name, found by listing this folder, and which of them a fit may use."""
 
 import pkgutil
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from pystan_mix.core.family import CLASSES, COUNTS, REAL, Family, Support
+import numpy as np
+
+from pystan_mix.core.family import CLASSES, COUNTS, Family, Support
 from pystan_mix.core.job import Job, Settings
 from pystan_mix.core.rows import Rows
-from pystan_mix.settings import check_choice
+from pystan_mix.families.zeros import WithZeros
+from pystan_mix.settings import check_choice, check_flag
 from pystan_mix.tables.labels import Labels
 
 SET_BY_ARGUMENT = "Set by the family argument."
+_SMALL_COUNT = 10  # below this, that y is whole matters more than its shape
 
 
 def _discovered() -> dict[str, type[Family]]:
@@ -26,61 +31,77 @@ def _discovered() -> dict[str, type[Family]]:
 
 
 FAMILIES = _discovered()
+LABELS = [name for name, family in FAMILIES.items() if family.support == CLASSES]
+NUMBERS = [name for name in FAMILIES if name not in LABELS]
 
 
-def names_like(*supports: Support) -> list[str]:
-    """Return the names of the families for the same kind of y: measurements, counts or labels."""
-    nouns = {support.noun for support in supports}
-    return [name for name, family in FAMILIES.items() if family.support.noun in nouns]
-
-
-def support_asked(name: str, rows: Rows) -> Support:
-    """Return a support of the kind that a regressor's `family` argument means for these rows."""
-    if name in FAMILIES:
-        return FAMILIES[name].support
-    if name == "counts" or rows.exposure is not None:
-        return COUNTS
-    return REAL
-
-
-def aiming_at_mean(support: Support) -> str:
-    """Return the name of the simplest family on this support whose fit finds the mean."""
-    return next(
-        name
-        for name, family in FAMILIES.items()
-        if family.support == support and family.aims_at_mean
-    )
+def aiming_at_mean(support: Support) -> str | None:
+    """Return the name of the simplest family within these bounds whose fit finds the mean."""
+    for name, kind in FAMILIES.items():
+        if kind.aims_at_mean and kind().support == replace(support, atoms=()):
+            return name
+    return None
 
 
 def check_family(settings: Settings, *, labels: bool) -> None:
     """Refuse a `family` that this kind of estimator cannot fit."""
     name = settings["family"]
     if labels:
-        own = names_like(CLASSES)
+        own = LABELS
         words = ["auto"]
         others = "numbers. Use a regressor, such as NetworkRegressor"
     else:
-        own = names_like(REAL, COUNTS)
+        own = NUMBERS
         words = ["auto", "counts"]
         others = "labels. Use a classifier, such as NetworkClassifier"
     if isinstance(name, str) and name in FAMILIES and name not in own:
         raise ValueError(f"family={name!r} is for {others}.")
     check_choice("family", name, *own, *words)
+    check_flag("zeros", settings.get("zeros", "auto"), "auto")
 
 
 def candidates(job: Job, rows: Rows) -> tuple[list[Family], str]:
-    """Return the families among which to choose, simplest first, and why if there is only one."""
+    """Return the families among which to choose, preferred first, and why if there is only one."""
     name = job.settings["family"]
     why = SET_BY_ARGUMENT
     if job.labels and name == "auto":
         name, why = _for_labels(job.labels)
     if name in FAMILIES:
-        families = [_shaped(name, job)]
+        rivals = _versions(name, job, rows)[:1]
     else:
-        rivals = [_shaped(rival, job) for rival in names_like(support_asked(name, rows))]
-        families = [family for family in rivals if family.is_candidate(rows)]
-    _check_rows(families[0], job, rows)
-    return [family for family in families if _supports(family, rows)], why
+        rivals = _rivals(name, job, rows)
+        why = "No other family can take these rows."
+    families = [family for family in rivals if _takes(family, job, rows)]
+    if not families:
+        # The error is that of the family which comes nearest.
+        accepted = [family for family in rivals if family.accepts >= _needs(job, rows)]
+        _check_rows((accepted or rivals)[0], job, rows)
+    if families[0].name == "binomial" and rows.trials is None and _chooses(job):
+        return families[:1], "The target is 0 or 1 in every row."
+    return families, why
+
+
+def looks_counted(rows: Rows) -> bool:
+    """Tell whether y is more like a count than like a measurement that was rounded."""
+    y = rows.y[rows.y > 0]
+    if not len(y) or (y % 1).any():
+        return False
+    return rows.units is not None or bool(np.quantile(y, 0.25) <= _SMALL_COUNT)
+
+
+def _rivals(word: str, job: Job, rows: Rows) -> list[Family]:
+    """Return all that "auto" or "counts" may mean, in the order of preference."""
+    names = [name for name in NUMBERS if word == "auto" or FAMILIES[name].support == COUNTS]
+    versions = [family for name in names for family in _versions(name, job, rows)]
+    is_counted = looks_counted(rows)
+
+    def rank(family: Family) -> tuple[bool, ...]:
+        """A law of whole numbers is preferred if y looks counted; and then the simplest."""
+        is_other_kind = family.support.discrete != is_counted
+        is_for_successes = "trials" in family.accepts
+        return is_other_kind, not is_for_successes, family.zeros
+
+    return sorted((family for family in versions if family.is_candidate(rows)), key=rank)
 
 
 def _for_labels(labels: Labels) -> tuple[str, str]:
@@ -91,40 +112,75 @@ def _for_labels(labels: Labels) -> tuple[str, str]:
     return "bernoulli" if count == 2 else "categorical", f"The target has {count} classes."
 
 
-def _shaped(name: str, job: Job) -> Family:
-    """Return the family, shaped for the job's noise and classes."""
+def _versions(name: str, job: Job, rows: Rows) -> list[Family]:
+    """Return the family without and with a function for its zeros, as far as `zeros` allows."""
     n_classes = len(job.labels.classes) if job.labels else 0
-    return FAMILIES[name](varying=job.settings.get("noise") == "varying", n_classes=n_classes)
+    plain = FAMILIES[name](varying=job.settings.get("noise") == "varying", n_classes=n_classes)
+    alone = plain.suited_to(rows.y)
+    zeros = job.settings.get("zeros", "auto")
+    if zeros is False or "zeros" not in plain.accepts:
+        return [alone]
+    with_zeros = WithZeros.of(plain.suited_to(rows.y[rows.y != 0]))
+    if zeros is True:
+        return [with_zeros]
+    # A bound at zero says that y goes on below it.
+    is_zero = rows.y == 0 if rows.censored is None else (rows.y == 0) & (rows.censored == 0)
+    if not is_zero.any():
+        return [alone]
+    return [alone, with_zeros] if alone.support.has_ties else [with_zeros]
 
 
-def _supports(family: Family, rows: Rows) -> bool:
+def _needs(job: Job, rows: Rows) -> set[str]:
+    """Return what a family must accept."""
+    needs = set(rows.extras) - {"weights"}
+    if job.settings.get("noise", "learn") != "learn":
+        needs.add("noise")
+    if job.settings.get("zeros") is True:
+        needs.add("zeros")
+    return needs
+
+
+def _takes(family: Family, job: Job, rows: Rows) -> bool:
     try:
-        family.check_target(rows.y)
+        _check_rows(family, job, rows)
     except ValueError:
         return False
     return True
 
 
 def _check_rows(family: Family, job: Job, rows: Rows) -> None:
-    """Refuse rows, or a noise, that the family cannot take."""
+    """Refuse rows, or settings, that the family cannot take."""
     named = f"family={family.name!r}"
-    if rows.exposure is not None and "exposure" not in family.accepts:
-        raise ValueError(
-            f"An exposure multiplies the mean of a count, but {named} is not for counts. Use "
-            "family='counts', or give the exposure as a column of X."
-        )
-    if rows.censored is not None and "censored" not in family.accepts:
-        raise ValueError(
-            f"{named} cannot be censored. Leave `censored` out, or use {_accepting('censored')}."
-        )
-    noise = job.settings.get("noise", "learn")
-    if noise != "learn" and "noise" not in family.accepts:
-        raise ValueError(
-            f"noise={noise!r} means nothing to {named}. Leave it out, or use {_accepting('noise')}."
-        )
+    refusals = {
+        "trials": f"{named} is not for successes. Leave `trials` out",
+        "exposure": f"{named} takes no exposure. Give that as a column of X",
+        "censored": f"{named} cannot be censored. Leave `censored` out",
+        "noise": f"noise={job.settings.get('noise')!r} means nothing to {named}. Leave it out",
+        "zeros": f"zeros=True means nothing to {named}. Leave it out",
+    }
+    if rows.trials is not None and rows.exposure is not None:
+        raise ValueError("`trials` and `exposure` both say how large a row is. Give only one.")
+    for need, refusal in refusals.items():
+        if need in _needs(job, rows) - family.accepts:
+            raise ValueError(f"{refusal}, or use {_accepting(need)}.")
     if job.labels:
         family.check_classes(job.labels.classes, job.labels.ordered)
-    family.check_target(rows.y_by_line)
+    elif not np.nansum(np.abs(rows.y)) and (family.support.lowest == 0 or _chooses(job)):
+        raise ValueError(
+            f"y is 0 in every one of the {len(rows.labelled()):,} rows, so there is nothing to "
+            "fit. Check that it is the right column, or give rows in which it is above zero."
+        )
+    family.check_target(rows.by_line(rows.y), rows.by_line(rows.trials))
+    if job.pooled_with and not family.support.pools_with(job.pooled_with):
+        raise ValueError(
+            f"{named} cannot be pooled with the rest of this stack, since one gives some values a "
+            "probability where the other has a density. Give the stack and its members families "
+            "of one kind."
+        )
+
+
+def _chooses(job: Job) -> bool:
+    return job.settings["family"] not in FAMILIES
 
 
 def _accepting(what: str) -> str:

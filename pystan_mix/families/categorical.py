@@ -20,6 +20,6 @@ class Categorical(Label):
     def log_probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
         return log_softmax(f, axis=0)
 
-    def information(self, f: np.ndarray, given: Values) -> np.ndarray:
+    def information(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         probabilities = self.probabilities(f, given)
         return probabilities[:, None] * (np.eye(len(f))[..., None] - probabilities)

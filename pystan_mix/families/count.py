@@ -4,9 +4,9 @@ import numpy as np
 
 from pystan_mix.core.family import COUNTS, Family, Function, Values, refuse_target
 from pystan_mix.core.rows import Rows
+from pystan_mix.tables.row_values import LARGEST_COUNT
 from pystan_mix.tables.target_scale import TargetScale
 
-_LARGEST_COUNT = 2**31 - 1  # of Stan's integers
 LARGEST_DRAWN_MEAN = 1e18  # NumPy draws 64-bit integers
 
 
@@ -14,18 +14,18 @@ class Count(Family):
     """The base of the families of counts."""
 
     support = COUNTS
-    accepts = frozenset({"exposure"})
+    accepts = frozenset({"exposure", "zeros"})
 
     @property
     def functions(self) -> tuple[Function, ...]:
         # A log rate ranges more widely than a standardised measurement.
         return (Function("log mean", effect_sd=1.5, all_effects_sd=3.0),)
 
-    def check_target(self, y: np.ndarray) -> None:
-        outside = (y < 0) | (y > _LARGEST_COUNT) | (np.abs(y - np.round(y)) > 0)
-        why = f"the {self.name} family is for whole numbers from 0 to {_LARGEST_COUNT:,}"
+    def check_target(self, y: np.ndarray, trials: np.ndarray | None = None) -> None:
+        outside = (y < 0) | (y > LARGEST_COUNT) | (np.abs(y - np.round(y)) > 0)
+        why = f"the {self.name} family is for whole numbers from 0 to {LARGEST_COUNT:,}"
         cure = "For a rate, give the count as y and its denominator as the exposure."
-        refuse_target(y, outside, why, f"{cure} Otherwise use family='lognormal' or 'normal'.")
+        refuse_target(y, outside, why, f"{cure} Otherwise use family='auto'.")
 
     def scaling(self, rows: Rows, name: str) -> TargetScale:
         weights = 1 if rows.weights is None else rows.weights

@@ -15,7 +15,6 @@ from scipy.special import (
 )
 
 from pystan_mix.core.family import Values
-from pystan_mix.core.rows import Rows
 from pystan_mix.families.measurement import PositiveMeasurement, finite_exp
 
 _TINY = np.finfo(float).tiny
@@ -28,10 +27,6 @@ class Gamma(PositiveMeasurement):
     code = 9
     noise_parameter = "shape"
     noise_power = -0.5
-
-    def is_candidate(self, rows: Rows) -> bool:
-        """Its tails are slow to compute, and under censoring it has no edge over the others."""
-        return rows.censored is None
 
     def shape(self, f: np.ndarray, given: Values) -> Any:
         """Return each row's, which varies if the noise does."""
@@ -72,6 +67,11 @@ class Gamma(PositiveMeasurement):
 
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
         return finite_exp(f[0])
+
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        shape = self.shape(f, given)
+        mean = self.mean(f, given)
+        return mean * gammainc(shape + 1, shape * max(limit, 0) / mean)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         return finite_exp(f[0] - np.log(self.shape(f, given)) / 2)

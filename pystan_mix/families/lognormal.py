@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from pystan_mix.core.family import Values
 from pystan_mix.core.rows import Rows
@@ -28,7 +29,8 @@ class LogNormal(PositiveMeasurement):
 
     def scaling(self, rows: Rows, name: str) -> TargetScale:
         """A power of y is log-normal too, so log y is standardised."""
-        return TargetScale.fit(np.log(rows.y) if varies(rows.y) else rows.y, name)
+        y = rows.y_per_unit
+        return TargetScale.fit(np.log(y) if varies(y) else y, name)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         of_log = NORMAL.log_density(_log(y), f[:1], self._of_logs(f, given))
@@ -45,6 +47,11 @@ class LogNormal(PositiveMeasurement):
 
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
         return finite_exp(f[0] + np.square(self.noise(f, given)) / 2)
+
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        noise = self.noise(f, given)
+        log_share = log_ndtr((_log(np.array(limit)) - f[0]) / noise - noise)
+        return np.exp(f[0] + np.square(noise) / 2 + log_share)
 
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         variance = np.square(self.noise(f, given))

@@ -11,7 +11,6 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.tables.target_scale import TargetScale
 
 NOISE = Parameter("noise", 0.5)  # its default prior, on the scale of the standardised y
-_LOCATION = Function("location", effect_sd=1.0, all_effects_sd=2.0)
 _KNEE = 0.5  # below the log ceiling, where the link of a varying noise starts to level off
 _MOST_LOG_FACTOR = 100.0  # either way, so that the noise's square is finite and above zero
 
@@ -28,13 +27,15 @@ class Measurement(Family):
     accepts = frozenset({"censored", "noise"})
     noise_parameter: ClassVar[str] = "noise"
     noise_power = 1.0
+    noise_blurs_f = True
+    location: ClassVar[Function] = Function("location", effect_sd=1.0, all_effects_sd=2.0)
 
     @property
     def functions(self) -> tuple[Function, ...]:
         if not self.varying:
-            return (_LOCATION,)
-        log_factor = Function("noise", 0.5, 1.0, modifies=self.noise_parameter)
-        return _LOCATION, log_factor
+            return (self.location,)
+        log_factor = Function("noise", 0.5, 1.0, is_main=False, modifies=self.noise_parameter)
+        return self.location, log_factor
 
     @property
     def shape_parameters(self) -> tuple[Parameter, ...]:
@@ -122,28 +123,34 @@ class Measurement(Family):
         """Return Fisher's information about the location, in noises, and about the log noise."""
         return 1.0, 2.0
 
-    def information(self, f: np.ndarray, given: Values) -> np.ndarray:
+    def information(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         noise = self.noise(f, given)
         about_location, about_log_noise = self.standard_information(noise, given)
         information = np.zeros((len(f), *f.shape))
         information[0, 0] = about_location / np.square(noise)
         if len(f) > 1:
-            _, slope = self._bounded(f[1], given)
-            # The link's slope is floored, so that a row at the ceiling still limits Newton's step.
-            information[1, 1] = about_log_noise * np.maximum(np.square(slope), 0.1)
+            information[1, 1] = about_log_noise * self.squared_link_slope(f, given)
         return information
+
+    def squared_link_slope(self, f: np.ndarray, given: Values) -> np.ndarray:
+        """It is floored, so that a row at the noise's ceiling still limits Newton's step."""
+        _, slope = self._bounded(f[1], given)
+        return np.maximum(np.square(slope), 0.1)
 
 
 class PositiveMeasurement(Measurement):
     """The base of the families whose y is above zero, with f on the scale of its logarithm."""
 
     support = POSITIVE
+    accepts = Measurement.accepts | {"exposure", "zeros"}
 
-    def check_target(self, y: np.ndarray) -> None:
+    def check_target(self, y: np.ndarray, trials: np.ndarray | None = None) -> None:
         cure = (
             "If it stands for 'below some limit', give that limit with censored=-1. Otherwise use "
-            "family='auto', or 'negative_binomial' for counts."
+            "family='auto'."
         )
+        if not (y < 0).any():
+            cure = f"If it is a true zero, use zeros=True. {cure}"
         refuse_target(y, y <= 0, f"the {self.name} family is for numbers above zero", cure)
 
     def noise_ceiling(self, rows: Rows) -> float:
@@ -151,7 +158,7 @@ class PositiveMeasurement(Measurement):
 
         A mean can grow as exp(noise² / 2), so a higher one lets doubt about the noise inflate it.
         """
-        log_y = np.log(rows.y)
+        log_y = np.log(rows.y_per_unit)
         columns = np.c_[np.ones(len(rows)), rows.inputs]
         coefficients, _, rank, _ = np.linalg.lstsq(columns, log_y)
         misses = log_y - columns @ coefficients
@@ -161,7 +168,7 @@ class PositiveMeasurement(Measurement):
 
     def scaling(self, rows: Rows, name: str) -> TargetScale:
         """y is only divided by its mean, so that the parameters keep their usual meaning."""
-        return TargetScale(name, float(np.log(TargetScale.fit(rows.y, name).centre)))
+        return TargetScale(name, float(np.log(TargetScale.fit(rows.y_per_unit, name).centre)))
 
     def standardised(self, y: np.ndarray, target: TargetScale) -> np.ndarray:
         return finite_exp(target.apply(np.log(y)))

@@ -33,6 +33,12 @@ class NegativeBinomial(Count):
             return np.where(y < 0, 1.0, betainc(next_count, shape, expit(log_odds)))
         return np.where(y < 0, 0.0, betainc(shape, next_count, expit(-log_odds)))
 
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        """Weighted by its size, y - 1 has the same odds, and one more in its shape."""
+        shape = given["shape"]
+        weighted = self.tail(np.array(limit - 1), f + np.log1p(1 / shape), {"shape": shape + 1})
+        return self.mean(f, given) * weighted
+
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         mean = self.mean(f, given)
         return np.sqrt(mean + np.square(mean) / given["shape"])

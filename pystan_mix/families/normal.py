@@ -39,6 +39,11 @@ class Normal(Measurement):
         sign = -1 if upper else 1
         return f[0] + sign * ndtri(tail) * self.noise(f, given)
 
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        noise = self.noise(f, given)
+        z = (limit - f[0]) / noise
+        return f[0] * ndtr(z) - noise * np.exp(-np.square(z) / 2 - _LOG_ROOT_TWO_PI)
+
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         return np.broadcast_to(self.noise(f, given), f[0].shape)
 

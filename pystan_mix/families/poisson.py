@@ -22,6 +22,9 @@ class Poisson(Count):
         gamma_tail = gammainc if upper else gammaincc
         return np.where(y < 0, float(upper), gamma_tail(next_count, self.mean(f, given)))
 
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        return self.mean(f, given) * self.tail(np.array(limit - 1), f, given)
+
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         return np.sqrt(self.mean(f, given))
 

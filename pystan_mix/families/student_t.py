@@ -52,6 +52,12 @@ class StudentT(Measurement):
         sign = -1 if upper else 1
         return f[0] + sign * stdtrit(_degrees(given), tail) * self.noise(f, given)
 
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        degrees = _degrees(given)
+        density = np.exp(self.log_density(np.array(limit), f, given))
+        squares = degrees * np.square(self.noise(f, given)) + np.square(limit - f[0])
+        return f[0] * self.tail(np.array(limit), f, given) - density * squares / (degrees - 1)
+
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         factor = np.sqrt(_degrees(given) / given["extra_degrees"])
         return np.broadcast_to(factor * self.noise(f, given), f[0].shape)

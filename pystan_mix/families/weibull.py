@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaln
 
 from pystan_mix.core.family import Values
-from pystan_mix.core.rows import Rows
 from pystan_mix.families.measurement import PositiveMeasurement, finite_exp
 
 # Fisher's information about the log noise, in the extreme-value law of log y.
@@ -22,10 +21,6 @@ class Weibull(PositiveMeasurement):
     noise_parameter = "shape"
     noise_power = -1.0
     aims_at_mean = False
-
-    def is_candidate(self, rows: Rows) -> bool:
-        """It is used only when it is named."""
-        return False
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         positive_y = np.where(y > 0, y, 1)
@@ -53,6 +48,10 @@ class Weibull(PositiveMeasurement):
     def mean(self, f: np.ndarray, given: Values) -> np.ndarray:
         return finite_exp(f[0] + gammaln(1 + self.noise(f, given)))
 
+    def mean_below(self, limit: float, f: np.ndarray, given: Values) -> np.ndarray:
+        hazard = np.exp(self._log_hazard(np.array(limit), f, given))
+        return self.mean(f, given) * gammainc(1 + self.noise(f, given), hazard)
+
     def sd(self, f: np.ndarray, given: Values) -> np.ndarray:
         # From the logs of the first two moments of y / exp f.
         noise = self.noise(f, given)
@@ -67,9 +66,9 @@ class Weibull(PositiveMeasurement):
     def standard_information(self, noise: Any, given: Values) -> tuple[Any, Any]:
         return 1.0, _ABOUT_LOG_NOISE
 
-    def information(self, f: np.ndarray, given: Values) -> np.ndarray:
+    def information(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         """The law of log y is skewed, so what a row tells of its two functions is related."""
-        information = super().information(f, given)
+        information = super().information(y, f, given)
         if len(f) > 1:
             correlation = (1 - np.euler_gamma) / np.sqrt(_ABOUT_LOG_NOISE)
             shared = correlation * np.sqrt(information[0, 0] * information[1, 1])

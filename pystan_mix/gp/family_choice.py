@@ -9,8 +9,10 @@ from pystan_mix.core.family import Family
 from pystan_mix.core.job import Job
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import chosen_repeats, learn_scaling
+from pystan_mix.diagnostics import one_scale
 from pystan_mix.diagnostics.bias import worst_miss
-from pystan_mix.families.catalogue import SET_BY_ARGUMENT, candidates
+from pystan_mix.diagnostics.bounds import Spill, spill
+from pystan_mix.families.catalogue import SET_BY_ARGUMENT, candidates, looks_counted
 from pystan_mix.gp.learning import learn
 from pystan_mix.gp.prior import LINEAR, Specification
 from pystan_mix.terms.catalogue import stated_model
@@ -19,6 +21,8 @@ _ROWS = 2000  # enough to see a gain of a hundredth of a nat for each
 _QUICK = Specification(most_terms=300, learning_rows=500)
 _MOST_INPUTS = 100  # beyond which length scales are slow to learn, and a line serves
 _BIAS_SIGNIFICANCE = 0.2  # a lax test, since a wrong mean costs more than a wrong shape
+# The nats a row that a density must gain on small counts, for giving no whole numbers.
+_PRICE_OF_FRACTIONS = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,23 @@ class FamilyChoice:
     density: Family  # the one that scores best
     mean: Family  # the same, or else the one on its support that aims at the mean
     alone: Family  # for a model that has to give both
-    tried: tuple[str, ...]
+    rivals: tuple[Family, ...]  # all that were tried
     why: str
+
+    @property
+    def settings_for_zeros(self) -> dict[str, bool]:
+        """What a model needs beside the name of one of these families."""
+        return {"zeros": True} if self.density.zeros else {}
 
     def record(self) -> dict[str, Any]:
         """Return the fields of `Choices` in which a single model keeps it."""
         shape_is_wrong = self.alone != self.density
         reason = self.why
         if shape_is_wrong:
-            reason += f" But its predictions do not average to y, so {self.alone.name} is used."
+            reason += f" But its predictions do not average to y, so {self.alone.label} is used."
         return {
             "family_reason": reason,
-            "families_tried": list(self.tried),
+            "families_tried": list(dict.fromkeys(family.name for family in self.rivals)),
             "shape_is_wrong": shape_is_wrong,
         }
 
@@ -52,11 +61,12 @@ class _Trial:
     log_scores: np.ndarray  # of each row
     score: float  # their weighted mean
     misses_mean: bool
+    spill: Spill
 
 
 def settled(family: Family, why: str = SET_BY_ARGUMENT) -> FamilyChoice:
     """Return the choice of a family that had no rival."""
-    return FamilyChoice(family, family, family, (family.name,), why)
+    return FamilyChoice(family, family, family, (family,), why)
 
 
 def choose_family(job: Job, table: Rows) -> FamilyChoice:
@@ -66,50 +76,74 @@ def choose_family(job: Job, table: Rows) -> FamilyChoice:
         return settled(families[0], why)
     scaled_job = replace(job, settings={**job.settings, "scale": True})
     rows = table.labelled()
-    trials = [_tried(scaled_job, rows, family) for family in families]
-    highest = trials[int(np.nanargmax([trial.score for trial in trials]))]
-    best = next(trial for trial in trials if _is_as_good(trial, highest))
+    trials = [_tried(scaled_job, rows, family, families) for family in families]
+    best, outcome = _best(trials, looks_counted(rows))
 
     mean = best.family
     # Beyond a bound only a family's own shape can say where the mean is.
     if not mean.aims_at_mean and rows.censored is None:
         on_its_support = [family for family in families if family.support == mean.support]
-        mean = next(family for family in on_its_support if family.aims_at_mean)
+        mean = next((family for family in on_its_support if family.aims_at_mean), mean)
 
-    scores = ", ".join(f"{trial.family.name} {trial.score:.3f}" for trial in trials)
-    outcome = "is best"
-    if best is not highest:
-        outcome = "is the simplest within a standard error of the best"
-    why = f"Left-out log score per row, by a quick fit: {scores}. So {best.family.name} {outcome}."
+    scores = ", ".join(f"{trial.family.label} {trial.score:.3f}" for trial in trials)
+    why = f"Left-out log score per row, by a quick fit: {scores}. So {best.family.label} {outcome}."
     return FamilyChoice(
         density=best.family,
         mean=mean,
         alone=mean if best.misses_mean else best.family,
-        tried=tuple(family.name for family in families),
+        rivals=tuple(families),
         why=why,
     )
 
 
-def _tried(job: Job, table: Rows, family: Family) -> _Trial:
+def _best(trials: list[_Trial], is_counted: bool) -> tuple[_Trial, str]:
+    """Return the trial to go by, and the end of a sentence that says why."""
+
+    def merit(trial: _Trial) -> float:
+        gives_fractions = is_counted and not trial.family.support.discrete
+        return np.nan_to_num(trial.score, nan=-np.inf) - gives_fractions * _PRICE_OF_FRACTIONS
+
+    within_bounds = [trial for trial in trials if not trial.spill.is_plain] or trials
+    highest = max(within_bounds, key=merit)
+    as_good = [trial for trial in within_bounds if _is_as_good(trial, highest)]
+    best = min(as_good, key=lambda trial: trial.spill.in_some_interval)  # the first, if they tie
+
+    outcome = "is best"
+    if best is not highest:
+        outcome = "is the simplest within a standard error of the best"
+    if best is not as_good[0] or highest is not max(trials, key=merit):
+        outcome += ", of those that keep within the bounds of y"
+    elif any(trial.score > highest.score for trial in trials):
+        outcome += ", of those that give whole numbers"
+    return best, outcome
+
+
+def _tried(job: Job, table: Rows, family: Family, rivals: list[Family]) -> _Trial:
     scaled = learn_scaling(job, table, "box", family)
     stated = stated_model(family, scaled)
     rows = scaled.rows
-    rows = rows.merged(once=chosen_repeats(job, family, rows) == "once").take(slice(_ROWS))
+    # All the rivals must see the same rows.
+    rows = rows.merged(once=chosen_repeats(job, rivals[0], rows) == "once").take(slice(_ROWS))
     n_inputs = rows.inputs.shape[1]
     only_terms = stated.has_stated_terms and not n_inputs
     asked = LINEAR if only_terms or n_inputs > _MOST_INPUTS else _QUICK
     law = learn(stated, rows, replace(asked, is_trial=True)).left_out(rows)
-    log_scores = law.log_density(rows.y, rows.censored)
+    if all(rival.support.pools_with(family.support) for rival in rivals):
+        log_scores = law.log_density(rows.y, rows.censored)
+    else:
+        log_scores = one_scale.log_scores(law, rows)
     score = float(np.average(log_scores, weights=rows.weights))
-    return _Trial(family, log_scores, score, _misses_mean(family, rows, law.mean()))
+    misses_mean = _misses_mean(family, rows, law.mean())
+    return _Trial(family, log_scores, score, misses_mean, spill(law, rows))
 
 
 def _is_as_good(trial: _Trial, highest: _Trial) -> bool:
     """Tell whether a trial is within a standard error of the highest."""
     if trial is highest:
         return True
-    gaps = highest.log_scores - trial.log_scores
-    return highest.score - trial.score <= np.std(gaps) / np.sqrt(len(gaps))
+    with np.errstate(invalid="ignore"):  # a score may be minus infinity
+        gaps = highest.log_scores - trial.log_scores
+        return bool(highest.score - trial.score <= np.std(gaps) / np.sqrt(len(gaps)))
 
 
 def _misses_mean(family: Family, rows: Rows, means: np.ndarray) -> bool:

@@ -32,7 +32,7 @@ def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
         return _with_best_covariance(stated, rows, asked)
     family = stated.family
     likelihood = stated.likelihood(rows)
-    size = family.size(likelihood.y)
+    size = stated.size(rows)
     model = with_process(stated, rows.inputs, size, asked)
     start = Laplace.start(likelihood, model.design(rows), model.priors.centre)
     if model.learns_noise:  # nothing is explained yet
@@ -187,7 +187,7 @@ def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Respon
         precisions[functions],
         fit.likelihood.weights,
         line,
-        copies_mislead=not family.support.discrete,
+        copies_mislead=not family.support.has_ties,
         counts_rows_once=family.varying,  # as in `Laplace.counted`
     )
     if not fit.model.has_stated_terms:

@@ -16,9 +16,9 @@ from pystan_mix.terms.of_inputs import OfInputs
 from pystan_mix.terms.smooth import Smooth
 
 _NOISE_SHARE = 0.3  # the noise's prior median, over the size of y
-# The curves of a function that modifies a parameter are shrunk towards a constant, which needs no
-# evidence.
-_CURVES_AMPLITUDE = Parameter("amplitude", 0.2, log_sd=1.0)
+# The curves of a function beside the main ones are shrunk towards a constant, which needs no
+# evidence. Their amplitude's median is this share of the prior sd of a linear effect.
+_CURVES_SHARE = 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +63,9 @@ def with_process(stated: Model, inputs: np.ndarray, size: float, asked: Specific
     x = place.standardised(inputs)
     functions = stated.family.functions
     own = {  # equal functions, as a label's classes have, share their terms
-        function: _modifying_terms(function, place, x, asked)
-        if function.modifies
-        else _main_terms(function, place, x, size, asked)
+        function: _main_terms(function, place, x, size, asked)
+        if function.is_main
+        else _lesser_terms(function, place, x, asked)
         for function in dict.fromkeys(functions)
     }
     pairs = zip(functions, stated.terms, strict=True)
@@ -93,15 +93,19 @@ def _main_terms(
     return terms
 
 
-def _modifying_terms(
+def _lesser_terms(
     function: Function, place: OfInputs, x: np.ndarray, asked: Specification
 ) -> list[Term]:
     terms: list[Term] = []
     bumps = bumps_at_quantiles(x)
     if len(bumps) and not asked.is_linear:
-        terms.append(Curves(place.centres, place.widths, bumps, scale=_CURVES_AMPLITUDE))
-    if asked.trend:
-        sds = line_sds(x, function)
-        sds[0] = 0  # the parameter that it modifies is its intercept
+        amplitude = Parameter("amplitude", _CURVES_SHARE * function.effect_sd, log_sd=1.0)
+        terms.append(Curves(place.centres, place.widths, bumps, scale=amplitude))
+    sds = line_sds(x, function)
+    if function.modifies:
+        sds[0] = 0  # that parameter is its intercept
+    if not asked.trend:
+        sds[1:] = 0
+    if sds.any():
         terms.append(Line(place.centres, place.widths, sds))
     return terms

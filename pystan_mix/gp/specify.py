@@ -58,7 +58,7 @@ def _most_terms(arguments: Arguments, family: Family, n_rows: int, line_width: i
         return arguments.n_terms
     method = arguments.method
     in_all = int(np.clip(_AUTO_CELLS[method] / n_rows, *_AUTO_TERMS[method]))
-    n_processes = sum(not function.modifies for function in family.functions)
+    n_processes = sum(function.is_main for function in family.functions)
     each = min(int(in_all / np.sqrt(n_processes)), room_for_terms(family.outputs, line_width))
     return max(each, FEWEST_TERMS)
 

@@ -17,5 +17,7 @@ def steepest_slope(
     if family.outputs > 1 or likelihood.censored.any():
         return None
     middle = likelihood.shift[0] + beside
-    bounds = family.slope_bound(likelihood.y, middle - reach, middle + reach, given)
+    bounds = family.slope_bound(
+        likelihood.y, middle - reach, middle + reach, likelihood.with_trials(given)
+    )
     return None if bounds is None else float(np.max(likelihood.weights * bounds))

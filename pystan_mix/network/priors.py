@@ -9,9 +9,9 @@ from pystan_mix.core.family import Family
 from pystan_mix.core.priors import Parameter
 from pystan_mix.network import ball
 
-# A function that only modifies a parameter, as the log noise does, varies less than y. It is
-# shrunk, since it has no other guard against overfitting.
-_MODIFYING_PRIORS = Parameter("variation", 1.0, log_sd=1.0), Parameter("gain", 3.0, log_sd=1.0)
+# A function beside the main ones, such as the log noise, varies less than y. It is shrunk, since it
+# has no other guard against overfitting.
+_LESSER_PRIORS = Parameter("variation", 1.0, log_sd=1.0), Parameter("gain", 3.0, log_sd=1.0)
 
 
 def size_priors(family: Family, variation: Parameter, gain: Parameter) -> list[Parameter]:
@@ -19,7 +19,7 @@ def size_priors(family: Family, variation: Parameter, gain: Parameter) -> list[P
     return [
         parameter.of_function(index)
         for index, function in enumerate(family.functions)
-        for parameter in (_MODIFYING_PRIORS if function.modifies else (variation, gain))
+        for parameter in ((variation, gain) if function.is_main else _LESSER_PRIORS)
     ]
 
 

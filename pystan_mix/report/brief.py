@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pystan_mix.core.held_out import Checked
+from pystan_mix.diagnostics.survival import concordance
 from pystan_mix.effects.overview import Overview
 from pystan_mix.report.canvas import label
 from pystan_mix.report.effects import size
@@ -12,6 +13,7 @@ from pystan_mix.report.page import Beside, Block, Section, Table
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
 
+_CONSTANT = "The constant"
 _MOST_NAMED = 5  # The section on effects ranks the rest.
 
 
@@ -54,11 +56,14 @@ def _scores_table(checked: Checked, yardsticks: dict[str, Yardstick]) -> Table:
         rows.append(_scores_row(_as_heading(name), yardstick, checked))
     # There are none where groups are held out, since leaving out single rows would flatter them.
     if not yardsticks:
-        rows.append(("The constant", _constant_figure(checked), "–"))
+        rows.append((_CONSTANT, _constant_figure(checked), "–"))
 
     note = "A higher log score is better."
     if checked.probabilities is not None:
         return Table(("On held-out rows", "Class is right", "Log score"), rows, note)
+    if checked.rows.follow_up is not None:
+        order = "The concordance is the share of pairs of rows that are predicted in order."
+        return Table(("On held-out rows", "Concordance", "Log score"), rows, f"{order} {note}")
     error = "the RMSE" if checked.censored is None else "the RMSE of uncensored rows"
     header = ("On held-out rows", "Typical error", "Log score")
     return Table(header, rows, f"The error is {error}. {note}")
@@ -71,21 +76,36 @@ def _as_heading(name: str) -> str:
 
 
 def _scores_row(name: str, forecasts: Yardstick, checked: Checked) -> tuple[str, str, str]:
-    """Score some forecasts of the checked rows: by accuracy or RMSE, and by log score."""
+    """Score some forecasts of the checked rows: by accuracy, concordance or RMSE, and by log score."""
     log_score = f"{forecasts.log_density.mean():.3f}"
     if np.isnan(forecasts.log_density).all():
         log_score = "–"  # A value that is merely repeated has no density.
     if forecasts.probabilities is not None:
         accuracy = np.mean(forecasts.probabilities.argmax(axis=1) == checked.observed)
         return name, f"{accuracy:.1%}", log_score
+    if checked.rows.follow_up is not None:
+        # A long time that is left out lowers the constant's forecast, which is no ranking.
+        return (
+            name,
+            _order_figure(checked, None if name == _CONSTANT else forecasts.mean),
+            log_score,
+        )
     rmse, _ = replace(checked, mean=forecasts.mean).errors()
     return name, number(rmse), log_score
 
 
+def _order_figure(checked: Checked, means: np.ndarray | None) -> str:
+    """Return the concordance of some forecasts or, without any, of equal ones."""
+    share = concordance(checked.rows, np.zeros(len(checked.rows)) if means is None else means)
+    return "–" if np.isnan(share) else f"{share:.1%}"
+
+
 def _constant_figure(checked: Checked) -> str:
-    """Return the accuracy of always naming the commonest class, or the RMSE of the average."""
+    """Return the first figure of always predicting the commonest class, or the average."""
     if checked.probabilities is not None:
         _, counts = np.unique(checked.observed, return_counts=True)
         return f"{counts.max() / len(checked.observed):.1%}"
+    if checked.rows.follow_up is not None:
+        return _order_figure(checked, None)
     _, constant_rmse = checked.errors()
     return number(constant_rmse)

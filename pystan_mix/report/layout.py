@@ -10,6 +10,7 @@ from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.coefficients import coefficients, grouping_names
+from pystan_mix.effects.estimands import estimand_of
 from pystan_mix.effects.overview import overview
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.network.audit.measure import unmeasured_audit
@@ -30,6 +31,7 @@ from pystan_mix.report.labels import class_section
 from pystan_mix.report.page import Section, Table, render
 from pystan_mix.report.predictions import calibration_section, prediction_section
 from pystan_mix.report.privacy import LabelMask
+from pystan_mix.report.survival import survival_section
 from pystan_mix.stack.posterior import StackPosterior
 from pystan_mix.storage.files import replacing
 from pystan_mix.verdict.checks import evidence
@@ -116,7 +118,7 @@ def _repeat_section(fit: Posterior, model_settings: list[Setting]) -> Section:
     job = fit.job
     settings = [("Estimator", job.call()), ("Seed", str(job.seed))]
     if fit.chosen.family_reason:
-        settings.append(("Family", f"{fit.family.name}. {fit.chosen.family_reason}"))
+        settings.append(("Family", f"{fit.family.label}. {fit.chosen.family_reason}"))
     settings += model_settings
     versions = ", ".join(f"{name} {version}" for name, version in job.versions.items())
     settings.append(("Versions", versions))
@@ -241,19 +243,22 @@ def _classes(fit: Posterior) -> list[object]:
 
 
 def _predicted(fit: Posterior) -> str:
-    """Name what `mean_draws` are draws of."""
+    """Name what the effects are of."""
     classes = _classes(fit)
     if len(classes) == 2:
         return f"P({classes[1]})"
     if classes:
         return "probability"
+    name = fit.target.name
     if fit.observations.exposure is not None:
-        return f"{fit.target.name} per exposure"
-    return fit.target.name
+        name += " per exposure"
+    if fit.observations.trials is not None:
+        name += " per trial"
+    return estimand_of(fit).words(name)
 
 
 def _predictions(fit: Posterior) -> Section:
-    """Set the checked rows beside their forecasts, as numbers or as classes."""
+    """Set the checked rows beside their forecasts, as numbers, classes or survival curves."""
     n_checked = len(fit.checked.observed)
     which_rows = "Each row"
     if fit.chosen.held_out_by == "time":
@@ -265,6 +270,9 @@ def _predictions(fit: Posterior) -> Section:
     classes = _classes(fit)
     if classes:
         return class_section(classes, fit.checked, which_rows)
+    horizon = fit.observations.follow_up
+    if horizon is not None:
+        return survival_section(fit, horizon, which_rows)
     return prediction_section(fit.target.name, fit.checked, which_rows)
 
 

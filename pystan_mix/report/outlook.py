@@ -66,7 +66,7 @@ def outlook(fit: Posterior, time: Input) -> Outlook:
     n_latest_times = 1 if kind == "series" else int(np.ceil(_SHARE_LATEST * len(times)))
     latest = rows.take(rows.covariates[time.name] >= times[-n_latest_times])
     n_latest_rows = len(latest)
-    latest = replace(latest.per_unit_exposure(), censored=None).thinned(_MOST_LATEST_ROWS)
+    latest = replace(latest.per_unit(), censored=None).thinned(_MOST_LATEST_ROWS)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A forecast lies past the training times by design.
         encoded = time.encoded(later_times)
@@ -95,17 +95,17 @@ def _n_times_shown(times: np.ndarray, seasons: list[float]) -> int:
 
 
 def _kind(fit: Posterior, *, has_one_row_each: bool) -> Kind:
-    if fit.job.labels or not has_one_row_each or fit.observations.exposure is not None:
+    if fit.job.labels or not has_one_row_each or fit.observations.units is not None:
         return "average"
     n_used = sum(column.is_used for column in fit.encoder.columns)
     return "series" if n_used == 1 else "row"
 
 
 def _by_time(time: Input, rows: Rows, values: np.ndarray) -> pd.Series:
-    """Return the weighted average of some values at each time, per unit of any exposure."""
+    """Return some values' weighted average at each time, per unit of any exposure or trials."""
     times, places = np.unique(rows.covariates[time.name], return_inverse=True)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    sizes = weights if rows.exposure is None else weights * rows.exposure
+    sizes = weights if rows.units is None else weights * rows.units
     averages = np.bincount(places, weights * values) / np.bincount(places, sizes)
     return pd.Series(averages, index=in_own_units(time, times))
 

@@ -46,7 +46,7 @@ class Member:
 
 # From the table, the number of its encoded inputs, and a list that gains each member's held-out
 # scores; to the members, and how their families were chosen.
-Members = Callable[[Rows, int, list[Score]], tuple[Iterable[Member], FamilyChoice | None]]
+Members = Callable[[Rows, int, list[Score]], tuple[Iterable[Member], FamilyChoice]]
 
 
 class _Fitted(NamedTuple):
@@ -75,14 +75,11 @@ def fit(
     rows = table.labelled()
     (simplest, *_), _ = candidates(job, table)
     encoder, target, encoded, formula = learn_scaling(job, rows, "box", simplest)
-    folds = Folds.of(job.seed, encoded, simplest, cv)
-    if len(folds.scored) < 2:
-        raise ValueError(
-            "A stack weighs its members on rows that are held out, and 1 sample leaves none to "
-            "fit. Give at least two different rows."
-        )
+    _check_enough(len(encoded.merged()))
     scores: list[Score] = []
     members, choice = members_for(table, encoder.width, scores)
+    folds = Folds.of(job.seed, encoded, choice.density, cv)
+    _check_enough(len(folds.scored))
     assembly = _Assembly(job, target, rows, table.without_target, folds, choice, str(formula))
     lengthens = earlier is not None and earlier.finished
 
@@ -109,6 +106,14 @@ def fit(
     return stack
 
 
+def _check_enough(n_distinct: int) -> None:
+    if n_distinct < 2:
+        raise ValueError(
+            "A stack weighs its members on rows that are held out, and 1 sample leaves none to "
+            "fit. Give at least two different rows."
+        )
+
+
 def _carried(earlier: Forecaster, asked: Settings, lengthens: bool) -> Forecaster:
     """Return a member of an earlier fit. If that was finished, any chains go further."""
     current = {**earlier.job.current, "n_jobs": asked["n_jobs"], "progress": asked["progress"]}
@@ -125,7 +130,7 @@ class _Assembly:
     rows: Rows
     rows_dropped: int
     folds: Folds
-    choice: FamilyChoice | None
+    choice: FamilyChoice
     formula: str
 
     @property
@@ -163,17 +168,17 @@ class _Assembly:
         self, fitted: Sequence[_Fitted], pooling: Pooling, settling: np.ndarray
     ) -> StackChoices:
         choice = self.choice
-        families = [each.model.family.name for each in fitted]
-        why = choice.why if choice else "Each member has its own."
+        families = [each.model.family for each in fitted]
+        heaviest = families[pooling.shares.argmax()]
         # The members that settle the mean are then known to have another shape than y.
-        lost_on_shape = choice is not None and choice.mean != choice.density
+        lost_on_shape = choice.mean != choice.density
         return StackChoices(
             formula=self.formula,
             names=_distinct_names(fitted),
             seconds=[each.seconds for each in fitted],
             held_out_by=self.folds.by,
-            family_reason=f"{why} The heaviest member is {families[pooling.shares.argmax()]}.",
-            families_tried=sorted({*families, *(choice.tried if choice else ())}),
+            family_reason=f"{choice.why} The heaviest member is {heaviest.label}.",
+            families_tried=sorted({family.name for family in (*families, *choice.rivals)}),
             shape_is_wrong=lost_on_shape or not settling.all(),
             **pooling.record(),
         )

@@ -53,7 +53,7 @@ def _positive_parts_scaled(law: Predictive, factor: np.ndarray) -> Predictive:
 
 
 def _shifted(part: Part, step: np.ndarray) -> Part:
-    return replace(part, f=part.f + step[:, None])
+    return part.with_first(part.f[0] + step[:, None])
 
 
 def _share_of(part: Part, share: float) -> Part:

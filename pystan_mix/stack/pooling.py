@@ -13,7 +13,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pystan_mix.core.dependence import INDEPENDENT, Dependence
-from pystan_mix.core.family import COUNTS
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.families.normal import NORMAL
@@ -76,7 +75,7 @@ class Pooling:
             best = _best_mixture(laws, rows, row_weights, tails_to_try)
         else:
             best = _best_mean_and_shape(laws, rows, row_weights, settling, tails_to_try)
-        if laws[0].family.support == COUNTS:
+        if laws[0].discrete and not laws[0].family.n_classes:
             return best  # Stretching would leave the support.
         if spread != "auto":
             return replace(best, spread=float(spread))

@@ -13,7 +13,7 @@ from pystan_mix.core.choices import Choices
 from pystan_mix.core.draws import arrays
 from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Diagnosis
-from pystan_mix.core.forecaster import Forecaster, Predictor
+from pystan_mix.core.forecaster import Forecaster, Predictor, Summariser
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.core.posterior import Contributor, Posterior, saved_fields
@@ -166,6 +166,23 @@ class StackPosterior(Posterior):
         if self.family.n_classes and self.chosen.spread != 1:
             return stretched_probabilities(means, self.chosen.spread)
         return means
+
+    def summary_draws(
+        self, rows: Rows, summarise: Summariser, every: int = 1, *, robust: bool | None = None
+    ) -> np.ndarray:
+        """All but the mean comes of the shape, so the members have their shares in that."""
+        is_robust = self.robust if robust is None else robust
+
+        def draws_of(index: int, count: int) -> np.ndarray:
+            member = self.members[index]
+            own_rows = rows.with_columns(self.encoder.parts[index])
+            step = max(1, member.n_draws // count)
+            return member.summary_draws(
+                own_rows, summarise, step, robust=is_robust or member.robust
+            )
+
+        count = len(range(0, self.n_draws, every))
+        return self._one_chain(shared_out(self.pooling.shares, count, self.job.seed), draws_of)[0]
 
     def log_likelihood_draws(self, rows: Rows, every: int = 1) -> np.ndarray:
         """Each draw is a member's, as the pooling reshapes it. They average to the stack's law."""

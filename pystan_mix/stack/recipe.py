@@ -8,7 +8,6 @@ import numpy as np
 
 from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
-from pystan_mix.families.catalogue import FAMILIES
 from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
 from pystan_mix.gp.specify import FEWEST_TERMS, room_for_terms
@@ -148,6 +147,7 @@ class Situation:
     def _member(self, entry: int | str, family: str, **own: Any) -> Spec:
         if self.stack["scale"] and entry != "linear":
             own["scale"] = "unskew"
+        own |= self.choice.settings_for_zeros
         return spec_of(entry, self.stack, family, self.n_rows, networks=1, **own)
 
     @property
@@ -158,9 +158,11 @@ class Situation:
     @property
     def _other_link(self) -> str | None:
         """A family that was tried, and that aims at the mean on another support."""
-        tried = [FAMILIES[name] for name in self.choice.tried]
-        others = [each for each in tried if each.support != self.choice.mean.support]
-        return next((each.name for each in others if each.aims_at_mean), None)
+        own = self.choice.mean.support
+        others = [each for each in self.choice.rivals if each.support.pools_with(own)]
+        return next(
+            (each.name for each in others if each.aims_at_mean and each.support != own), None
+        )
 
     @property
     def _curvature(self) -> float:

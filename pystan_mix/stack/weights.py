@@ -28,15 +28,14 @@ class Score(NamedTuple):
     """How a member forecast the held-out rows."""
 
     log_density: np.ndarray
-    errors: np.ndarray  # of the mean; zero for labels and censored rows, which have none
+    errors: np.ndarray  # of the mean; zero for labels, and where any row is censored
 
     @classmethod
     def of(cls, law: Predictive, rows: Rows) -> Self:
         errors = np.zeros(len(rows))
-        if not law.family.n_classes:
+        # The rows that escaped censoring are no fair sample by which to judge a mean.
+        if not law.family.n_classes and rows.censored is None:
             errors = law.mean() - rows.y
-        if rows.censored is not None:
-            errors = np.where(rows.censored, 0, errors)
         return cls(law.log_density(rows.y, rows.censored), errors)
 
     def gain_over(self, other: "Score") -> float:

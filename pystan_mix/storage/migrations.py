@@ -124,9 +124,11 @@ def _from_5(tree: xr.DataTree, header: dict[str, Any]) -> None:
 
 
 def _from_7(tree: xr.DataTree, header: dict[str, Any]) -> None:
-    """Up to format 7 there were no formulas, and groups and a time changed only the checks."""
+    """Up to format 7 there were no formulas, and no family had a function for its zeros."""
     if header["estimator"] != "OnlineNetworkRegressor":
         header["settings"]["formula"] = header["provenance"]["settings"]["formula"] = None
+    if header["estimator"] in ("NetworkRegressor", "TruncatedGPRegressor", "StackedRegressor"):
+        header["settings"]["zeros"] = header["provenance"]["settings"]["zeros"] = "auto"
     for index, member in enumerate(header.get("members", ())):
         _from_7(tree.children[f"member_{index}"], member)
 

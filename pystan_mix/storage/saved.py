@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 import xarray as xr
 
@@ -11,6 +12,7 @@ from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.term import KINDS
 from pystan_mix.families.catalogue import FAMILIES
+from pystan_mix.families.zeros import WithZeros
 from pystan_mix.gp import posterior as gp
 from pystan_mix.network import posterior as network
 from pystan_mix.online import posterior as online
@@ -62,7 +64,9 @@ def restore(tree: xr.DataTree, header: Settings) -> Posterior:
     return fit
 
 
-def _family(name: str, varying: bool, n_classes: int, most_noise: float | None) -> Family:
+def _family(name: str, zeros: bool = False, **fields: Any) -> Family:
+    """Undo `Family.record`."""
     if name not in FAMILIES:
         raise UnknownSetting(f"the family {name}")
-    return FAMILIES[name](varying, n_classes, most_noise)
+    family = FAMILIES[name](**fields)
+    return WithZeros.of(family) if zeros else family

@@ -15,9 +15,9 @@ from .quantities import Quantities
 from .target import to_codes, to_row_values, unit_of
 
 # These arguments of `fit` may each be given as the name of a column.
-ROLES = ("sample_weight", "exposure", "censored", "event", "groups", "time")
+ROLES = ("sample_weight", "exposure", "trials", "censored", "event", "groups", "time")
 # These roles are amounts, so their decimal mark and unit matter in a new table.
-_AMOUNTS = ("sample_weight", "exposure")
+_AMOUNTS = ("sample_weight", "exposure", "trials")
 # A fit saves these fields of `Roles` beside the columns' names.
 _DETAILS = ("event_value", "spellings", "class_labels")
 

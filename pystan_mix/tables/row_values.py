@@ -1,4 +1,4 @@
-"""What a row may carry beside its y: a weight, an exposure, or a mark that y is only a bound."""
+"""What a row may carry beside its y: a weight, an exposure, trials, or a mark of a bound."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ import pandas as pd
 from pystan_mix.tables.frames import unmasked
 from pystan_mix.tables.keys import columns_of
 
+LARGEST_COUNT = 2**31 - 1  # of Stan's integers
 _CURE_FOR_A_GAP = "Fill it in, or drop the row."
 
 
@@ -35,10 +36,25 @@ def read_exposure(values: Any, needed: np.ndarray) -> np.ndarray | None:
     return exposure
 
 
-def read_new_exposure(values: Any, n_rows: int) -> np.ndarray:
-    """Return the exposure of rows to predict, with NaN where it is unusable. Zero is usable."""
-    exposure = np.broadcast_to(_floats("exposure", values, n_rows), n_rows)
-    return np.where(np.isfinite(exposure) & (exposure >= 0), exposure, np.nan)
+def read_trials(values: Any, needed: np.ndarray) -> np.ndarray | None:
+    """Return the number of which each row's y is the successes."""
+    if values is None:
+        return None
+    trials = _finite_numbers("trials", values, needed)
+    wrong = (trials < 1) | (trials > LARGEST_COUNT) | (trials % 1 != 0)
+    why = f"must be a whole number from 1 to {LARGEST_COUNT:,}"
+    cure = "Correct that value, or drop the row: with no trials it tells nothing."
+    _refuse("trials", trials, wrong, why, cure)
+    return trials
+
+
+def read_new_units(name: str, values: Any, n_rows: int) -> np.ndarray:
+    """Return the "exposure" or "trials" of new rows, with NaN if unusable. Zero is usable."""
+    units = np.broadcast_to(_floats(name, values, n_rows), n_rows)
+    is_usable = np.isfinite(units) & (units >= 0)
+    if name == "trials":
+        is_usable &= (units == np.round(units)) & (units <= LARGEST_COUNT)
+    return np.where(is_usable, units, np.nan)
 
 
 def read_bounds(censored: Any, event: Any, needed: np.ndarray) -> np.ndarray | None:

@@ -26,14 +26,14 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 def stated_model(family: Family, scaled: Scaled) -> Model:
     """Return what the rows and the formula state, to which an estimator adds its flexible f."""
     encoder, target, rows, formula = scaled
-    size = family.size(family.standardised(rows.y, target))
+    size = Model.of(family, target).size(rows)
     request = Request(family, rows, size, formula, encoder.codings)
     terms = [term for kind in sorted(KINDS) for term in KINDS[kind].asked_for(request)]
     # Sparse terms come last, and the widest first, which is the best order to eliminate them in.
     terms.sort(key=lambda term: (term.is_sparse, -term.width * term.is_sparse))
     of_functions = []
     for function in family.functions:
-        own = [term.modifying(function) for term in terms] if function.modifies else terms
+        own = terms if function.is_main else [term.beside_main(function) for term in terms]
         of_functions.append(tuple(term for term in own if term is not None))
     family = family.bounded_for(rows, target)
     return Model(family, target, tuple(of_functions), family.parameters)

@@ -1,4 +1,4 @@
-"""The exposure of a count, such as the years at risk, which multiplies its mean."""
+"""An exposure, such as the years at risk, which multiplies the mean of a count or an amount."""
 
 from typing import Self
 
@@ -17,8 +17,10 @@ class Exposure(Term):
 
     @classmethod
     def asked_for(cls, request: Request) -> list[Self]:
-        """Even a fit without an exposure may be asked to predict for one."""
-        return [cls()] if "exposure" in request.family.accepts else []
+        """Even without an exposure, a fit of counts may be asked to predict for one."""
+        family = request.family
+        may_have_one = family.support.discrete or request.rows.exposure is not None
+        return [cls()] if may_have_one and "exposure" in family.accepts else []
 
     def known(self, rows: Rows) -> np.ndarray | None:
         if rows.exposure is None:

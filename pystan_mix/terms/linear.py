@@ -52,7 +52,7 @@ class Linear(Term):
         effect_sd = _VAGUENESS * request.size * request.family.functions[0].effect_sd
         return [cls(features, len(stated), values.mean(axis=0), spreads, effect_sd)]
 
-    def modifying(self, function: Function) -> Self:
+    def beside_main(self, function: Function) -> Self:
         effect_sd = min(function.effect_sd, function.all_effects_sd / np.sqrt(self.width))
         return replace(self, effect_sd=float(effect_sd))
 

@@ -12,7 +12,7 @@ from pystan_mix.core.job import Settings
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.diagnostics.stored import checked_forecasts
 from pystan_mix.stack.validation import is_awaited
-from pystan_mix.verdict import cures, forecasts, groups, rows, scope
+from pystan_mix.verdict import bounds, cures, forecasts, groups, rows, scope
 from pystan_mix.verdict.yardstick import Yardstick, yardsticks
 
 Remarks = Iterable[Finding | str]  # a string is merely a note
@@ -68,7 +68,7 @@ class Case:
     def copies(self) -> Remarks:
         """Copies that were held out together still teach a model that there is no noise."""
         fit = self.fit
-        if fit.family.support.discrete or fit.chosen.held_out_by not in ("rows", "copies"):
+        if fit.family.support.has_ties or fit.chosen.held_out_by not in ("rows", "copies"):
             return []
         heaviest = max(fit.contributors, key=lambda each: each.weight).model
         own_rows = heaviest.training_rows
@@ -79,6 +79,12 @@ class Case:
     def support(self) -> Remarks:
         family = self.fit.family
         return forecasts.wrong_family(self.checked, family, self.settings, self.families_tried)
+
+    def outside(self) -> Remarks:
+        return bounds.outside_support(self.checked, self.settings, self.families_tried)
+
+    def follow_up(self) -> Remarks:
+        return bounds.beyond_follow_up(self.checked, self.fit.observations)
 
     def uneven(self) -> Remarks:
         names = self.fit.encoder.output_names
@@ -145,17 +151,20 @@ class Check(NamedTuple):
 
 
 _OF_THE_ROWS = (Case.leak, Case.unfinished, Case.copies)
-_OF_ROWS_OR_FAMILY = (*_OF_THE_ROWS, Case.support, Case.uneven, Case.tails)
+_OF_ROWS_OR_SUPPORT = (*_OF_THE_ROWS, Case.support, Case.outside)
+_OF_ROWS_OR_FAMILY = (*_OF_ROWS_OR_SUPPORT, Case.uneven, Case.tails)
 CHECKS = (
     Check(Case.leak),
     Check(Case.unfinished),
     Check(Case.copies),
     Check(Case.support, explained_by=_OF_THE_ROWS),
-    Check(Case.uneven, explained_by=(*_OF_THE_ROWS, Case.support), passes_on_level=True),
-    Check(Case.tails, explained_by=(*_OF_THE_ROWS, Case.support, Case.uneven)),
+    Check(Case.outside, explained_by=_OF_THE_ROWS),
+    Check(Case.uneven, explained_by=_OF_ROWS_OR_SUPPORT, passes_on_level=True),
+    Check(Case.tails, explained_by=(*_OF_ROWS_OR_SUPPORT, Case.uneven)),
     Check(Case.calibration, explained_by=_OF_ROWS_OR_FAMILY, passes_on_level=True),
     Check(Case.reliability),
     Check(Case.bias),
+    Check(Case.follow_up),
     Check(Case.serial, explained_by=_OF_ROWS_OR_FAMILY),
     Check(Case.groups, explained_by=(*_OF_ROWS_OR_FAMILY, Case.serial)),
     Check(Case.naive),

@@ -8,16 +8,18 @@ import pandas as pd
 from scipy import stats
 from scipy.special import ndtri
 
-from pystan_mix.core.family import COUNTS, Family
+from pystan_mix.core.family import Family
 from pystan_mix.core.findings import Finding, Level
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.diagnostics.bias import worst_miss
+from pystan_mix.diagnostics.bounds import bounds_of
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.effects.columns import Input
-from pystan_mix.families.catalogue import FAMILIES, aiming_at_mean
+from pystan_mix.families.catalogue import aiming_at_mean
 from pystan_mix.tables import Encoder
 from pystan_mix.tables.names import listed
+from pystan_mix.verdict.bounds import OUTSIDE
 from pystan_mix.verdict.cures import more_flexible, no_better_family, other_family, use
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
@@ -28,8 +30,6 @@ _FEWEST_IN_PART = 10
 # A third whose errors are this much larger than the rest is covered 80% of the time or less.
 _UNEVEN = 1.6
 _BADLY_COVERED = 0.75
-_OUTSIDE = 0.05  # of the intervals, reaching where no y can be
-_MANY_OUTSIDE = 0.25  # fewer do a positive target no harm, since such an end can be read as zero
 _WILD = 3.0  # normal scores beyond this come once in 370 rows
 _HEAVY_KURTOSIS = 1.5  # in excess of a normal law's
 _BEHIND = 0.02  # nats a row, which is 2% of an interval's width
@@ -123,7 +123,9 @@ def biased_mean(
         "predictions and effects are not those of the mean of y."
     )
     aiming = aiming_at_mean(family.support)
-    cure = other_family(settings, aiming if settings.get("family") == "auto" else "auto")
+    cure = other_family(settings, "auto")
+    if settings.get("family") == "auto" or aiming is None:
+        cure = other_family(settings, aiming or "normal")
     figures = {"predicted": float(miss.forecast), "observed": float(miss.observed)}
     yield Finding(
         "biased_mean", "bad" if miss.sds > _BADLY_BIASED else "care", cause, cure, figures
@@ -132,51 +134,37 @@ def biased_mean(
 
 def wrong_family(
     checked: Checked, family: Family, settings: Settings, tried: Collection[str]
-) -> Iterator[Finding | str]:
-    """Notice a target that the family does not know to be labels, counts, positive or clumped."""
-    if family.support == COUNTS:
+) -> Iterator[Finding]:
+    """Notice a target that the family does not know to be labels, counts or clumped."""
+    if not family.support.discrete:
+        yield from _no_measurement(checked, settings)
+    elif not family.n_classes and family.looser not in tried:
         yield from _clumped(checked, family, settings)
-    elif not family.support.discrete:
-        yield from _no_measurement(checked, settings, tried)
 
 
 def _clumped(checked: Checked, family: Family, settings: Settings) -> Iterator[Finding]:
     too_narrow = checked.calibration.calibrated is False and inside(checked.pit).mean() < LEVEL
     if family.looser and too_narrow:
-        cause = f"The counts vary more than {family.name.title()}'s would."
+        cause = f"The {family.support.noun} vary more than {family.name.title()}'s would."
         cure = use(settings, family=family.looser)
         yield Finding("wrong_family", "bad", f"{cause} {checked.calibration.summary}", cure)
 
 
-def _no_measurement(
-    checked: Checked, settings: Settings, tried: Collection[str]
-) -> Iterator[Finding | str]:
+def _no_measurement(checked: Checked, settings: Settings) -> Iterator[Finding]:
     y = checked.observed
     n_values = len(np.unique(y))
     is_whole = bool((y % 1 == 0).all())
-    negative = float(np.mean(checked.interval[:, 0] < 0))
-    reach = f"{negative:.0%} of the intervals reach below zero."
-    wrongly_negative = negative > _OUTSIDE and y.min() > 0
-    always_positive = f"The target is always positive, but {reach}"
-    positive_tried = [
-        name for name in FAMILIES if name in tried and FAMILIES[name].support.positive
-    ]
-    level: Level
+    negative = bounds_of(checked.rows).are_passed(checked.interval)[:, 0].mean()
     if n_values == 2:
         cause = "The target takes only two values, so intervals about it mean little."
         yield Finding("wrong_family", "bad", cause, _classify(settings, "bernoulli"))
-    elif is_whole and 0 <= y.min() < 5 and negative > _OUTSIDE:
-        level = "bad" if negative > 2 * _OUTSIDE else "care"
-        cause = f"The target is a count, but {reach}"
+    elif is_whole and y.min() < 5 and negative > OUTSIDE and settings.get("family") != "auto":
+        level: Level = "bad" if negative > 2 * OUTSIDE else "care"
+        cause = "The target is a count, which a density describes poorly."
         yield Finding("wrong_family", level, cause, use(settings, family="counts"))
-    elif wrongly_negative and not positive_tried:
-        level = "bad" if negative > _MANY_OUTSIDE else "care"
-        yield Finding("wrong_family", level, always_positive, other_family(settings, "auto"))
     elif is_whole and n_values <= min(10, len(y) / 10):
         cause = f"The target takes only {n_values} whole values, which a density describes poorly."
         yield Finding("wrong_family", "care", cause, _classify(settings, "ordinal"))
-    elif wrongly_negative:
-        yield f"{always_positive} The {positive_tried[0]} family was tried, and scored no better."
 
 
 def heavy_tails(

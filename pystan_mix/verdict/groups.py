@@ -77,14 +77,14 @@ def _with_effects(rows: Rows, encoder: Encoder, family: Family) -> tuple[list[st
     """Return the columns that mark groups with effects of their own, and those effects' share."""
     if family.n_classes and family.outputs > 1:  # such classes have no order to be high or low in
         return None
-    if not family.support.discrete:  # copies have a finding of their own
+    if not family.support.has_ties:  # copies have a finding of their own
         rows = rows.take(first_of_each(rows.regressors, rows.y))
     if len(rows) < 2 * _FEWEST_GROUPS:
         return None
     rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MOST_SEARCHED])
     columns = [Input(encoder, each) for each in encoder.columns if each.outputs][:_MOST_COLUMNS]
     outputs = [output for each in columns for output in each.column.outputs]
-    y = family.linked(rows.y if rows.exposure is None else rows.y / rows.exposure)
+    y = family.linked(rows.y_per_unit)
     for names, labels in _candidates(rows, columns)[:_MOST_TRIED]:
         some = _whole_groups(labels)
         share = group_share(rows.inputs[some][:, outputs], y[some], labels[some])

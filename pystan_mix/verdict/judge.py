@@ -21,6 +21,7 @@ _STABILITY_DRAWS = 400
 NOT_CALIBRATED = {
     "uneven_noise": "Not in every range",
     "wrong_family": "At best on average",
+    "outside_support": "At best on average",
     "dependent_rows": "Not known for new rows",
     "leaked_target": "Not if the target has leaked",
 }
@@ -90,7 +91,7 @@ def seed_share(fit: Posterior) -> float | None:
 
     That is the sd of the chains' means over the root of their number. None if it cannot be told.
     """
-    rows = fit.observations.sample(_STABILITY_ROWS).per_unit_exposure()
+    rows = fit.observations.sample(_STABILITY_ROWS).per_unit()
     law = fit.predictor()(rows)
     if fit.family.n_classes:
         probabilities = law.probabilities()

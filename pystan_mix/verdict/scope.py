@@ -58,7 +58,7 @@ def naive_forecasts(fit: Posterior) -> dict[str, Yardstick]:
     if fit.family.n_classes or checked.censored is not None:
         return {}
     rows = model.observations
-    history = _keyed(rows, times[0], fit).assign(y=rows.y / _exposure(rows))
+    history = _keyed(rows, times[0], fit).assign(y=rows.y_per_unit)
     history = history.groupby(["time", "group"], as_index=False).mean()
     asked = _keyed(checked.rows, times[0], fit)
     # Each cluster was forecast from all that came before its first time.
@@ -76,7 +76,7 @@ def naive_forecasts(fit: Posterior) -> dict[str, Yardstick]:
         means[own.index] = found["y"].fillna(earlier["y"].mean())  # for a group that is new
     name = "last season's values" if period else "the last value"
     no_density = np.full(len(means), np.nan)
-    return {name: Yardstick(no_density, means * _exposure(checked.rows), None)}
+    return {name: Yardstick(no_density, means * _units(checked.rows), None)}
 
 
 def behind_naive(checked: Checked, yardsticks: dict[str, Yardstick]) -> Iterator[Finding]:
@@ -109,8 +109,8 @@ def _keyed(rows: Rows, time: str, fit: Posterior) -> pd.DataFrame:
     return pd.DataFrame({"time": rows.covariates[time], "group": group}).astype({"group": int})
 
 
-def _exposure(rows: Rows) -> np.ndarray | float:
-    return 1.0 if rows.exposure is None else rows.exposure
+def _units(rows: Rows) -> np.ndarray | float:
+    return 1.0 if rows.units is None else rows.units
 
 
 def _root_mean_square(errors: np.ndarray) -> float:

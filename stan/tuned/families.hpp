@@ -1,5 +1,4 @@
 // The log densities of ../families/, for all the uncensored rows at once, with their gradients.
-// A family that is not here goes row by row in the Stan language, which is slower and just as right.
 #pragma once
 
 #include <stan/math/rev.hpp>
@@ -26,7 +25,7 @@ inline Array log_of(Array values) {
 
 // A weighted log-likelihood. Each family's function adds to it, and sets the slopes.
 struct Rows {
-  Eigen::Map<const Array> y, w;
+  Array y, w, trials;
   Eigen::ArrayXXd f;
   Array theta;
   double total = 0;
@@ -39,21 +38,6 @@ inline Array softplus(const Array& x, Array& slope) {
   const Array sum = 1 + exp_of(x.min(40.0));
   slope = (sum - 1) / sum;
   return log_of(sum) + (x - 40).max(0.0);
-}
-
-// Applies `bounded` of ../families.stanfunctions to the second function, and returns its slopes.
-inline Array bound_noise(Rows& r, double noise_power, double most_noise) {
-  constexpr double kKnee = 0.5;
-  const double start = std::log(most_noise) - kKnee - noise_power * std::log(r.theta[0]);
-  Array slopes = Array::Ones(r.f.rows());
-  for (Eigen::Index i = 0; i < r.f.rows(); ++i) {
-    if (r.f(i, 1) > start) {
-      const double level = std::tanh((r.f(i, 1) - start) / kKnee);
-      r.f(i, 1) = start + kKnee * level;
-      slopes[i] = 1 - level * level;
-    }
-  }
-  return slopes;
 }
 
 // With no degrees of freedom, the normal.
@@ -106,18 +90,71 @@ inline void gamma_amounts(Rows& r) {
   if (varying) r.by_f.col(1) = by_log_noise;
 }
 
+// The scale is e^f. The noise is one over the shape.
+inline void weibull(Rows& r) {
+  const bool varying = r.f.cols() > 1;
+  Array log_shape = Array::Constant(r.y.size(), std::log(r.theta[0]));
+  if (varying) log_shape -= r.f.col(1);
+  const Array shape = exp_of(log_shape), log_y = log_of(r.y);
+  const Array log_hazard = shape * (log_y - r.f.col(0)), hazard = exp_of(log_hazard);
+  const Array by_log_shape = r.w * (1 + log_hazard * (1 - hazard));
+  r.total += (r.w * (log_shape - log_y + log_hazard - hazard)).sum();
+  r.by_f.col(0) = r.w * shape * (hazard - 1);
+  r.by_theta[0] = by_log_shape.sum() / r.theta[0];
+  if (varying) r.by_f.col(1) = -by_log_shape;
+}
+
+// Returns the log chances of a 0, of a value between and of a 1, as columns.
+inline Eigen::ArrayXXd beta_ends(const Rows& r) {
+  const Array pull = r.theta[3] * r.f.col(0);
+  const Array at_0 = std::log(r.theta[1]) - pull, at_1 = std::log(r.theta[2]) + pull;
+  const Array top = at_0.max(at_1).max(0.0);
+  const Array log_sum = top + log_of(exp_of(at_0 - top) + exp_of(-top) + exp_of(at_1 - top));
+  Eigen::ArrayXXd logs(r.y.size(), 3);
+  logs << at_0 - log_sum, -log_sum, at_1 - log_sum;
+  return logs;
+}
+
+// The noise is one over the root of the precision.
+inline void beta_proportions(Rows& r) {
+  using stan::math::digamma, stan::math::inv_logit, stan::math::lbeta, std::log, std::log1p;
+  const bool varying = r.f.cols() > 1;
+  for (Eigen::Index i = 0; i < r.y.size(); ++i) {
+    const double y = r.y[i];
+    if (y == 0 || y == 1 || r.w[i] == 0) continue;
+    const double precision = r.theta[0] * (varying ? std::exp(-2 * r.f(i, 1)) : 1);
+    const double a = precision * inv_logit(r.f(i, 0)), b = precision * inv_logit(-r.f(i, 0));
+    const double of_both = digamma(precision);
+    const double by_a = log(y) - digamma(a) + of_both, by_b = log1p(-y) - digamma(b) + of_both;
+    const double by_log_precision = r.w[i] * (a * by_a + b * by_b);
+    r.total += r.w[i] * ((a - 1) * log(y) + (b - 1) * log1p(-y) - lbeta(a, b));
+    r.by_f(i, 0) = r.w[i] * (by_a - by_b) * a * b / precision;
+    r.by_theta[0] += by_log_precision / r.theta[0];
+    if (varying) r.by_f(i, 1) = -2 * by_log_precision;
+  }
+  if (r.theta.size() == 1) return;
+  const Eigen::ArrayXXd logs = beta_ends(r);
+  const Array is_0 = (r.y == 0).cast<double>(), is_1 = (r.y == 1).cast<double>();
+  const Array by_0 = r.w * (is_0 - exp_of(logs.col(0))), by_1 = r.w * (is_1 - exp_of(logs.col(2)));
+  r.total += (r.w * (is_0 * logs.col(0) + (1 - is_0 - is_1) * logs.col(1) + is_1 * logs.col(2))).sum();
+  r.by_f.col(0) += r.theta[3] * (by_1 - by_0);
+  r.by_theta[1] = by_0.sum() / r.theta[1];
+  r.by_theta[2] = by_1.sum() / r.theta[2];
+  r.by_theta[3] = (r.f.col(0) * (by_1 - by_0)).sum();
+}
+
 // Calls visit(y, weight) once for each small count, since the gamma functions are slow.
 template <typename Visit>
-void tally(const Rows& r, Visit visit) {
+void tally(const Array& counts, const Array& w, Visit visit) {
   constexpr int kSmall = 1024;
   double weights[kSmall] = {};
   int most = 0;
-  for (Eigen::Index i = 0; i < r.y.size(); ++i) {
-    if (r.y[i] < kSmall) {
-      weights[int(r.y[i])] += r.w[i];
-      most = std::max(most, int(r.y[i]));
+  for (Eigen::Index i = 0; i < counts.size(); ++i) {
+    if (counts[i] < kSmall) {
+      weights[int(counts[i])] += w[i];
+      most = std::max(most, int(counts[i]));
     } else {
-      visit(r.y[i], r.w[i]);
+      visit(counts[i], w[i]);
     }
   }
   for (int y = 1; y <= most; ++y) {
@@ -129,7 +166,7 @@ inline void poisson(Rows& r) {
   const Array mean = exp_of(r.f.col(0));
   r.total += (r.w * (r.y * r.f.col(0) - mean)).sum();
   r.by_f.col(0) = r.w * (r.y - mean);
-  tally(r, [&](double y, double weight) { r.total -= weight * stan::math::lgamma(y + 1); });
+  tally(r.y, r.w, [&](double y, double weight) { r.total -= weight * stan::math::lgamma(y + 1); });
 }
 
 inline void negative_binomial(Rows& r) {
@@ -141,10 +178,47 @@ inline void negative_binomial(Rows& r) {
   r.total += (r.w * (r.y * odds - (r.y + shape) * logs)).sum();
   r.by_f.col(0) = r.w * (r.y - (r.y + shape) * share);
   r.by_theta[0] = -r.by_f.col(0).sum() / shape - (r.w * logs).sum();
-  tally(r, [&](double y, double weight) {
+  tally(r.y, r.w, [&](double y, double weight) {
     r.total += weight * (lgamma(y + shape) - log_gamma - lgamma(y + 1));
     r.by_theta[0] += weight * (digamma(y + shape) - slope);
   });
+}
+
+// Adds the logs of the binomial coefficients.
+inline void count_ways(Rows& r) {
+  const auto add = [&](double y, double weight) { r.total += weight * stan::math::lgamma(y + 1); };
+  tally(r.trials, r.w, add);
+  tally(r.y, -r.w, add);
+  tally(r.trials - r.y, -r.w, add);
+}
+
+inline void binomial(Rows& r) {
+  Array probability;
+  r.total += (r.w * (r.y * r.f.col(0) - r.trials * softplus(r.f.col(0), probability))).sum();
+  r.by_f.col(0) = r.w * (r.y - r.trials * probability);
+  count_ways(r);
+}
+
+// Returns the log chance of one order of a row's successes and failures.
+inline double beta_binomial_order(const Rows& r, Eigen::Index i) {
+  using stan::math::inv_logit, stan::math::lbeta;
+  const double a = r.theta[0] * inv_logit(r.f(i, 0)), b = r.theta[0] * inv_logit(-r.f(i, 0));
+  return lbeta(r.y[i] + a, r.trials[i] - r.y[i] + b) - lbeta(a, b);
+}
+
+inline void beta_binomial(Rows& r) {
+  using stan::math::digamma, stan::math::inv_logit;
+  const double precision = r.theta[0], of_precision = digamma(precision);
+  for (Eigen::Index i = 0; i < r.y.size(); ++i) {
+    const double a = precision * inv_logit(r.f(i, 0)), b = precision * inv_logit(-r.f(i, 0));
+    const double of_both = of_precision - digamma(r.trials[i] + precision);
+    const double by_a = digamma(r.y[i] + a) - digamma(a) + of_both;
+    const double by_b = digamma(r.trials[i] - r.y[i] + b) - digamma(b) + of_both;
+    r.total += r.w[i] * beta_binomial_order(r, i);
+    r.by_f(i, 0) = r.w[i] * (by_a - by_b) * a * b / precision;
+    r.by_theta[0] += r.w[i] * (a * by_a + b * by_b) / precision;
+  }
+  count_ways(r);
 }
 
 inline void bernoulli(Rows& r) {
@@ -194,48 +268,3 @@ inline void ordinal(Rows& r) {
 }
 
 }  // namespace pystan_mix
-
-inline int quick_families(std::ostream*) { return 9; }
-
-template <typename F, typename Theta>
-stan::return_type_t<F, Theta> quick_rows(int family, const pystan_mix::Vector& y, const F& f_in,
-                                         const Theta& theta_in, const pystan_mix::Vector& weights,
-                                         double noise_power, double most_noise, std::ostream*) {
-  using namespace stan::math;
-  using namespace pystan_mix;
-  using Scalar = stan::return_type_t<F, Theta>;
-  const Eigen::Index n = y.size();
-  Held<Eigen::Matrix<Scalar, -1, -1>> f = f_in.topRows(n), theta = theta_in;
-  Rows r{{y.data(), n}, {weights.data(), n}, value_of(f), value_of(theta)};
-  const bool is_bounded = std::isfinite(most_noise);
-  const Array link_slopes = is_bounded ? bound_noise(r, noise_power, most_noise) : Array();
-  switch (family) {
-    case 1: measurements(r, r.y); break;
-    case 2: measurements(r, r.y, 2 + r.theta[1]); break;
-    case 3: {
-      const Array logs = log_of(r.y);
-      r.total -= (r.w * logs).sum();
-      measurements(r, logs);
-      break;
-    }
-    case 4: poisson(r); break;
-    case 5: negative_binomial(r); break;
-    case 6: bernoulli(r); break;
-    case 7: categorical(r); break;
-    case 8: ordinal(r); break;
-    case 9: gamma_amounts(r); break;
-  }
-  if (is_bounded) {  // where the link has levelled off, neither f nor theta moves the noise
-    r.by_theta[0] -= (r.by_f.col(1) * (1 - link_slopes)).sum() * noise_power / r.theta[0];
-    r.by_f.col(1) *= link_slopes;
-  }
-  if constexpr (stan::is_var<Scalar>::value) {
-    stan::arena_t<Eigen::MatrixXd> by_f = r.by_f.matrix(), by_theta = r.by_theta.matrix();
-    return make_callback_var(r.total, [=](auto& result) mutable {
-      f.adj() += result.adj() * by_f;
-      theta.adj() += result.adj() * by_theta;
-    });
-  } else {
-    return r.total;
-  }
-}

@@ -4,7 +4,7 @@
 
 #include "kernel.hpp"
 // After it, for its types.
-#include "families.hpp"
+#include "likelihood.hpp"
 
 namespace pystan_mix {
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from pystan_mix.core.family import COUNTS
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.model import Model
 from pystan_mix.core.priors import Parameter
@@ -36,12 +37,13 @@ each_kernel = pytest.mark.parametrize(
 
 def random_likelihood(family):
     """Return a generator, and rows with weights, a shift, and bounds if the family takes them."""
-    rng, _, _, y = random_rows(family, N, seed=1)
+    rng, _, p, y = random_rows(family, N, seed=1)
     sides = rng.choice([-1, 0, 0, 0, 1], N) * ("censored" in family.accepts)
-    if "exposure" in family.accepts:
+    if family.support == COUNTS:
         y[0] = 2000  # past the kernel's tally
     weights = rng.uniform(0, 2, N)
-    return rng, Likelihood(family, y, weights, sides, rng.normal(0, 0.3, (family.outputs, N)))
+    shift = rng.normal(0, 0.3, (family.outputs, N))
+    return rng, Likelihood(family, y, weights, sides, shift, p.get("trials"))
 
 
 def design_of(likelihood, inputs, *, with_terms):
@@ -82,7 +84,9 @@ def scalars_prior(priors, values):
 
 
 def by_scipy(rows, f, named):
-    each = cases.log_likelihood(rows.family, rows.y, f + rows.shift, named, rows.censored)
+    each = cases.log_likelihood(
+        rows.family, rows.y, f + rows.shift, rows.with_trials(named), rows.censored
+    )
     return rows.weights @ each
 
 
