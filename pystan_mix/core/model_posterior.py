@@ -62,9 +62,9 @@ class ModelPosterior(Posterior):
     def draws_at(self, rows: Rows, every: int = 1, *, robust: bool = False) -> Predictive:
         drawn = self.parameters.thinned(every)
         given = {each.name: drawn.pooled(each.name) for each in self.family.parameters}
-        return self.model.law(rows, as_components(self._latent(rows, every, robust)), given)
+        return self.model.law(rows, as_components(self._drawn_f(rows, every, robust)), given)
 
-    def _latent(self, rows: Rows, every: int, robust: bool) -> np.ndarray:
+    def _drawn_f(self, rows: Rows, every: int, robust: bool) -> np.ndarray:
         f = self.latent(rows, every)
         return self._sandwich(every)(f) if robust else f
 
@@ -72,7 +72,7 @@ class ModelPosterior(Posterior):
         """Return the whole of f and the family's parameters, at some draws, in the units of y."""
         drawn = self.parameters.thinned(every)
         given = {each.name: drawn[each.name][..., None] for each in self.family.parameters}
-        f = self._latent(rows, every, robust)
+        f = self._drawn_f(rows, every, robust)
         known = self.model.known(rows)
         if known.any():
             f = f + known[:, None, None]

@@ -26,7 +26,7 @@ class Classifier(ClassifierMixin, Estimator):
             An array of shape (rows, classes), in the order of `classes_`.
         """
         new_rows = self._asked_about(X, groups, time)
-        probabilities = each_row(new_rows, None, lambda law, _: law.probabilities())
+        probabilities = each_row(new_rows, lambda law, _: law.probabilities())
         # The fit has ordered classes in their own order, and scikit-learn wants them sorted.
         return probabilities[:, self._current().job.labels.sorting]
 
