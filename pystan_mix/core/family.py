@@ -31,6 +31,11 @@ class Support:
         """Whether many rows may have the same y."""
         return self.discrete or bool(self.atoms)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it has no atom and no top, so that f alone shifts or scales the whole of y."""
+        return not self.atoms and self.highest == np.inf
+
     def pools_with(self, other: "Support") -> bool:
         """Tell whether their laws can be mixed. A probability cannot be added to a density."""
         return (self.discrete, self.atoms) == (other.discrete, other.atoms)
@@ -69,8 +74,6 @@ class Family:
     # The noise is this parameter to this power. It spreads y about f.
     noise_parameter: ClassVar[str | None] = None
     noise_power: ClassVar[float] = 0.0
-    # Whether it does so on the scale of f, so that a wider noise can stand in for a doubt about f.
-    noise_blurs_f: ClassVar[bool] = False
     zeros: ClassVar[bool] = False  # whether its last function is the log odds of a zero
     # Whether the fit finds the mean of y even if the shape is wrong (Gourieroux et al. 1984).
     aims_at_mean: ClassVar[bool] = True
@@ -81,7 +84,9 @@ class Family:
     # The name of a family that drops one of this one's assumptions, and of the reverse.
     looser: ClassVar[str | None] = None
     stricter: ClassVar[str | None] = None
-    row_seconds: ClassVar[float] = 1.2e-8  # the nominal cost in Stan of each function of a row
+    # The nominal cost in Stan of each function of a row, and of a censored row.
+    row_seconds: ClassVar[float] = 1.2e-8
+    tail_seconds: ClassVar[float] = 2e-7
 
     varying: bool = False  # f[1] is then the log of a factor on the noise
     n_classes: int = 0
@@ -131,6 +136,10 @@ class Family:
     def with_noise(self, given: Values, noise: Any) -> Values:
         """Return the parameters that state this noise, and are otherwise as given."""
         return given
+
+    def blurred(self, f: np.ndarray, given: Values, doubt: np.ndarray) -> Values:
+        """Return parameters whose wider noise stands in for an sd of f[0]."""
+        return self.with_noise(given, np.hypot(self.noise_of(given), doubt))
 
     # What it makes of the rows.
 

@@ -124,6 +124,5 @@ class Likelihood:
 
     def row_work(self) -> float:
         """Return the nominal seconds of one gradient. A censored row goes through Stan's tails."""
-        each_tail = 4e-6 if len(self.family.parameters) > 1 else 2e-7
         densities = self.family.row_seconds * len(self.y) * self.family.outputs
-        return float(densities + each_tail * np.abs(self.censored).sum())
+        return float(densities + self.family.tail_seconds * np.abs(self.censored).sum())

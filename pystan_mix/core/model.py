@@ -234,8 +234,7 @@ class Model:
         if variance is None:
             return Predictive.of(self.family, f, given, weights)
         doubt = self.target.spread * np.sqrt(np.maximum(variance, 0))
-        given = self.family.with_noise(given, np.hypot(self.family.noise_of(given), doubt))
-        return Predictive.of(self.family, f, given, weights, doubt)
+        return Predictive.of(self.family, f, self.family.blurred(f, given, doubt), weights, doubt)
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ class ModelPosterior(Posterior):
         return self.family.mean(f, given)
 
     def mean_intervals(self, rows: Rows, level: float) -> np.ndarray:
-        if self.robust:
+        if self.robust or not self.family.support.is_open:
             return super().mean_intervals(rows, level)
         return self.by_blocks(rows, lambda law, _: law.interval(level, "mean"))
 

@@ -48,7 +48,6 @@ class Beta(Measurement):
     location = LOG_ODDS
     noise_parameter = "precision"
     noise_power = -0.5
-    noise_blurs_f = False
     aims_at_mean = False
     row_seconds = 1e-7
 
@@ -61,6 +60,12 @@ class Beta(Measurement):
     @property
     def shape_parameters(self) -> tuple[Parameter, ...]:
         return (*_ODDS_OF_ENDS, _SLOPE_OF_ENDS) if self.ends else ()
+
+    def blurred(self, f: np.ndarray, given: Values, doubt: np.ndarray) -> Values:
+        """To first order, the doubt adds m (1 - m) doubt² to 1 / (1 + precision)."""
+        added = expit(f[0]) * expit(-f[0]) * np.square(doubt)
+        precision = given["precision"]
+        return {**given, "precision": precision / (1 + (1 + precision) * added)}
 
     # What it makes of the rows.
 

@@ -95,11 +95,12 @@ def _rivals(word: str, job: Job, rows: Rows) -> list[Family]:
     versions = [family for name in names for family in _versions(name, job, rows)]
     is_counted = looks_counted(rows)
 
-    def rank(family: Family) -> tuple[bool, ...]:
-        """A law of whole numbers is preferred if y looks counted; and then the simplest."""
+    def rank(family: Family) -> tuple[float, ...]:
+        """A law of whole numbers is preferred if y looks counted; then the simplest and quickest."""
         is_other_kind = family.support.discrete != is_counted
         is_for_successes = "trials" in family.accepts
-        return is_other_kind, not is_for_successes, family.zeros
+        tail_seconds = 0.0 if rows.censored is None else family.tail_seconds
+        return is_other_kind, not is_for_successes, family.zeros, tail_seconds
 
     return sorted((family for family in versions if family.is_candidate(rows)), key=rank)
 

@@ -27,6 +27,7 @@ class Gamma(PositiveMeasurement):
     code = 9
     noise_parameter = "shape"
     noise_power = -0.5
+    tail_seconds = 2e-6
 
     def shape(self, f: np.ndarray, given: Values) -> Any:
         """Return each row's, which varies if the noise does."""

@@ -27,7 +27,6 @@ class Measurement(Family):
     accepts = frozenset({"censored", "noise"})
     noise_parameter: ClassVar[str] = "noise"
     noise_power = 1.0
-    noise_blurs_f = True
     location: ClassVar[Function] = Function("location", effect_sd=1.0, all_effects_sd=2.0)
 
     @property

@@ -23,6 +23,7 @@ class StudentT(Measurement):
     code = 2
     aims_at_mean = False
     stricter = "normal"
+    tail_seconds = 4e-6
 
     @property
     def shape_parameters(self) -> tuple[Parameter, ...]:

@@ -27,6 +27,7 @@ _SHARED = (
     "aims_at_mean",
     "looser",
     "row_seconds",
+    "tail_seconds",
 )
 _LEAST_SHARE = 1e-6  # of a row's usual information, which keeps its matrix invertible
 _STEP = 1e-4  # of a difference in f
@@ -80,6 +81,9 @@ class WithZeros(Family):
 
     def with_noise(self, given: Values, noise: Any) -> Values:
         return self.plain.with_noise(given, noise)
+
+    def blurred(self, f: np.ndarray, given: Values, doubt: np.ndarray) -> Values:
+        return self.plain.blurred(f[:-1], given, doubt)
 
     # What it makes of the rows. Those that are not zero set the scales.
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
 from pystan_mix.engine.parallel import one_blas_thread
@@ -47,7 +48,7 @@ def learn(stated: Model, rows: Rows, asked: Specification) -> Process:
     if not likelihood.is_gaussian:
         process = _improved(process, asked, roughly=True)
         process = Process(process.fit.with_ceiling(family.most_noise))
-    if family.varying or likelihood.censored.any() or (stated.scaled and likelihood.is_gaussian):
+    if family.varying or _hides_noise(likelihood) or (stated.scaled and likelihood.is_gaussian):
         process = _improved(process, asked, roughly=True)
     return _improved(process, asked, roughly=ends_roughly)
 
@@ -149,12 +150,19 @@ def _searched(process: Process, x: np.ndarray, asked: Specification) -> Scales:
         _working_response(process, x, asked.learning_rows),
         spreads=np.where(spreads > 0, spreads, 1),
         amplitude=fit.model.priors["amplitude"],
-        # A bound's working response varies less than its variance says, and would end the noise.
-        learns_noise=fit.model.learns_noise and not fit.likelihood.censored.any(),
+        learns_noise=fit.model.learns_noise and not _hides_noise(fit.likelihood),
         given_lengths=asked.length_scales,
         most_rows=asked.learning_rows,
     )
     return search.best(Scales(smooth.kernel, process.amplitude) if smooth.width else None)
+
+
+def _hides_noise(likelihood: Likelihood) -> bool:
+    """Tell whether some rows are bounds, or a beta's ends.
+
+    Their working response does not scatter with the noise, and a search would take it to be none.
+    """
+    return bool(likelihood.censored.any()) or 1 in likelihood.family.support.atoms
 
 
 def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Response:
@@ -181,23 +189,26 @@ def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Respon
             values[placed.function] -= columns @ fit.coefficients[placed.coefficients]
         elif placed.function == 0:
             line = columns
+    told = np.arange(len(x))
+    if family.zeros and not family.support.discrete:  # a hurdle's zeros tell nothing of the amounts
+        told = np.flatnonzero(fit.likelihood.y)
     response = Response(
-        x,
-        values[functions],
-        precisions[functions],
-        fit.likelihood.weights,
-        line,
+        x[told],
+        values[functions][:, told],
+        precisions[functions][:, told],
+        fit.likelihood.weights[told],
+        line[told],
         copies_mislead=not family.support.has_ties,
         counts_rows_once=family.varying,  # as in `Laplace.counted`
     )
     if not fit.model.has_stated_terms:
         return response
-    return response.beside(_stated_covariance(fit, slice(most_rows)))
+    return response.beside(_stated_covariance(fit, told[:most_rows]))
 
 
-def _stated_covariance(fit: Laplace, rows: slice) -> np.ndarray:
+def _stated_covariance(fit: Laplace, rows: np.ndarray) -> np.ndarray:
     """Return the prior covariance of the first function's stated terms, at some rows."""
-    covariance = np.zeros((len(fit.f[0, rows]),) * 2)
+    covariance = np.zeros((len(rows), len(rows)))
     for placed in fit.model.placed:
         if placed.function or not (placed.term.is_stated and placed.term.width):
             continue

@@ -71,7 +71,7 @@ def _short_chain(
     f = (f + network.terms_at(fold.held, scalars, normals)).mT
     given = network.given(scalars)
     family = network.family
-    if not family.noise_blurs_f:
+    if family.noise_parameter is None or not family.support.is_open:
         return {"f": f, **given}
     # So few draws of a measurement are better smoothed into one.
     noises = np.broadcast_to(family.noise(f, given), f[0].shape)

@@ -29,8 +29,6 @@ def law_of_normal_f(
         return model.law(rows, f, given, variance=variances[0, 0][:, None])
     if family.noise_parameter is None:
         return model.law(rows, _at_nodes(means, variances, _NODES), given)
-    if not family.noise_blurs_f:
-        return model.law(rows, _at_nodes(means, variances, 2 * _FEW_NODES), given)
     # Where the noise is far less than the doubt about f, bare nodes would make a comb.
     smoothed = _SMOOTHED * variances[0, 0][:, None]
     variances[0, 0] *= 1 - _SMOOTHED

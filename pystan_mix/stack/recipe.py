@@ -79,6 +79,14 @@ class Situation:
     def line(self) -> Spec:
         return self._member("linear", self.choice.mean.name)
 
+    def wants_shape_line(self) -> bool:
+        """That of the family which scored best, unless it is the first with heavier tails."""
+        density = self.choice.density
+        return "line" in self.scores and density != self.choice.mean and density.stricter is None
+
+    def shape_line(self) -> Spec:
+        return self._member("linear", self.choice.density.name)
+
     def wants_other_link(self) -> bool:
         """Left-out rows hardly tell whether trend and season add or multiply. Forecasts do."""
         return self.is_series and "line" in self.scores and self._other_link is not None
@@ -189,6 +197,7 @@ class Candidate(NamedTuple):
 
 CANDIDATES = (  # in the order of their cost
     Candidate("line", Situation.wants_line, Situation.line),
+    Candidate("shape line", Situation.wants_shape_line, Situation.shape_line),
     Candidate("other link", Situation.wants_other_link, Situation.other_link),
     Candidate("mixed", Situation.wants_mixed, Situation.mixed),
     Candidate("varying", Situation.wants_varying, Situation.varying),

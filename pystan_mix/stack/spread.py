@@ -158,8 +158,10 @@ def _covering_spread(pool: Predictive, rows: Rows, densest: float, design_effect
         return (coverage(factor) - goal) / miss
 
     limit = _WIDEST if miss < 0 else _NARROWEST
-    if share_to_remove(limit) >= 0:
-        return limit
+    left_at_limit = share_to_remove(limit)
+    if left_at_limit >= 0:
+        # A skewed law that is stretched about its mean may well cover less.
+        return limit if left_at_limit < share_to_remove(densest) else densest
     return float(optimize.bisect(share_to_remove, densest, limit, xtol=0.002))
 
 
