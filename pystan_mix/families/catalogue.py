@@ -96,7 +96,7 @@ def _rivals(word: str, job: Job, rows: Rows) -> list[Family]:
     is_counted = looks_counted(rows)
 
     def rank(family: Family) -> tuple[float, ...]:
-        """A law of whole numbers is preferred if y looks counted; then the simplest and quickest."""
+        """Whole numbers come first if y looks counted; and then the simplest and quickest."""
         is_other_kind = family.support.discrete != is_counted
         is_for_successes = "trials" in family.accepts
         tail_seconds = 0.0 if rows.censored is None else family.tail_seconds

@@ -62,6 +62,7 @@ class _Trial:
     score: float  # their weighted mean
     misses_mean: bool
     spill: Spill
+    length_scales: np.ndarray | None  # unless it was a line
 
 
 def settled(family: Family, why: str = SET_BY_ARGUMENT) -> FamilyChoice:
@@ -76,7 +77,7 @@ def choose_family(job: Job, table: Rows) -> FamilyChoice:
         return settled(families[0], why)
     scaled_job = replace(job, settings={**job.settings, "scale": True})
     rows = table.labelled()
-    trials = [_tried(scaled_job, rows, family, families) for family in families]
+    trials = _trials(scaled_job, rows, families)
     best, outcome = _best(trials, looks_counted(rows))
 
     mean = best.family
@@ -118,7 +119,24 @@ def _best(trials: list[_Trial], is_counted: bool) -> tuple[_Trial, str]:
     return best, outcome
 
 
-def _tried(job: Job, table: Rows, family: Family, rivals: list[Family]) -> _Trial:
+def _trials(job: Job, rows: Rows, families: list[Family]) -> list[_Trial]:
+    """Try each family. Those of whole numbers all take the length scales of the loosest of them.
+
+    With its own, a Poisson would make them so short that f passed for the dispersion that it lacks.
+    """
+    trials = {}
+    shared_scales = None
+    for family in sorted(families, key=lambda family: (family.looser is not None, family.zeros)):
+        is_whole = family.support.discrete
+        trials[family] = _tried(job, rows, family, families, shared_scales if is_whole else None)
+        if is_whole:
+            shared_scales = trials[family].length_scales
+    return [trials[family] for family in families]
+
+
+def _tried(
+    job: Job, table: Rows, family: Family, rivals: list[Family], length_scales: np.ndarray | None
+) -> _Trial:
     scaled = learn_scaling(job, table, "box", family)
     stated = stated_model(family, scaled)
     rows = scaled.rows
@@ -127,14 +145,16 @@ def _tried(job: Job, table: Rows, family: Family, rivals: list[Family]) -> _Tria
     n_inputs = rows.inputs.shape[1]
     only_terms = stated.has_stated_terms and not n_inputs
     asked = LINEAR if only_terms or n_inputs > _MOST_INPUTS else _QUICK
-    law = learn(stated, rows, replace(asked, is_trial=True)).left_out(rows)
+    process = learn(stated, rows, replace(asked, is_trial=True, length_scales=length_scales))
+    law = process.left_out(rows)
     if all(rival.support.pools_with(family.support) for rival in rivals):
         log_scores = law.log_density(rows.y, rows.censored)
     else:
         log_scores = one_scale.log_scores(law, rows)
     score = float(np.average(log_scores, weights=rows.weights))
     misses_mean = _misses_mean(family, rows, law.mean())
-    return _Trial(family, log_scores, score, misses_mean, spill(law, rows))
+    learned_scales = None if process.smooth is None else process.length_scales[0]
+    return _Trial(family, log_scores, score, misses_mean, spill(law, rows), learned_scales)
 
 
 def _is_as_good(trial: _Trial, highest: _Trial) -> bool:

@@ -1,4 +1,4 @@
-"""The paper's coupling for Bernoulli and Poisson: its bound, its samplers and its audit."""
+"""The paper's coupling for labels, counts and successes: its bound, its samplers and its audit."""
 
 import numpy as np
 import pytest
@@ -20,6 +20,8 @@ X = np.array([[0.5], [-1], [0.25], [0.9], [-0.4]])
 DESIGN = np.c_[np.ones(5), X]
 WEIGHTS = np.array([1, 2, 1, 0.5, 1])
 TARGETS = {"bernoulli": np.array([1.0, 0, 1, 1, 0]), "poisson": np.array([2.0, 0, 1, 3, 1])}
+TARGETS["binomial"] = np.array([2.0, 0, 1, 3, 1])
+TRIALS = {"binomial": np.array([3.0, 2, 1, 3, 4])}
 each_family = pytest.mark.parametrize("name", TARGETS)
 
 
@@ -28,8 +30,8 @@ each_family = pytest.mark.parametrize("name", TARGETS)
 def test_the_certified_rho_bounds_a_numerical_hessian(name, activation):
     rng, family, largest = np.random.default_rng(0), cases.CASES[name], 0
     shift = rng.normal(0, 0.5, (1, 5))
-    rows = Likelihood(family, TARGETS[name], WEIGHTS, np.zeros(5, int), shift)
-    design = Model.of(family, TargetScale("y")).design(Rows(X, rows.y, WEIGHTS))
+    rows = Likelihood(family, TARGETS[name], WEIGHTS, np.zeros(5, int), shift, TRIALS.get(name))
+    design = Model.of(family, TargetScale("y")).design(Rows(X, rows.y, WEIGHTS, trials=rows.trials))
     network = Network(DESIGN, rows, design, 2, activation, trend=True)
     whiten, steps = np.kron(np.eye(2), np.linalg.pinv(network.root)), 1e-4 * np.eye(4)
     for weights in draw_uniform(rng, (150, 2, 2)):
@@ -38,7 +40,7 @@ def test_the_certified_rho_bounds_a_numerical_hessian(name, activation):
         def height(step, weights=weights, scalars=scalars):
             g = network_values(DESIGN, weights[None] + step.reshape(2, 2), activation, *scalars[:2])
             return WEIGHTS @ cases.log_likelihood(
-                family, rows.y, g + DESIGN @ scalars[2:] + rows.shift, {}
+                family, rows.y, g + DESIGN @ scalars[2:] + rows.shift, rows.with_trials({})
             )
 
         if np.abs(DESIGN @ weights.T).min() < 1e-3:  # a difference across the ReLU's kink
@@ -75,8 +77,9 @@ def fit(name, n_neurons, sampler, draws, **settings):
     model = kind(
         n_neurons, family=name, sampler=sampler, chains=2, warmup=60, draws=draws, **settings
     )
+    trials = {"trials": TRIALS[name]} if name in TRIALS else {}
     return model.set_params(random_state=0, progress=False).fit(
-        X, TARGETS[name], sample_weight=WEIGHTS
+        X, TARGETS[name], sample_weight=WEIGHTS, **trials
     )
 
 
@@ -87,8 +90,9 @@ def fit(name, n_neurons, sampler, draws, **settings):
 def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
     nodes, shares = diamond_grid()
     f = network_values(DESIGN, nodes[:, None], "tanh", 1.0, 1.2)
+    given = {"trials": np.tile(TRIALS.get(name, 1), len(f))}
     each = cases.log_likelihood(
-        cases.CASES[name], np.tile(TARGETS[name], len(f)), f.reshape(1, -1), {}
+        cases.CASES[name], np.tile(TARGETS[name], len(f)), f.reshape(1, -1), given
     )
     shares = shares * np.exp(each.reshape(f.shape) @ WEIGHTS)
     drawn = fit(name, 1, sampler, 250).datatree_["posterior"]["weights"].to_numpy()[:, :, 0]
@@ -99,7 +103,12 @@ def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sampler", "scalar"),
-    [("bernoulli", "gibbs", "learn"), ("poisson", "gibbs", 1.0), ("bernoulli", "mala", 1.0)],
+    [
+        ("bernoulli", "gibbs", "learn"),
+        ("poisson", "gibbs", 1.0),
+        ("bernoulli", "mala", 1.0),
+        ("binomial", "gibbs", "learn"),
+    ],
 )
 def test_with_a_trend_the_coupled_samplers_agree_with_direct(name, sampler, scalar):
     settings = {"trend": True, "variation": scalar, "prior_log_sd": 0.5}

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 import pystan_mix
 from pystan_mix import NetworkRegressor, TruncatedGPClassifier, TruncatedGPRegressor, load
 from pystan_mix.core.rows import Rows
+from pystan_mix.families.catalogue import FAMILIES
 from tests.families import cases
 from tests.families.cases import CASES
 from tests.support import LIMIT, z_scores
@@ -30,12 +31,23 @@ def estimator(model, family, **changes):
     kind, settings = MODELS[model]
     made = getattr(pystan_mix, kind + ("Classifier" if family.n_classes else "Regressor"))
     settings = settings | ({"noise": "varying"} if family.varying else {})
+    settings = settings | ({"zeros": True} if family.zeros else {})
     return made(family=family.name, **{"trend": True} | settings | QUIET | changes)
+
+
+def is_common(name):
+    """Each family is always tested, and each way to add to one is tested with some."""
+    some = ("normal, varying", "gamma, varying", "gamma with zeros", "poisson with zeros")
+    return name in (*FAMILIES, *some, "beta with ends")
 
 
 @pytest.fixture(
     scope="module",
-    params=[name for name in CASES if not name.startswith(("student_t,", "lognormal,"))],
+    params=[
+        pytest.param(name, marks=() if is_common(name) else pytest.mark.slow)
+        for name in CASES
+        if not name.startswith(("student_t,", "lognormal,"))
+    ],
 )
 def fits(request):
     family = CASES[request.param]
@@ -58,7 +70,7 @@ def test_the_laplace_approximation_is_close_to_stans_posterior_and_says_what_it_
     assert np.median(np.abs(exact.mean(axis=0) - sampled.mean(axis=0)) / sampled.std(axis=0)) < 0.3
     assert np.median(exact.std(axis=0) / sampled.std(axis=0)) == pytest.approx(1, abs=0.2)
     said = "Laplace approximation" in " ".join(models["exact"].diagnose().notes)
-    assert said == (family.varying or family.name not in ("normal", "lognormal"))
+    assert said == (family.varying or family.zeros or family.name not in ("normal", "lognormal"))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -83,10 +95,16 @@ def test_all_the_predictions_describe_one_law_within_the_support(fits, name):
         assert (below >= 0.2).all()
         assert (model.predict_cdf(X[:2], ends[:2, 0] - 1) < 0.2).all()
         assert all(((each >= 0) & (each % 1 == 0)).all() for each in (ends, new))
-        assert model.predict(X[:2], exposure=[2, 7]) == pytest.approx([2, 7] * model.predict(X[:2]))
-    else:
-        assert below == pytest.approx(0.2)
-        assert not family.support.positive or min(ends.min(), new.min()) > 0
+        units = {"trials" if "trials" in family.accepts else "exposure": [2, 7]}
+        assert model.predict(X[:2], **units) == pytest.approx([2, 7] * model.predict(X[:2]))
+        return
+    support = family.support
+    at_atom = np.isin(ends[:2, 0], support.atoms)
+    assert (below[at_atom] >= 0.2).all()
+    assert below[~at_atom] == pytest.approx(0.2)
+    for values in (ends, new):
+        is_between = (support.lowest < values) & (values < support.highest)
+        assert (is_between | np.isin(values, support.atoms)).all()
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -55,7 +55,9 @@ def design_of(likelihood, inputs, *, with_terms):
         odd = Levels(np.array([1.0, 3.0, 5.0]), scale=Parameter("odd", 2.0, log_sd=1.0))
         line = Line(np.zeros(2), np.ones(2), np.array([1.0, 2.0, 0.5]))
         model = replace(model, terms=((even, line, odd), *[(odd,)] * (family.outputs - 1)))
-    return model.design(Rows(inputs, likelihood.y, covariates={"level": np.arange(N) % 6}))
+    return model.design(
+        Rows(inputs, likelihood.y, covariates={"level": np.arange(N) % 6}, trials=likelihood.trials)
+    )
 
 
 def terms_by_hand(design, coefficients, named):

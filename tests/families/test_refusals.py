@@ -29,9 +29,9 @@ def no_stan(monkeypatch):
     ("settings", "given", "words"),
     [
         (
-            {"family": "lognormal"},
+            {"family": "lognormal", "zeros": False},
             {"y": with_row(0, Y)},
-            "y is 0 in row 3.*above zero.*censored=-1",
+            "y is 0 in row 3.*above zero.*zeros=True.*censored=-1",
         ),
         ({"family": "lognormal"}, {"y": np.r_[np.nan, with_row(-1, Y)[1:]]}, "y is -1 in row 3"),
         (
@@ -46,13 +46,33 @@ def no_stan(monkeypatch):
         ({}, {"sample_weight": np.ones(5)}, "X has 6 rows"),
         ({"family": "poisson"}, {"exposure": with_row(0)}, "exposure is 0 in row 3.*drop the row"),
         ({"family": "poisson"}, {"exposure": "years"}, "give the values of exposure"),
-        ({}, {"exposure": Y}, "family='counts'"),
+        ({}, {"exposure": Y}, "takes no exposure.*'poisson'.*'gamma'"),
         ({}, {"censored": np.ones(6, bool)}, "Every row is censored.*`event`"),
         ({}, {"censored": with_row(2, 0)}, "censored is 2 in row 3"),
         ({"family": "poisson"}, {"censored": with_row(1, 0)}, "cannot be censored"),
         ({"family": "poisson", "noise": "varying"}, {}, "noise='varying' means nothing"),
         ({"family": "bernoulli"}, {}, "Use a classifier"),
-        ({"family": "gamma"}, {"y": with_row(0, Y)}, "y is 0 in row 3.*above zero"),
+        ({"family": "gamma"}, {"y": with_row(-1, Y - 1)}, "y is -1 in row 3.*above zero"),
+        (
+            {"family": "beta"},
+            {"y": with_row(1.5, Y / 10)},
+            "y is 1.5 in row 3.*Divide a percentage",
+        ),
+        ({"family": "beta"}, {"y": Y % 2}, "0 or 1 in every row.*'binomial'"),
+        ({"family": "binomial"}, {"y": with_row(2, Y % 2)}, "y is 2 in row 3.*`trials`"),
+        ({"family": "binomial"}, {"y": Y / 2, "trials": 9}, "y is 0.5 in row 0.*numerator"),
+        ({"family": "auto"}, {"trials": with_row(2, 9)}, "y is 3 in row 3.*more successes.*are 2"),
+        ({"family": "binomial"}, {"trials": with_row(8.5, 9)}, "trials is 8.5 in row 3.*whole"),
+        ({"family": "binomial"}, {"trials": with_row(0, 9)}, "trials is 0 in row 3.*drop the row"),
+        ({"family": "poisson"}, {"trials": 9}, "not for successes.*'binomial'"),
+        ({"family": "auto"}, {"trials": 9, "exposure": 2}, "Give only one"),
+        ({"family": "auto"}, {"event": Y > 2, "censored": Y < 2}, "Give only one"),
+        *(
+            ({"family": name}, {"y": 0 * Y}, "y is 0 in every one of the 6 rows")
+            for name in ("auto", "gamma", "poisson", "binomial", "beta")
+        ),
+        ({"zeros": True}, {}, "zeros=True means nothing to family='normal'.*'gamma'"),
+        ({"zeros": "yes"}, {}, "zeros='yes' is not allowed"),
         ({"family": "cauchy"}, {}, "family='cauchy' is not allowed"),
         ({"trend": "yes"}, {}, "trend='yes' is not allowed"),
     ],
@@ -84,6 +104,7 @@ def test_a_classifier_refuses(kind, settings, given, words):
     [
         {"family": "student_t", "sampler": "gibbs"},
         {"noise": "varying", "rho": 5},
+        {"family": "poisson", "zeros": True, "sampler": "gibbs"},
         {"family": "poisson", "prior": "relevance", "sampler": "gibbs"},
     ],
 )
