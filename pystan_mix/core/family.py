@@ -77,6 +77,7 @@ class Family:
     zeros: ClassVar[bool] = False  # whether its last function is the log odds of a zero
     # Whether the fit finds the mean of y even if the shape is wrong (Gourieroux et al. 1984).
     aims_at_mean: ClassVar[bool] = True
+    is_concave: ClassVar[bool] = True  # in f[0], as a log density that may be censored
     # Whether a normal doubt about f merely adds to the noise.
     absorbs_variance: ClassVar[bool] = False
     # The family of log y, if that is easier to work with.

@@ -11,6 +11,7 @@ from pystan_mix.engine.stan import Data
 from pystan_mix.tables.target_scale import TargetScale
 
 _STEP = 2e-4  # of a difference: errors of truncation and of rounding are then both near 1e-8
+_LEAST_SHARE = 1e-3  # of a row's usual information, so that it still limits Newton's step
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +90,22 @@ class Likelihood:
             return slopes, curvature[None, None]
         if not self.censored.any():
             return slopes, information * self.weights
-        # A bound tells less than a value, by as much as its curvature falls short.
-        share = np.minimum(curvature / information[0, 0], self.weights)
-        return slopes, information * np.where(self.censored, share, self.weights)
+        roots = np.sqrt(self._shares_when_censored(curvature / information[0, 0]))
+        return slopes, information * roots * roots[:, None]
+
+    def _shares_when_censored(self, by_curvature: np.ndarray) -> np.ndarray:
+        """Return each row's weighted share of Fisher's information, (output, row).
+
+        A bound tells less than a value, by as much as its curvature falls short.
+        """
+        of_bounds = np.where(self.censored, np.minimum(by_curvature, self.weights), self.weights)
+        shares = np.tile(of_bounds, (self.family.outputs, 1))
+        # The values that escape censoring are no fair sample, so they go by their curvature too.
+        if self.family.is_concave:
+            shares[0] = np.maximum(by_curvature, _LEAST_SHARE * of_bounds)
+        if self.family.zeros:
+            shares[-1] = self.weights
+        return shares
 
     def information(self, f: np.ndarray, given: Values) -> np.ndarray:
         """Return the second of `derivatives`, without the differences if there is a formula."""

@@ -22,6 +22,7 @@ class StudentT(Measurement):
     name = "student_t"
     code = 2
     aims_at_mean = False
+    is_concave = False
     stricter = "normal"
     tail_seconds = 4e-6
 

@@ -100,7 +100,8 @@ def _nodes(
 
 def _height_within_bounds(evidence: Evidence, point: np.ndarray) -> float:
     lowest, highest = evidence.bounds.T
-    return evidence.height(point) if ((lowest <= point) & (point <= highest)).all() else -1e30
+    is_within = ((lowest <= point) & (point <= highest)).all()
+    return evidence.height(point, is_far=True) if is_within else -1e30
 
 
 def _root(shape: np.ndarray) -> np.ndarray:

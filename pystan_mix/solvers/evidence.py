@@ -25,6 +25,7 @@ _FLATTEST = 0.4  # a curvature, about that of a scalar's prior alone
 _LONGEST_STEP = 1.0  # in any log scalar
 _MOST_SHORTENINGS = 6
 _LOG_RANGE = 9.0  # how far from its prior's median a scalar may go
+_UNFINISHED = 3.0  # nats that further steps of Newton's method may be trusted to gain
 _SLOPE_STEP = 1e-4
 _CURVATURE_STEP = 0.1
 
@@ -68,7 +69,8 @@ class Evidence:
         values[self.fit.model.priors.learned] = np.exp(point)
         return values
 
-    def at(self, point: np.ndarray) -> Conditional:
+    def at(self, point: np.ndarray, *, is_far: bool = False) -> Conditional:
+        """Far from the fit's own point, the rows are asked whether they bear the answer out."""
         fit = self.fit
         model = fit.model
         values = self.values_at(point)
@@ -82,17 +84,21 @@ class Evidence:
 
         # Rasmussen & Williams (2006), (3.32), after one step of Newton's method.
         log_joint = log_likelihood + (slope @ step - fit.coefficients @ prior_pull) / 2
+        if is_far and not fit.likelihood.is_gaussian:
+            of_rows = fit.likelihood.each(fit.design.products(mean), model.given(values)).sum()
+            log_joint = np.minimum(log_joint, of_rows - mean @ prior.times(mean) / 2 + _UNFINISHED)
         widths = (prior.log_determinant - factor.log_determinant) / 2 + self._widening @ step
         total = log_joint + widths + model.priors.log_density(values)
         if len(model.positive_places):
             total -= Constraint(mean, factor).cost
         return Conditional(mean, factor, float(total))
 
-    def height(self, point: np.ndarray) -> float:
+    def height(self, point: np.ndarray, *, is_far: bool = False) -> float:
         """Return the log posterior. Where rounding undoes the precision, it is very low."""
         try:
             with np.errstate(all="ignore"):
-                return float(np.nan_to_num(self.at(point).log_posterior, nan=-1e30, neginf=-1e30))
+                height = self.at(point, is_far=is_far).log_posterior
+                return float(np.nan_to_num(height, nan=-1e30, neginf=-1e30))
         except (np.linalg.LinAlgError, RuntimeError):  # SuperLU raises the second
             return -1e30
 
