@@ -12,6 +12,7 @@ from pystan_mix.formula.periods import (
     most_harmonics,
     usual_step,
 )
+from pystan_mix.formula.whitening import Whitening, best_whitening
 
 _OF_DATES = ("year", "week", "day")
 # Plain numbers may have any period of up to so many steps, or else one of the usual longer ones.
@@ -21,8 +22,10 @@ _FEWEST_CYCLES = 1.9
 _SIGNIFICANCE = 0.02  # over all the periods that are tried
 _HARMONICS = (1, 3, 6)  # that are tried, since a smooth season is best seen with few
 _MOST_SEASONS = 3
-_LAGS = 2  # that stand in for correlated errors, which would otherwise pass for a season
-_NEW_SHARE = 0.01  # of a harmonic's size, that the other columns must leave for it to count
+_RETESTED = 3  # of the best-looking seasons, each with errors that are fitted beside it
+_NEW_SHARE = (
+    0.01  # of a whitened harmonic's size, that the other columns must leave for it to count
+)
 _MOST_TIMES = 20_000  # the latest, which bounds the work
 
 
@@ -32,6 +35,7 @@ class _Test(NamedTuple):
     merit: float  # Schwarz's criterion
     chance: float
     period: float | str
+    n_harmonics: int
 
 
 def supported_seasons(times: np.ndarray, y: np.ndarray, *, are_dates: bool) -> list[float | str]:
@@ -49,20 +53,16 @@ def supported_seasons(times: np.ndarray, y: np.ndarray, *, are_dates: bool) -> l
     if not periods:
         return []
 
-    lagged = [np.roll(series, lag) for lag in range(1, _LAGS + 1)]
-    trend = np.vander((distinct - distinct.mean()) / span, 4)
-    base = np.column_stack([trend, *lagged])[_LAGS:]
+    base = np.vander((distinct - distinct.mean()) / span, 4)  # a cubic trend
     found: list[float | str] = []
-    while len(found) < _MOST_SEASONS:
-        tests = _tests(base, series[_LAGS:], distinct[_LAGS:], step, periods)
-        passed = [test for test in tests if test.chance < _SIGNIFICANCE / len(tests)]
-        if not passed:
+    while periods and len(found) < _MOST_SEASONS:
+        best = _plainest(base, series, distinct, periods)
+        if best is None:
             break
-        best = max(passed, key=lambda test: test.merit)
-        found.append(best.period)
-        periods = [period for period in periods if not _is_akin(period, best.period)]
-        count = min(most_harmonics(step, best.period), MOST_HARMONICS)
-        base = np.hstack([base, harmonics(distinct[_LAGS:], best.period, count)])
+        found.append(best)
+        periods = [period for period in periods if not _is_akin(period, best)]
+        count = min(most_harmonics(step, best), MOST_HARMONICS)
+        base = np.hstack([base, harmonics(distinct, best, count)])
     return found
 
 
@@ -79,25 +79,52 @@ def _is_akin(period: float | str, found: float | str) -> bool:
     return period == found or (round(ratio) <= max(_HARMONICS) and abs(ratio - round(ratio)) < 1e-3)
 
 
+def _plainest(
+    base: np.ndarray, series: np.ndarray, times: np.ndarray, periods: list[float | str]
+) -> float | str | None:
+    """Return the period that adds most to the `base` columns, if chance does not explain it."""
+    step = usual_step(times)
+    seasons = [
+        (period, count)
+        for period in periods
+        for count in sorted({min(each, most_harmonics(step, period)) for each in _HARMONICS})
+    ]
+    if len(series) < base.shape[1] + 3:
+        return None
+    screened = _tests(base, series, times, seasons, best_whitening(base, series))
+    # Without its season, a series' errors look larger and slower than they are.
+    retested = []
+    for test in sorted(screened, reverse=True, key=lambda test: test.merit)[:_RETESTED]:
+        with_season = np.hstack([base, harmonics(times, test.period, test.n_harmonics)])
+        season = test.period, test.n_harmonics
+        retested += _tests(base, series, times, [season], best_whitening(with_season, series))
+    passed = [test for test in retested if test.chance < _SIGNIFICANCE / len(seasons)]
+    return passed[0].period if passed else None
+
+
 def _tests(
-    base: np.ndarray, series: np.ndarray, times: np.ndarray, step: float, periods: list[float | str]
+    base: np.ndarray,
+    series: np.ndarray,
+    times: np.ndarray,
+    seasons: list[tuple[float | str, int]],
+    whitened: Whitening,
 ) -> list[_Test]:
-    """Return an F test of each period's harmonics, beside the `base` columns."""
-    basis = linalg.orth(base, rcond=1e-9)
-    left = series - basis @ (basis.T @ series)
+    """Return an F test of each period with so many harmonics, beside the `base` columns."""
+    basis = linalg.orth(whitened(base), rcond=1e-9)
+    left = whitened(series)
+    left -= basis @ (basis.T @ left)
     tests = []
-    for period in periods:
-        for count in sorted({min(each, most_harmonics(step, period)) for each in _HARMONICS}):
-            columns = harmonics(times, period, count)
-            own = columns - basis @ (basis.T @ columns)
-            own, lengths, _ = np.linalg.svd(own, full_matrices=False)
-            own = own[:, lengths > _NEW_SHARE * np.sqrt(len(series))]
-            rank = own.shape[1]
-            spare = len(series) - basis.shape[1] - rank
-            if spare < 2 or not rank or not left.any():
-                continue
-            share_left = max(np.square(left - own @ (left @ own)).sum() / (left @ left), 1e-12)
-            merit = -len(series) * np.log(share_left) - rank * np.log(len(series))
-            chance = stats.f.sf((1 / share_left - 1) * spare / rank, rank, spare)
-            tests.append(_Test(merit, chance, period))
+    for period, count in seasons:
+        columns = whitened(harmonics(times, period, count))
+        own = columns - basis @ (basis.T @ columns)
+        own, lengths, _ = np.linalg.svd(own, full_matrices=False)
+        own = own[:, lengths > _NEW_SHARE * np.linalg.norm(columns, axis=0).max()]
+        rank = own.shape[1]
+        spare = len(series) - basis.shape[1] - rank
+        if spare < 2 or not rank or not left.any():
+            continue
+        share_left = max(np.square(left - own @ (left @ own)).sum() / (left @ left), 1e-12)
+        merit = -len(series) * np.log(share_left) - rank * np.log(len(series))
+        chance = stats.f.sf((1 / share_left - 1) * spare / rank, rank, spare)
+        tests.append(_Test(merit, chance, period, count))
     return tests

@@ -53,8 +53,22 @@ def mixed_table():
 SAVED_FAMILIES = (*CLASSIFIERS, "network-counts", "gp-censored")
 
 
+# Format 8 was the first to hold these.
+SAVED_SINCE_8 = ("gp-panel", "network-successes", "stack-zeros", "gp-proportions")
+
+
 def family_fit(name):
     X, y = mixed_table()
+    if name == "gp-panel":
+        model = quick("gp", formula="f(`mg/L`) + treated + (1 + treated | état)")
+        return model.fit(X, y, time="day")
+    if name == "network-successes":
+        model = quick("network", family="beta_binomial", zeros=True)
+        return model.fit(X, y.clip(0).round(), trials=20 + X.index % 3, groups="état")
+    if name == "stack-zeros":
+        return quick("stack", estimators=["linear", "gp"], family="gamma").fit(X, y.clip(0))
+    if name == "gp-proportions":
+        return quick("gp", family="beta", noise="varying").fit(X, y.clip(0, 15) / 15)
     if name == "network-counts":
         model = quick("network", family="negative_binomial", prior="relevance")
         return model.fit(X, y.abs().round(), exposure=1 + X.index % 3)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pystan_mix import load
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, SAVED_FAMILIES, forecasts, mixed_table
+from tests.estimators.quick import NAMES, SAVED_FAMILIES, SAVED_SINCE_8, forecasts, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -58,8 +58,8 @@ def test_a_stack_from_before_it_had_a_spread_opens_whole(tmp_path):
     ("name", "version"),
     [
         (name, version)
-        for name in SAVED_FAMILIES
-        for version in range(4, FORMAT_VERSION + 1)
+        for name in (*SAVED_FAMILIES, *SAVED_SINCE_8)
+        for version in range(8 if name in SAVED_SINCE_8 else 4, FORMAT_VERSION + 1)
         if (name, version) != ("gp-censored", 6)  # which has the next test
     ],
 )
@@ -96,7 +96,7 @@ def test_a_gamma_that_had_a_noise_gets_its_shape_and_goes_on(name):
 @pytest.mark.parametrize(
     ("version", "weighting", "tolerance"),
     # In format 5 the stretch moved the mean a little. It is now read as holding it.
-    [(5, "counts", 1e-4), (6, "sampling", 1e-6), (7, "sampling", 1e-6)],
+    [(5, "counts", 1e-4), (6, "sampling", 1e-6), (7, "sampling", 1e-6), (8, "sampling", 1e-6)],
 )
 def test_a_weighted_stack_of_a_skewed_target_keeps_its_meaning(
     version, weighting, tolerance, tmp_path
