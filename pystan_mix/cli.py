@@ -83,8 +83,8 @@ def fit(
         str | None, _option("TEXT", "The model's terms, as in 'y ~ dose + f(.) + (1 | clinic)'.")
     ] = None,
     model: Annotated[
-        str, typer.Option(metavar="NAME", help="network, gp, online or stack.")
-    ] = "network",
+        str, typer.Option(metavar="NAME", help="stack, network, gp or online.")
+    ] = "stack",
     features: Annotated[list[str] | None, _option("A,B", "Use only these columns.")] = None,
     drop: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None,
     family: Annotated[
@@ -235,9 +235,13 @@ def effects(
     second: Annotated[str | None, _option("B", "...with the column at this one.", "--to")] = None,
     step: Annotated[float | None, _option("S", "Or add this to each row's own value.")] = None,
     ratio: Annotated[bool, typer.Option("--ratio", help="Divide, and do not subtract.")] = False,
+    odds: Annotated[bool, typer.Option("--odds", help="Divide the odds instead.")] = False,
     by: Annotated[
         str | None, _option("COLUMN", "Answer for each of its levels or quartiles.")
     ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Set each of those against the first.")
+    ] = False,
     quantile: Annotated[
         float | None, _option("P", "Answer for this quantile, and not for the mean.")
     ] = None,
@@ -249,13 +253,33 @@ def effects(
     ] = None,
     level: Level = 0.9,
 ) -> None:
-    """Print CSV: what a column does to the average prediction, with intervals."""
-    from pystan_mix.commands.answers import run_effects
+    """Print what a column does to the average prediction, with intervals; in a pipe, as CSV."""
+    from pystan_mix.commands.effects import run_effects
+    from pystan_mix.effects.comparison import Comparison
 
     of = {"quantile": quantile, "above": above, "horizon": horizon}
-    run_effects(
-        model, column, first=first, second=second, step=step, by=by, ratio=ratio, level=level, of=of
-    )
+    asked = Comparison(first, second, step, "odds" if odds else ratio)
+    run_effects(model, column, asked, by=by, compare=compare, level=level, of=of)
+
+
+@command
+def explain(
+    model: Model,
+    table: Table,
+    missing: Missing = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    date_format: DateFormat = None,
+    categorical: Categorical = None,
+) -> None:
+    """Print CSV: each row's prediction, shared out among the columns by their Shapley values."""
+    from pystan_mix.commands.answers import run_explain
+    from pystan_mix.commands.table_options import table_options
+
+    options = table_options(sep, decimal, encoding, sheet, date_format, missing, categorical)
+    run_explain(model, table, options)
 
 
 @command
@@ -266,7 +290,7 @@ def coefficients(
     ] = None,
     level: Level = 0.9,
 ) -> None:
-    """Print CSV: the formula's coefficients, with intervals."""
+    """Print the formula's coefficients, with intervals; in a pipe, as CSV."""
     from pystan_mix.commands.answers import run_coefficients
 
     run_coefficients(model, groups, level)
@@ -283,7 +307,7 @@ def evaluate(
     sheet: Sheet = None,
     date_format: DateFormat = None,
 ) -> None:
-    """Print CSV: the model's scores on a table that has the target."""
+    """Print the model's scores on a table that has the target; in a pipe, as CSV."""
     from pystan_mix.commands.answers import run_evaluate
     from pystan_mix.commands.table_options import table_options
 

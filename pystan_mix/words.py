@@ -13,6 +13,8 @@ from typing import TextIO
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # From here up a number has too many digits to read, so it is given an exponent.
 _LARGEST_WRITTEN_OUT = 1e15
+# Past these, a number has too many zeros to count, so it is given an exponent.
+_MOST_DECIMALS = 7
 
 
 def printable(text: str) -> str:
@@ -69,3 +71,15 @@ def number(value: float | None, digits: int = 3) -> str:
     if 10 ** (digits - 1) <= abs(value) < _LARGEST_WRITTEN_OUT:
         return f"{value:,.0f}"
     return f"{value:.{digits}g}"
+
+
+def to_precision(value: float, sd: float) -> str:
+    """Write an estimate as far as its sd's second digit, since later digits tell nothing."""
+    # A value that was fixed has an sd that is only rounding.
+    if not math.isfinite(value + sd) or sd <= 1e-10 * abs(value):
+        return f"{value:.4g}"
+    decimals = 1 - math.floor(math.log10(sd))
+    rounded = round(value, decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
+    if decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_WRITTEN_OUT:
+        return f"{rounded:.12g}"
+    return f"{rounded:,.{max(decimals, 0)}f}"

@@ -119,7 +119,7 @@ CASES = {
     "uneven noise": Case(uneven, "uneven_noise", {}),
     "outliers": Case(outliers, "wrong_family", {}),
     "counts": Case(counts, "wrong_family", {}),
-    "prices": Case(prices, "wrong_family", {}),
+    "prices": Case(prices, "outside_support", {}),
     "yes or no": Case(yes_or_no, "wrong_family", {}),
     "near copies": Case(near_copies, "dependent_rows", {}),
     "counted copies": Case(copies, "dependent_rows", {"repeats": "keep"}),

@@ -1,74 +1,28 @@
-"""`pystan-mix effects`, `coefficients` and `evaluate`: a saved fit's answers, as CSV."""
+"""`pystan-mix explain`, `coefficients` and `evaluate`: a saved fit's answers."""
 
-import sys
 from pathlib import Path
 
 import pandas as pd
 
 from pystan_mix.commands.predict import as_trained, open_model, reader_of
-from pystan_mix.commands.terminal import print_table
-from pystan_mix.effects.columns import Input
+from pystan_mix.commands.terminal import print_answer, print_table
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet_safe
 from pystan_mix.tables.classes import to_known_classes
 from pystan_mix.tables.roles import Roles
 from pystan_mix.tables.target import to_target
-from pystan_mix.words import number, say
+from pystan_mix.words import counted
 
 
-def run_effects(
-    model: Path,
-    column: str | None,
-    *,
-    first: str | None,
-    second: str | None,
-    step: float | None,
-    by: str | None,
-    ratio: bool,
-    level: float,
-    of: dict[str, float | None],
-) -> None:
-    """Print every column's importance, one column's effect, or a contrast between two values.
-
-    `of` has the arguments that say what the last two are of, if not of the mean.
-    """
+def run_explain(model: Path, table: Path, options: TableOptions) -> None:
+    """Print a row of Shapley values for each row of a table, and for each of over two classes."""
     estimator = open_model(model)
-    of = {name: value for name, value in of.items() if value is not None}
-    is_contrast = first is not None or second is not None or step is not None or ratio
-    if column is None and (is_contrast or by):
-        raise ValueError(
-            "--from, --to, --step, --ratio and --by are about a column. Name it after MODEL."
-        )
-    if column is None and of:
-        raise ValueError(f"--{next(iter(of))} is about a column's effect. Name it after MODEL.")
-    if estimator.horizon_ is not None and not of:
-        horizon = number(estimator.horizon_)
-        say(f"Times are counted up to {horizon}, where the follow-up ends.", file=sys.stderr)
-    if column is None:
-        table = estimator.importance(level=level).reset_index()
-    elif is_contrast:
-        is_number = Input.named(estimator.posterior_.encoder, column).column.kind == "number"
-        start = _as_number(first) if is_number else first
-        end = _as_number(second) if is_number else second
-        table = estimator.contrast(
-            column, start, end, by=by, level=level, step=step, ratio=ratio, **of
-        )
-    else:
-        table = estimator.effect(column, by=by, level=level, **of)
-    print_table(spreadsheet_safe(table))
-
-
-def _as_number(text: str | None) -> float | str | None:
-    """Return a plain number as a float, and leave anything else for the column to read.
-
-    A plain number has a decimal point here, whatever the training file had.
-    """
-    if text is None:
-        return None
-    try:
-        return float(text)
-    except ValueError:
-        return text
+    fit = estimator.posterior_
+    values = estimator.explain(read_table(table, as_trained(options, fit), trained=reader_of(fit)))
+    if values.index.nlevels > 1:
+        heading = "class (of the target)" if "class" in values else "class"
+        values.insert(0, heading, values.index.get_level_values("class"))
+    print_table(spreadsheet_safe(values))
 
 
 def run_coefficients(model: Path, grouping: str | None, level: float) -> None:
@@ -81,7 +35,13 @@ def run_coefficients(model: Path, grouping: str | None, level: float) -> None:
         table = estimator.group_effects(grouping, level)
     # The user's column of groups may be called "mean", or like any other column of the answer.
     headings = [f"{name} (group)" if name in table else name for name in table.index.names]
-    print_table(spreadsheet_safe(table.rename_axis(headings).reset_index()))
+    fit = estimator.posterior_
+    what = "Coefficients" if grouping is None else "Each group's departure from the population"
+    heading = (
+        f"{what}, for {fit.target.name} on the scale of the {fit.family.name} family's f, with "
+        f"{100 * level:g}% intervals."
+    )
+    print_answer(heading, table.rename_axis(headings).reset_index())
 
 
 def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
@@ -97,4 +57,5 @@ def run_evaluate(model: Path, table: Path, options: TableOptions) -> None:
         spelling = roles.spellings.get(fit.target.name, ())
         y = to_target(target, *spelling)
     scores = estimator.evaluate(rows[y.notna()], y.dropna())
-    print_table(pd.DataFrame([scores]))
+    heading = f"Scores on {counted(int(y.notna().sum()), 'row')} of {fit.target.name}."
+    print_answer(heading, pd.DataFrame([scores]))

@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 _EXCLUSIVE = {
     ("--resume", "--overwrite"): "--resume keeps the earlier fit and --overwrite replaces it",
     ("--keep", "--keep-all"): "--keep copies some columns and --keep-all copies every one",
+    ("--ratio", "--odds"): "--ratio divides two averages and --odds divides their odds",
     ("--censored", "--event"): "--censored marks the bounds and --event marks the other rows",
 }
 

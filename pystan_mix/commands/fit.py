@@ -207,7 +207,7 @@ def _earlier(saved: Path | None, asked: Estimator, request: FitRequest) -> _Earl
 def _resumable(earlier: Posterior, asked: Estimator, request: FitRequest) -> Posterior:
     """Return the fit with the settings that may change, and refuse a change in any other."""
     if earlier.job.estimator != class_name(asked):
-        raise _refusal(request, f"is a {earlier.job.estimator}")
+        raise _refusal(request, f"is a {earlier.job.estimator}, of --model {earlier.model_name}")
     before = dict(earlier.job.current)
     fixed = arguments(asked)
     free = {}

@@ -79,6 +79,8 @@ def build_estimator(model: str, settings: Settings) -> Any:
     for name in settings:
         if name not in defaults:
             hint = _spelling_hint(name, list(defaults))
+            if name in MODELS["network"]().get_params():
+                hint = "The network has: add --model network."
             raise ValueError(f"--set {name}: the {model} model has no such argument. {hint}")
     estimator.set_params(**settings)
     unused = _unused_arguments(defaults | dict(settings))

@@ -43,9 +43,11 @@ class OutputColumns:
     above: list[float]
 
 
-def open_model(path: Path) -> Any:
-    """Load a fit, and warn if its verdict is bad."""
+def open_model(path: Path, *, warns: bool = True) -> Any:
+    """Load a fit and, if it `warns`, say so where its verdict is bad."""
     estimator = load(path / "model.nc" if path.is_dir() else path)
+    if not warns:
+        return estimator
     diagnosis = estimator.diagnose()
     if diagnosis.verdict == "bad":
         warn(f"This model's verdict is bad. {diagnosis.findings[0]}", stacklevel=1)

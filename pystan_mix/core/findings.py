@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import Literal
 
 from pystan_mix.words import format_ess, format_rhat, printable
@@ -99,6 +100,12 @@ class Diagnosis:
         if self.scope:
             lines.append(self.scope)
         return "\n".join([*lines, *(f"- {item}" for item in said)])
+
+    def _repr_html_(self) -> str:
+        """Return the same lines for a notebook, with the verdict first."""
+        convergence, verdict, *others = map(escape, str(self).split("\n"))
+        items = "".join(f"<li>{line.removeprefix('- ')}</li>" for line in (convergence, *others))
+        return f"<p><strong>{verdict}</strong></p><ul>{items}</ul>"
 
 
 def added(to: Diagnosis, findings: Iterable[Finding], notes: Iterable[str] = ()) -> Diagnosis:

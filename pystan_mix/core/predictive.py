@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp
 
 from pystan_mix.core.family import Family, Values
+from pystan_mix.core.quantiles import newton_quantile, quantile_beside_atoms, whole_quantile
 from pystan_mix.settings import stream
 
 _PIT_STREAM = 2**31 + 4  # not the plain seed 0, from which a simulated table may well come
-_MOST_NEWTON_STEPS = 100  # a few usually do, and bisection would need about 45
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,88 +289,13 @@ class Predictive:
     def quantile(self, tail: float, upper: bool = False) -> np.ndarray:
         """Return the y that has so much in that tail."""
         if self.discrete:
-            return self._whole_quantile(tail, upper)
+            return whole_quantile(self, tail, upper)
         if self.family.support.atoms:
-            return self._quantile_beside_atoms(tail, upper)
+            return quantile_beside_atoms(self, tail, upper)
         if not all(part.family.of_logarithm for part in self.parts):
-            return self._newton_quantile(tail, upper)
+            return newton_quantile(self, tail, upper)
         of_logs = [replace(part, family=part.family.of_logarithm) for part in self.parts]  # type: ignore[arg-type]
         return np.exp(np.clip(type(self)(tuple(of_logs)).quantile(tail, upper), -700, 700))
-
-    def _quantile_beside_atoms(self, tail: float, upper: bool) -> np.ndarray:
-        """A bound is the quantile wherever its atom holds all that is to lie on its side."""
-        support = self.family.support
-        answer = np.full(len(self), np.nan)
-        for bound in support.atoms:
-            is_own_side = upper == (bound == support.highest)
-            held = self.atom(np.full(len(self), bound))
-            answer[held >= (tail if is_own_side else 1 - tail)] = bound
-        between = np.isnan(answer)
-        if between.any():
-            answer[between] = self.take(between)._newton_quantile(tail, upper)
-        return answer
-
-    def _newton_quantile(self, tail: float, upper: bool) -> np.ndarray:
-        """Use Newton's method on the probit scale, where the distribution is nearly linear.
-
-        The components' own quantiles bracket the answer. Each row stops by itself.
-        """
-        sign = -1 if upper else 1
-        target = sign * ndtri(tail)
-        scale = self.sd()
-        bounds = [
-            part.family.about_quantile(tail, part.f, part.given, upper) for part in self.parts
-        ]
-        low = np.min([lows.min(axis=1) for lows, _ in bounds], axis=0)
-        high = np.max([highs.max(axis=1) for _, highs in bounds], axis=0)
-        answer = np.clip(self.mean() + target * scale, low, high)
-        # At a bound of the support there is no slope to go by.
-        support = self.family.support
-        at_bound = np.isin(answer, [support.lowest, support.highest])
-        answer = np.where(at_bound, 0.9 * answer + 0.1 * (low / 2 + high / 2), answer)
-        law = self
-        rows = np.arange(len(answer))  # those that have not stopped
-        for _ in range(_MOST_NEWTON_STEPS):
-            at = answer[rows]
-            with np.errstate(all="ignore"):
-                probit = sign * ndtri(law.tail(at, upper))
-                slope = np.sqrt(2 * np.pi) * law.density(at) * np.exp(0.5 * probit**2)
-                newton = at - (probit - target) / slope
-            low = np.where(probit < target, at, low)
-            high = np.where(probit < target, high, at)
-            inside = (newton >= low) & (newton <= high)
-            answer[rows] = np.where(inside, newton, low / 2 + high / 2)
-            # Convergence is quadratic, so the step from within 1e-4 ends within about 1e-8.
-            # Beside an atom the curve bends sharply.
-            close = inside & (np.abs(probit - target) < (1e-6 if support.atoms else 1e-4))
-            going = ~close & (high - low > 1e-13 * scale[rows])
-            if not going.any():
-                break
-            if not going.all():
-                rows = rows[going]
-                low = low[going]
-                high = high[going]
-                law = law.take(going)
-        return answer
-
-    def _whole_quantile(self, tail: float, upper: bool) -> np.ndarray:
-        """Bisect for the least count that reaches the probability, within Cantelli's bounds."""
-        below = 1 - tail if upper else tail
-        mean = self.mean()
-        sd = self.sd()
-        low = np.ceil(np.maximum(mean - sd * np.sqrt((1 - below) / below), 0)) - 2
-        high = np.minimum(np.ceil(mean + sd * np.sqrt(below / (1 - below))), 2.0**52)
-        while (high - low > 1).any():
-            rows = np.flatnonzero(high - low > 1)
-            # The geometric mean, since the bounds may be far apart. It needs ends above zero.
-            left = low[rows] + 3
-            right = high[rows] + 3
-            middle = np.clip(np.round(np.sqrt(left * right)), left + 1, right - 1) - 3
-            probability = self.take(rows).tail(middle, upper)
-            reached = probability <= tail if upper else probability >= tail
-            high[rows[reached]] = middle[reached]
-            low[rows[~reached]] = middle[~reached]
-        return high
 
     def average(self, values: Callable[[Part], np.ndarray]) -> np.ndarray:
         """Return each row's weighted average of some values of its components."""

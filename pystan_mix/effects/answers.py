@@ -13,12 +13,12 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
+from pystan_mix.effects.comparison import Change, Comparison
 from pystan_mix.effects.estimands import Estimand, Mean, Quantile, estimand_of
 from pystan_mix.settings import check_flag, check_fraction, stream
 from pystan_mix.tables import ExtrapolationWarning
 from pystan_mix.terms.groups import in_typical_groups
 
-Change = Callable[[Rows], Rows]  # from encoded rows to the same rows, changed
 Answer = list[dict[str, Any]]  # the rows of a table, each by its columns' names
 
 # The draws are found for so many rows at a time, which bounds the memory.
@@ -164,23 +164,20 @@ class Question:
         return values
 
     def contrast(
-        self, name: Any, first: Any, second: Any, step: Any, ratio: bool, by: Any
+        self, name: Any, asked: Comparison, by: Any = None, *, compare: bool = False
     ) -> pd.DataFrame:
-        """Return the second average prediction less the first, or over it."""
+        """Return the second average prediction less the first, or over it.
+
+        To `compare` is to set each part of `by` against the first part in the same way.
+        """
         column = Input.named(self.fit.encoder, name)
-        check_flag("ratio", ratio)
+        check_flag("compare", compare)
+        if compare and by is None:
+            raise ValueError("compare sets the parts of a column side by side. Name one with `by`.")
+        asked.check(self.fit, self.estimand)
         question = self._about(column, by)
-        changes: list[Change]
-        if step is not None and first is None and second is None:
-            changes = [_unchanged, partial(column.stepped, step=step)]
-        elif step is None and first is not None and second is not None:
-            outputs = column.encoded([first, second])
-            warn_of_rare(self.fit, column, [first, second], outputs)
-            changes = [partial(column.set_to, encoded=output) for output in outputs]
-        else:
-            raise ValueError(
-                "A contrast takes two values of the column, or else a step. Give one or the other."
-            )
+        changes = asked.changes(self.fit, column)
+        earlier: list[np.ndarray] = []  # the draws of each part so far
 
         def answer(rows: Rows) -> Answer:
             sampled = rows.sample(self.most_rows)
@@ -190,19 +187,24 @@ class Question:
                 # Changing the sampled rows has already given any such warning.
                 warnings.simplefilter("ignore", ExtrapolationWarning)
                 before, after = (question.average(rows, change, len(changes)) for change in changes)
-            if ratio and min(before.min(), after.min()) <= 0:
-                raise ValueError(
-                    "The average prediction may be zero or below, so a ratio means nothing. Leave "
-                    "ratio out, or use family='gamma'."
-                )
-            summaries = self._summaries(after / before if ratio else after - before)
-            chances_of_rise = (after > before).mean(axis=0)
+            draws = asked.of_averages(before, after)
+            earlier.append(draws)
+            if compare:
+                if len(earlier) == 1:
+                    return []
+                draws = draws / earlier[0] if asked.ratio else draws - earlier[0]
+            chances_of_rise = (draws > bool(asked.ratio)).mean(axis=0)
             return [
                 summary | {"probability": chance}
-                for summary, chance in zip(summaries, chances_of_rise, strict=True)
+                for summary, chance in zip(self._summaries(draws), chances_of_rise, strict=True)
             ]
 
-        return self.table(answer, by)
+        table = self.table(answer, by)
+        if compare and len(earlier) < 2:
+            raise ValueError(
+                f"{by!r} is the same in all these rows, so there is nothing to compare."
+            )
+        return table
 
     def importance(self) -> pd.DataFrame:
         """Return how far shuffling each column moves the prediction, most important first."""
@@ -298,10 +300,6 @@ def _moved(draws: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     if draws.min() <= 0 or end.min() <= 0:
         return draws + (end - start)
     return draws * (end / start)
-
-
-def _unchanged(rows: Rows) -> Rows:
-    return rows
 
 
 def _size_along_mean(changes: np.ndarray) -> np.ndarray:

@@ -1,13 +1,16 @@
-"""Warnings that an answer rests on little: few rows, rows that never occur, or unmixed chains."""
+"""Warnings that an answer rests on little: few rows or groups, no like rows, or unmixed chains."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.columns import Input
 from pystan_mix.tables import ExtrapolationWarning
+from pystan_mix.tables.codings import Grouping
 from pystan_mix.words import counted, warn
 
 # With fewer rows, a level's own rows fix its mean no better than to a third of the noise.
@@ -22,6 +25,11 @@ _ROWS_PER_INPUT = 5
 _MARGIN = 0.15
 # A few strange rows hardly move an average, so only more than this share of them gets a warning.
 _MOST_STRANGE = 0.25
+# A row has no like at the other level if its chance of that is below this, were both as common.
+_LEAST_CHANCE = 0.05
+# The overlap is poor if more than this share of the rows have none.
+_MOST_UNMATCHED = 0.15
+_FEW_GROUPS = 6
 
 
 def warn_if_unconverged(fit: Posterior) -> None:
@@ -32,6 +40,50 @@ def warn_if_unconverged(fit: Posterior) -> None:
             "ensemble's and not the posterior's. See diagnose()."
         )
         warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def few_groups(fit: Posterior) -> list[str]:
+    """Return a sentence for each grouping that has too few to show how far groups differ."""
+    return [
+        f"{name!r} has only {len(coding.levels)} groups, so the interval of any effect that "
+        "differs between them leans on the prior."
+        for name, coding in fit.encoder.codings.items()
+        if isinstance(coding, Grouping) and coding.is_named and len(coding.levels) < _FEW_GROUPS
+    ]
+
+
+def warn_of_few_groups(fit: Posterior) -> None:
+    for sentence in few_groups(fit):
+        warn(sentence, stacklevel=4)
+
+
+def poor_overlap(fit: Posterior, column: Input, outputs: np.ndarray) -> list[str]:
+    """Return a sentence if the other columns all but decide which of two levels a row has.
+
+    Such a row has no like at the other level, where only the model's shape can speak for it.
+    """
+    rows = fit.observations.sample(_MOST_ROWS)
+    is_first, is_second = (column.encoded_at(rows)[:, None] == outputs).all(axis=2).T
+    compared = is_first | is_second
+    has_levels = column.column.kind == "category" or compared.all()
+    others = [
+        Input(fit.encoder, each)
+        for each in fit.encoder.columns
+        if each.is_used and each.name != column.name and each.kind != "groups"
+    ]
+    if not (has_levels and others) or min(is_first.sum(), is_second.sum()) < _FEW_ROWS:
+        return []
+    inputs = scale(np.hstack([other.as_numbers(rows) for other in others]))
+    # The penalty keeps many inputs from parting the levels by chance.
+    model = LogisticRegression(C=1 / inputs.shape[1], class_weight="balanced", max_iter=300)
+    chances = model.fit(inputs[compared], is_second[compared]).predict_proba(inputs)
+    share = float(np.mean(chances.min(axis=1) < _LEAST_CHANCE))
+    if share <= _MOST_UNMATCHED:
+        return []
+    return [
+        f"The overlap is poor: the other columns all but decide {column.name!r} in {share:.0%} of "
+        "the rows, so there its effect rests on the model's shape, and not on like rows."
+    ]
 
 
 def warn_of_rare(fit: Posterior, column: Input, values: Any, outputs: np.ndarray) -> None:

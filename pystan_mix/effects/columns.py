@@ -94,6 +94,12 @@ class Input:
             return outputs
         return np.c_[outputs, rows.covariates[self.name]]
 
+    def as_numbers(self, rows: Rows) -> np.ndarray:
+        """Return it as regressors, (row, regressor), with an indicator for each level."""
+        if self.is_category:
+            return pd.get_dummies(self.values(rows)).to_numpy(float)
+        return np.nan_to_num(self.encoded_at(rows)[:, :1])
+
     def set_to(self, rows: Rows, encoded: np.ndarray) -> Rows:
         """Return the rows with this column replaced: by one encoded value, or by one for each."""
         inputs = rows.inputs.copy()
@@ -126,10 +132,10 @@ class Input:
             raise ValueError(
                 f"Column {self.name!r} is a category, so it takes no step. Give two of its levels."
             )
-        change = self._as_change(step)
+        change = self.as_change(step)
         return self.set_to(rows, self.encoded(self.values(rows) + change))
 
-    def _as_change(self, step: Any) -> np.timedelta64 | float:
+    def as_change(self, step: Any) -> np.timedelta64 | float:
         """Return a step as it is added to `values`. A bare number of a date column is days."""
         amount = _read_step(step)
         is_span = isinstance(amount, pd.Timedelta)

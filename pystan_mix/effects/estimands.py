@@ -147,6 +147,21 @@ def estimand_of(
     return Mean() if horizon in (None, np.inf) else Capped(float(horizon))
 
 
+def name_of_effects(fit: Posterior, estimand: Estimand | None = None) -> str:
+    """Name what effects are of, in the table's own words: by default, what a report shows."""
+    classes = fit.job.labels.classes if fit.job.labels else []
+    if len(classes) == 2:
+        return f"P({classes[1]})"
+    if classes:
+        return "probability"
+    name = fit.target.name
+    if fit.observations.exposure is not None:
+        name += " per exposure"
+    if fit.observations.trials is not None:
+        name += " per trial"
+    return (estimand or estimand_of(fit)).words(name)
+
+
 def _with_shares(
     blocks: Iterable[Predictive], rows: Rows
 ) -> Iterable[tuple[Predictive, np.ndarray]]:

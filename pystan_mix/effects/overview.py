@@ -13,6 +13,7 @@ from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.rows import Rows
 from pystan_mix.effects.answers import Question
+from pystan_mix.effects.cautions import few_groups, poor_overlap
 from pystan_mix.effects.columns import Input
 from pystan_mix.effects.estimands import Mean
 from pystan_mix.formula.periods import length_of
@@ -82,6 +83,7 @@ class Overview:
     effects: list[Effect]
     interaction: Interaction | None  # None unless one is clearly there
     withheld: list[str]  # the ranked columns that get no curve, since it would list private labels
+    cautions: list[str]  # why some of these effects rest on little
 
 
 class _Grid(NamedTuple):
@@ -122,7 +124,13 @@ def overview(fit: Posterior) -> Overview:
         effects.append(replace(effect, points=_partial_residuals(fit, effect)))
     pair = _strongest_pair(question, drawable)
     interaction = None if pair is None else _interaction(fit, pair)
-    return Overview(ranking, effects, interaction, withheld)
+    cautions = few_groups(fit)
+    for effect in effects:
+        if len(effect.values) == 2:
+            column = Input(fit.encoder, effect.column)
+            with warnings.catch_warnings(action="ignore"):  # Rounding may put one out of range.
+                cautions += poor_overlap(fit, column, column.encoded(effect.values))
+    return Overview(ranking, effects, interaction, withheld, cautions)
 
 
 def _strongest_pair(question: Question, ranking: pd.DataFrame) -> _Pair | None:
@@ -149,8 +157,25 @@ def _effect(fit: Posterior, column: Input, rows: Rows | None = None) -> Effect:
         warnings.simplefilter("ignore")  # The band shows where rows are few.
         question = Question(fit, rows, most_rows=2 * _ROWS, most_draws=_DRAWS, most_predictions=0)
         table = question.effect(column.name, grid.values if grid else None)
-    # The table has a row for each value and, within that, for each class.
     series = list(table["class"].unique()) if "class" in table else [""]
+    return _as_effect(fit, column, table, series, grid)
+
+
+def effect_curves(fit: Posterior, name: Any, by: Any) -> Effect:
+    """Return a column's curve as `effect` gives it, or one for each part of the column `by`."""
+    column = Input.named(fit.encoder, name)
+    grid = _cycle_grid(fit, column)
+    table = Question(fit).effect(column.name, grid.values if grid else None, by)
+    keys = table.drop(columns=["value", "mean", "lower", "upper"]).astype(str).fillna("missing")
+    names = pd.Series([", ".join(row) for row in keys.to_numpy()])
+    in_order = table.iloc[np.argsort(pd.factorize(table["value"])[0], kind="stable")]
+    return _as_effect(fit, column, in_order, list(names.unique()), grid)
+
+
+def _as_effect(
+    fit: Posterior, column: Input, table: pd.DataFrame, series: list[Any], grid: _Grid | None
+) -> Effect:
+    """The table has a row for each value and, within that, for each of the series."""
     figures = table[["mean", "lower", "upper"]].to_numpy()
     mean, lower, upper = figures.T.reshape(3, -1, len(series))
     return Effect(

@@ -11,6 +11,7 @@ from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.diagnostics.ranking import ranking_scores
 from pystan_mix.diagnostics.survival import concordance
 from pystan_mix.settings import check_size, stream
 
@@ -20,6 +21,7 @@ _CRPS_DRAWS = 1000
 _MOST_POINTWISE = 1e8
 # It is apart from the streams of any fit.
 _STREAM = 2**31 + 5
+_OF_LABELS = ("log_score", "accuracy", "brier")  # the scores that each row has
 
 
 def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
@@ -28,8 +30,9 @@ def evaluate(fit: Posterior, rows: Rows) -> pd.Series:
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     if fit.job.labels:
         by_row = fit.by_blocks(rows, lambda law, block: _label_scores(law, rows.take(block)))
-        averages = np.average(by_row, axis=0, weights=weights)
-        return pd.Series(averages, index=["log_score", "accuracy", "brier"])
+        own, probabilities = np.hsplit(by_row, [len(_OF_LABELS)])
+        averages = dict(zip(_OF_LABELS, np.average(own, axis=0, weights=weights), strict=True))
+        return pd.Series(averages | ranking_scores(rows.y, probabilities, weights))
 
     def number_scores(law: Predictive, block: slice) -> np.ndarray:
         return _number_scores(law, rows.take(block), stream(0, _STREAM, block.start))
@@ -66,7 +69,7 @@ def _scorable(rows: Rows) -> Rows:
 
 
 def _label_scores(law: Predictive, rows: Rows) -> np.ndarray:
-    """Return the columns: the log score, whether the likeliest class is right, and Brier's."""
+    """Return the columns: each of `_OF_LABELS`, and then each class's probability."""
     log_score = law.log_density(rows.y, rows.censored)
     probabilities = law.probabilities()
     n_classes = probabilities.shape[1]
@@ -75,7 +78,7 @@ def _label_scores(law: Predictive, rows: Rows) -> np.ndarray:
     brier = np.square(probabilities - one_hot).sum(axis=1)
     if n_classes == 2:
         brier = brier / 2  # The two squares are equal, and by custom only one counts.
-    return np.c_[log_score, is_right, brier]
+    return np.c_[log_score, is_right, brier, probabilities]
 
 
 def _number_scores(law: Predictive, rows: Rows, rng: np.random.Generator) -> np.ndarray:

@@ -39,6 +39,16 @@ class Data:
             pieces.append(value.tobytes("F"))  # In Stan the first index runs fastest.
         return cls(tuple(pieces))
 
+    def variables(self) -> dict[str, np.ndarray]:
+        """Undo `of`."""
+        variables = {}
+        for heading, values in zip(self.pieces[::2], self.pieces[1::2], strict=True):
+            (length,) = struct.unpack_from("=Q", heading)
+            name = heading[8 : 8 + length].decode()
+            _, *shape = np.frombuffer(heading[8 + length :], np.uint64).tolist()
+            variables[name] = np.frombuffer(values).reshape(shape, order="F")
+        return variables
+
     def __or__(self, other: "Data") -> "Data":
         return Data(self.pieces + other.pieces)
 

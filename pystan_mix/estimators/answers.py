@@ -9,7 +9,10 @@ from pystan_mix.core.new_rows import NewRows
 from pystan_mix.effects import cautions, scores
 from pystan_mix.effects.answers import Question
 from pystan_mix.effects.coefficients import coefficients, group_effects
+from pystan_mix.effects.comparison import Comparison
 from pystan_mix.effects.estimands import estimand_of
+from pystan_mix.effects.shapley import shapley_values
+from pystan_mix.verdict.judge import warn_unless_good
 
 # Importance predicts so many rows at so many draws for every column, which bounds its time.
 _IMPORTANCE_ROWS = 500
@@ -64,7 +67,8 @@ class Answers:
         level: float = 0.9,
         *,
         step: Any = None,
-        ratio: bool = False,
+        ratio: bool | str = False,
+        compare: bool = False,
         quantile: float | None = None,
         above: float | None = None,
         horizon: float | None = None,
@@ -79,7 +83,9 @@ class Answers:
             by: A column, for an answer within each of its levels or quartiles.
             level: The probability inside each interval, between 0 and 1.
             step: In place of two values, what to add to each row's own; for a date, in days.
-            ratio: Whether to divide the second average by the first, and not subtract.
+            ratio: Whether to divide the second average by the first, and not subtract; or "odds",
+                to divide the odds of two average probabilities.
+            compare: Whether to give each part of `by` less the first part, or over it for a ratio.
             quantile: To answer for this quantile of y among all the rows, and not for its mean.
             above: To answer for the probability that y is above this value.
             horizon: To answer for the mean of min(y, horizon). For censored times that is the
@@ -90,7 +96,8 @@ class Answers:
             second average is the larger.
         """
         of = estimand_of(self._with_draws(), quantile, above, horizon)
-        return self._question(X, level, of=of).contrast(column, first, second, step, ratio, by)
+        asked = Comparison(first, second, step, ratio)
+        return self._question(X, level, of=of).contrast(column, asked, by, compare=compare)
 
     def importance(self, X: Any = None, level: float = 0.9) -> pd.DataFrame:
         """Return how far shuffling each column moves the prediction.
@@ -107,6 +114,34 @@ class Answers:
             X, level, most_rows=_IMPORTANCE_ROWS, most_draws=_IMPORTANCE_DRAWS
         )
         return question.importance()
+
+    def explain(
+        self,
+        X: Any,
+        *,
+        exposure: Any = None,
+        trials: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> pd.DataFrame:
+        """Share each row's prediction out among the columns, by their Shapley values.
+
+        Args:
+            X: A data frame with the training columns, or an array of shape (rows, columns).
+            exposure: The factor on each row's mean; by default the fit's column, or 1.
+            trials: For successes, each row's number of trials; by default the fit's column, or 1.
+            groups: Each row's groups; by default the fit's columns. An unknown group is a new one.
+            time: Each row's time; by default the fit's column.
+
+        Returns:
+            A column for each that the fit uses, and "baseline", the training rows' average. A row
+            sums to its prediction, or to the probability of `levels_[1]`. With more than two
+            classes, there is a row for each row and class.
+        """
+        new_rows = self._asked_about(X, groups, time, exposure, trials)
+        rows = new_rows.to_predict()
+        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(rows))
+        return shapley_values(new_rows.fit, rows, index)
 
     def coefficients(self, level: float = 0.9) -> pd.DataFrame:
         """Return the formula's coefficients, on the link's scale and in the table's units.
@@ -167,7 +202,7 @@ class Answers:
         Returns:
             log_score, per row; then rmse and crps in the units of y and the coverage of 90%
             intervals, over the uncensored rows; and for censored times Harrell's concordance.
-            Labels have accuracy and brier instead.
+            Labels have accuracy, brier, auc and average_precision instead.
         """
         new_rows = self._asked_about(X, groups, time, exposure, trials)
         rows = new_rows.to_score(y, censored, event)
@@ -187,6 +222,8 @@ class Answers:
         fit = self._with_draws()
         rows = None if X is None else self._asked_about(X).to_average()
         cautions.warn_if_unconverged(fit)
+        cautions.warn_of_few_groups(fit)
+        warn_unless_good(fit)
         return Question(fit, rows, level, **options)
 
     # `Estimator` supplies these two.

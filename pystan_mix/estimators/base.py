@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.estimators import jobs
 from pystan_mix.estimators.answers import Answers
-from pystan_mix.settings import check_choice, check_size, stream
-from pystan_mix.storage import saved
+from pystan_mix.estimators.plots import Plots
+from pystan_mix.settings import check_choice, check_flag, check_size, stream
+from pystan_mix.storage import saved, to_stan
 from pystan_mix.tables.encoder import warn_of_dropped
 from pystan_mix.tables.frames import as_table
 from pystan_mix.tables.target_scale import read_target
@@ -30,7 +32,7 @@ MAX_PREDICTED_DRAWS = 5e8  # So many take 4 GB.
 _NEW_ROWS_STREAM = 2**31 + 3  # It is apart from the streams of any fit.
 
 
-class Estimator(Answers, BaseEstimator):
+class Estimator(Answers, Plots, BaseEstimator):
     """An estimator checks arguments, fits, and holds the result in the internal `posterior_`."""
 
     # `scale` takes these, besides True and False.
@@ -139,16 +141,33 @@ class Estimator(Answers, BaseEstimator):
             means = np.stack([1 - means, means], axis=-1)
         return means[..., labels.sorting]
 
-    def report(self, path: FilePath) -> None:
+    def report(self, path: FilePath | None = None) -> Any:
         """Write the fit's verdict and its evidence as one HTML file. This samples nothing.
 
         Args:
             path: The file to write, in a folder that exists.
+
+        Returns:
+            Without a path, the page for a notebook to show, whose `html` is its text.
         """
         # Imported here, since matplotlib takes a second and most programs never draw.
-        from pystan_mix.report.layout import write_report
+        from pystan_mix.report.layout import Shown, page_of, write_report
 
-        write_report(self._with_draws(), path)
+        if path is None:
+            return Shown(page_of(self._with_draws()))
+        return write_report(self._with_draws(), path)
+
+    def to_stan(self, folder: FilePath, *, conditional: bool = False) -> None:
+        """Write model.stan with its includes, data.json and inits.json, for stock cmdstanpy.
+
+        The data hold the training rows. A stack gets a folder for each member.
+
+        Args:
+            folder: Where to write. It is made if need be, and no file in it is replaced.
+            conditional: For a network, whether to write w | ξ in place of the posterior.
+        """
+        check_flag("conditional", conditional)
+        to_stan.write_folder(self._with_draws(), Path(folder), conditional=conditional)
 
     def save(self, path: FilePath) -> None:
         """Write the fit, its training rows included, as one netCDF file that `load` reads.

@@ -55,7 +55,8 @@ def best_whitening(columns: np.ndarray, series: np.ndarray) -> Whitening:
     spare = len(series) - both.shape[1] + 1
 
     def loss(whitening: Whitening) -> float:
-        *of_columns, left = np.abs(np.linalg.qr(whitening(both), mode="r").diagonal()) + 1e-150
+        (triangle,) = linalg.qr(whitening(both), mode="r", check_finite=False)
+        *of_columns, left = np.abs(triangle.diagonal()) + 1e-150
         return whitening.log_shrinkage + np.log(of_columns).sum() + spare * np.log(left)
 
     settings = product(_CORRELATIONS, _INNOVATION_VARIANCES)

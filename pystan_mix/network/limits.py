@@ -13,8 +13,8 @@ MAX_INPUT_VALUES = 2e7  # rows x inputs, of which every chain has its own copies
 MAX_WEIGHTS = 1_000_000  # each a node of every gradient
 MAX_STORED_WEIGHTS = 2.5e8  # chains x draws x weights
 WHERE_PROVED = (
-    "under the uniform prior, or the Laplace prior with tanh: for the Bernoulli and Poisson "
-    "families, and for the normal one with a constant noise and no censoring"
+    "under the uniform prior, or the Laplace prior with tanh: for the Bernoulli, binomial and "
+    "Poisson families without zeros, and for the normal one with a constant noise and no censoring"
 )
 _NOTABLE_STRETCH = 1.25  # the prior alone shrinks a sound fit by less
 

@@ -1,10 +1,13 @@
 """The first screen: how well the fit predicts beside simpler ones, and what matters most."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pystan_mix.core.held_out import Checked
+from pystan_mix.diagnostics.ranking import has_rare_class, ranking_scores
 from pystan_mix.diagnostics.survival import concordance
 from pystan_mix.effects.overview import Overview
 from pystan_mix.report.canvas import label
@@ -13,7 +16,6 @@ from pystan_mix.report.page import Beside, Block, Section, Table
 from pystan_mix.verdict.yardstick import Yardstick
 from pystan_mix.words import number
 
-_CONSTANT = "The constant"
 _MOST_NAMED = 5  # The section on effects ranks the rest.
 
 
@@ -49,24 +51,27 @@ def _importance_table(predicted: str, overview: Overview) -> Table:
     return Table(("What matters most", "Size", "90% interval"), rows, note)
 
 
+class _Measure(NamedTuple):
+    """The figure that stands before the log score."""
+
+    heading: str
+    note: str
+    of: Callable[[Yardstick | None], str]  # of some forecasts, or else of the best constant one
+
+
 def _scores_table(checked: Checked, yardsticks: dict[str, Yardstick]) -> Table:
+    measure = _measure(checked)
     this_fit = Yardstick(checked.log_density, checked.mean, checked.probabilities)
-    rows = [_scores_row("This fit", this_fit, checked)]
+    rows = [("This fit", measure.of(this_fit), _log_score(this_fit))]
     for name, yardstick in reversed(yardsticks.items()):
-        rows.append(_scores_row(_as_heading(name), yardstick, checked))
+        # A row that is left out moves a constant away from itself, which would pass for a ranking.
+        figure = measure.of(None if name == "constant" else yardstick)
+        rows.append((_as_heading(name), figure, _log_score(yardstick)))
     # There are none where groups are held out, since leaving out single rows would flatter them.
     if not yardsticks:
-        rows.append((_CONSTANT, _constant_figure(checked), "–"))
-
-    note = "A higher log score is better."
-    if checked.probabilities is not None:
-        return Table(("On held-out rows", "Class is right", "Log score"), rows, note)
-    if checked.rows.follow_up is not None:
-        order = "The concordance is the share of pairs of rows that are predicted in order."
-        return Table(("On held-out rows", "Concordance", "Log score"), rows, f"{order} {note}")
-    error = "the RMSE" if checked.censored is None else "the RMSE of uncensored rows"
-    header = ("On held-out rows", "Typical error", "Log score")
-    return Table(header, rows, f"The error is {error}. {note}")
+        rows.append(("The constant", measure.of(None), "–"))
+    header = ("On held-out rows", measure.heading, "Log score")
+    return Table(header, rows, f"{measure.note} A higher log score is better.".lstrip())
 
 
 def _as_heading(name: str) -> str:
@@ -75,37 +80,40 @@ def _as_heading(name: str) -> str:
     return f"The {name}" if needs_article else name.capitalize()
 
 
-def _scores_row(name: str, forecasts: Yardstick, checked: Checked) -> tuple[str, str, str]:
-    """Score forecasts of the checked rows: by accuracy, concordance or RMSE, and by log score."""
-    log_score = f"{forecasts.log_density.mean():.3f}"
-    if np.isnan(forecasts.log_density).all():
-        log_score = "–"  # A value that is merely repeated has no density.
-    if forecasts.probabilities is not None:
-        accuracy = np.mean(forecasts.probabilities.argmax(axis=1) == checked.observed)
-        return name, f"{accuracy:.1%}", log_score
-    if checked.rows.follow_up is not None:
-        # A long time that is left out lowers the constant's forecast, which is no ranking.
+def _log_score(forecasts: Yardstick) -> str:
+    """A value that is merely repeated has no density."""
+    return "–" if np.isnan(forecasts.log_density).all() else f"{forecasts.log_density.mean():.3f}"
+
+
+def _measure(checked: Checked) -> _Measure:
+    """Return the one that suits the kind of target."""
+    y = checked.observed
+
+    def accuracy(forecasts: Any) -> str:
+        commonest = np.bincount(y.astype(int)).argmax()
+        named = commonest if forecasts is None else forecasts.probabilities.argmax(axis=1)
+        return f"{np.mean(named == y):.1%}"
+
+    def area(forecasts: Any) -> str:
         return (
-            name,
-            _order_figure(checked, None if name == _CONSTANT else forecasts.mean),
-            log_score,
+            f"{0.5 if forecasts is None else ranking_scores(y, forecasts.probabilities)['auc']:.3f}"
         )
-    rmse, _ = replace(checked, mean=forecasts.mean).errors()
-    return name, number(rmse), log_score
 
+    def order(forecasts: Any) -> str:
+        share = concordance(checked.rows, 0 * y if forecasts is None else forecasts.mean)
+        return "–" if np.isnan(share) else f"{share:.1%}"
 
-def _order_figure(checked: Checked, means: np.ndarray | None) -> str:
-    """Return the concordance of some forecasts or, without any, of equal ones."""
-    share = concordance(checked.rows, np.zeros(len(checked.rows)) if means is None else means)
-    return "–" if np.isnan(share) else f"{share:.1%}"
+    def error(forecasts: Any) -> str:
+        if forecasts is None:
+            return number(checked.errors()[1])
+        return number(replace(checked, mean=forecasts.mean).errors()[0])
 
-
-def _constant_figure(checked: Checked) -> str:
-    """Return the first figure of always predicting the commonest class, or the average."""
+    if has_rare_class(y, checked.probabilities):
+        return _Measure("AUC", "The AUC is the chance of ranking a rare row above another.", area)
     if checked.probabilities is not None:
-        _, counts = np.unique(checked.observed, return_counts=True)
-        return f"{counts.max() / len(checked.observed):.1%}"
+        return _Measure("Class is right", "", accuracy)
     if checked.rows.follow_up is not None:
-        return _order_figure(checked, None)
-    _, constant_rmse = checked.errors()
-    return number(constant_rmse)
+        note = "The concordance is the share of pairs of rows that are predicted in order."
+        return _Measure("Concordance", note, order)
+    which = "" if checked.censored is None else " of uncensored rows"
+    return _Measure("Typical error", f"The error is the RMSE{which}.", error)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pystan_mix.core.findings import Diagnosis
 from pystan_mix.effects.overview import Effect, Interaction, Overview
 from pystan_mix.report.canvas import (
     BLUE,
@@ -18,8 +19,9 @@ from pystan_mix.report.canvas import (
     wrapped,
     wrapped_apart,
 )
-from pystan_mix.report.page import Block, Gallery, Picture, Section
+from pystan_mix.report.page import Block, Bullets, Gallery, Picture, Section, Verdict
 from pystan_mix.report.ticks import mark_dates
+from pystan_mix.verdict.judge import faults_for_effects
 from pystan_mix.words import number
 
 # No more bars than this can be read on a phone.
@@ -47,7 +49,26 @@ def size(value: float) -> str:
     return number(float(f"{value:.3g}"))
 
 
-def effects_section(target: str, found: Overview, *, has_groups: bool = False) -> Section:
+def effects_verdict(found: Overview, diagnosis: Diagnosis) -> Verdict:
+    """Return the card on effects. No held-out row can test one, so it never says that they hold."""
+    question = "Can they be quoted?"
+    doubts = list(found.cautions)
+    if not diagnosis.converged:
+        doubts.insert(0, "Their intervals are not the posterior's, as the fit has not converged.")
+    if faults_for_effects(diagnosis.findings):
+        doubts.insert(0, "Held-out rows found a fault in the model that they come from.")
+    if doubts:
+        return Verdict(question, "unknown", "Only with care", doubts[0], topic="The effects")
+    detail = (
+        "Held-out rows test only predictions. An effect is a cause only if no confounder is "
+        "missing from the table."
+    )
+    return Verdict(question, "plain", "No fault seen, but untested", detail, topic="The effects")
+
+
+def effects_section(
+    target: str, found: Overview, card: Verdict | None = None, *, has_groups: bool = False
+) -> Section:
     """Rank the inputs and draw their effects. `target` names what the curves are averages of."""
     title = "What the inputs do"
     ranked = found.importance.head(_MOST_RANKED)
@@ -56,7 +77,7 @@ def effects_section(target: str, found: Overview, *, has_groups: bool = False) -
     if ranked.empty:
         return Section(title, ["No input varies, so the fit predicts the same for every row."])
     bars = picture(
-        partial(_draw_ranking, ranked, target),
+        partial(draw_ranking, ranked, target),
         "Importance: how far each column typically moves the prediction, with a 90% interval. "
         "Correlated columns share the credit.",
         height=1.1 + _LINE_HEIGHT * max(len(ranked), 3),
@@ -82,7 +103,10 @@ def effects_section(target: str, found: Overview, *, has_groups: bool = False) -
         blocks += _interaction_blocks(found.interaction, target)
     elif len(found.importance) - len(found.withheld) > 1:
         blocks.append("No two of the leading columns clearly interact.")
-    return Section(title, blocks)
+    blocks.append(
+        Bullets("Cautions", [each for each in found.cautions if not card or each != card.detail])
+    )
+    return Section(title, blocks, card)
 
 
 def _effect_pictures(effects: list[Effect], target: str) -> list[Picture]:
@@ -140,14 +164,11 @@ def _effect_picture(
     effect: Effect, target: str, extremes: list[float], caption: str, legend_title: str = ""
 ) -> Picture:
     """Draw one effect, on a scale of the target that takes in all of `extremes`."""
-    is_category = effect.column.kind == "category"
+    is_category = _has_levels(effect)
     has_legend = len(effect.series) > 1
 
     def draw(axes: Axes) -> None:
-        if is_category:
-            _draw_levels(effect, target, axes)
-        else:
-            _draw_numbers(effect, target, axes)
+        draw_effect(effect, target, axes)
         margin = 0.07 * (max(extremes) - min(extremes))
         if margin != 0:  # A flat effect has no range, so matplotlib is left to choose one.
             limits = (min(extremes) - margin, max(extremes) + margin)
@@ -178,6 +199,8 @@ def _curves(effect: Effect) -> list[_Curve]:
 
 def _format_value(value: Any) -> str:
     """Write a class or a column's value for a legend."""
+    if isinstance(value, np.datetime64):
+        value = pd.Timestamp(value)
     if isinstance(value, pd.Timestamp):
         return f"{value:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
     if not isinstance(value, float):
@@ -191,7 +214,21 @@ def _draw_rows(axes: Axes, x: Any, y: Any) -> None:
     axes.scatter(x, y, s=6, color=GREY, alpha=0.4, linewidths=0, zorder=0)
 
 
-def _draw_ranking(ranking: pd.DataFrame, target: str, axes: Axes) -> None:
+def draw_effect(effect: Effect, target: str, axes: Axes) -> None:
+    """Draw a curve, or else a point for each level. A column of two codes has nothing between."""
+    if _has_levels(effect):
+        _draw_levels(effect, target, axes)
+    else:
+        _draw_numbers(effect, target, axes)
+
+
+def _has_levels(effect: Effect) -> bool:
+    return effect.column.kind in ("category", "groups") or len(effect.values) == 2
+
+
+def draw_ranking(ranking: pd.DataFrame, target: str, axes: Axes) -> None:
+    """Draw the most important columns, with their intervals."""
+    ranking = ranking.head(_MOST_RANKED)
     places = -np.arange(len(ranking))  # They descend, so that the first is at the top.
     axes.barh(places, ranking["mean"], color=BLUE, alpha=0.35, height=0.7)
     axes.hlines(places, ranking["lower"], ranking["upper"], colors=BLUE)
@@ -211,9 +248,13 @@ def _draw_levels(effect: Effect, target: str, axes: Axes) -> None:
         axes.scatter(curve.mean, heights, color=curve.colour, s=18, label=curve.name)
     if effect.points is not None:
         row_places, row_targets = effect.points
+        if effect.column.kind != "category":
+            row_places = row_places == effect.values[1]
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(row_places))
         _draw_rows(axes, row_targets, row_places + jitter)
-    axes.set_yticks(places, wrapped_apart(effect.values, width=18), fontsize=9)
+    axes.set_yticks(
+        places, wrapped_apart([_format_value(each) for each in effect.values], width=18), fontsize=9
+    )
     _draw_level_shares(effect, places, axes)
     axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(target, width=28))
 

@@ -1,7 +1,5 @@
 """The section on the formula and its coefficients."""
 
-import math
-
 import pandas as pd
 
 from pystan_mix.core.held_out import LEVEL
@@ -10,13 +8,10 @@ from pystan_mix.formula.statement import Formula, written
 from pystan_mix.report.canvas import label
 from pystan_mix.report.page import Code, Section, Table
 from pystan_mix.report.privacy import LabelMask
-from pystan_mix.words import counted
+from pystan_mix.words import counted, to_precision
 
 _MOST_LISTED = 60  # So many coefficients fill two screens.
 _LONGEST_FORMULA = 4000
-# Past these, a number has too many zeros to count, so it is given an exponent.
-_MOST_DECIMALS = 7
-_LARGEST_PLAIN = 1e15
 
 
 def stated_formula(fit: Posterior) -> str | None:
@@ -66,15 +61,3 @@ def estimates_table(heading: str, estimates: pd.DataFrame, note: str = "") -> Ta
         # No-break spaces keep an interval on one line.
         rows.append((label(name, 200), mean, sd, f"{lower}\xa0to\xa0{upper}"))
     return Table((heading, "Mean", "Sd", f"{LEVEL:.0%} interval"), rows, note)
-
-
-def to_precision(value: float, sd: float) -> str:
-    """Write an estimate as far as its sd's second digit, since later digits tell nothing."""
-    # A value that was fixed has an sd that is only rounding.
-    if not math.isfinite(value + sd) or sd <= 1e-10 * abs(value):
-        return f"{value:.4g}"
-    decimals = 1 - math.floor(math.log10(sd))
-    rounded = round(value, decimals) + 0.0  # Adding zero turns -0.0 into 0.0.
-    if decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_PLAIN:
-        return f"{rounded:.12g}"
-    return f"{rounded:,.{max(decimals, 0)}f}"

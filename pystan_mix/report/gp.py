@@ -62,7 +62,9 @@ def closed_form_section(fit: GPPosterior) -> Section:
     else:
         answer = "Approximately"
         detail = f"By Laplace's method, with no chains. {points}"
-    verdict = Verdict("Was the posterior found?", status_of(diagnosis.converged), answer, detail)
+    # With no chains to converge, only a failure is news.
+    status = status_of(diagnosis.converged)
+    verdict = Verdict("Was the posterior found?", status, answer, detail, not diagnosis.converged)
     text = f"{fit.method_in_words()} The draws are independent. {caveat}"
     return Section("Convergence", [text], verdict)
 

@@ -1,7 +1,9 @@
 """Which sections each model's report has, and in what order."""
 
 import os
+from dataclasses import dataclass
 from functools import singledispatch
+from html import escape
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from pystan_mix.chains.posterior import ChainedPosterior
 from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.coefficients import coefficients, grouping_names
-from pystan_mix.effects.estimands import estimand_of
+from pystan_mix.effects.estimands import name_of_effects
 from pystan_mix.effects.overview import overview
 from pystan_mix.gp.posterior import GPPosterior
 from pystan_mix.network.audit.measure import unmeasured_audit
@@ -22,7 +24,7 @@ from pystan_mix.report.audit import audit_section
 from pystan_mix.report.brief import brief_section
 from pystan_mix.report.canvas import label
 from pystan_mix.report.chains import convergence_section
-from pystan_mix.report.effects import effects_section
+from pystan_mix.report.effects import effects_section, effects_verdict
 from pystan_mix.report.forecast import forecast_section, has_time
 from pystan_mix.report.formula import formula_section, stated_formula
 from pystan_mix.report.groups import groups_section
@@ -57,15 +59,33 @@ class _ModelPart(NamedTuple):
     settings: list[Setting]  # those that the fit settled by itself
 
 
+@dataclass(frozen=True, repr=False)
+class Shown:
+    """A page that a notebook displays."""
+
+    html: str
+
+    def _repr_html_(self) -> str:
+        """The frame keeps the page's style from the notebook's, and lets nothing in it run."""
+        frame = 'sandbox title="Report" style="width: 100%; height: 48rem; border: 0"'
+        return f'<iframe {frame} srcdoc="{escape(self.html)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return "<A report, which a notebook would show. To write it, give report() a path.>"
+
+
 def write_report(fit: Posterior, path: str | os.PathLike[str]) -> None:
     """Write the page, atomically."""
-    title = f"Predicting {fit.target.name}"
-    subtitle = _subtitle(fit)
     with replacing(path) as draft:
-        diagnosis = judged(fit, fit.diagnosis)
-        body, appendix = sections(fit)
-        page = render(title, subtitle, diagnosis, body, appendix, LabelMask(fit.encoder))
-        draft.write_text(page, "utf-8")
+        draft.write_text(page_of(fit), "utf-8")
+
+
+def page_of(fit: Posterior) -> str:
+    """Return the page as HTML."""
+    title = f"Predicting {fit.target.name}"
+    diagnosis = judged(fit, fit.diagnosis)
+    body, appendix = sections(fit)
+    return render(title, _subtitle(fit), diagnosis, body, appendix, LabelMask(fit.encoder))
 
 
 def _subtitle(fit: Posterior) -> str:
@@ -87,12 +107,13 @@ def sections(fit: Posterior) -> Sections:
     model_part = _model_part(fit)
     inputs_overview = overview(fit)
     yardsticks = evidence(fit).yardsticks if fit.finished else {}
-    predicted = _predicted(fit)
+    predicted = name_of_effects(fit)
     has_groups = bool(grouping_names(fit))
+    card = effects_verdict(inputs_overview, judged(fit, fit.diagnosis))
     body = [
         brief_section(predicted, fit.checked, yardsticks, inputs_overview, scope_of(fit, {})),
         *_formula_sections(fit, predicted),
-        effects_section(predicted, inputs_overview, has_groups=has_groups),
+        effects_section(predicted, inputs_overview, card, has_groups=has_groups),
         *model_part.body,
         columns_section(fit),
     ]
@@ -240,21 +261,6 @@ def _is_of_stated_term(name: str) -> bool:
 
 def _classes(fit: Posterior) -> list[object]:
     return fit.job.labels.classes if fit.job.labels else []
-
-
-def _predicted(fit: Posterior) -> str:
-    """Name what the effects are of."""
-    classes = _classes(fit)
-    if len(classes) == 2:
-        return f"P({classes[1]})"
-    if classes:
-        return "probability"
-    name = fit.target.name
-    if fit.observations.exposure is not None:
-        name += " per exposure"
-    if fit.observations.trials is not None:
-        name += " per trial"
-    return estimand_of(fit).words(name)
 
 
 def _predictions(fit: Posterior) -> Section:

@@ -9,7 +9,8 @@ import jinja2
 from pystan_mix.core.findings import HEADLINES, Diagnosis
 from pystan_mix.report.privacy import LabelMask
 
-Status = Literal["good", "bad", "unknown"]
+Status = Literal["good", "bad", "unknown", "plain"]
+_TOPICS = ("The predictions", "The effects", "The computation")  # in the order of their cards
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Verdict:
         detail: The evidence, in a sentence or two.
         decisive: Whether the predictions hang on it. If not, it stays in its section.
         overruled: The answer to give instead if the diagnosis has a finding, by the finding's code.
+        topic: What it is about, which stands above the question.
     """
 
     question: str
@@ -31,6 +33,7 @@ class Verdict:
     detail: str
     decisive: bool = True
     overruled: Mapping[str, str] = field(default_factory=dict)
+    topic: str = "The computation"
 
 
 @dataclass(frozen=True)
@@ -143,6 +146,7 @@ def render(
     # The template tells the kinds of block apart by their classes' names.
     environment.filters["kind"] = lambda block: type(block).__name__
     cards = [section.verdict for section in (*sections, *appendix) if section.verdict]
+    cards.sort(key=lambda card: _TOPICS.index(card.topic))
     return environment.get_template("page.html").render(
         title=title,
         subtitle=subtitle,

@@ -1,6 +1,8 @@
 """Sections on how well a fit predicts: against what was observed, and in calibration."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,45 +30,28 @@ def calibration_verdict(calibration: Calibration, labels: object = False) -> Ver
         answers[calibration.calibrated],
         calibration.summary,
         overruled=NOT_CALIBRATED,
+        topic="The predictions",
     )
 
 
 def prediction_section(target: str, checked: Checked, which: str) -> Section:
     """Set predictions beside the observations. `which` names the rows, as in "Each row"."""
-    rmse, _ = checked.errors()
-    text = f"{which} {checked.how} The typical error (RMSE) is {number(rmse)}."
-    # The intervals are held only for the rows that are drawn.
-    shown = drawn_rows(len(checked.observed))
-    interval = checked.interval
+    text = f"{which} {checked.how}"
     if checked.censored is not None:
-        text += " That leaves out the censored rows, as do the plots, so the errors look lopsided."
-        is_exact = checked.censored[shown] == 0
-        if is_exact.any():
-            shown = shown[is_exact]
-            interval = interval[is_exact]
-    observed = checked.observed[shown]
-    predicted = checked.mean[shown]
-    lower, upper = interval.T
-    is_outside = (observed < lower) | (observed > upper)
-    colours = np.where(is_outside, ORANGE, BLUE).tolist()
-
-    def draw_against_observed(axes: Axes) -> None:
-        axes.hlines(observed, lower, upper, colors=colours, alpha=0.15, linewidth=1)
-        axes.scatter(predicted, observed, s=9, c=colours, linewidths=0)
-        diagonal = [min(observed.min(), predicted.min()), max(observed.max(), predicted.max())]
-        axes.plot(diagonal, diagonal, color=GREY, linewidth=1)
-        axes.set(xlabel="predicted", ylabel=wrapped(f"observed {target}", width=30))
+        text += " The plots leave out the censored rows, so the errors look lopsided."
+    shown = _Shown.of(checked)
 
     def draw_errors(axes: Axes) -> None:
         axes.axhline(0, color=GREY, linewidth=1)
-        axes.scatter(predicted, observed - predicted, s=9, c=colours, linewidths=0)
+        errors = shown.observed - shown.predicted
+        axes.scatter(shown.predicted, errors, s=9, c=shown.colours, linewidths=0)
         axes.set(xlabel="predicted", ylabel="observed − predicted")
 
     pictures = [
         picture(
-            draw_against_observed,
-            f"{len(observed):,} rows with their {LEVEL:.0%} intervals. Orange rows fall outside "
-            "theirs.",
+            partial(draw_against_observed, target, checked),
+            f"{len(shown.observed):,} rows with their {LEVEL:.0%} intervals. Orange rows fall "
+            "outside theirs.",
         ),
         picture(
             draw_errors,
@@ -74,6 +59,40 @@ def prediction_section(target: str, checked: Checked, which: str) -> Section:
         ),
     ]
     return Section("Predicted against observed", [text, Gallery(pictures)])
+
+
+class _Shown(NamedTuple):
+    """The checked rows that are drawn. Those outside their intervals have another colour."""
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    interval: np.ndarray
+    colours: list[str]
+
+    @classmethod
+    def of(cls, checked: Checked) -> Self:
+        # The intervals are held only for the rows that are drawn.
+        rows = drawn_rows(len(checked.observed))
+        interval = checked.interval
+        if checked.censored is not None:
+            is_exact = checked.censored[rows] == 0
+            if is_exact.any():
+                rows = rows[is_exact]
+                interval = interval[is_exact]
+        observed = checked.observed[rows]
+        is_outside = (observed < interval[:, 0]) | (observed > interval[:, 1])
+        colours = np.where(is_outside, ORANGE, BLUE).tolist()
+        return cls(observed, checked.mean[rows], interval, colours)
+
+
+def draw_against_observed(target: str, checked: Checked, axes: Axes) -> None:
+    """Draw each row's held-out prediction and interval, at the height of its observed value."""
+    observed, predicted, interval, colours = _Shown.of(checked)
+    axes.hlines(observed, interval[:, 0], interval[:, 1], colors=colours, alpha=0.15, linewidth=1)
+    axes.scatter(predicted, observed, s=9, c=colours, linewidths=0)
+    diagonal = [min(observed.min(), predicted.min()), max(observed.max(), predicted.max())]
+    axes.plot(diagonal, diagonal, color=GREY, linewidth=1)
+    axes.set(xlabel="predicted", ylabel=wrapped(f"observed {target}", width=30))
 
 
 def pit_picture(pit: np.ndarray, name: str, *, are_clustered: bool = False) -> Picture:

@@ -1,6 +1,7 @@
 """Sections that only a stack has: its members side by side."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -126,7 +127,11 @@ def convergence_section(
     blocks.append(Bullets("Notes", stack.notes))
     detail = _convergence_detail(members, weights)
     verdict = converged_verdict("Did every member converge?", stack.converged, detail)
-    return Section("Convergence", blocks, verdict)
+    # Closed forms have no chains to converge, so only a failure of theirs is news.
+    has_chains = not all(_has_no_chains(diagnosis) for _, diagnosis in members)
+    return Section(
+        "Convergence", blocks, replace(verdict, decisive=has_chains or not stack.converged)
+    )
 
 
 def _convergence_row(name: str, diagnosis: Diagnosis) -> list[str]:

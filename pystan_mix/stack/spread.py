@@ -161,7 +161,7 @@ def _covering_spread(pool: Predictive, rows: Rows, densest: float, design_effect
     left_at_limit = share_to_remove(limit)
     if left_at_limit >= 0:
         # A skewed law that is stretched about its mean may well cover less.
-        return limit if left_at_limit < share_to_remove(densest) else densest
+        return limit if left_at_limit <= share_to_remove(densest) else densest
     return float(optimize.bisect(share_to_remove, densest, limit, xtol=0.002))
 
 

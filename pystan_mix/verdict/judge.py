@@ -4,6 +4,7 @@ Two questions are kept apart. Whether the draws are the posterior is `converged`
 predictions can be used is answered by held-out rows, and by how far another seed would move them.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +14,13 @@ from pystan_mix.core.posterior import Posterior
 from pystan_mix.verdict import cures
 from pystan_mix.verdict.checks import evidence
 from pystan_mix.verdict.scope import scope_of
+from pystan_mix.words import warn
 
 _UNSTABLE = 0.2  # of the predictive sd, which costs 0.02 nats a row
 _STABILITY_ROWS = 64
 _STABILITY_DRAWS = 400
+# Effects count y only within the follow-up, and have their own warning of the chains.
+_NOT_OF_EFFECTS = ("beyond_follow_up", "chains_disagree", "unstable")
 # Coverage that is right on average is no comfort beside these. Are the intervals calibrated?
 NOT_CALIBRATED = {
     "uneven_noise": "Not in every range",
@@ -46,6 +50,20 @@ def judged(fit: Posterior, sampling: Diagnosis) -> Diagnosis:
     findings.sort(key=lambda finding: finding.level != "bad")
     scope = scope_of(fit, held_out.yardsticks)
     return replace(sampling, findings=tuple(findings), notes=tuple(notes), scope=scope)
+
+
+def faults_for_effects(findings: Iterable[Finding]) -> list[Finding]:
+    """Return those that bear on effects, and that no warning about the chains has covered."""
+    return [finding for finding in findings if finding.code not in _NOT_OF_EFFECTS]
+
+
+def warn_unless_good(fit: Posterior) -> None:
+    """Say that an answer comes from a fit in which held-out rows have found a fault."""
+    findings = faults_for_effects(evidence(fit).findings)
+    if findings:
+        gravest = min(findings, key=lambda finding: finding.level != "bad")
+        cause = f"This answer comes from a fit whose verdict is not good. {gravest.cause}"
+        warn(f"{cause} See diagnose().", stacklevel=4)
 
 
 def _of_chains_that_disagree(

@@ -45,6 +45,8 @@ def fit_arguments(table, out):
     return [
         "fit",
         table,
+        "--model",
+        "network",
         "--target",
         "yield",
         "--drop",

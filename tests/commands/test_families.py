@@ -83,7 +83,20 @@ def test_numbers_become_labels_on_request_and_a_run_is_resumed(run):
         "max_depth=5",
     ]
     for more in ([], ["--resume"]):
-        assert run("fit", "--target", "grade", "--levels", "low,mid,high", *short, *more)[0] == 0
+        assert (
+            run(
+                "fit",
+                "--target",
+                "grade",
+                "--levels",
+                "low,mid,high",
+                "--model",
+                "network",
+                *short,
+                *more,
+            )[0]
+            == 0
+        )
     assert (summary()["family"], summary()["classes"], summary()["draws"]) == (
         "ordinal",
         ["low", "mid", "high"],

@@ -48,6 +48,7 @@ def start(tmp_path, *settings):
     pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "tmp").mkdir()
     arguments = ["fit", tmp_path / "t.csv", "--target", "y", "--out", tmp_path / "out"]
+    arguments += ["--model", "network"]
     arguments += [word for setting in settings for word in ("--set", setting)]
     process = subprocess.Popen(
         [sys.executable, "-m", "pystan_mix", *arguments],

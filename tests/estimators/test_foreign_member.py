@@ -14,6 +14,7 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import learn_scaling
 from pystan_mix.estimators import jobs
 from pystan_mix.families.normal import NORMAL
+from pystan_mix.gp.family_choice import settled
 from pystan_mix.report.layout import write_report
 from pystan_mix.stack import fitting as stack
 from pystan_mix.storage import saved
@@ -66,7 +67,7 @@ def fit():
     members = [
         stack.Member(None, job.settings, partial(Ridge.fit, job, degree), 0) for degree in (1, 2)
     ]
-    return stack.fit(job, table, None, lambda *_: (members, None))
+    return stack.fit(job, table, None, lambda *_: (members, settled(NORMAL)))
 
 
 def test_the_better_one_gets_the_weight_and_makes_the_predictions(fit):
