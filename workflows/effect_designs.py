@@ -3,7 +3,8 @@
 Every table also has a column that is of no use, and a classical estimator that is right for it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class Study(NamedTuple):
     effects: Any
     # The columns for which least squares must adjust, beside t, to be right.
     adjusted: Any
-    extras: dict[str, Any] = {}  # the other arguments of `fit`
+    extras: Mapping[str, Any] = MappingProxyType({})  # the other arguments of `fit`
 
 
 Design = Callable[[np.random.Generator], Study]

@@ -217,10 +217,9 @@ class Question:
             ):
                 continue
             changes = self.shuffled(Input(self.fit.encoder, column)) - self._unshuffled
-            # The mean square is halved, so that an additive effect scores its own sd.
-            sizes = _size_along_mean(changes) / np.sqrt(2)
             names.append(column.name)
-            summaries.append(self._mean_and_interval(sizes))
+            # The mean square is halved, so that an additive effect scores its own sd.
+            summaries.append(self._size_of(changes / np.sqrt(2)))
         table = pd.DataFrame(
             summaries,
             index=pd.Index(names, name="column"),
@@ -238,7 +237,7 @@ class Question:
         # The None keeps this column in second place, so that it is shuffled as in `both`.
         only_second = self.shuffled(None, second_column)
         not_additive = both - only_first - only_second + self._unshuffled
-        return self._mean_and_interval(_size_along_mean(not_additive) / 2)
+        return self._size_of(not_additive / 2)
 
     def shuffled(self, *columns: Input | None) -> np.ndarray:
         """Return the draws with each of these columns shuffled. Its place fixes the order."""
@@ -252,6 +251,24 @@ class Question:
     @cached_property
     def _unshuffled(self) -> np.ndarray:
         return self.draws(self.sample)
+
+    def _size_of(self, changes: np.ndarray) -> dict[str, float]:
+        """Summarise each draw's root mean square change, in the direction of the mean change alone.
+
+        The size of a draw's whole change would count mere doubt about a column as its importance.
+        """
+        # In this unit no square overflows.
+        unit = np.abs(changes).max() or 1.0
+        by_draw = changes.reshape(len(changes), -1) / unit
+        mean = by_draw.mean(axis=0)
+        length = np.linalg.norm(mean)
+        # The floor is for a column that changes nothing.
+        sizes = unit * (by_draw @ mean) / max(length * np.sqrt(len(mean)), 1e-300)
+        summary = self._mean_and_interval(sizes)
+        # Noise may have chosen that direction, out of many. So no change at all is ruled out only
+        # if it lies outside a ball that holds nearly all the draws.
+        radius = np.quantile(np.linalg.norm(by_draw - mean, axis=1), (1 + self.level) / 2)
+        return summary if length > radius else summary | {"lower": 0.0}
 
     def _mean_and_interval(self, draws: np.ndarray) -> dict[str, float]:
         lower, upper = np.quantile(draws, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()
@@ -300,17 +317,3 @@ def _moved(draws: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     if draws.min() <= 0 or end.min() <= 0:
         return draws + (end - start)
     return draws * (end / start)
-
-
-def _size_along_mean(changes: np.ndarray) -> np.ndarray:
-    """Return each draw's root mean square change, in the direction of the mean change alone.
-
-    The size of a draw's whole change would count mere uncertainty about a column as its importance.
-    """
-    # In this unit no square overflows.
-    unit = np.abs(changes).max() or 1.0
-    by_draw = changes.reshape(len(changes), -1) / unit
-    mean = by_draw.mean(axis=0)
-    # The floor is for a column that changes nothing.
-    divisor = max(np.linalg.norm(mean) * np.sqrt(len(mean)), 1e-300)
-    return unit * (by_draw @ mean) / divisor
