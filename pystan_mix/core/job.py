@@ -30,6 +30,7 @@ class Job:
     source: Settings = field(default_factory=dict)  # what the command line knows of the file
     labels: Labels | None = None  # a classifier's classes
     pooled_with: Support | None = None  # that of a stack's other members, whose kind it must be of
+    has_propensities: bool = False  # as the automatic stack's members have
 
     def runner(self) -> Runner:
         """Return what launches CmdStan for this job."""

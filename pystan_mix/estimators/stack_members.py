@@ -133,6 +133,7 @@ def to_fit(
 
 def _automatic_members(specs: Iterable[Spec], job: Job, table: Rows) -> Iterator[Member]:
     """Yield them one at a time, since each is chosen by the scores of those before it."""
+    job = replace(job, has_propensities=True)
     for index, spec in enumerate(specs):
         # How many follow is not known, only that some may.
         yield _member(None, _estimator_for(spec, job), job, table, index, n_following=1)
@@ -176,7 +177,12 @@ def _families_of(member: Any, job: Job, table: Rows) -> list[Family]:
 
 def _job_of(estimator: Any, stack_job: Job, table: Rows) -> Job:
     job = new_job(estimator, table.inputs, stack_job.target_name)
-    return replace(job, labels=stack_job.labels, pooled_with=stack_job.pooled_with)
+    return replace(
+        job,
+        labels=stack_job.labels,
+        pooled_with=stack_job.pooled_with,
+        has_propensities=stack_job.has_propensities,
+    )
 
 
 def _estimator_for(spec: Spec, job: Job) -> Any:

@@ -16,6 +16,7 @@ from pystan_mix.gp.learning import learn
 from pystan_mix.gp.on_rows import OnRows
 from pystan_mix.gp.posterior import GPChoices, GPPosterior
 from pystan_mix.gp.process import NEIGHBOURS, Process
+from pystan_mix.gp.propensities import with_propensities
 from pystan_mix.gp.settings import Arguments, check_magnitudes
 from pystan_mix.gp.specify import specification
 from pystan_mix.settings import check_choice, check_flag
@@ -69,6 +70,8 @@ def _learned_on_rows(job: Job, choice: FamilyChoice, table: Rows) -> GPPosterior
     encoder, target, rows, formula = scaled
     arguments.check_table(len(rows), encoder.width)
     stated = stated_model(choice.alone, scaled)
+    if job.has_propensities:
+        stated = with_propensities(stated, scaled)
     family = stated.family
     repeats = chosen_repeats(job, family, rows)
     distinct = rows.merged(once=repeats == "once")

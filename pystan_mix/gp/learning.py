@@ -16,7 +16,6 @@ from pystan_mix.gp.search import Response, Scales, Search
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.tuning import tuned
 from pystan_mix.terms.covariance import bands
-from pystan_mix.terms.line import Line
 
 AUTOMATIC = ("squared_exponential", "matern32", "mixed")  # what covariance="auto" compares
 # The omitted variance, beside the noise's, at which the terms stop, and at which it matters.
@@ -168,7 +167,7 @@ def _hides_noise(likelihood: Likelihood) -> bool:
 def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Response:
     """Return what the rows say of the functions that have the smooth term, less any other terms.
 
-    The line is not taken out but integrated over, since it and the smooth term explain alike. So
+    A line is not taken out but integrated over, since it and the smooth term explain alike. So
     are a formula's terms, or f would take a group's effect for its own.
     """
     fit = process.fit
@@ -185,10 +184,10 @@ def _working_response(process: Process, x: np.ndarray, most_rows: int) -> Respon
         columns = fit.design.columns_of(placed)
         if placed.term is process.smooth:
             functions.append(placed.function)
-        elif not isinstance(placed.term, Line):
+        elif placed.term.scale is not None:
             values[placed.function] -= columns @ fit.coefficients[placed.coefficients]
         elif placed.function == 0:
-            line = columns
+            line = np.hstack([line, columns])
     told = np.arange(len(x))
     if family.zeros and not family.support.discrete:  # a hurdle's zeros tell nothing of the amounts
         told = np.flatnonzero(fit.likelihood.y)

@@ -14,6 +14,7 @@ from pystan_mix.core.scaling import chosen_repeats, learn_scaling
 from pystan_mix.engine.record import Record
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp.family_choice import FamilyChoice, choose_family
+from pystan_mix.gp.propensities import with_propensities
 from pystan_mix.network.audit.measure import run_audit
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
 from pystan_mix.network.posterior import NetworkChoices, NetworkPosterior
@@ -35,6 +36,8 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> NetworkPosterio
     encoder, target, rows, formula = scaled
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
     model = stated_model(choice.alone, scaled)
+    if job.has_propensities:
+        model = with_propensities(model, scaled)
     unsampled = NetworkPosterior(
         job=job,
         family=model.family,

@@ -102,6 +102,11 @@ class Smooth(Expansion):
         count = min(most, self.width, int((omitted > tolerance).sum()) + 1)
         return replace(self, rotation=np.ascontiguousarray(vectors[:, ::-1][:, :count].T))
 
+    def heights(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the same function as a multiple of the covariance with each inducing point."""
+        unrotated = coefficients @ self.rotation if len(self.rotation) else coefficients
+        return linalg.solve_triangular(self._root.T, unrotated, check_finite=False)
+
     @cached_property
     def _root(self) -> np.ndarray:
         gram = self.kernel(self.inducing_points, self.inducing_points)
