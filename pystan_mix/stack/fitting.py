@@ -28,6 +28,7 @@ from pystan_mix.stack.posterior import TRAINING, StackChoices, StackPosterior, s
 from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
 from pystan_mix.stack.weights import Score
 from pystan_mix.tables import JointEncoder
+from pystan_mix.tables.codings import Grouping
 from pystan_mix.tables.target_scale import TargetScale
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
@@ -203,6 +204,9 @@ class _Assembly:
         rows = self.scored
         laws = [each.forecasts for each in fitted]
         spread = 1 if hurried else self.job.settings.get("spread", "auto")
+        # Rows of known groups cannot say how to stretch the spread between groups.
+        if spread == "auto" and self._checks_only_known_groups(fitted[0].model):
+            spread = 1
         # Heavier tails are the noise's, and would narrow the part that a new group or time adds.
         has_unseen_terms = any(_has_sparse_terms(each.model) for each in fitted)
         tails = spread == "auto" and not has_unseen_terms
@@ -230,6 +234,11 @@ class _Assembly:
             "posterior": draws_dataset({"member": ((), sources[None])}),
             "validation": validation_dataset(by_model, weights, methods, self.folds.clusters),
         }
+
+    def _checks_only_known_groups(self, member: Forecaster) -> bool:
+        codings = member.encoder.codings.values()
+        has_groups = any(isinstance(each, Grouping) and each.is_named for each in codings)
+        return has_groups and self.rows.groups is None and self.folds.by != "time"
 
     def _cross_fitted(
         self, laws: list[Predictive], learned: Callable[[np.ndarray], Pooling], of_all: Pooling
