@@ -256,6 +256,8 @@ def _draw_levels(effect: Effect, target: str, axes: Axes) -> None:
         places, wrapped_apart([_format_value(each) for each in effect.values], width=18), fontsize=9
     )
     _draw_level_shares(effect, places, axes)
+    if effect.column.kind == "number":  # Bare codes do not say what they are of.
+        axes.set_ylabel(wrapped(effect.column.name, width=28))
     axes.set(ylim=(len(places) - 0.5, -0.5), xlabel=wrapped(target, width=28))
 
 

@@ -243,7 +243,7 @@ def _stack_part(fit: StackPosterior) -> _ModelPart:
     pooling = fit.pooling
     has_labels = bool(fit.job.labels)
     body = [
-        stack.members_section(member_standings, stack_standing, len(fit.scored_rows), has_labels),
+        stack.members_section(member_standings, stack_standing, fit.scored_rows, has_labels),
         _predictions(fit),
         stack.held_out_section(fit.checked, pooling.spread, bool(pooling.profile), _classes(fit)),
     ]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import LEVEL, Checked
+from pystan_mix.core.rows import Rows
 from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped_apart
 from pystan_mix.report.page import (
     Block,
@@ -28,9 +29,10 @@ _LONGEST_IN_SENTENCE = 60
 
 
 def members_section(
-    members: Sequence[Standing], stack: Standing, n_rows: int, labels: bool
+    members: Sequence[Standing], stack: Standing, rows: Rows, labels: bool
 ) -> Section:
-    """Compare the members with each other and with their mixture."""
+    """Compare the members with each other and with their mixture, on the held-out `rows`."""
+    n_rows = len(rows)
     has_shape_weights = any(member.weight != member.shape_weight for member in members)
     text = (
         f"The weights make the mixture that best forecasts {counted(n_rows, 'held-out row')}. Log "
@@ -39,15 +41,21 @@ def members_section(
     )
     if has_shape_weights:
         text += (
-            " Student's t and the log-normal discount the tail that holds the mean, so such a "
-            "member gives only the shape of the intervals about the other members' mean."
+            " Student's t, the log-normal and the Weibull can miss the mean, so such a member "
+            "gives only the shape of the intervals about the other members' mean."
         )
-    table = _score_table([*members, stack], has_shape_weights=has_shape_weights, labels=labels)
+    columns = _score_columns([*members, stack], has_shape_weights=has_shape_weights)
+    # Labels have no errors or intervals, and censored rows have no errors.
+    if labels or rows.censored is not None:
+        del columns["RMSE"]
+    if labels:
+        del columns["90% coverage"]
+    table = Table(list(columns), list(zip(*columns.values(), strict=True)))
     return Section("The members", [text, table, Gallery(_member_pictures(members, stack))])
 
 
-def _score_table(scores: Sequence[Standing], *, has_shape_weights: bool, labels: bool) -> Table:
-    """Return a row for each score. A classifier, which predicts `labels`, has no RMSE."""
+def _score_columns(scores: Sequence[Standing], *, has_shape_weights: bool) -> dict[str, list[str]]:
+    """Return the table's columns, with a row for each score."""
     columns = {"Member": [label(score.name, _LONGEST_IN_TABLE) for score in scores]}
     weights = [f"{score.weight:.0%}" for score in scores]
     if has_shape_weights:
@@ -56,11 +64,10 @@ def _score_table(scores: Sequence[Standing], *, has_shape_weights: bool, labels:
     else:
         columns["Weight"] = weights
     columns["Log density"] = [f"{score.log_density:.3f}" for score in scores]
-    if not labels:
-        columns["RMSE"] = [number(score.rmse) for score in scores]
-        columns[f"{LEVEL:.0%} coverage"] = [f"{score.coverage:.0%}" for score in scores]
+    columns["RMSE"] = [number(score.rmse) for score in scores]
+    columns[f"{LEVEL:.0%} coverage"] = [f"{score.coverage:.0%}" for score in scores]
     columns["Held out by"] = [score.validation for score in scores]
-    return Table(header=list(columns), rows=list(zip(*columns.values(), strict=True)))
+    return columns
 
 
 def _member_pictures(members: Sequence[Standing], stack: Standing) -> list[Picture]:

@@ -8,7 +8,9 @@ import pytest
 from cmdstanpy import CmdStanModel
 
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor
+from pystan_mix.engine.build import kernel_program, stan_folder
 from pystan_mix.engine.toolchain import find_toolchain
+from pystan_mix.gp.hermite_nuts import PROGRAM as GP_PROGRAM
 from tests.network.exact import diamond_grid, network_values
 from tests.support import LIMIT, standard_errors, z_scores
 
@@ -22,13 +24,24 @@ RUN = {"chains": 2, "warmup": 400, "draws": 1500, "random_state": 0, "progress":
 
 @pytest.fixture
 def sampled(tmp_path, monkeypatch):
-    """Export a fit, and return the draws of Stan's variables as (chain, draw, ...)."""
+    """Export a fit, and return the draws of Stan's variables as (chain, draw, ...).
 
-    def sample(model, **options):
+    stanc reads the exported sources, and the stock build of the same program saves compiling them.
+    The manual's example compiles an export from nothing.
+    """
+
+    def sample(model, name, **options):
         model.to_stan(tmp_path, **options)
-        for name, value in find_toolchain().environment().items():
-            monkeypatch.setitem(os.environ, name, value)
-        fit = CmdStanModel(stan_file=tmp_path / "model.stan").sample(
+        program = GP_PROGRAM if name == "gp" else kernel_program(name, "stan")
+        assert (tmp_path / "model.stan").read_bytes() == (
+            stan_folder() / f"{name}.stan"
+        ).read_bytes()
+        executable = program.executable()
+        for variable, value in find_toolchain().environment().items():
+            monkeypatch.setitem(os.environ, variable, value)
+        stock = CmdStanModel(stan_file=tmp_path / "model.stan", exe_file=executable)
+        assert stock.src_info()["parameters"]
+        fit = stock.sample(
             data=str(tmp_path / "data.json"),
             inits=str(tmp_path / "inits.json"),
             chains=2,
@@ -66,10 +79,10 @@ def assert_same_means(theirs, ours):
     ],
     ids=["direct", "network_family", "gp", "gp_family"],
 )
-def test_the_learned_scalars_have_the_same_posterior(sampled, model, y, names):
+def test_the_learned_scalars_have_the_same_posterior(sampled, model, y, names, request):
     drawn = model.fit(X, y).datatree_["posterior"]
     ours = np.log(np.stack([drawn[name] for name in names], axis=-1))
-    theirs = sampled(model)["log_scalars"]
+    theirs = sampled(model, request.node.callspec.id)["log_scalars"]
     assert_same_means(theirs, ours)
     assert_same_means(np.square(theirs), np.square(ours))
 
@@ -78,7 +91,7 @@ def test_the_learned_scalars_have_the_same_posterior(sampled, model, y, names):
 def test_the_conditional_is_the_one_that_quadrature_gives(sampled, tmp_path):
     fixed = {"variation": 1.5, "gain": 1.0, "noise": 1.0, "scale": False}
     model = NetworkRegressor(1, **fixed, **RUN).fit(X[:4], Y[:4])
-    z = sampled(model, conditional=True)["u"][:, :, 0, 0]
+    z = sampled(model, "conditional", conditional=True)["u"][:, :, 0, 0]
     data = json.loads((tmp_path / "data.json").read_text())
     nodes, shares = diamond_grid()
     design = np.c_[np.ones(4), X[:4]]
