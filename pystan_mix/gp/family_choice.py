@@ -23,6 +23,11 @@ _MOST_INPUTS = 100  # beyond which length scales are slow to learn, and a line s
 _BIAS_SIGNIFICANCE = 0.2  # a lax test, since a wrong mean costs more than a wrong shape
 # The nats a row that a density must gain on small counts, for giving no whole numbers.
 _PRICE_OF_FRACTIONS = 0.05
+# And that a count must gain on large numbers. Its spread is tied to its mean, whereas a density's
+# noise may yet be left to vary, which the quick fits do not try.
+_PRICE_OF_TIED_SPREAD = 0.25
+# The nats by which one row may fall behind its best forecast. A thin tail can lose a billion.
+_MOST_LOSS = 50
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,14 @@ class _Trial:
 
     family: Family
     log_scores: np.ndarray  # of each row
-    score: float  # their weighted mean
+    weights: np.ndarray | None
     misses_mean: bool
     spill: Spill
     length_scales: np.ndarray | None  # unless it was a line
+
+    @property
+    def score(self) -> float:
+        return float(np.average(self.log_scores, weights=self.weights))
 
 
 def settled(family: Family, why: str = SET_BY_ARGUMENT) -> FamilyChoice:
@@ -101,8 +110,9 @@ def _best(trials: list[_Trial], is_counted: bool) -> tuple[_Trial, str]:
     """Return the trial to go by, and the end of a sentence that says why."""
 
     def merit(trial: _Trial) -> float:
-        gives_fractions = is_counted and not trial.family.support.discrete
-        return np.nan_to_num(trial.score, nan=-np.inf) - gives_fractions * _PRICE_OF_FRACTIONS
+        if trial.family.support.discrete == is_counted:
+            return trial.score
+        return trial.score - (_PRICE_OF_FRACTIONS if is_counted else _PRICE_OF_TIED_SPREAD)
 
     within_bounds = [trial for trial in trials if not trial.spill.is_plain] or trials
     highest = max(within_bounds, key=merit)
@@ -115,7 +125,7 @@ def _best(trials: list[_Trial], is_counted: bool) -> tuple[_Trial, str]:
     if best is not as_good[0] or highest is not max(trials, key=merit):
         outcome += ", of those that keep within the bounds of y"
     elif any(trial.score > highest.score for trial in trials):
-        outcome += ", of those that give whole numbers"
+        outcome += ", of those that give whole numbers" if is_counted else ", of the densities"
     return best, outcome
 
 
@@ -131,7 +141,11 @@ def _trials(job: Job, rows: Rows, families: list[Family]) -> list[_Trial]:
         trials[family] = _tried(job, rows, family, families, shared_scales if is_whole else None)
         if is_whole:
             shared_scales = trials[family].length_scales
-    return [trials[family] for family in families]
+    lowest = np.fmax.reduce([trial.log_scores for trial in trials.values()]) - _MOST_LOSS
+    return [
+        replace(trials[family], log_scores=np.fmax(trials[family].log_scores, lowest))
+        for family in families
+    ]
 
 
 def _tried(
@@ -151,19 +165,15 @@ def _tried(
         log_scores = law.log_density(rows.y, rows.censored)
     else:
         log_scores = one_scale.log_scores(law, rows)
-    score = float(np.average(log_scores, weights=rows.weights))
     misses_mean = _misses_mean(family, rows, law.mean())
     learned_scales = None if process.smooth is None else process.length_scales[0]
-    return _Trial(family, log_scores, score, misses_mean, spill(law, rows), learned_scales)
+    return _Trial(family, log_scores, rows.weights, misses_mean, spill(law, rows), learned_scales)
 
 
 def _is_as_good(trial: _Trial, highest: _Trial) -> bool:
     """Tell whether a trial is within a standard error of the highest."""
-    if trial is highest:
-        return True
-    with np.errstate(invalid="ignore"):  # a score may be minus infinity
-        gaps = highest.log_scores - trial.log_scores
-        return bool(highest.score - trial.score <= np.std(gaps) / np.sqrt(len(gaps)))
+    gaps = highest.log_scores - trial.log_scores
+    return bool(highest.score - trial.score <= np.std(gaps) / np.sqrt(len(gaps)))
 
 
 def _misses_mean(family: Family, rows: Rows, means: np.ndarray) -> bool:

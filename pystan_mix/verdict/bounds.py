@@ -9,6 +9,7 @@ from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.bounds import bounds_of
+from pystan_mix.families.catalogue import looks_counted
 from pystan_mix.verdict.cures import other_family
 from pystan_mix.words import number
 
@@ -23,7 +24,8 @@ def outside_support(
     """Notice intervals that pass zero, or the top of a proportion or of a percentage."""
     if not len(checked.interval):
         return
-    bounds = bounds_of(checked.rows, tops=(1, _PERCENT))
+    # Counts that happen to stay under a hundred are no percentage.
+    bounds = bounds_of(checked.rows, tops=(1,) if looks_counted(checked.rows) else (1, _PERCENT))
     are_passed = bounds.are_passed(checked.interval)
     share = float(are_passed.any(axis=1).mean())
     if share <= OUTSIDE:

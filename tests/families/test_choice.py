@@ -170,3 +170,18 @@ def test_values_that_lie_close_together_are_scored_by_their_density():
     law = normals(np.zeros((3, 1)), np.ones((1, 1)))
     scores = one_scale.log_scores(law, Rows(np.zeros((3, 0)), y))
     assert scores == pytest.approx(stats.norm.logpdf(y))
+
+
+def test_counts_that_happen_to_stay_under_a_hundred_are_not_taken_for_a_percentage():
+    rng = np.random.default_rng(2)
+    days = rng.poisson(rng.gamma(1, 14 * np.exp(1.2 * A))).clip(0, 99)
+    model = StackedRegressor(["linear"], **QUIET).fit(X, days)
+    assert (model.predict_interval(X)[:, 1] > 100).mean() > 0.05
+    assert "outside_support" not in [finding.code for finding in model.diagnose().findings]
+
+
+def test_large_sums_that_are_cut_off_at_zero_are_not_taken_for_counts():
+    balances = np.random.default_rng(2).normal(500 + 700 * A + 300 * B, 10).clip(0).round()
+    model = StackedRegressor(["linear"], **QUIET).fit(X, balances)
+    assert model.family_ in ("gamma", "weibull", "lognormal"), model.family_reason_
+    assert len(model.family_reason_) < 500
