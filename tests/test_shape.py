@@ -16,7 +16,8 @@ ORDER = """words settings theory tables formula engine core families terms diagn
     solvers gp network online stack effects verdict storage report estimators commands cli
     __main__""".split()  # noqa: SIM905
 # Imported late to save time, and not to dodge a circle: the first test counts them all the same.
-LATE = {("cli", "commands"), ("cli", "estimators"), ("cli", "tables"), ("estimators", "report")}
+LATE = {("cli", home) for home in ("commands", "effects", "estimators", "tables")}
+LATE |= {("estimators", "report")}
 TREES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
     for path in sorted(ROOT.rglob("*.py"))

@@ -21,6 +21,12 @@ def rarer_class(y: np.ndarray, probabilities: Any) -> tuple[np.ndarray, np.ndarr
     return y == code, probabilities[:, code]
 
 
+def with_ties(predictions: np.ndarray) -> np.ndarray:
+    """Drop the last bits, in which BLAS leaves the predictions of equal rows unequal."""
+    fractions, exponents = np.frexp(predictions)
+    return np.ldexp(fractions.round(10), exponents)
+
+
 def ranking_scores(
     y: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
 ) -> dict[str, float]:
@@ -30,6 +36,7 @@ def ranking_scores(
     """
     seen = np.unique(y).astype(int)
     codes = [1] if probabilities.shape[1] == 2 else seen
+    probabilities = with_ties(probabilities)
     scores = {}
     for name, score in (("auc", roc_auc_score), ("average_precision", average_precision_score)):
         scores[name] = np.nan

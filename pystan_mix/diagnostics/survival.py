@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pystan_mix.core.rows import Rows
+from pystan_mix.diagnostics.ranking import with_ties
 
 _MOST_EVENTS = 5000  # that are each set beside every row. More would move the share by under 0.005
 _BLOCK_CELLS = 4_000_000  # pairs that are compared at once
@@ -32,6 +33,7 @@ def concordance(rows: Rows, predictions: np.ndarray) -> float:
 
     A row that is censored at the time of an event has outlasted it. Equal predictions count half.
     """
+    predictions = with_ties(predictions)
     sides = _sides(rows)
     weights = _weights(rows)
     events = np.flatnonzero(sides == 0)

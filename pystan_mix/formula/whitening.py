@@ -62,6 +62,5 @@ def best_whitening(columns: np.ndarray, series: np.ndarray) -> Whitening:
     settings = product(_CORRELATIONS, _INNOVATION_VARIANCES)
     whitenings = [Whitening.of(*each, len(series)) for each in settings]
     walk = whitenings[-1]
-    return min(
-        [*whitenings, *(walk._replace(persistence=each) for each in _PERSISTENCES)], key=loss
-    )
+    smoother = [Whitening(walk.correlation, walk.root, each) for each in _PERSISTENCES]
+    return min([*whitenings, *smoother], key=loss)

@@ -173,8 +173,8 @@ def test_a_finished_fit_is_replaced_or_extended_only_when_asked(command, fitted,
 )
 def test_bad_input_exits_with_2_and_leaves_nothing(command, table, tmp_path, extra, words):
     arguments = fit_arguments(table, tmp_path / "out")
-    if extra[0] == "--target":
-        arguments = changed(arguments, "yield", extra[1])
+    if extra[0] in ("--target", "--model"):
+        arguments = changed(arguments, arguments[arguments.index(extra[0]) + 1], extra[1])
     status, stdout, stderr = command(*arguments, *extra)
     assert (status, stdout) == (2, "")
     assert words in stderr

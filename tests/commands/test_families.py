@@ -135,7 +135,7 @@ def test_censoring_and_weights_come_from_columns(run):
     ("words", "message"),
     [
         ("--target paid --model online", "holds labels"),
-        ("--target paid --set noise=1", "--set noise means nothing"),
+        ("--target paid --model network --set noise=1", "--set noise means nothing"),
         ("--target grade --levels low,mid", "--levels lacks 'high'"),
         ("--target claims --exposure claims", "another role"),
         ("--target days --weights balance", "sample_weight is -"),

@@ -39,7 +39,7 @@ def run(command, tmp_path, monkeypatch):
 def test_every_single_valued_option_refuses_two_values(command, name, option):
     needed = {"fit": ["t.csv", "--target", "1", "--out", "1"], "report": ["m.nc", "--out", "1"]}
     needed |= {"predict": ["m.nc", "t.csv"], "evaluate": ["m.nc", "t.csv"], "effects": ["m.nc"]}
-    needed |= {"coefficients": ["m.nc"]}
+    needed |= {"coefficients": ["m.nc"], "explain": ["m.nc", "t.csv"]}
     status, _, stderr = command(name, *needed.get(name, []), option, "1", f"{option}=2")
     assert status == 2
     assert f"{option} takes one value, but was given '1' and '2'" in stderr
@@ -134,7 +134,7 @@ def test_an_argument_that_the_others_leave_idle_is_warned_of(model, settings, wo
 
 def test_an_audit_that_the_family_lacks_is_warned_of(run):
     short = "--set n_neurons=2 --set warmup=20 --set draws=10 --set chains=1 --set max_depth=4"
-    status, _, stderr = run(f"{FIT} --family student_t --audit {short}")
+    status, _, stderr = run(f"{FIT} --model network --family student_t --audit {short}")
     assert status == 0
     assert "--audit has no effect" in stderr
     assert load("out/model.nc").family_ == "student_t"

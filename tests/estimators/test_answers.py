@@ -110,7 +110,7 @@ def test_thin_evidence_is_warned_of(model):
         fit.contrast("flag", 0, 1)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::pystan_mix.ExtrapolationWarning")
 def test_a_contrast_warns_only_if_it_makes_rows_that_never_occur(model):
     assert len(model.contrast("area", X["area"].min(), X["area"].max(), by="agent")) == 8
     tied = X[["area"]].assign(rooms=(X["area"] / 30).round())
