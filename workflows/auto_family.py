@@ -48,6 +48,8 @@ TUNING = {
     "lme4/cbpp": Case("incidence", "period", "beta binomial", trials="size"),
     "survival/cancer": Case("time", "age sex ph.ecog", "weibull", event="status == 2"),
     "ISLR/Auto": Case("year", "mpg horsepower weight acceleration", "normal"),
+    "ISLR/Credit": Case("Balance", "Income Limit Cards Age Student", "hurdle gamma"),
+    "MASS/quine": Case("Days", "Eth Sex Age Lrn", "negative binomial"),
 }
 FRESH = {
     "betareg/FoodExpenditure": Case("food / income", "income persons", "beta", top=1),
@@ -55,14 +57,12 @@ FRESH = {
     "betareg/CarTask": Case("probability", "task NFCCscale", "beta with ends", top=1),
     "Ecdat/Tobacco": Case("stobacco", "occupation nkids nadults lnx age", "beta with ends", top=1),
     "wooldridge/mroz": Case("hours", "kidslt6 kidsge6 age educ exper nwifeinc", "hurdle gamma"),
-    "ISLR/Credit": Case("Balance", "Income Limit Cards Age Student", "hurdle gamma"),
     "AER/RecreationDemand": Case(
         "trips", "quality ski income costC costS", "inflated negative binomial"
     ),
     "AER/NMES1988": Case(
         "visits", "health chronic age gender school insurance", "negative binomial"
     ),
-    "MASS/quine": Case("Days", "Eth Sex Age Lrn", "negative binomial"),
     "MASS/snails": Case("Deaths", "Species Exposure Rel.Hum Temp", "binomial", trials="N"),
     "datasets/esoph": Case("ncases", "agegp alcgp tobgp", "binomial", trials="ncases + ncontrols"),
     "wooldridge/charity": Case(
