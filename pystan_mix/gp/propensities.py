@@ -63,7 +63,7 @@ def _as_task(
     others = np.setdiff1d(np.arange(rows.inputs.shape[1]), column.outputs)
     if len(levels) != 2 or not len(others) or column.kind == "groups":
         return None
-    task = Rows(rows.inputs[:, others], y.astype(float))
+    task = Rows(rows.inputs[:, others], y.ravel().astype(float))  # NumPy 2.0.0 gives a column
     for labels in groupings:
         # What is given to whole groups is told once by each, or they would merely be recognised.
         firsts = first_of_each(labels[:, None], task.y)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def sampled(tmp_path, monkeypatch):
         assert (tmp_path / "model.stan").read_bytes() == (
             stan_folder() / f"{name}.stan"
         ).read_bytes()
-        executable = program.executable()
+        executable = shutil.copy(program.executable(), tmp_path / "model")
         for variable, value in find_toolchain().environment().items():
             monkeypatch.setitem(os.environ, variable, value)
         stock = CmdStanModel(stan_file=tmp_path / "model.stan", exe_file=executable)
