@@ -164,9 +164,10 @@ def _check_rows(family: Family, job: Job, rows: Rows) -> None:
     for need, refusal in refusals.items():
         if need in _needs(job, rows) - family.accepts:
             raise ValueError(f"{refusal}, or use {_accepting(need)}.")
+    is_all_zero = not ((rows.y > 0) | (rows.y < 0)).any()  # NaN marks a gap
     if job.labels:
         family.check_classes(job.labels.classes, job.labels.ordered)
-    elif not np.nansum(np.abs(rows.y)) and (family.support.lowest == 0 or _chooses(job)):
+    elif is_all_zero and (family.support.lowest == 0 or _chooses(job)):
         raise ValueError(
             f"y is 0 in every one of the {len(rows.labelled()):,} rows, so there is nothing to "
             "fit. Check that it is the right column, or give rows in which it is above zero."
