@@ -82,8 +82,15 @@ class Diagnosis:
         return tuple(map(str, self.sampler_findings))
 
     @property
+    def has_no_chains(self) -> bool:
+        """Only a fit that ran none can have converged without an effective sample size."""
+        return self.converged and self.min_ess is None
+
+    @property
     def convergence(self) -> str:
         """One line on whether the draws are the posterior."""
+        if self.has_no_chains:
+            return "No chains to converge."
         figures = []
         if self.max_rhat is not None:
             figures.append(f"worst R-hat {format_rhat(self.max_rhat)}")

@@ -1,5 +1,6 @@
 """Sections that only a stack has: its members side by side."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from matplotlib.axes import Axes
 from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.held_out import LEVEL, Checked
 from pystan_mix.core.rows import Rows
-from pystan_mix.report.canvas import BLUE, GREY, label, picture, wrapped_apart
+from pystan_mix.report.canvas import BLUE, GREY, label, picture
 from pystan_mix.report.page import (
     Block,
     Bullets,
@@ -72,7 +73,7 @@ def _score_columns(scores: Sequence[Standing], *, has_shape_weights: bool) -> di
 
 def _member_pictures(members: Sequence[Standing], stack: Standing) -> list[Picture]:
     """Draw each member's weight, and how far it falls short of the stack when it is alone."""
-    names = wrapped_apart([member.name for member in members], width=22)
+    names = [textwrap.fill(label(member.name, _LONGEST_IN_TABLE), 24) for member in members]
     places = range(len(members))
 
     def draw_weights(axes: Axes) -> None:
@@ -88,7 +89,8 @@ def _member_pictures(members: Sequence[Standing], stack: Standing) -> list[Pictu
         axes.set(xlabel="log density, less the stack's", yticks=places, yticklabels=names)
         axes.set_ylim(len(members) - 0.5, -0.5)
 
-    height = 1.2 + 0.4 * len(members)
+    most_lines = max(name.count("\n") + 1 for name in names)
+    height = 1.2 + 0.2 * max(most_lines, 2) * len(members)
     return [
         picture(draw_weights, "Each member's share of every prediction.", height),
         picture(draw_gaps, "Each member alone, within two standard errors.", height),
@@ -134,16 +136,14 @@ def convergence_section(
     blocks.append(Bullets("Notes", stack.notes))
     detail = _convergence_detail(members, weights)
     verdict = converged_verdict("Did every member converge?", stack.converged, detail)
-    # Closed forms have no chains to converge, so only a failure of theirs is news.
-    has_chains = not all(_has_no_chains(diagnosis) for _, diagnosis in members)
-    return Section(
-        "Convergence", blocks, replace(verdict, decisive=has_chains or not stack.converged)
-    )
+    if stack.has_no_chains:
+        verdict = replace(verdict, answer="No chains to converge", decisive=False)
+    return Section("Convergence", blocks, verdict)
 
 
 def _convergence_row(name: str, diagnosis: Diagnosis) -> list[str]:
     row = [label(name, _LONGEST_IN_TABLE), "yes" if diagnosis.converged else "NO"]
-    if _has_no_chains(diagnosis):
+    if diagnosis.has_no_chains:
         return [*row, "no chains", "no chains"]
     return [*row, format_rhat(diagnosis.max_rhat), format_ess(diagnosis.min_ess)]
 
@@ -154,7 +154,7 @@ def _convergence_detail(members: Sequence[tuple[str, Diagnosis]], weights: np.nd
     converged_weight = weights[converged].sum()
     detail = f"{converged.sum()} of {len(members)} did, with {converged_weight:.0%} of the weight."
 
-    n_without_chains = sum(_has_no_chains(diagnosis) for _, diagnosis in members)
+    n_without_chains = sum(diagnosis.has_no_chains for _, diagnosis in members)
     if n_without_chains:
         detail += f" That counts {n_without_chains} with no chains."
 
@@ -163,8 +163,3 @@ def _convergence_detail(members: Sequence[tuple[str, Diagnosis]], weights: np.nd
     if listed:
         detail += f" The rest are ensembles, so effects are less sure: {listed}."
     return detail
-
-
-def _has_no_chains(diagnosis: Diagnosis) -> bool:
-    """Only a member that ran no chains can have converged without an effective sample size."""
-    return diagnosis.min_ess is None and diagnosis.converged
