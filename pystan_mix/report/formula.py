@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from pystan_mix.core.family import REAL
 from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.formula.statement import Formula, written
@@ -46,10 +47,11 @@ def link_scale(fit: Posterior) -> str:
     labels = fit.job.labels
     if labels and len(labels.classes) == 2:
         return f"in log odds of {label(labels.classes[1], 80)}"
-    if labels:
-        return "on the scale of log odds"
-    if fit.family.support.multiplicative:
+    support = fit.family.support
+    if support.multiplicative:
         return "on the log scale"
+    if support != REAL:  # labels, proportions and successes
+        return "on the scale of log odds"
     return f"in the units of {label(fit.target.name, 80)}"
 
 

@@ -11,6 +11,7 @@ from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.diagnostics.stored import checked_forecasts
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.stack.validation import is_awaited
 from pystan_mix.verdict import bounds, cures, forecasts, groups, rows, scope
 from pystan_mix.verdict.yardstick import Yardstick, yardsticks
@@ -183,6 +184,7 @@ def evidence(fit: Posterior) -> Evidence:
     return _KNOWN[fit]
 
 
+@one_blas_thread()  # On small matrices more threads only spin, and far longer on a busy machine.
 def _gathered(case: Case) -> Evidence:
     if len(case.checked.rows) < forecasts.FEWEST_ROWS:
         return Evidence(case.checked.calibration.findings, {})

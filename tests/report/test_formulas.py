@@ -10,7 +10,7 @@ from pystan_mix import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.commands.results import write_results
 from pystan_mix.effects.columns import Input
 from pystan_mix.effects.overview import overview
-from pystan_mix.report.formula import to_precision
+from pystan_mix.report.formula import link_scale, to_precision
 from pystan_mix.report.outlook import outlook
 from pystan_mix.report.privacy import LabelMask
 from pystan_mix.report.times_ahead import times_ahead
@@ -144,3 +144,19 @@ def test_later_dates_keep_to_the_calendar(spacing):
 )
 def test_an_estimate_has_the_digits_that_its_sd_supports(value, sd, text):
     assert to_precision(value, sd) == text
+
+
+@pytest.mark.parametrize(
+    ("family", "scale"),
+    [
+        ("normal", "in the units of y"),
+        ("gamma", "on the log scale"),
+        ("beta", "on the scale of log odds"),
+        ("binomial", "on the scale of log odds"),
+    ],
+)
+def test_coefficients_are_said_to_be_on_the_scale_of_the_family(family, scale):
+    dose, share = np.random.default_rng(0).uniform(0.1, 0.9, (2, 40))
+    y = pd.Series(share.round() if family == "binomial" else share, name="y")
+    model = TruncatedGPRegressor(formula="dose", family=family, **EXACT)
+    assert link_scale(model.fit(pd.DataFrame({"dose": dose}), y).posterior_) == scale
