@@ -75,6 +75,7 @@ def test_a_signal_leaves_no_process_and_no_temporary_file(tmp_path, number):
     assert not list((tmp_path / "tmp").iterdir())
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_in_its_warm_up_leaves_nothing_running_and_resumes(tmp_path):
     settings = ("sampler=direct", "n_neurons=2", "chains=2", "warmup=1000", "draws=20", "n_jobs=1")
     process, arguments = start(tmp_path, *settings)

@@ -93,6 +93,7 @@ def test_a_long_run_is_thinned_evenly():
     assert set(np.diff(chains.draws()["at"]).ravel()) == {chains.record.thinning}
 
 
+@pytest.mark.slow
 def test_a_network_whose_chains_disagree_widens_and_says_so(monkeypatch, tmp_path):
     monkeypatch.setattr(settings, "auto_width", lambda rows: 1)
     monkeypatch.setattr(posterior, "WIDEST", 16)

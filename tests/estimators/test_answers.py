@@ -151,6 +151,7 @@ def test_an_answer_from_unconverged_chains_says_so():
         fit.importance()
 
 
+@pytest.mark.slow
 def test_the_commands_give_the_same_answers(model, tmp_path):
     model.save(saved := tmp_path / "model.nc")
     X.assign(price=Y).to_csv(tmp_path / "t.csv", index=False)

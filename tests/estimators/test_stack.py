@@ -299,6 +299,7 @@ def table(tmp_path):
     return tmp_path / "t.csv"
 
 
+@pytest.mark.slow
 def test_the_command_line_fits_compares_and_predicts(table, tmp_path):
     settings = ["--set", "estimators=[4, 'gp']", "--set", "warmup=30", "--set", "draws=30"]
     result = run_cli(
@@ -312,6 +313,7 @@ def test_the_command_line_fits_compares_and_predicts(table, tmp_path):
     assert len(run_cli("predict", tmp_path / "out", table).stdout.splitlines()) == 121
 
 
+@pytest.mark.slow
 def test_an_interrupted_stack_keeps_its_finished_members(table, tmp_path, monkeypatch):
     def fit(out, resume=False, draws=20):
         model = StackedRegressor([2, "gp"], warmup=20, draws=draws, chains=2, **QUIET)

@@ -10,7 +10,6 @@ from scipy import optimize, stats
 import pystan_mix
 from pystan_mix import NetworkRegressor, TruncatedGPClassifier, TruncatedGPRegressor, load
 from pystan_mix.core.rows import Rows
-from pystan_mix.families.catalogue import FAMILIES
 from tests.families import cases
 from tests.families.cases import CASES
 from tests.support import LIMIT, z_scores
@@ -35,16 +34,14 @@ def estimator(model, family, **changes):
     return made(family=family.name, **{"trend": True} | settings | QUIET | changes)
 
 
-def is_common(name):
-    """Each family is always tested, and each way to add to one is tested with some."""
-    some = ("normal, varying", "gamma, varying", "gamma with zeros", "poisson with zeros")
-    return name in (*FAMILIES, *some, "beta with ends")
+# One of each kind. The others are fitted in the slow suite.
+QUICK = ("normal", "gamma, varying", "beta with ends", "poisson with zeros", "binomial", "ordinal")
 
 
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param(name, marks=() if is_common(name) else pytest.mark.slow)
+        pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
         for name in CASES
         if not name.startswith(("student_t,", "lognormal,"))
     ],

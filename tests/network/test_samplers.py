@@ -131,6 +131,7 @@ def test_fixed_trajectories_sample_the_posterior_under_a_ceiling_on_the_gain(sam
     assert worst_error(model, *importance_sampling(2, "tanh", **scalars), 0.1) > LIMIT
 
 
+@pytest.mark.slow
 def test_replication_and_restriction_give_the_replicated_posterior():
     scalars = {"variation": 2.0, "gain": 1.5, "noise": 0.8}
     model = fit("gibbs", n_neurons=2, replicate=2, restrict=0.5, **scalars, draws=1400)

@@ -18,6 +18,7 @@ from tests.support import LIMIT
 pytestmark = pytest.mark.filterwarnings("ignore:Some predictions")
 
 
+@pytest.mark.slow
 def test_the_standard_error_is_the_actual_error():
     X, y = cases.wave(15)
     y[9] += 2.5  # a row that has to be tempered

@@ -109,6 +109,7 @@ def test_what_is_undefined_gets_a_sentence_and_never_passes(tmp_path, settings, 
     assert not re.search(r"\b(nan|inf|None)\b", text.split("To repeat this fit")[0])
 
 
+@pytest.mark.slow
 def test_the_file_stays_small_with_many_rows_and_columns(tmp_path):
     X = np.random.default_rng(0).uniform(-1, 1, (20_000, 14))
     model = network(warmup=30, draws=60, max_depth=2).fit(X, X.sum(axis=1))

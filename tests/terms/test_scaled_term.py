@@ -72,6 +72,7 @@ def test_its_scale_and_its_effects_match_quadrature(model):
     assert np.abs(z_scores(draws**2, squares)).max() < LIMIT
 
 
+@pytest.mark.slow
 def test_the_coupled_sampler_agrees_with_the_direct_one():
     counts = np.random.default_rng(1).poisson(np.exp(Y / 2))
     settings = {"family": "poisson", "variation": 0.5, "gain": 1.0, **CHAINS}
