@@ -256,7 +256,12 @@ class Predictive:
         if censored is not None:
             low = np.where(censored < 0, 0, low)
             high = np.where(censored > 0, 1, high)
-        return low + (high - low) * stream(0, _PIT_STREAM).random(len(y))
+        # The draws are spread evenly, or the bad luck of this one stream would strike every table.
+        is_open = high > low
+        ranks = stream(0, _PIT_STREAM).random(len(y))[is_open].argsort().argsort()
+        shares = np.zeros(len(y))
+        shares[is_open] = (ranks + 0.5) / len(ranks)
+        return low + (high - low) * shares
 
     def atom(self, y: np.ndarray) -> np.ndarray | float:
         """Return the probability of exactly y, under a law that is otherwise a density."""

@@ -42,6 +42,12 @@ def test_the_pit_of_small_counts_is_uniform_only_if_their_means_are_right(factor
     assert judge_pit(law.pit(rng.poisson(means)), "rows").calibrated is right
 
 
+@pytest.mark.parametrize("n_rows", [50, 300, 1000])
+def test_rows_that_tell_nothing_bring_no_luck_of_their_own_to_the_pit(n_rows):
+    law = Predictive.of(CASES["poisson"], np.full((1, n_rows, 1), -30.0), {})
+    assert stats.kstest(law.pit(np.zeros(n_rows)), "uniform").statistic < 1 / n_rows
+
+
 def test_the_pit_of_censored_rows_is_uniform():
     y, limit = np.random.default_rng(0).normal(size=(2, 2000))
     sides = np.where(y > np.abs(limit), 1, np.where(y < -1, -1, 0))
