@@ -172,6 +172,8 @@ def _tried(
 
 def _is_as_good(trial: _Trial, highest: _Trial) -> bool:
     """Tell whether a trial is within a standard error of the highest."""
+    if trial is highest:  # even if a row that no family can score leaves the gaps undefined
+        return True
     gaps = highest.log_scores - trial.log_scores
     return bool(highest.score - trial.score <= np.std(gaps) / np.sqrt(len(gaps)))
 
