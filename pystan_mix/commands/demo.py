@@ -27,9 +27,9 @@ def run_demo(out: Path) -> None:
     began = time.perf_counter()
     _check_replaceable(out)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y.rename("disease progression"), test_size=0.2, random_state=0
-    )
+    # The score is positive, and the paper's normal noise would carry its intervals below zero.
+    y = np.log(y).rename("log disease progression")
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
     model = NetworkRegressor(sampler="gibbs", random_state=0).set_params(**_SETTINGS)
     with claim_folder(out), warnings.catch_warnings():
         # The summary gives the verdict, and held-out rows may well lie outside the others' range.
@@ -81,7 +81,7 @@ def _settings_line(rho: float) -> str:
 
 def _held_out_line(scores: dict[str, float]) -> str:
     return (
-        f"RMSE {scores['rmse']:.1f} on {scores['rows']} rows "
-        f"(Bayesian ridge: {scores['ridge_rmse']:.1f}); "
+        f"RMSE {scores['rmse']:.3f} on {scores['rows']} rows "
+        f"(Bayesian ridge: {scores['ridge_rmse']:.3f}); "
         f"coverage of 90% intervals: {scores['coverage']:.0%}"
     )

@@ -17,13 +17,13 @@ def test_the_demo_converges_agrees_with_direct_and_predicts_like_bayesian_ridge(
     result = run_cli("demo", "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Converged: worst R-hat" in result.stdout
-    assert "BAD" not in result.stdout  # a few intervals dip below zero: no cause for alarm
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["sampler"], summary["converged"], summary["rows_used"]) == ("gibbs", True, 353)
+    assert load(tmp_path / "model.nc").diagnose().verdict == "good"
     assert (tmp_path / "report.html").stat().st_size < 3e6
 
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    X, X_test, y, y_test = train_test_split(X, np.log(y), test_size=0.2, random_state=0)
     gibbs = load(tmp_path / "model.nc")
     coupled = gibbs.predict_draws(X_test)
     assert arviz_stats.rhat(coupled, chain_axis=0, draw_axis=1).max() <= 1.01
@@ -31,7 +31,7 @@ def test_the_demo_converges_agrees_with_direct_and_predicts_like_bayesian_ridge(
 
     rmse = np.sqrt(np.mean((gibbs.predict(X_test) - y_test) ** 2))
     ridge = np.sqrt(np.mean((BayesianRidge().fit(X, y).predict(X_test) - y_test) ** 2))
-    assert f"RMSE {rmse:.1f}" in result.stdout
+    assert f"RMSE {rmse:.3f}" in result.stdout
     assert rmse < 1.03 * ridge
 
     settings = gibbs.get_params() | {"sampler": "direct", "warmup": 300, "progress": False}
