@@ -3,9 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 import xarray as xr
 
@@ -16,7 +15,7 @@ from pystan_mix.core.held_out import Folds
 from pystan_mix.core.job import Job, Settings
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
-from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.tables import Encoder
 
 Predictor = Callable[[Rows], Predictive]
@@ -32,6 +31,9 @@ class Forecaster(ABC):
 
     The rows that its methods take have been through its own `encoder`.
     """
+
+    # Without one it only predicts, and a stack takes no draws from it.
+    has_posterior: ClassVar[bool] = True
 
     job: Job
     family: Family
@@ -153,11 +155,8 @@ class Forecaster(ABC):
             return summarise(predictor(rows.take(block)), block)
 
         blocks = rows.blocks(self.block_rows)
-        if len(blocks) <= _FEW_BLOCKS:
-            return np.concatenate([summarise_block(block) for block in blocks])
-        with one_blas_thread():
-            parallel = joblib.Parallel(self.job.current["n_jobs"], backend="threading")
-            return np.concatenate(parallel(map(joblib.delayed(summarise_block), blocks)))
+        n_jobs = self.job.current["n_jobs"] if len(blocks) > _FEW_BLOCKS else 1
+        return np.concatenate(in_threads(summarise_block, blocks, n_jobs))
 
     def with_job(self, **changes: Any) -> Self:
         """Return the same fit with some fields of its job changed."""

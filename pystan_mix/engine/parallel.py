@@ -1,9 +1,11 @@
 """The one parallel map: joblib on this machine, Dask when a client is open."""
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -41,6 +43,30 @@ class _BlasLimit:
 
 
 one_blas_thread = _BlasLimit()
+
+
+class cached_property(functools.cached_property[Result]):
+    """Python 3.11's has one lock for all instances, so threads would work them out in turn."""
+
+    def __init__(self, function: Callable[[Any], Result]) -> None:
+        super().__init__(function)
+        self.lock = nullcontext()
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> list[Result]:
+    """Return `function` of each item, in order, from so many threads of this machine."""
+    items = list(items)
+    n_threads = min(joblib.effective_n_jobs(n_jobs), len(items))
+    if n_threads <= 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        with one_blas_thread():
+            return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C is heeded at once
 
 
 def dask_client() -> Any | None:

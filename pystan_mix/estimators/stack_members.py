@@ -15,6 +15,7 @@ from pystan_mix.estimators.gp import TruncatedGPClassifier, TruncatedGPRegressor
 from pystan_mix.estimators.jobs import arguments, new_job
 from pystan_mix.estimators.network import NetworkClassifier, NetworkRegressor
 from pystan_mix.estimators.online import OnlineNetworkRegressor
+from pystan_mix.estimators.trees import TreesClassifier, TreesRegressor
 from pystan_mix.families.catalogue import candidates
 from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp import fitting as gp_fitting
@@ -26,8 +27,9 @@ from pystan_mix.online import fitting as online_fitting
 from pystan_mix.settings import stream
 from pystan_mix.stack.entries import Pair, as_pair, by_parameter_name, check_names
 from pystan_mix.stack.fitting import Member
+from pystan_mix.stack.promise import HeldOut
 from pystan_mix.stack.recipe import Situation, Spec, automatic, spec_of
-from pystan_mix.stack.weights import Score
+from pystan_mix.trees import fitting as trees_fitting
 
 MAX_MEMBERS = 50  # Each is fitted, held out and saved whole.
 # A member may be given as one of these, in place of an estimator or a network's width.
@@ -39,10 +41,12 @@ _FITTING: dict[type, Any] = {
     TruncatedGPRegressor: gp_fitting,
     TruncatedGPClassifier: gp_fitting,
     OnlineNetworkRegressor: online_fitting,
+    TreesRegressor: trees_fitting,
+    TreesClassifier: trees_fitting,
 }
 # These turn the model that a `Spec` names into an estimator.
-_REGRESSORS = {"network": NetworkRegressor, "gp": TruncatedGPRegressor}
-_CLASSIFIERS = {"network": NetworkClassifier, "gp": TruncatedGPClassifier}
+_REGRESSORS = {"network": NetworkRegressor, "gp": TruncatedGPRegressor, "trees": TreesRegressor}
+_CLASSIFIERS = {"network": NetworkClassifier, "gp": TruncatedGPClassifier, "trees": TreesClassifier}
 
 
 def fitting_module(estimator: Any) -> Any:
@@ -66,6 +70,10 @@ def check_members(estimators: Any) -> None:
     for _, member in pairs:
         if not (_is_width(member) or _is_word(member) or _is_estimator(member)):
             raise ValueError(f"estimators holds {member!r}, which is not allowed: {cure}.")
+    if all(_is_trees(pair.member) for pair in pairs):
+        raise ValueError(
+            "estimators holds only trees, which have no posterior. Add 'gp' or 'linear'."
+        )
     check_names(pairs)
 
 
@@ -75,6 +83,10 @@ def _is_width(member: Any) -> bool:
 
 def _is_word(member: Any) -> bool:
     return isinstance(member, str) and member in _WORDS
+
+
+def _is_trees(member: Any) -> bool:
+    return isinstance(member, TreesRegressor | TreesClassifier)
 
 
 def _is_estimator(member: Any) -> bool:
@@ -98,7 +110,7 @@ def check_size(estimator: Any, n_rows: int, n_inputs: int) -> None:
 
 
 def to_fit(
-    stack: Any, job: Job, table: Rows, n_inputs: int, scores: list[Score]
+    stack: Any, job: Job, table: Rows, n_inputs: int, held_out: list[HeldOut]
 ) -> tuple[Any, FamilyChoice]:
     """Return the members of a stack, and how their families were chosen.
 
@@ -110,8 +122,9 @@ def to_fit(
     if isinstance(stack.estimators, str):  # It is "auto".
         auto_choice = choose_family(job, table)
         is_series = table.time is not None and table.structure.formula is None
-        specs = automatic(Situation(job.settings, auto_choice, n_rows, n_inputs, is_series), scores)
-        return _automatic_members(specs, job, table), auto_choice
+        suits_trees = trees_fitting.can_fit(table)
+        situation = Situation(job.settings, auto_choice, n_rows, n_inputs, is_series, suits_trees)
+        return _automatic_members(automatic(situation, held_out), job, table), auto_choice
 
     pairs = [as_pair(entry) for entry in stack.estimators]
     estimators = [pair.member for pair in pairs if _is_estimator(pair.member)]
@@ -132,11 +145,14 @@ def to_fit(
 
 
 def _automatic_members(specs: Iterable[Spec], job: Job, table: Rows) -> Iterator[Member]:
-    """Yield them one at a time, since each is chosen by the scores of those before it."""
+    """Yield them one at a time, since each is chosen by the forecasts of those before it."""
     job = replace(job, has_propensities=True)
     for index, spec in enumerate(specs):
+        estimator = _estimator_for(spec, job)
+        if spec.model == "trees":  # Their own folds are then the stack's, and serve twice.
+            estimator.random_state = job.seed
         # How many follow is not known, only that some may.
-        yield _member(None, _estimator_for(spec, job), job, table, index, n_following=1)
+        yield _member(None, estimator, job, table, index, n_following=1)
 
 
 def _listed_members(
@@ -171,6 +187,8 @@ def _families_of(member: Any, job: Job, table: Rows) -> list[Family]:
         )
     if is_online:
         return [NORMAL]
+    if isinstance(member, TreesClassifier):
+        return []  # They take the classes as they come.
     families, _ = candidates(_job_of(clone(member).set_params(random_state=0), job, table), table)
     return families
 

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
+from pystan_mix.solvers import triangles
+from pystan_mix.solvers.climbing import Curved
 from pystan_mix.terms.covariance import PARTS, bands, correlation, correlation_slope
 
 JITTER = 1e-10  # of the prior's variance, so that a Cholesky factor exists
@@ -30,7 +31,7 @@ class _Solved(NamedTuple):
 
     log_density: float
     weights: np.ndarray  # C⁻¹ values
-    inverse: np.ndarray  # the lower triangle of C⁻¹
+    root: np.ndarray  # the Cholesky factor of C
 
 
 class _Band(NamedTuple):
@@ -45,8 +46,7 @@ class Evidence:
     """A function of a point, which holds logarithms.
 
     They are those of each part's length scales and its amplitude, then of the sd of each of the
-    `effects`, and last of a factor on the errors' sds. Only lower triangles are worked on, which
-    are the upper ones of LAPACK's transposes.
+    `effects`, and last of a factor on the errors' sds. Only lower triangles are worked on.
     """
 
     covariance: str
@@ -55,8 +55,8 @@ class Evidence:
     fixed: np.ndarray  # the covariance of any other terms, such as a line
     effects: Sequence[np.ndarray] = ()  # that of further terms, each for an sd of 1
 
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the log evidence, up to a constant, and its gradient."""
+    def __call__(self, point: np.ndarray) -> Curved:
+        """Return the log evidence, up to a constant, with its gradient and its information."""
         first_effect = len(point) - 1 - len(self.effects)
         parts = point[:first_effect].reshape(len(PARTS[self.covariance]), -1)
         scaled_inputs = [self.x * np.exp(-part[:-1]) for part in parts]
@@ -69,15 +69,34 @@ class Evidence:
             prior += variance * effect
         solved = [self._solved(prior, target, noise_factor) for target in self.targets]
 
-        by_parts, by_effects = self._gradients(scaled_inputs, by_band, solved)
-        by_noise = 0.0
+        # The average information of Gilmour, Thompson & Cullis (1995) is a' Cᵢ C⁻¹ Cⱼ a / 2, where
+        # a is the weights and Cᵢ a derivative of C. Unlike Fisher's, it takes no further n³ work.
+        information = np.zeros((len(point), len(point)))
         for target, own in zip(self.targets, solved, strict=True):
-            pulls = np.square(own.weights) - own.inverse.diagonal()
-            by_noise += noise_factor * target.variances @ pulls
+            changes = [
+                variance * _changes(u, [by_part[part] for by_part in by_band], own.weights)
+                for part, (u, variance) in enumerate(
+                    zip(scaled_inputs, part_variances, strict=True)
+                )
+            ]
+            for variance, effect in zip(effect_variances, self.effects, strict=True):
+                changes.append(2 * variance * effect @ own.weights)
+            changes.append(2 * noise_factor * target.variances * own.weights)
+            whitened = linalg.solve_triangular(
+                own.root, np.column_stack(changes), lower=True, check_finite=False
+            )
+            information += whitened.T @ whitened / 2
+
+        weights = [own.weights for own in solved]
+        inverses = [triangles.invert_product(own.root) for own in solved]
+        by_parts, by_effects = self._gradients(scaled_inputs, by_band, weights, inverses)
+        by_noise = 0.0
+        for target, own, inverse in zip(self.targets, weights, inverses, strict=True):
+            by_noise += noise_factor * target.variances @ (np.square(own) - inverse.diagonal())
         gradient = np.r_[
             (part_variances[:, None] * by_parts).ravel(), effect_variances * by_effects, by_noise
         ]
-        return float(sum(own.log_density for own in solved)), gradient
+        return Curved(float(sum(own.log_density for own in solved)), gradient, information)
 
     def _prior(
         self, scaled_inputs: list[np.ndarray], variances: np.ndarray
@@ -101,13 +120,17 @@ class Evidence:
         """A single target spoils `prior`, which saves copying it."""
         whole = prior.copy() if len(self.targets) > 1 else prior
         whole.flat[:: len(whole) + 1] += noise_factor * target.variances + JITTER * prior.diagonal()
-        factor = linalg.cholesky(whole.T, overwrite_a=True, check_finite=False)
-        weights = linalg.cho_solve((factor, False), target.values, check_finite=False)
-        log_density = -(target.values @ weights / 2 + np.log(factor.diagonal()).sum())
-        return _Solved(log_density, weights, lapack.dpotri(factor, overwrite_c=True)[0].T)
+        root = triangles.factor(whole)
+        weights = linalg.cho_solve((root.T, False), target.values, check_finite=False)
+        log_density = -(target.values @ weights / 2 + np.log(root.diagonal()).sum())
+        return _Solved(log_density, weights, root)
 
     def _gradients(
-        self, scaled_inputs: list[np.ndarray], by_band: list[list[_Band]], solved: list[_Solved]
+        self,
+        scaled_inputs: list[np.ndarray],
+        by_band: list[list[_Band]],
+        weights: list[np.ndarray],
+        inverses: list[np.ndarray],
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return those by the parts and by the effects, each still to be times its variance."""
         by_parts = np.zeros((len(scaled_inputs), self.x.shape[1] + 1))
@@ -116,8 +139,8 @@ class Evidence:
             seen = slice(rows.stop)
             # The gradient by the lower triangle of the covariance.
             by_targets = (
-                np.outer(own.weights[rows], own.weights[seen]) - own.inverse[rows, seen]
-                for own in solved
+                np.outer(own[rows], own[seen]) - inverse[rows, seen]
+                for own, inverse in zip(weights, inverses, strict=True)
             )
             by_matrix = reduce(np.add, by_targets)
             by_matrix[:, rows] *= np.tri(len(by_matrix)) - np.eye(len(by_matrix)) / 2
@@ -127,6 +150,24 @@ class Evidence:
             for index, effect in enumerate(self.effects):
                 by_effects[index] += 2 * np.vdot(by_matrix, effect[rows, seen])
         return by_parts, by_effects
+
+
+def _changes(u: np.ndarray, by_band: list[_Band], weights: np.ndarray) -> np.ndarray:
+    """Return each derivative of one part's correlations times the weights, (row, place)."""
+    powers = weights[:, None] * np.column_stack([np.ones(len(u)), u, np.square(u)])
+    sums = _symmetric_product([band.slopes for band in by_band], powers)
+    constant, linear, quadratic = np.split(sums, [1, 1 + u.shape[1]], axis=1)
+    by_amplitude = 2 * _symmetric_product([band.correlations for band in by_band], weights)
+    return np.column_stack([np.square(u) * constant - 2 * u * linear + quadratic, by_amplitude])
+
+
+def _symmetric_product(by_band: list[np.ndarray], vectors: np.ndarray) -> np.ndarray:
+    """Multiply by a symmetric matrix, of which each band reaches as far as its diagonal block."""
+    product = np.zeros_like(vectors)
+    for rows, band in zip(bands(len(vectors)), by_band, strict=True):
+        product[rows] += band @ vectors[: rows.stop]
+        product[: rows.start] += band[:, : rows.start].T @ vectors[rows]
+    return product
 
 
 def _weighted_squares(weights: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:

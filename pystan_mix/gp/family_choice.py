@@ -1,6 +1,7 @@
 """Choose a family by how a quick Gaussian process of each predicts rows that it leaves out."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pystan_mix.core.scaling import chosen_repeats, learn_scaling
 from pystan_mix.diagnostics import one_scale
 from pystan_mix.diagnostics.bias import worst_miss
 from pystan_mix.diagnostics.bounds import Spill, spill
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.families.catalogue import SET_BY_ARGUMENT, candidates, looks_counted
 from pystan_mix.gp.learning import learn
 from pystan_mix.gp.prior import LINEAR, Specification
@@ -134,13 +136,17 @@ def _trials(job: Job, rows: Rows, families: list[Family]) -> list[_Trial]:
 
     With its own, a Poisson would make them so short that f passed for the dispersion that it lacks.
     """
-    trials = {}
-    shared_scales = None
-    for family in sorted(families, key=lambda family: (family.looser is not None, family.zeros)):
-        is_whole = family.support.discrete
-        trials[family] = _tried(job, rows, family, families, shared_scales if is_whole else None)
-        if is_whole:
-            shared_scales = trials[family].length_scales
+    in_order = sorted(families, key=lambda family: (family.looser is not None, family.zeros))
+    whole = [family for family in in_order if family.support.discrete]
+    followers = whole[1:]
+
+    def tried(some: list[Family], length_scales: np.ndarray | None) -> dict[Family, _Trial]:
+        trial_of = partial(_tried, job, rows, rivals=families, length_scales=length_scales)
+        return dict(zip(some, in_threads(trial_of, some, job.current["n_jobs"]), strict=True))
+
+    trials = tried([family for family in families if family not in followers], None)
+    if followers:
+        trials |= tried(followers, trials[whole[0]].length_scales)
     lowest = np.fmax.reduce([trial.log_scores for trial in trials.values()]) - _MOST_LOSS
     return [
         replace(trials[family], log_scores=np.fmax(trials[family].log_scores, lowest))

@@ -71,7 +71,7 @@ def _learned_on_rows(job: Job, choice: FamilyChoice, table: Rows) -> GPPosterior
     arguments.check_table(len(rows), encoder.width)
     stated = stated_model(choice.alone, scaled)
     if job.has_propensities:
-        stated = with_propensities(stated, scaled)
+        stated = with_propensities(stated, scaled, job.current["n_jobs"])
     family = stated.family
     repeats = chosen_repeats(job, family, rows)
     distinct = rows.merged(once=repeats == "once")

@@ -11,7 +11,7 @@ from pystan_mix.core.rows import Rows
 from pystan_mix.engine import stan
 from pystan_mix.engine.build import Program
 from pystan_mix.engine.sampler import Draws, State
-from pystan_mix.gp.search import typical_length
+from pystan_mix.gp.length_prior import typical_length
 from pystan_mix.solvers.closed_form import Conditionals, from_directions
 from pystan_mix.solvers.nuts import Nuts
 from pystan_mix.solvers.sums import Spectrum

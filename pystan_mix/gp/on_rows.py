@@ -18,7 +18,7 @@ from pystan_mix.core.model_posterior import as_components
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import Moments
-from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.engine.parallel import in_threads, one_blas_thread
 from pystan_mix.engine.sampler import Draws
 from pystan_mix.gp.learning import refitted, relearned
 from pystan_mix.gp.prior import Specification
@@ -170,23 +170,23 @@ class OnRows(Solver):
         rows = self.rows.sample(CHECKED_ROWS)
         return rows, self.process.left_out(rows)
 
-    def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str]:
+    def held_out(self, rows: Rows, folds: Folds, n_jobs: int | None) -> tuple[Predictive, str]:
         asked = self.specify(len(self.distinct_rows))
 
         def distinct(places: np.ndarray) -> Rows:
             return rows.take(places).merged(once=self.counts_copies_once)
 
+        whole = self.process
         shared = None
         if 2 * len(folds.spare) >= len(rows):
-            shared = relearned(self.process, distinct(folds.spare), asked)
-        forecasts = []
-        for fold, held in enumerate(folds.held):
+            shared = relearned(whole, distinct(folds.spare), asked)
+
+        def forecast(fold: int) -> Predictive:
             training = distinct(folds.training(fold))
-            if shared:
-                process = refitted(shared, training)
-            else:
-                process = relearned(self.process, training, asked)
-            forecasts.append(process.new_rows(rows.take(held)))
+            process = refitted(shared, training) if shared else relearned(whole, training, asked)
+            return process.new_rows(rows.take(folds.held[fold]))
+
+        forecasts = in_threads(forecast, range(len(folds.held)), n_jobs)
         how = "with scales from the rows in no fold" if shared else "each with its own scales"
         return folds.gather(forecasts, how)
 

@@ -139,7 +139,9 @@ class OnSums(Solver):
     def left_out(self) -> tuple[Rows, Predictive]:
         return self.rows, self._left_out(self.rows, together=False)
 
-    def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str] | None:
+    def held_out(
+        self, rows: Rows, folds: Folds, n_jobs: int | None
+    ) -> tuple[Predictive, str] | None:
         if folds.trains is not None or max(map(len, folds.held)) > _MOST_LEFT_OUT:
             return None
         forecasts = []

@@ -196,7 +196,7 @@ class GPPosterior(ChainedPosterior):
         return replace(checked, calibration=unread)
 
     def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str] | None:
-        return self.solver.held_out(rows, folds)
+        return self.solver.held_out(rows, folds, self.job.current["n_jobs"])
 
     # What it omits.
 

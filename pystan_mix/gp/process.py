@@ -1,7 +1,6 @@
 """A Gaussian process that has been fitted on its rows, and the laws that it gives other rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from pystan_mix.core.family import Values
 from pystan_mix.core.model import Design, Model
 from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
+from pystan_mix.engine.parallel import cached_property
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.quadrature import law_of_normal_f
 from pystan_mix.terms.smooth import Smooth

@@ -12,6 +12,7 @@ from scipy import stats
 from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import Scaled
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.families.bernoulli import Bernoulli
 from pystan_mix.gp.learning import learn
 from pystan_mix.gp.prior import Specification
@@ -28,7 +29,7 @@ _MOST_INPUTS = 100  # beyond which those fits are slow
 _LEAST_SPREAD = 0.05  # of the chances, below which the prior would allow any effect at all
 
 
-def with_propensities(model: Model, scaled: Scaled) -> Model:
+def with_propensities(model: Model, scaled: Scaled, n_jobs: int | None) -> Model:
     """Return the model with those terms. Its y plays no part in them."""
     encoder, _, rows, _ = scaled
     # Slowly changing inputs would pass for predictors of anything that begins at some time.
@@ -39,9 +40,12 @@ def with_propensities(model: Model, scaled: Scaled) -> Model:
     tasks = [_as_task(column, rows, groupings) for column in encoder.columns if column.is_used]
     likeliest = sorted(filter(None, tasks), key=lambda task: -_linear_share(task[1]))
 
+    likeliest = likeliest[:_MOST_COLUMNS]
+    as_bytes = [(task.inputs.tobytes(), task.y.tobytes()) for _, task in likeliest]
+    learned = in_threads(lambda task: _learned(*task), as_bytes, n_jobs)
+
     terms = []
-    for others, task in likeliest[:_MOST_COLUMNS]:
-        term = _learned(task.inputs.tobytes(), task.y.tobytes())
+    for (others, _), term in zip(likeliest, learned, strict=True):
         if term:
             term = replace(term, others=others)
             chances = term.chances(rows)

@@ -1,19 +1,20 @@
-"""The one search for a covariance's length scales, and their prior.
+"""The one search for a covariance's length scales.
 
 They maximise the evidence of the working response f + slope / information, which is how Laplace's
 approximation sees the rows (Breslow & Clayton 1993). Under normal noise that is y itself.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pystan_mix.core.priors import LOG_SD, Parameter
-from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.core.priors import Parameter
+from pystan_mix.engine.parallel import cached_property, one_blas_thread
+from pystan_mix.gp import length_prior
 from pystan_mix.gp.evidence import Evidence, Target
-from pystan_mix.solvers.climbing import Loss, climb
+from pystan_mix.solvers.climbing import Curved, Loss, Surface, climb, scoring
 from pystan_mix.tables.repeats import label_rows
 from pystan_mix.terms.covariance import PARTS, Covariance
 
@@ -21,14 +22,10 @@ LEARNING_ROWS = 1200  # a gradient costs their cube
 SCOUT_ROWS = 250  # on which several starts are climbed
 _NOISE_LOG_SD = 3.0  # of the factor on the noise that the response states
 _LOG_RANGE = 7.0  # how far from its prior's median any scale may go
-_LEVEL = 0.05  # nats that two steps must gain: the working response is only a guide
-_STEPS = 60  # from afar
-_FURTHER_STEPS = 15  # from an earlier answer
-
-
-def typical_length(n_inputs: int) -> float:
-    """Return the prior's median, in spreads. Two typical rows then stay correlated for any d."""
-    return float(np.sqrt(max(n_inputs, 1)))
+_LEVEL = 0.1  # nats that a step must promise: the working response is only a guide
+_STEPS = 40  # from afar
+_FURTHER_STEPS = 6  # from an earlier answer,
+_FURTHER_LEVEL = 0.5  # which is already within its own sds of the mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +61,7 @@ class Response:
             return np.arange(len(self.x))
         return label_rows(self.x, np.zeros(len(self.x)))  # there may be no inputs
 
-    def evidence(self, covariance: str, most: int) -> Loss:
+    def evidence(self, covariance: str, most: int) -> Surface:
         """Return the log evidence of all the rows at the first so many distinct inputs."""
         seen = self.places < most
         places = self.places[seen]
@@ -94,12 +91,12 @@ class Response:
             fixed += self.others[np.ix_(firsts, firsts)]
         of_means = Evidence(covariance, self.x[firsts], targets, fixed)
 
-        def of_all(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = of_means(point)
+        def of_all(point: np.ndarray) -> Curved:
+            height, slopes, information = of_means(point)
             squares = scatter * np.exp(-2 * point[-1])
-            value -= squares / 2 + degrees * point[-1]
-            gradient[-1] += squares - degrees
-            return value, gradient
+            slopes[-1] += squares - degrees
+            information[-1, -1] += squares + max(degrees, 0)
+            return Curved(height - squares / 2 - degrees * point[-1], slopes, information)
 
         return of_all
 
@@ -116,7 +113,7 @@ class Scales(NamedTuple):
 class Search:
     """A point holds the logs of each part's length scales and amplitude, and of the noise factor.
 
-    Each is log-normal, unless it is fixed.
+    The last two are log-normal, unless they are fixed.
     """
 
     covariance: str
@@ -134,7 +131,7 @@ class Search:
         kernel = earlier.kernel
         parts = np.c_[kernel.length_scales, earlier.amplitude * np.sqrt(kernel.shares)]
         start = np.clip(np.r_[np.log(parts).ravel(), 0], *self._bounds.T)
-        return self.scales_at(self.climbed(start, _FURTHER_STEPS))
+        return self.scales_at(self.climbed(start, _FURTHER_STEPS, _FURTHER_LEVEL))
 
     @one_blas_thread()  # or the threads of NumPy's and of SciPy's spin against each other
     def scouted(self) -> np.ndarray:
@@ -143,25 +140,31 @@ class Search:
             return self._medians
         # Very short scales can be told from noise only where the rows lie close together.
         factors = (1.0, 0.3, 0.08) if len(self.spreads) <= 2 else (1.0, 0.3)
-        loss = self._loss(self.response.evidence(self.covariance, SCOUT_ROWS))
+        on_few = self._posterior(self.response.evidence(self.covariance, SCOUT_ROWS))
         ends = []
         for factor in factors:
             offsets = np.log(self._laid_out(lengths=factor, amplitude=1.0, noise=0.5))
             start = self._medians + self._is_free * offsets
-            ends.append(climb(loss, start, self._bounds, _STEPS, _LEVEL))
-        return min(ends, key=lambda end: self._whole_loss(end)[0])
+            ends.append(scoring(on_few, start, self._bounds, _STEPS, _LEVEL))
+        return max(ends, key=lambda end: self._on_most(end).height)
 
     @one_blas_thread()
-    def climbed(self, start: np.ndarray, steps: int = _STEPS) -> np.ndarray:
+    def climbed(self, start: np.ndarray, steps: int = _STEPS, level: float = _LEVEL) -> np.ndarray:
         """Return the mode near a start, on as many rows as can be afforded."""
         if not self._is_free.any():
             return self._medians
-        return climb(self._whole_loss, start, self._bounds, steps, _LEVEL)
+        return scoring(self._on_most, start, self._bounds, steps, level)
 
     def refined(self, evidence: Loss, start: np.ndarray, steps: int) -> np.ndarray:
         """Return the mode under another evidence, which holds only within a factor e of a start."""
         bounds = start[:, None] + np.outer(self._is_free, [-1, 1])
-        return climb(self._loss(evidence), start, bounds, steps)
+
+        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+            height, slopes = evidence(point)
+            prior = self._prior(point)
+            return -(height + prior.height), -(slopes + prior.slopes)
+
+        return climb(loss, start, bounds, steps)
 
     def scales_at(self, point: np.ndarray) -> Scales:
         parts = np.exp(point[:-1].reshape(self._n_parts, -1))
@@ -182,7 +185,7 @@ class Search:
     def _medians(self) -> np.ndarray:
         lengths = self.given_lengths
         if lengths is None:
-            lengths = typical_length(len(self.spreads)) * self.spreads
+            lengths = length_prior.median_lengths(self.response.x, self.spreads)
         return np.log(self._laid_out(lengths, self.amplitude.centre / np.sqrt(self._n_parts), 1.0))
 
     @cached_property
@@ -195,17 +198,26 @@ class Search:
         return self._medians[:, None] + np.outer(self._is_free, [-_LOG_RANGE, _LOG_RANGE])
 
     @cached_property
-    def _whole_loss(self) -> Loss:
+    def _on_most(self) -> Surface:
         affordable = int(self.most_rows / len(self.response.values) ** (1 / 3))
-        return self._loss(self.response.evidence(self.covariance, affordable))
+        return self._posterior(self.response.evidence(self.covariance, affordable))
 
-    def _loss(self, evidence: Loss) -> Loss:
-        """Return minus the log posterior."""
-        sds = self._laid_out(LOG_SD, self.amplitude.log_sd, _NOISE_LOG_SD)
+    def _posterior(self, evidence: Surface) -> Surface:
+        def posterior(point: np.ndarray) -> Curved:
+            return Curved(*map(add, evidence(point), self._prior(point)))
 
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = evidence(point)
-            z = (point - self._medians) / sds
-            return float(z @ z) / 2 - value, z / sds - gradient
+        return posterior
 
-        return loss
+    def _prior(self, point: np.ndarray) -> Curved:
+        logs = point - self._medians
+        precisions = self._laid_out(0.0, self.amplitude.log_sd**-2, _NOISE_LOG_SD**-2)
+        height = -float(precisions @ np.square(logs)) / 2
+        slopes = -precisions * logs
+        information = np.diag(precisions)
+        for first in range(0, len(point) - 1, len(self.spreads) + 1):
+            lengths = slice(first, first + len(self.spreads))
+            own = length_prior.log_prior(logs[lengths])
+            height += own.height
+            slopes[lengths] = own.slopes
+            information[lengths, lengths] = own.information
+        return Curved(height, slopes, information)

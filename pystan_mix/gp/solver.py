@@ -81,7 +81,9 @@ class Solver(ABC):
         """Return some training rows, and the forecast of each from all the others."""
 
     @abstractmethod
-    def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str] | None:
+    def held_out(
+        self, rows: Rows, folds: Folds, n_jobs: int | None
+    ) -> tuple[Predictive, str] | None:
         """As for a `Forecaster`."""
 
     @abstractmethod

@@ -52,12 +52,16 @@ def room_for_terms(functions: int, line_width: int) -> int:
     return _AUTO_COEFFICIENTS // functions - line_width
 
 
+def affordable_terms(method: str, n_rows: int) -> int:
+    """Return how many n_terms="auto" allows a single function."""
+    return int(np.clip(_AUTO_CELLS[method] / n_rows, *_AUTO_TERMS[method]))
+
+
 def _most_terms(arguments: Arguments, family: Family, n_rows: int, line_width: int) -> int:
     """Return how many terms each function may have."""
     if arguments.n_terms != "auto":
         return arguments.n_terms
-    method = arguments.method
-    in_all = int(np.clip(_AUTO_CELLS[method] / n_rows, *_AUTO_TERMS[method]))
+    in_all = affordable_terms(arguments.method, n_rows)
     n_processes = sum(function.is_main for function in family.functions)
     each = min(int(in_all / np.sqrt(n_processes)), room_for_terms(family.outputs, line_width))
     return max(each, FEWEST_TERMS)

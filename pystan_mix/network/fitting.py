@@ -37,7 +37,7 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> NetworkPosterio
     check_inputs(rows.inputs, encoder.output_names, ", or use scale=True")
     model = stated_model(choice.alone, scaled)
     if job.has_propensities:
-        model = with_propensities(model, scaled)
+        model = with_propensities(model, scaled, job.current["n_jobs"])
     unsampled = NetworkPosterior(
         job=job,
         family=model.family,

@@ -5,11 +5,11 @@ only once for all the values that are tried. Under normal noise that is exact.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from pystan_mix.engine.parallel import cached_property
 from pystan_mix.solvers.laplace import Laplace
 from pystan_mix.solvers.positive import Constraint
 from pystan_mix.solvers.precision import Factor, PriorPrecision

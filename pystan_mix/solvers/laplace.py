@@ -7,7 +7,6 @@ in for the curvature.
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from pystan_mix.core.family import Values
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.core.model import Design, Model
 from pystan_mix.core.rows import Rows
+from pystan_mix.engine.parallel import cached_property
 from pystan_mix.solvers.precision import Blocks, Factor, PriorPrecision
 
 _MOST_STEPS = 120  # from any start, a dozen usually do
@@ -202,6 +202,8 @@ class Laplace:
                 break
             fit = higher
         fit = copy(fit)  # which keeps all that it has worked out
+        if self.likelihood.is_gaussian:  # the precision is the same everywhere
+            vars(fit)["factor"] = factor
         vars(fit)["sds_from_mode"] = float(np.sqrt(abs(promised)))
         return fit
 

@@ -6,16 +6,16 @@ terms', which is their Schur complement.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate, combinations_with_replacement, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg import lapack
 from scipy.sparse.linalg import splu
 
 from pystan_mix.core.model import Design, Model
+from pystan_mix.engine.parallel import cached_property
+from pystan_mix.solvers import triangles
 
 _SOLVED_AT_ONCE = 2**21  # numbers, which bounds the memory
 
@@ -171,7 +171,7 @@ class Factor:
             )
             follow = -eliminated.solve(precision.cross)
             dense += precision.cross.T @ follow
-        root = linalg.cholesky(dense, lower=True, overwrite_a=True, check_finite=False)
+        root = triangles.factor(dense)
         return cls(precision.model, root, follow, eliminated)
 
     @property
@@ -190,16 +190,24 @@ class Factor:
     @cached_property
     def covariance(self) -> np.ndarray:
         """That of the dense coefficients."""
-        lower = lapack.dpotri(self.root, lower=True)[0] if self.root.size else self.root
-        return lower + np.tril(lower, -1).T
+        return self._inverse_root.T @ self._inverse_root
+
+    @property
+    def own_variances(self) -> np.ndarray:
+        """The diagonal of that."""
+        return np.einsum("ij,ij->j", self._inverse_root, self._inverse_root)
+
+    @cached_property
+    def _inverse_root(self) -> np.ndarray:
+        return triangles.invert(self.root.copy())
 
     def solve(self, pulls: np.ndarray) -> np.ndarray:
         """Return the covariance times a vector, or times each column of a matrix."""
         if self.eliminated is None:
-            return linalg.cho_solve((self.root, True), pulls, check_finite=False)
+            return linalg.cho_solve((self.root.T, False), pulls, check_finite=False)
         on_sparse = pulls[self.model.sparse_places]
         on_dense = pulls[self.model.dense_places] + self.follow.T @ on_sparse
-        dense = linalg.cho_solve((self.root, True), on_dense, check_finite=False)
+        dense = linalg.cho_solve((self.root.T, False), on_dense, check_finite=False)
         return self._joined(dense, self.eliminated.solve(on_sparse))
 
     def offsets(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -228,12 +236,26 @@ class Factor:
                 whole[:, spans[function]] += columns[function]
                 columns[function] = whole
                 spans[function] = slice(None)
+        whitened = [self._whitened(own, span) for own, span in zip(columns, spans, strict=True)]
         for j, k in combinations_with_replacement(range(len(columns)), 2):
             if jointly or j == k:
-                product = columns[j] @ self.covariance[spans[j], spans[k]]
-                variances[j, k] += np.einsum("nt,nt->n", product, columns[k])
+                shared = -min(whitened[j].shape[1], whitened[k].shape[1])
+                products = np.einsum("nt,nt->n", whitened[j][:, shared:], whitened[k][:, shared:])
+                variances[j, k] += products
                 variances[k, j] = variances[j, k]
         return variances
+
+    def _whitened(self, columns: np.ndarray, span: slice) -> np.ndarray:
+        """Return the columns of some coefficients in those that are independent and standard.
+
+        The root is triangular, so those before the span play no part, and are left out.
+        """
+        first, last, _ = span.indices(len(self.root))
+        own = np.ascontiguousarray(self._inverse_root[span, span])
+        within = triangles.times_transpose(columns, own)
+        if last == len(self.root):
+            return within
+        return np.hstack([within, columns @ self._inverse_root[last:, first:last].T])
 
     def _add_sparse_variances(self, design: Design, variances: np.ndarray) -> None:
         """Add what they would be if the dense coefficients were known."""

@@ -47,7 +47,7 @@ def _better_scales(fit: Laplace, factored: Laplace) -> np.ndarray:
     for place, placed in enumerate(fit.model.scaled):
         if not placed.term.width:
             continue
-        variance_left = factored.factor.covariance.diagonal()[placed.coefficients].sum()
+        variance_left = factored.factor.own_variances[placed.coefficients].sum()
         fixed_by_rows = placed.term.width - variance_left / fit.values[place] ** 2
         squares = np.square(fit.coefficients[placed.coefficients]).sum()
         grid = np.log(priors.centre[place]) + _LOG_OFFSETS

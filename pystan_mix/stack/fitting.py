@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,8 +26,8 @@ from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.settings import check_positive
 from pystan_mix.stack.pooling import Pooling
 from pystan_mix.stack.posterior import TRAINING, StackChoices, StackPosterior, shared_out
+from pystan_mix.stack.promise import HeldOut
 from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
-from pystan_mix.stack.weights import Score
 from pystan_mix.tables import JointEncoder
 from pystan_mix.tables.codings import Grouping
 from pystan_mix.tables.target_scale import TargetScale
@@ -46,8 +47,8 @@ class Member:
 
 
 # From the table, the number of its encoded inputs, and a list that gains each member's held-out
-# scores; to the members, and how their families were chosen.
-Members = Callable[[Rows, int, list[Score]], tuple[Iterable[Member], FamilyChoice]]
+# forecasts; to the members, and how their families were chosen.
+Members = Callable[[Rows, int, list[HeldOut]], tuple[Iterable[Member], FamilyChoice]]
 
 
 class _Fitted(NamedTuple):
@@ -77,8 +78,8 @@ def fit(
     (simplest, *_), _ = candidates(job, table)
     encoder, target, encoded, formula = learn_scaling(job, rows, "box", simplest)
     _check_enough(len(encoded.merged()))
-    scores: list[Score] = []
-    members, choice = members_for(table, encoder.width, scores)
+    held_out: list[HeldOut] = []
+    members, choice = members_for(table, encoder.width, held_out)
     folds = Folds.of(job.seed, encoded, choice.density, cv)
     _check_enough(len(folds.scored))
     assembly = _Assembly(job, target, rows, table.without_target, folds, choice, str(formula))
@@ -94,9 +95,9 @@ def fit(
             model = member.fit(rows)
         seconds = time.perf_counter() - began
         law, how = forecast_unseen(model, member.fit, rows, folds)
-        scores.append(Score.of(law, assembly.scored))
         if law.parts[0].n_components > 2 * COMPONENTS:
             law = law.resampled(COMPONENTS)
+        held_out.append(HeldOut(law, assembly.scored.encoded(model.encoder)))
         fitted.append(_Fitted(member.name, model, seconds, law, how))
         # Half lengthened, a stack would pass for one whose later members were never fitted.
         if checkpoint and member.more and not lengthens:
@@ -134,7 +135,7 @@ class _Assembly:
     choice: FamilyChoice
     formula: str
 
-    @property
+    @cached_property
     def scored(self) -> Rows:
         return self.folds.scored_rows(self.rows)
 
@@ -142,7 +143,9 @@ class _Assembly:
         """Return the stack of the members so far."""
         members = tuple(each.model for each in fitted)
         settling = self._settling_the_mean(members)
-        pooling, groups = self._weighed(fitted, settling, hurried=bool(members_left))
+        pooling, validation = self._weighed(fitted, settling, hurried=bool(members_left))
+        drawn = self._of_posteriors(fitted, settling, pooling)
+        groups = {"posterior": self._sources(drawn.weights), "validation": validation}
         encoder = JointEncoder([member.encoder for member in members])
         groups |= self.scored.encoded(encoder).datasets(encoder.output_names)
         kept = self.rows.thinned(_KEPT_ROWS).encoded(encoder)
@@ -154,11 +157,11 @@ class _Assembly:
             versions |= member.job.versions
         return StackPosterior(
             job=replace(self.job, versions=versions),
-            family=members[int(pooling.shares.argmax())].family,
+            family=members[int(drawn.shares.argmax())].family,
             encoder=encoder,
             target=self.target,
             rows_dropped=self.rows_dropped,
-            chosen=self._chosen(fitted, pooling, settling),
+            chosen=self._chosen(fitted, pooling, drawn, settling),
             tree=tree,
             members=members,
             members_left=members_left,
@@ -166,11 +169,11 @@ class _Assembly:
         )
 
     def _chosen(
-        self, fitted: Sequence[_Fitted], pooling: Pooling, settling: np.ndarray
+        self, fitted: Sequence[_Fitted], pooling: Pooling, drawn: Pooling, settling: np.ndarray
     ) -> StackChoices:
         choice = self.choice
         families = [each.model.family for each in fitted]
-        heaviest = families[pooling.shares.argmax()]
+        heaviest = families[drawn.shares.argmax()]
         # The members that settle the mean are then known to have another shape than y.
         lost_on_shape = choice.mean != choice.density
         return StackChoices(
@@ -178,9 +181,10 @@ class _Assembly:
             names=_distinct_names(fitted),
             seconds=[each.seconds for each in fitted],
             held_out_by=self.folds.by,
-            family_reason=f"{choice.why} The heaviest member is {heaviest.label}.",
+            family_reason=f"{choice.why} The heaviest model is {heaviest.label}.",
             families_tried=sorted({family.name for family in (*families, *choice.rivals)}),
             shape_is_wrong=lost_on_shape or not settling.all(),
+            drawn_shares=None if drawn is pooling else drawn.shares.tolist(),
             **pooling.record(),
         )
 
@@ -196,8 +200,8 @@ class _Assembly:
 
     def _weighed(
         self, fitted: Sequence[_Fitted], settling: np.ndarray, hurried: bool
-    ) -> tuple[Pooling, dict[str, xr.Dataset]]:
-        """Return the pooling, and the groups that hold it and the held-out forecasts.
+    ) -> tuple[Pooling, xr.Dataset]:
+        """Return the pooling, and the group that holds its weights and the held-out forecasts.
 
         A checkpoint is `hurried`, and tunes only the weights.
         """
@@ -227,13 +231,27 @@ class _Assembly:
         by_model.append(self._cross_fitted(laws, learned, pooling))
         methods = [*(each.how for each in fitted), ""]
         weights = np.r_[pooling.weights, 1.0]
+        return pooling, validation_dataset(by_model, weights, methods, self.folds.clusters)
+
+    def _of_posteriors(
+        self, fitted: Sequence[_Fitted], settling: np.ndarray, of_all: Pooling
+    ) -> Pooling:
+        """Return the weights that the members would have without those that have no posterior."""
+        has_one = np.array([each.model.has_posterior for each in fitted])
+        if has_one.all():
+            return of_all
+        laws = [each.forecasts for each in fitted if each.model.has_posterior]
+        theirs = Pooling.learned(laws, self.scored, settling[has_one], spread=1, tails=False)
+        weights, shares = np.zeros((2, len(fitted)))
+        weights[has_one] = theirs.weights
+        shares[has_one] = theirs.shares
+        return Pooling(weights, shares)
+
+    def _sources(self, weights: np.ndarray) -> xr.Dataset:
+        """Return the group that says from which member each draw of the mean comes."""
         draws = self.job.settings["draws"]
-        count = _AUTO_DRAWS if draws == "auto" else draws
-        sources = shared_out(pooling.weights, count, self.job.seed)
-        return pooling, {
-            "posterior": draws_dataset({"member": ((), sources[None])}),
-            "validation": validation_dataset(by_model, weights, methods, self.folds.clusters),
-        }
+        sources = shared_out(weights, _AUTO_DRAWS if draws == "auto" else draws, self.job.seed)
+        return draws_dataset({"member": ((), sources[None])})
 
     def _checks_only_known_groups(self, member: Forecaster) -> bool:
         codings = member.encoder.codings.values()

@@ -1,6 +1,6 @@
 """A weighted mixture of its members' predictive laws."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -17,18 +17,20 @@ from pystan_mix.core.forecaster import Forecaster, Predictor, Summariser
 from pystan_mix.core.held_out import Checked
 from pystan_mix.core.job import Settings
 from pystan_mix.core.posterior import Contributor, Posterior, saved_fields
-from pystan_mix.core.predictive import Part
+from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.settings import stream
 from pystan_mix.stack.diagnosis import diagnose_members
 from pystan_mix.stack.pooling import Pooling, is_closed_form
+from pystan_mix.stack.sharpening import multipliers, sharpened_law, sharpened_means
 from pystan_mix.stack.spread import Profile, stretched_probabilities
 from pystan_mix.tables import JointEncoder
 from pystan_mix.words import counted
 
 ORDER_STREAM = 2**31
+_SHARPENING_STREAM = 2**31 + 5
 TRAINING = "training_"  # the prefix of the groups that hold the training rows
 _HELD_OUT = {
     "groups": "is predicted by members that have seen none of its group.",
@@ -38,10 +40,12 @@ _HELD_OUT = {
 
 @dataclass(frozen=True, kw_only=True)
 class StackChoices(Choices):
-    """What a stack settles. The last five fields are those of its `Pooling`."""
+    """What a stack settles. The fields from `shape_weights` on are those of its `Pooling`."""
 
     names: list[str]
     seconds: list[float]  # that each member took, without its folds
+    # If some members have no posterior, the shares that the others would have had without them.
+    drawn_shares: list[float] | None = None
     shape_weights: list[float] | None
     moved_share: float
     tails: float | None
@@ -162,16 +166,28 @@ class StackPosterior(Posterior):
             by_chain = member.mean_draws(own_rows, step, robust=is_robust or member.robust)
             return np.concatenate(by_chain)
 
-        means = self._one_chain(self.tree["posterior"]["member"].to_numpy()[0, ::every], draws_of)
+        draws = self._one_chain(self._sources[::every], draws_of)
         if self.family.n_classes and self.chosen.spread != 1:
-            return stretched_probabilities(means, self.chosen.spread)
-        return means
+            draws = stretched_probabilities(draws, self.chosen.spread)
+        if self.chosen.drawn_shares is None:
+            return draws
+        trials = 1 if rows.trials is None else np.maximum(rows.trials, 1)
+        supports = [member.family.support for member in self.members]
+        times = self._multipliers(draws.shape[1])
+        return (
+            trials
+            * sharpened_means(draws[0] / trials, self.means(rows) / trials, times, supports)[None]
+        )
 
     def summary_draws(
         self, rows: Rows, summarise: Summariser, every: int = 1, *, robust: bool | None = None
     ) -> np.ndarray:
         """All but the mean comes of the shape, so the members have their shares in that."""
         is_robust = self.robust if robust is None else robust
+        shares = self.pooling.shares
+        if self.chosen.drawn_shares is not None:
+            shares = np.array(self.chosen.drawn_shares)
+            summarise = self._sharpening(summarise, rows)
 
         def draws_of(index: int, count: int) -> np.ndarray:
             member = self.members[index]
@@ -182,7 +198,31 @@ class StackPosterior(Posterior):
             )
 
         count = len(range(0, self.n_draws, every))
-        return self._one_chain(shared_out(self.pooling.shares, count, self.job.seed), draws_of)[0]
+        return self._one_chain(shared_out(shares, count, self.job.seed), draws_of)[0]
+
+    def _sharpening(self, summarise: Summariser, rows: Rows) -> Summariser:
+        """Return the summariser that first moves the laws, as the trees move the mean."""
+        rows = rows.per_unit()
+        means = [each.model.means(rows.with_columns(each.columns)) for each in self.contributors]
+        before = np.bincount(self._sources, minlength=len(means)) / self.n_draws @ means
+        after = self.weights @ means
+
+        def moved(laws: Iterable[Predictive]) -> Iterator[Predictive]:
+            block = slice(0)
+            for law in laws:
+                block = slice(block.stop, block.stop + len(law))
+                times = self._multipliers(law.parts[0].n_components)
+                yield sharpened_law(law, before[block], after[block], times)
+
+        return lambda laws: summarise(moved(laws))
+
+    def _multipliers(self, count: int) -> np.ndarray:
+        return multipliers(count, stream(self.job.seed, _SHARPENING_STREAM))
+
+    @property
+    def _sources(self) -> np.ndarray:
+        """The member from which each draw of the mean comes."""
+        return self.tree["posterior"]["member"].to_numpy()[0]
 
     def log_likelihood_draws(self, rows: Rows, every: int = 1) -> np.ndarray:
         """Each draw is a member's, as the pooling reshapes it. They average to the stack's law."""

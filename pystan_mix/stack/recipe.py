@@ -1,41 +1,59 @@
-"""Which members a stack fits: the cheap ones first, and networks only where they may help."""
+"""Which members a stack fits: at each turn, the one that promises the most for its cost."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pystan_mix.core.held_out import MOST_SCORED
 from pystan_mix.core.job import Settings
 from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
-from pystan_mix.gp.specify import FEWEST_TERMS, room_for_terms
+from pystan_mix.gp.specify import FEWEST_TERMS, affordable_terms, room_for_terms
 from pystan_mix.network.settings import auto_width
-from pystan_mix.stack.weights import Score
+from pystan_mix.stack.promise import HeldOut, gain_in_mean, unevenness
+
+# The rule. A member must promise this many nats a row for doubling the wait,
+PRICE = 0.025
+_PATIENCE = 10.0  # in which these first seconds are counted as already spent.
+# Costs are nominal seconds of one core, so that the members do not depend on the machine.
+_CELLS_PER_SECOND = 4e8  # rows × coefficients², of a closed form and its folds
+_ITERATED = 3  # times as much, if it is not linear in y
+_SEARCH_SECONDS = 1.0  # for the length scales of a thousand rows
+_NETWORK_SECONDS = 35.0  # with its folds
+# Promises. The first members are the baseline by which the others' are measured.
+_BASELINE = np.inf
+_UNMEASURED = 0.02
+_DOUBT = 2.0  # nats in all that an uneven noise could gain, unseen
+_ROUGH_SHARE = 0.3  # of that gain, which a rough term adds to it
+_NETWORK_SHARE = 0.6  # of what the Gaussian process added to the mean
 
 _ROWS_PER_EFFORT = 3200  # a network starts with an effort in proportion to the rows,
 _EFFORT = (0.13, 0.45)  # within these bounds
 _DRAWS = 500  # of a closed form: they only serve predict_draws, and are most of the file
-_SMALL_GP = {"covariance": "matern52", "n_terms": 250}
-# Gains of the Gaussian process over the line, in nats per row.
-_CURVED = 0.15  # below this, no network has been seen to beat the Gaussian process
-_SHARP = 1.5  # above this, a rough term hides the shape of the noise
-_OUT_OF_REACH = 0.2  # a gain from varying noise that a network without it cannot make up
-_SHORT = 500  # rows on which an uneven noise is quicker to fit than to detect
+_SMALL_TERMS = 250
+_CLASS_TERMS = 600  # for all the classes together
 _LONG = 2500  # rows from which a network wider than this would have too few gradients
 _LONG_WIDTH = 64
 _MANY_INPUTS = 30  # a ball spreads its weight too thinly over more
 _RELEVANCE_WEIGHTS = 2500
 _FEWEST_NEURONS = 8
-_CLASS_TERMS = 150  # for each class
 
 
 class Spec(NamedTuple):
-    """A member: "network" or "gp", and its arguments."""
+    """A member: "network", "gp" or "trees", and its arguments."""
 
     model: str
     settings: dict[str, Any]
+
+
+class Candidate(NamedTuple):
+    """A member that a stack could have next."""
+
+    name: str
+    spec: Spec
+    promise: float = _BASELINE  # nats a row
+    cost: float = 0.0
 
 
 def spec_of(
@@ -58,99 +76,106 @@ def spec_of(
 
 @dataclass(frozen=True)
 class Situation:
-    """What is known when a candidate's turn comes. It has a pair of methods for each of them."""
+    """What is known when the next member is to be chosen."""
 
     stack: Settings
     choice: FamilyChoice
     n_rows: int
-    n_inputs: int
+    n_inputs: int  # of f. With none, every flexible member would be the line
     is_series: bool  # its rows are in time order, and no formula has said what the model is
-    scores: dict[str, Score] = field(default_factory=dict)  # of those that were fitted, by name
+    suits_trees: bool
+    fitted: dict[str, HeldOut] = field(default_factory=dict)
 
-    @property
-    def only_terms(self) -> bool:
-        """Whether f has no input, so that every member would be the same model."""
-        return not self.n_inputs
+    def candidates(self) -> Iterator[Candidate]:
+        """Give all that are possible, whether or not they have been fitted."""
+        has_line = self._room_for_line
+        if has_line:
+            yield from self._lines()
+        if has_line and 0 < self.n_inputs <= MAX_INPUTS:
+            yield self._process()
+        if self.suits_trees and self.n_inputs:
+            yield from self._trees()
+        if "process" in self.fitted:
+            yield from self._other_laws()
+        if self.n_inputs:
+            yield self._network()
 
-    def wants_line(self) -> bool:
-        coefficients = self.choice.density.outputs * (1 + self.n_inputs + FEWEST_TERMS)
-        return coefficients <= MAX_TERMS
-
-    def line(self) -> Spec:
-        return self._member("linear", self.choice.mean.name)
-
-    def wants_shape_line(self) -> bool:
-        """That of the family which scored best, unless it is the first with heavier tails."""
+    def _lines(self) -> Iterator[Candidate]:
+        mean = self.choice.mean
         density = self.choice.density
-        return "line" in self.scores and density != self.choice.mean and density.stricter is None
+        yield Candidate("line", self._member("linear", mean.name))
+        # The stack itself gives heavier tails to a normal line.
+        if density != mean and density.stricter is None:
+            yield Candidate("shape line", self._member("linear", density.name))
+        # Left-out rows hardly tell whether trend and season add or multiply. Forecasts do.
+        rivals = [each for each in self.choice.rivals if each.support.pools_with(mean.support)]
+        links = [each for each in rivals if each.aims_at_mean and each.support != mean.support]
+        if self.is_series and links:
+            yield Candidate("other link", self._member("linear", links[0].name))
 
-    def shape_line(self) -> Spec:
-        return self._member("linear", self.choice.density.name)
+    def _process(self) -> Candidate:
+        """Labels tell too little to pay for a rough term, whose work the trees do."""
+        family = self.choice.mean
+        terms = self._all_terms
+        shape: dict[str, Any] = {"covariance": "mixed"}
+        if family.n_classes:
+            terms = self._class_terms(family.outputs)
+            shape = {"covariance": "matern32", "n_terms": terms}
+        spec = self._member("gp", self._plain_family, **shape)
+        return Candidate("process", spec, cost=self._cost(family.outputs * terms))
 
-    def wants_other_link(self) -> bool:
-        """Left-out rows hardly tell whether trend and season add or multiply. Forecasts do."""
-        return self.is_series and "line" in self.scores and self._other_link is not None
+    def _trees(self) -> Iterator[Candidate]:
+        settings: dict[str, Any] = {"scale": self.stack["scale"] and "unskew"}
+        if not self.choice.density.n_classes:
+            settings |= {"family": self._plain_family, **self.choice.settings_for_zeros}
+        for method in ("extra", "boosted"):
+            yield Candidate(method, Spec("trees", settings | {"method": method}))
 
-    def other_link(self) -> Spec:
-        return self._member("linear", str(self._other_link))
-
-    def wants_mixed(self) -> bool:
-        return "line" in self.scores and not self.only_terms and self.n_inputs <= MAX_INPUTS
-
-    def mixed(self) -> Spec:
-        return self._member("gp", self._plain_family, covariance="mixed")
-
-    def wants_varying(self) -> bool:
-        if "mixed" not in self.scores or "noise" not in self.choice.density.accepts:
-            return False
-        return self.n_rows <= _SHORT or self.scores["mixed"].has_uneven_errors
-
-    def varying(self) -> Spec:
-        shape = {"covariance": "mixed"} if self._affords_rough_term else _SMALL_GP
-        return self._member("gp", self.choice.density.name, noise="varying", **shape)
-
-    def wants_shape(self) -> bool:
-        """Tell whether the family that scored best still lacks a member."""
-        lacks_one = self.choice.density != self.choice.mean and "varying" not in self.scores
-        return "mixed" in self.scores and lacks_one
-
-    def shape(self) -> Spec:
-        return self._member("gp", self.choice.density.name, **_SMALL_GP)
-
-    def wants_unordered(self) -> bool:
-        """Tell whether to try ordered classes without their order."""
+    def _other_laws(self) -> Iterator[Candidate]:
+        """Give the processes that have another law about the mean."""
         family = self.choice.density
-        if "mixed" not in self.scores or family.n_classes <= 2 or family.looser is None:
-            return False
-        return self._class_terms >= FEWEST_TERMS
+        small = {"covariance": "matern52", "n_terms": _SMALL_TERMS}
+        small_cost = _ITERATED * self._cost(_SMALL_TERMS)
+        # The choice of family has already found that this one gains.
+        is_proven = family != self.choice.mean
+        if "noise" in family.accepts:
+            promise = unevenness(self.fitted["process"]) + _DOUBT / self.n_rows
+            spec = self._member("gp", family.name, noise="varying", **small)
+            yield Candidate("varying", spec, _BASELINE if is_proven else promise, small_cost)
+            spec = self._member("gp", family.name, noise="varying", covariance="mixed")
+            cost = _ITERATED * self._cost(self._all_terms) + small_cost
+            if self.n_rows > _SMALL_TERMS:
+                yield Candidate("rough varying", spec, _ROUGH_SHARE * promise, cost)
+        elif is_proven:
+            yield Candidate("shape", self._member("gp", family.name, **small), cost=small_cost)
+        if family.n_classes > 2 and family.looser and self._has_room(family.n_classes):
+            terms = self._class_terms(family.n_classes)
+            spec = self._member("gp", family.looser, covariance="matern32", n_terms=terms)
+            cost = _ITERATED * self._cost(family.n_classes * terms)
+            yield Candidate("unordered", spec, _UNMEASURED, cost)
 
-    def unordered(self) -> Spec:
-        looser = str(self.choice.density.looser)
-        return self._member("gp", looser, covariance="matern32", n_terms=self._class_terms)
+    def _network(self) -> Candidate:
+        """It is smooth as the process is, and gains where that has gained on the simpler members."""
+        simpler = [
+            self.fitted[name] for name in ("line", "extra", "boosted") if name in self.fitted
+        ]
+        if "process" in self.fitted:
+            promise = _NETWORK_SHARE * gain_in_mean(self.fitted["process"], simpler)
+        elif "line" in self.fitted:  # the table is too wide for a process
+            promise = _NETWORK_SHARE * self.n_rows / (self.n_rows + 10 * self.n_inputs)
+        else:
+            promise = 0.0 if self._room_for_line else _BASELINE
 
-    def wants_network(self) -> bool:
-        scores = self.scores
-        if self.only_terms:
-            return False
-        if "mixed" not in scores:
-            return "line" not in scores or self.n_rows >= self.n_inputs
-        is_comparable = "varying" in scores and self._affords_rough_term
-        if is_comparable and scores["varying"].gain_over(scores["mixed"]) > _OUT_OF_REACH:
-            return False
-        if self.choice.density.n_classes and scores["mixed"].clearly_beats(scores["line"]):
-            return True
-        return not self._curvature < _CURVED
-
-    def network(self) -> Spec:
-        """Its noise is constant, or on a sharp table it would call the hard rows noise."""
         usual_width = auto_width(self.n_rows)
-        # Labels often follow thresholds in a few inputs, which a GP would smooth over.
+        # Labels often follow thresholds in a few inputs.
         if self.choice.density.n_classes or self.n_inputs > _MANY_INPUTS:
             affordable = _RELEVANCE_WEIGHTS // (self.n_inputs + 1)
             width = max(min(affordable, usual_width // 4), _FEWEST_NEURONS)
-            return self._member(width, self._plain_family, prior="relevance")
-        width = 2 * usual_width if self.n_rows < _LONG else _LONG_WIDTH
-        return self._member(width, self._plain_family)
+            spec = self._member(width, self._plain_family, prior="relevance")
+        else:
+            width = 2 * usual_width if self.n_rows < _LONG else _LONG_WIDTH
+            spec = self._member(width, self._plain_family)
+        return Candidate("network", spec, promise, _NETWORK_SECONDS)
 
     def _member(self, entry: int | str, family: str, **own: Any) -> Spec:
         if self.stack["scale"] and entry != "linear":
@@ -158,58 +183,53 @@ class Situation:
         own |= self.choice.settings_for_zeros
         return spec_of(entry, self.stack, family, self.n_rows, networks=1, **own)
 
+    def _cost(self, coefficients: int) -> float:
+        """Return that of a closed form."""
+        search = _SEARCH_SECONDS * min(self.n_rows / 1000, 1) ** 2
+        return search + self.n_rows * min(coefficients, self.n_rows) ** 2 / _CELLS_PER_SECOND
+
     @property
     def _plain_family(self) -> str:
-        """A closed form gets heavy tails from the stack, and a network is quicker without."""
+        """A closed form gets heavy tails from the stack, and a network is quicker without.
+
+        Nor does a network's noise vary, or on a sharp table it would call the hard rows noise.
+        """
         return self.choice.mean.stricter or self.choice.mean.name
 
     @property
-    def _other_link(self) -> str | None:
-        """A family that was tried, and that aims at the mean on another support."""
-        own = self.choice.mean.support
-        others = [each for each in self.choice.rivals if each.support.pools_with(own)]
-        return next(
-            (each.name for each in others if each.aims_at_mean and each.support != own), None
-        )
+    def _all_terms(self) -> int:
+        return affordable_terms("exact", self.n_rows)
 
     @property
-    def _curvature(self) -> float:
-        return self.scores["mixed"].mean_gain_over(self.scores["line"])
+    def _room_for_line(self) -> bool:
+        return self.choice.density.outputs * (1 + self.n_inputs + FEWEST_TERMS) <= MAX_TERMS
 
-    @property
-    def _affords_rough_term(self) -> bool:
-        """Such a term needs a column for every row."""
-        return self.n_rows <= MOST_SCORED and self._curvature < _SHARP
+    def _has_room(self, functions: int) -> bool:
+        return room_for_terms(functions, 1 + self.n_inputs) >= FEWEST_TERMS
 
-    @property
-    def _class_terms(self) -> int:
-        room = room_for_terms(self.choice.density.n_classes, 1 + self.n_inputs)
-        return min(_CLASS_TERMS, room)
+    def _class_terms(self, functions: int) -> int:
+        room = room_for_terms(functions, 1 + self.n_inputs)
+        return max(min(_CLASS_TERMS // functions, _SMALL_TERMS, room), FEWEST_TERMS)
 
 
-class Candidate(NamedTuple):
-    """A member that a stack may have."""
-
-    name: str
-    applies: Callable[[Situation], bool]
-    spec: Callable[[Situation], Spec]
-
-
-CANDIDATES = (  # in the order of their cost
-    Candidate("line", Situation.wants_line, Situation.line),
-    Candidate("shape line", Situation.wants_shape_line, Situation.shape_line),
-    Candidate("other link", Situation.wants_other_link, Situation.other_link),
-    Candidate("mixed", Situation.wants_mixed, Situation.mixed),
-    Candidate("varying", Situation.wants_varying, Situation.varying),
-    Candidate("shape", Situation.wants_shape, Situation.shape),
-    Candidate("unordered", Situation.wants_unordered, Situation.unordered),
-    Candidate("network", Situation.wants_network, Situation.network),
-)
+def automatic(situation: Situation, held_out: list[HeldOut]) -> Iterator[Spec]:
+    """Give the members in turn. The caller adds each one's forecasts to `held_out`."""
+    spent = _PATIENCE
+    while True:
+        left = (each for each in situation.candidates() if each.name not in situation.fitted)
+        best = _most_promising(left)
+        if best is None or best.promise < PRICE * best.cost / spent:
+            return
+        yield best.spec
+        situation.fitted[best.name] = held_out[-1]
+        spent += best.cost
 
 
-def automatic(situation: Situation, scores: list[Score]) -> Iterator[Spec]:
-    """Give the members in turn. The caller adds each one's score to `scores` as it is fitted."""
-    for candidate in CANDIDATES:
-        if candidate.applies(situation):
-            yield candidate.spec(situation)
-            situation.scores[candidate.name] = scores[-1]
+def _most_promising(candidates: Iterator[Candidate]) -> Candidate | None:
+    """Return the one that promises the most for its cost. Nothing can outdo one of the baseline."""
+    measured = []
+    for candidate in candidates:
+        if candidate.promise == _BASELINE:
+            return candidate
+        measured.append(candidate)
+    return max(measured, key=lambda candidate: candidate.promise / candidate.cost, default=None)

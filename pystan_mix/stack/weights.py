@@ -38,32 +38,6 @@ class Score(NamedTuple):
             errors = law.mean() - rows.y
         return cls(law.log_density(rows.y, rows.censored), errors)
 
-    def gain_over(self, other: "Score") -> float:
-        """Return the nats per row by which its density is the better."""
-        return float(np.mean(self.log_density - other.log_density))
-
-    def mean_gain_over(self, other: "Score") -> float:
-        """Return the nats per row by which its mean is the better, whatever its spread."""
-        if not (self.errors.any() and other.errors.any()):
-            return self.gain_over(other)
-        unit = np.abs(other.errors).max()  # In this unit no square overflows.
-        ratio = np.linalg.norm(other.errors / unit) / np.linalg.norm(self.errors / unit)
-        return float(np.log(ratio))
-
-    def clearly_beats(self, other: "Score") -> bool:
-        """Tell whether its density is the better by two standard errors."""
-        gaps = self.log_density - other.log_density
-        return bool(gaps.mean() > 2 * gaps.std() / np.sqrt(len(gaps)))
-
-    @property
-    def has_uneven_errors(self) -> bool:
-        """Whether they have the high kurtosis that an uneven noise, or outliers, would give."""
-        unit = np.abs(self.errors).max() or 1
-        squares = np.square(self.errors / unit)
-        # A normal sample's kurtosis is 3, with variance 24 / n. This is two standard errors more.
-        most_kurtosis = 3 + 2 * np.sqrt(24 / len(squares))
-        return bool(np.square(squares).mean() > most_kurtosis * squares.mean() ** 2)
-
 
 class Balanced(NamedTuple):
     """The members' weights, and the sum of the two scores that they earn, in nats."""

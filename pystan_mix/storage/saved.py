@@ -18,6 +18,7 @@ from pystan_mix.network import posterior as network
 from pystan_mix.online import posterior as online
 from pystan_mix.stack import posterior as stack
 from pystan_mix.storage import files
+from pystan_mix.trees import posterior as trees
 
 _MODELS: dict[str, Callable[[xr.DataTree, Settings, Family], ModelPosterior]] = {
     network.NetworkPosterior.model_name: network.restore,
@@ -54,6 +55,10 @@ def restore(tree: xr.DataTree, header: Settings) -> Posterior:
         whole = stack.restore(tree, header, family, members)
         whole.n_draws  # noqa: B018
         return whole
+    if header["model"] == trees.TreesPosterior.model_name:
+        grown = trees.restore(tree, header, family)
+        grown.ensemble  # noqa: B018
+        return grown
     if header["model"] not in _MODELS:
         raise UnknownSetting(header["model"])
     for term in header.get("terms", {}).values():  # the online model has none

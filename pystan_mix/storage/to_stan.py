@@ -61,7 +61,9 @@ def _of_stack(fit: StackPosterior) -> dict[str, bytes]:
     members = {}
     for index, (name, member, _, weight) in enumerate(fit.contributors):
         folder = f"member_{index}"
-        files |= {f"{folder}/{file}": content for file, content in _files(member, False).items()}
+        if member.has_posterior:
+            own = _files(member, conditional=False)
+            files |= {f"{folder}/{file}": content for file, content in own.items()}
         shape_weight = fit.pooling.shares[index]
         members[folder] = {"name": name, "weight": weight, "shape_weight": shape_weight}
     return files | {"weights.json": json.dumps(members, indent=2).encode()}

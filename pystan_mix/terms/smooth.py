@@ -1,7 +1,6 @@
 """A Gaussian process with any covariance, cut to its leading eigenfunctions on the rows."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +9,8 @@ from scipy.linalg import lapack
 
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import TermDraws
+from pystan_mix.engine.parallel import cached_property
+from pystan_mix.solvers import triangles
 from pystan_mix.terms.covariance import Covariance
 from pystan_mix.terms.of_inputs import Expansion, random_wave
 
@@ -105,16 +106,16 @@ class Smooth(Expansion):
     def heights(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the same function as a multiple of the covariance with each inducing point."""
         unrotated = coefficients @ self.rotation if len(self.rotation) else coefficients
-        return linalg.solve_triangular(self._root.T, unrotated, check_finite=False)
+        return unrotated @ self._inverse_root
 
     @cached_property
-    def _root(self) -> np.ndarray:
+    def _inverse_root(self) -> np.ndarray:
         gram = self.kernel(self.inducing_points, self.inducing_points)
         gram.flat[:: len(gram) + 1] += _SMALLEST_PIVOT / 100
-        return linalg.cholesky(gram, lower=True, check_finite=False)
+        return triangles.invert(triangles.factor(gram))
 
     def _eigenfunctions(self, x: np.ndarray) -> np.ndarray:
         """Return them as (row, eigenfunction). Their squares sum to at most 1."""
-        covariances = self.kernel(x, self.inducing_points).T
-        columns = linalg.solve_triangular(self._root, covariances, lower=True, check_finite=False).T
+        covariances = self.kernel(x, self.inducing_points)
+        columns = triangles.times_transpose(covariances, self._inverse_root)
         return columns @ self.rotation.T if len(self.rotation) else columns

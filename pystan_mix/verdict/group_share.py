@@ -3,12 +3,13 @@
 import numpy as np
 
 from pystan_mix.gp.evidence import Evidence, Target
-from pystan_mix.solvers.climbing import climb
+from pystan_mix.solvers.climbing import scoring
 
 _SHARE = 0.25  # of the unexplained variance, from which the groups' effects matter
 _NATS = 4.8  # that they must add to the evidence, which happens by chance once in a thousand
 _LOG_LENGTHS = (-10, 5)  # the range of the length scales, in sds of the inputs
 _LOG_SDS = (-5, 2.5)  # and of the amplitude, the groups' sd and the noise, in sds of y
+_LEVEL = 0.01  # nats that a step must promise
 _STEPS = 60
 
 
@@ -24,14 +25,9 @@ def group_share(inputs: np.ndarray, y: np.ndarray, labels: np.ndarray) -> float:
 
     def best(start: np.ndarray, effects: list[np.ndarray]) -> tuple[float, np.ndarray]:
         evidence = Evidence("squared_exponential", x, targets, np.zeros((n, n)), effects)
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = evidence(point)
-            return -value, -gradient
-
         bounds = np.array([_LOG_LENGTHS] * d + [_LOG_SDS] * (len(start) - d))
-        point = climb(loss, np.clip(start, *bounds.T), bounds, _STEPS)
-        return evidence(point)[0], point
+        point = scoring(evidence, np.clip(start, *bounds.T), bounds, _STEPS, _LEVEL)
+        return evidence(point).height, point
 
     # A point holds the logs of the length scales, the amplitude, the groups' sd and the noise.
     lengths = np.full(d, np.log(2 * np.sqrt(d)))

@@ -1,0 +1,1 @@
+"""Ensembles of trees, which sharpen a stack's predictions and have no posterior."""
