@@ -4,6 +4,7 @@ Each command imports its work only when it runs, so that `--help` need not wait 
 scikit-learn to load. A command's docstring is its help.
 """
 
+import gc
 import signal
 import sys
 import warnings
@@ -364,6 +365,7 @@ def main() -> None:
     """Run a command. Bad input exits with status 2, and a CmdStan failure with 1."""
     signal.signal(signal.SIGTERM, exit_on_signal)
     warnings.showwarning = _show_warning
+    gc.set_threshold(200_000)  # or a fifth of the imports' time goes on looking for garbage
     try:
         app(prog_name="pystan-mix")
     except (ValueError, OSError, StanError) as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pystan_mix.commands.predict import as_trained, open_model, reader_of
-from pystan_mix.commands.terminal import print_answer, print_table
+from pystan_mix.commands.printing import print_answer, print_table
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables import TableOptions, find_column, read_table, spreadsheet_safe
 from pystan_mix.tables.classes import to_known_classes

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pystan_mix.commands.predict import open_model
-from pystan_mix.commands.terminal import print_answer
+from pystan_mix.commands.printing import print_answer
 from pystan_mix.effects.columns import Input
 from pystan_mix.effects.comparison import Comparison
 from pystan_mix.effects.estimands import Mean, estimand_of, name_of_effects

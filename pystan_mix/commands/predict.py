@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 from sklearn.base import is_classifier
 
-from pystan_mix.commands.terminal import print_table
+from pystan_mix.commands.printing import print_table
 from pystan_mix.core.held_out import LEVEL
 from pystan_mix.core.posterior import Posterior
-from pystan_mix.estimators.registry import load
+from pystan_mix.estimators.registry import load_with_verdict
 from pystan_mix.settings import check_fraction
 from pystan_mix.tables import (
     Encoder,
@@ -45,12 +45,14 @@ class OutputColumns:
 
 def open_model(path: Path, *, warns: bool = True) -> Any:
     """Load a fit and, if it `warns`, say so where its verdict is bad."""
-    estimator = load(path / "model.nc" if path.is_dir() else path)
+    estimator, verdict = load_with_verdict(path / "model.nc" if path.is_dir() else path)
     if not warns:
         return estimator
-    diagnosis = estimator.diagnose()
-    if diagnosis.verdict == "bad":
-        warn(f"This model's verdict is bad. {diagnosis.findings[0]}", stacklevel=1)
+    if verdict is None:  # as in a checkpoint
+        diagnosis = estimator.diagnose()
+        verdict = {"level": diagnosis.verdict, "findings": diagnosis.findings}
+    if verdict["level"] == "bad":
+        warn(f"This model's verdict is bad. {verdict['findings'][0]}", stacklevel=1)
     return estimator
 
 

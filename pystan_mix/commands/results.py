@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.effects.overview import quick_question
 from pystan_mix.network.fitting import audited
@@ -72,10 +73,11 @@ def write_results(
     if isinstance(fit, NetworkPosterior) and fit.network.couples and audit is not False:
         share = _AUDIT_SHARE if audit is None else None
         fit = audited(fit, fit.job.seed, share=share)
-        save(out / MODEL, fit)
+    diagnosis = judged(fit, fit.diagnosis)
+    save(out / MODEL, fit, diagnosis)
     write_report(fit, out / REPORT)
 
-    summary = _summary(fit) | (extra or {})
+    summary = _summary(fit, diagnosis) | (extra or {})
     summary["fit_seconds"] = round(fit_seconds, 1)
     summary["seconds"] = round(time.perf_counter() - began, 1)
     with replacing(out / SUMMARY) as draft:
@@ -83,9 +85,8 @@ def write_results(
     return summary
 
 
-def _summary(fit: Posterior) -> dict[str, Any]:
+def _summary(fit: Posterior, diagnosis: Diagnosis) -> dict[str, Any]:
     """Return what summary.json says of the table, then of the model, and then of the checks."""
-    diagnosis = judged(fit, fit.diagnosis)
     calibration = fit.checked.calibration
     columns = fit.encoder.columns
     mask = LabelMask(fit.encoder)

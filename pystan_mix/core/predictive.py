@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pystan_mix.core.family import Family, Values
 from pystan_mix.core.quantiles import newton_quantile, quantile_beside_atoms, whole_quantile
@@ -133,8 +132,10 @@ class Predictive:
         parts = [block.parts[0] for block in blocks]
 
         def joined(arrays: list[Any]) -> np.ndarray:
-            pairs = zip(arrays, parts, strict=True)
-            return np.concatenate([array + np.zeros(part.shape) for array, part in pairs], axis=-2)
+            """What the components share stays shared, so that work on it is done once."""
+            width = max(array.shape[-1] for array in arrays)
+            pairs = zip(arrays, blocks, strict=True)
+            return np.concatenate([array + np.zeros((len(own), width)) for array, own in pairs], -2)
 
         first = parts[0]
         f = joined([part.f for part in parts])
@@ -232,7 +233,10 @@ class Predictive:
         """Return the log density of each row's y, or the log probability of its censored tail."""
         with np.errstate(divide="ignore"):
             logs = [part.log_likelihood(y, censored) + np.log(part.weights) for part in self.parts]
-        return logsumexp(np.hstack(logs), axis=1)
+            joined = np.hstack(logs)
+            # SciPy's logsumexp takes several times as long.
+            highest = np.nan_to_num(joined.max(axis=1), nan=np.nan, posinf=0, neginf=0)
+            return highest + np.log(np.exp(joined - highest[:, None]).sum(axis=1))
 
     def density(self, y: np.ndarray) -> np.ndarray:
         """Return the density of each row's y, which may underflow."""

@@ -98,6 +98,10 @@ class Term:
         """Return what multiplies its coefficients, as (row, coefficient)."""
         return np.zeros((len(rows), 0))
 
+    def values(self, rows: Rows, coefficients: np.ndarray) -> np.ndarray:
+        """Return its columns times one set of coefficients."""
+        return self.columns(rows) @ coefficients
+
     def known(self, rows: Rows) -> np.ndarray | None:
         """Return any part that has no coefficient, on the link's scale and in the units of y."""
         return None

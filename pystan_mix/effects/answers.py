@@ -15,8 +15,9 @@ from pystan_mix.effects.cautions import warn_of_rare, warn_of_strange
 from pystan_mix.effects.columns import Input
 from pystan_mix.effects.comparison import Change, Comparison
 from pystan_mix.effects.estimands import Estimand, Mean, Quantile, estimand_of
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.settings import check_flag, check_fraction, stream
-from pystan_mix.tables import ExtrapolationWarning
+from pystan_mix.tables import Column, ExtrapolationWarning
 from pystan_mix.terms.groups import in_typical_groups
 
 Answer = list[dict[str, Any]]  # the rows of a table, each by its columns' names
@@ -208,18 +209,22 @@ class Question:
 
     def importance(self) -> pd.DataFrame:
         """Return how far shuffling each column moves the prediction, most important first."""
-        names = []
-        summaries = []
-        for column in self.fit.encoder.columns:
-            # The spread between named groups is among the coefficients.
-            if not column.is_used or getattr(
-                self.fit.encoder.codings[column.name], "is_named", False
-            ):
-                continue
-            changes = self.shuffled(Input(self.fit.encoder, column)) - self._unshuffled
-            names.append(column.name)
+        encoder = self.fit.encoder
+        # The spread between named groups is among the coefficients.
+        columns = [
+            column
+            for column in encoder.columns
+            if column.is_used and not getattr(encoder.codings[column.name], "is_named", False)
+        ]
+        unshuffled = self._unshuffled
+
+        def size(column: Column) -> dict[str, float]:
+            changes = self.shuffled(Input(encoder, column)) - unshuffled
             # The mean square is halved, so that an additive effect scores its own sd.
-            summaries.append(self._size_of(changes / np.sqrt(2)))
+            return self._size_of(changes / np.sqrt(2))
+
+        names = [column.name for column in columns]
+        summaries = in_threads(size, columns, self.fit.job.current["n_jobs"])
         table = pd.DataFrame(
             summaries,
             index=pd.Index(names, name="column"),

@@ -16,6 +16,7 @@ from pystan_mix.effects.answers import Question
 from pystan_mix.effects.cautions import few_groups, poor_overlap
 from pystan_mix.effects.columns import Input
 from pystan_mix.effects.estimands import Mean
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.formula.periods import length_of
 from pystan_mix.tables import Column
 from pystan_mix.tables.identifiers import has_id_name
@@ -118,10 +119,13 @@ def overview(fit: Posterior) -> Overview:
     withheld = [name for name in ranking.index if name in private]
     drawable = ranking.drop(index=withheld)
     important = drawable.index[drawable["mean"] >= _IMPORTANT * drawable["mean"].max()]
-    effects = []
-    for name in important[:_MOST_CURVES]:
+
+    def with_points(name: str) -> Effect:
         effect = _effect(fit, Input.named(fit.encoder, name))
-        effects.append(replace(effect, points=_partial_residuals(fit, effect)))
+        return replace(effect, points=_partial_residuals(fit, effect))
+
+    with warnings.catch_warnings(action="ignore"):  # The threads would mix up their own filters.
+        effects = in_threads(with_points, important[:_MOST_CURVES], fit.job.current["n_jobs"])
     pair = _strongest_pair(question, drawable)
     interaction = None if pair is None else _interaction(fit, pair)
     cautions = few_groups(fit)

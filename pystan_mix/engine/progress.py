@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
 Advance = Callable[[int], None]
 
 
@@ -15,6 +12,10 @@ def progress_bar(label: str, total: int | None, *, shown: bool) -> Iterator[Adva
     if not shown or total == 0:
         yield lambda steps: None
         return
+    # Imported here, since a prediction need not wait for them.
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
     with Progress(
         TextColumn("{task.description:<20}", markup=False),
         BarColumn(),

@@ -175,7 +175,8 @@ class Estimator(Answers, Plots, BaseEstimator):
         Args:
             path: The file to write, in a folder that exists. It is replaced whole or not at all.
         """
-        saved.save(path, self._current())
+        fit = self._current()
+        saved.save(path, fit, judged(fit, fit.diagnosis))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "posterior_")

@@ -34,8 +34,14 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns:
         The fitted estimator. Predicting and reporting need no CmdStan.
     """
+    return load_with_verdict(path)[0]
+
+
+def load_with_verdict(path: str | os.PathLike[str]) -> tuple[Any, dict[str, Any] | None]:
+    """Return also the "level" and the "findings" of its verdict, if they were saved with it."""
     try:
-        return rebuilt(saved.restore(*files.read(path)))
+        tree, header = files.read(path)
+        return rebuilt(saved.restore(tree, header)), header["verdict"]
     except saved.UnknownSetting as unknown:
         raise ValueError(
             f"{path} was saved by a newer pystan-mix: this release does not know {unknown}. "

@@ -42,7 +42,8 @@ class Regressor(RegressorMixin, Estimator):
         """
         new_rows = self._asked_about(X, groups, time, exposure, trials)
         if not return_std:
-            return each_row(new_rows, lambda law, _: law.mean())
+            rows = new_rows.to_predict()
+            return blanked(new_rows.fit.means(rows), rows)
         means, sds = each_row(new_rows, lambda law, _: np.c_[law.mean(), law.sd()]).T
         return means, sds
 

@@ -29,7 +29,8 @@ class Bernoulli(Label):
         return TargetScale(name, float(np.log(second / first)))
 
     def log_probabilities(self, f: np.ndarray, given: Values) -> np.ndarray:
-        return log_expit(np.array([-f[0], f[0]]))
+        of_likelier = -np.log1p(np.exp(-np.abs(f[0])))
+        return of_likelier + np.minimum([-f[0], f[0]], 0)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         return log_expit((2 * y - 1) * f[0])

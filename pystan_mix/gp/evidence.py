@@ -91,8 +91,8 @@ class Evidence:
         inverses = [triangles.invert_product(own.root) for own in solved]
         by_parts, by_effects = self._gradients(scaled_inputs, by_band, weights, inverses)
         by_noise = 0.0
-        for target, own, inverse in zip(self.targets, weights, inverses, strict=True):
-            by_noise += noise_factor * target.variances @ (np.square(own) - inverse.diagonal())
+        for target, pulls, inverse in zip(self.targets, weights, inverses, strict=True):
+            by_noise += noise_factor * target.variances @ (np.square(pulls) - inverse.diagonal())
         gradient = np.r_[
             (part_variances[:, None] * by_parts).ravel(), effect_variances * by_effects, by_noise
         ]

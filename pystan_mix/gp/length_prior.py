@@ -7,9 +7,10 @@ more or less than the others can still leave them.
 
 import numpy as np
 
-from pystan_mix.core.priors import LOG_SD
 from pystan_mix.solvers.climbing import Curved
 
+# With a wider shift, a rough term could shorten all its scales at once and pass for the noise.
+_SHIFT_SD = 0.75
 _DEPARTURE = 0.4  # its scale
 _DEGREES = 3
 _REWEIGHTINGS = 30  # by which the best shift is found
@@ -33,11 +34,11 @@ def log_prior(logs: np.ndarray) -> Curved:
     # Student's t is a normal whose precision falls with the departure (Lange et al. 1989).
     precisions = np.full(len(logs), _DEPARTURE**-2)
     for _ in range(_REWEIGHTINGS):
-        shift = precisions @ logs / (precisions.sum() + LOG_SD**-2)
+        shift = precisions @ logs / (precisions.sum() + _SHIFT_SD**-2)
         squares = np.square(logs - shift)
         precisions = (_DEGREES + 1) / (_DEGREES * _DEPARTURE**2 + squares)
     of_departures = (_DEGREES + 1) * np.log1p(squares / (_DEGREES * _DEPARTURE**2)).sum()
-    height = -(of_departures + (shift / LOG_SD) ** 2) / 2
-    shared = np.outer(precisions, precisions) / (precisions.sum() + LOG_SD**-2)
+    height = -(of_departures + (shift / _SHIFT_SD) ** 2) / 2
+    shared = np.outer(precisions, precisions) / (precisions.sum() + _SHIFT_SD**-2)
     information = np.diag(precisions) - shared
     return Curved(float(height), -information @ logs, information)

@@ -31,6 +31,7 @@ from pystan_mix.solvers.quadrature import law_of_normal_f
 from pystan_mix.terms.smooth import Smooth
 
 _PREDICTION_DRAWS = 1500  # their Monte Carlo error is a few hundredths of a posterior sd
+_MEAN_ROWS = 2048  # whose covariances are held at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +166,20 @@ class OnRows(Solver):
         if not (has_chains or must_keep_order):
             return with_normal_f
         return with_unseen_as_noise if model.family.absorbs_variance else with_stand_ins
+
+    def quick_means(self, rows: Rows) -> np.ndarray | None:
+        model = self.model
+        if model.family.support != REAL or model.has_stated_terms or self.uses_neighbours:
+            return None
+        terms = [placed for placed in model.placed if placed.function == 0]
+
+        def of_block(block: Rows) -> np.ndarray:
+            values = [
+                each.term.values(block, self.coefficients[each.coefficients]) for each in terms
+            ]
+            return model.target.restore(np.sum(values, axis=0))
+
+        return np.concatenate([of_block(rows.take(block)) for block in rows.blocks(_MEAN_ROWS)])
 
     def left_out(self) -> tuple[Rows, Predictive]:
         rows = self.rows.sample(CHECKED_ROWS)

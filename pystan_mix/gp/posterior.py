@@ -188,6 +188,10 @@ class GPPosterior(ChainedPosterior):
     def predictor(self) -> Predictor:
         return self.solver.predictor(self.parameters, has_chains=self.has_chains)
 
+    def means(self, rows: Rows) -> np.ndarray:
+        means = None if self.has_chains else self.solver.quick_means(rows)
+        return super().means(rows) if means is None else means
+
     def left_out(self) -> Checked:
         checked = check_forecasts(*self.solver.left_out(), LEFT_OUT)
         if not self.chosen.rows_unread:

@@ -89,6 +89,10 @@ class Solver(ABC):
     @abstractmethod
     def omitted(self, drawn: ParameterDraws) -> Omitted: ...
 
+    def quick_means(self, rows: Rows) -> np.ndarray | None:
+        """Return a closed form's means of y, if they can be had without its variances."""
+        return None
+
     def sampled_first(self) -> list[str]:
         """Name what its chains sample with the coefficients integrated out, if they do that."""
         return []

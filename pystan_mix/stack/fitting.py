@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import learn_scaling
 from pystan_mix.diagnostics.stored import Arrays, forecast_arrays, validation_dataset
-from pystan_mix.engine.parallel import one_blas_thread
+from pystan_mix.engine.parallel import in_threads, one_blas_thread
 from pystan_mix.families.catalogue import FAMILIES, candidates, check_family
 from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.settings import check_positive
@@ -226,9 +227,9 @@ class _Assembly:
             is_rash = self.folds.by == "time" and spread == "auto" and pooling.spread <= 1
             return replace(pooling, spread=1.0, profile=None) if is_rash else pooling
 
-        pooling = learned(np.arange(len(rows)))
+        pooling, own = self._cross_fitted(laws, learned)
         by_model = [forecast_arrays(rows, law, whole=False) for law in laws]
-        by_model.append(self._cross_fitted(laws, learned, pooling))
+        by_model.append(own)
         methods = [*(each.how for each in fitted), ""]
         weights = np.r_[pooling.weights, 1.0]
         return pooling, validation_dataset(by_model, weights, methods, self.folds.clusters)
@@ -259,26 +260,27 @@ class _Assembly:
         return has_groups and self.rows.groups is None and self.folds.by != "time"
 
     def _cross_fitted(
-        self, laws: list[Predictive], learned: Callable[[np.ndarray], Pooling], of_all: Pooling
-    ) -> Arrays:
-        """Return the stack's own forecasts, from rows that tuned nothing.
+        self, laws: list[Predictive], learned: Callable[[np.ndarray], Pooling]
+    ) -> tuple[Pooling, Arrays]:
+        """Return the pooling, and the stack's own forecasts from rows that tuned nothing.
 
         Each fold's are pooled as the other folds would have it.
         """
         rows = self.scored
         fold_of = self.folds.fold_of[self.folds.scored]
-        by_fold = []
-        for fold in np.unique(fold_of):
+
+        def of_fold(fold: int) -> Arrays:
             own = np.flatnonzero(fold_of == fold)
             others = np.flatnonzero(fold_of != fold)
-            pooling = learned(others) if len(others) else of_all
-            by_fold.append(
-                forecast_arrays(rows.take(own), pooling([law.take(own) for law in laws]))
-            )
+            pooling = learned(others if len(others) else own)
+            return forecast_arrays(rows.take(own), pooling([law.take(own) for law in laws]))
+
+        of_all = partial(learned, np.arange(len(rows)))
+        tasks: list[Any] = [of_all, *(partial(of_fold, fold) for fold in np.unique(fold_of))]
+        pooling, *by_fold = in_threads(call, tasks, self.job.current["n_jobs"])
         order = np.argsort(np.argsort(fold_of, kind="stable"))
-        return {
-            name: np.concatenate([each[name] for each in by_fold])[order] for name in by_fold[0]
-        }
+        joined = {name: np.concatenate([each[name] for each in by_fold]) for name in by_fold[0]}
+        return pooling, {name: values[order] for name, values in joined.items()}
 
 
 def _has_sparse_terms(member: Forecaster) -> bool:

@@ -21,6 +21,7 @@ from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import inside
 from pystan_mix.diagnostics.stored import stored_check
+from pystan_mix.engine.parallel import in_threads
 from pystan_mix.settings import stream
 from pystan_mix.stack.diagnosis import diagnose_members
 from pystan_mix.stack.pooling import Pooling, is_closed_form
@@ -45,7 +46,7 @@ class StackChoices(Choices):
     names: list[str]
     seconds: list[float]  # that each member took, without its folds
     # If some members have no posterior, the shares that the others would have had without them.
-    drawn_shares: list[float] | None = None
+    drawn_shares: list[float] | None
     shape_weights: list[float] | None
     moved_share: float
     tails: float | None
@@ -140,6 +141,10 @@ class StackPosterior(Posterior):
 
     # Its forecasts.
 
+    @property
+    def block_rows(self) -> int:
+        return min(member.block_rows for member in self.members)
+
     def predictor(self) -> Predictor:
         pooling = self.pooling
         members = [(each.model.predictor(), each.columns) for each in self.contributors]
@@ -148,12 +153,13 @@ class StackPosterior(Posterior):
     def means(self, rows: Rows) -> np.ndarray:
         if self.family.n_classes:  # the spread moves their probabilities
             return super().means(rows)
-        weighted = [
-            each.weight * each.model.means(rows.with_columns(each.columns))
-            for each in self.contributors
-            if each.weight
-        ]
-        return np.sum(weighted, axis=0)
+        settling = [each for each in self.contributors if each.weight]
+
+        def weighted(member: Contributor) -> np.ndarray:
+            return member.weight * member.model.means(rows.with_columns(member.columns))
+
+        n_jobs = self.job.current["n_jobs"] if len(rows) > self.block_rows else 1
+        return np.sum(in_threads(weighted, settling, n_jobs), axis=0)
 
     def mean_draws(self, rows: Rows, every: int = 1, *, robust: bool | None = None) -> np.ndarray:
         """The spread was tuned on y, and says nothing of how well its mean is known."""

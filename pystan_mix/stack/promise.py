@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import ndtri
 
-from pystan_mix.core.predictive import Predictive
+from pystan_mix.core.family import REAL
+from pystan_mix.core.predictive import Part, Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.stack.weights import Score, balanced_weights, mean_weights
 
@@ -42,6 +43,26 @@ def _pooled(scores: list[Score]) -> float:
     pooled = mean_weights(scores, np.ones(errors.shape[1])) @ errors
     unit = np.abs(pooled).max() or 1.0  # in which no square overflows
     return -float(np.log(unit) + np.log(np.linalg.norm(pooled / unit) + 1e-300))
+
+
+def doubt_share(member: HeldOut) -> float:
+    """Return the share of its forecasts' variance that is doubt about the mean, and not noise."""
+    law = member.law
+    if law.family.n_classes:
+        probabilities = law.probabilities()
+        (part,) = law.parts
+        at_each = part.family.probabilities(part.f, part.given)
+        noise = law.average(lambda _: 1 - np.square(at_each).sum(axis=0))
+        return float(1 - noise.sum() / np.sum(probabilities * (1 - probabilities)))
+    unit = law.sd()[:, None] + np.finfo(float).tiny
+    means = law.mean()[:, None]
+
+    def share(part: Part) -> np.ndarray:
+        # The doubt that a closed form counts in its noise is in the units of f.
+        unseen = part.doubt if part.doubt is not None and part.family.support == REAL else 0
+        return np.square((part.means() - means) / unit) + np.square(unseen / unit)
+
+    return float(law.average(share).mean())
 
 
 def unevenness(member: HeldOut) -> float:

@@ -11,7 +11,7 @@ from pystan_mix.gp.family_choice import FamilyChoice
 from pystan_mix.gp.settings import MAX_INPUTS, MAX_TERMS
 from pystan_mix.gp.specify import FEWEST_TERMS, affordable_terms, room_for_terms
 from pystan_mix.network.settings import auto_width
-from pystan_mix.stack.promise import HeldOut, gain_in_mean, unevenness
+from pystan_mix.stack.promise import HeldOut, doubt_share, gain_in_mean, unevenness
 
 # The rule. A member must promise this many nats a row for doubling the wait,
 PRICE = 0.025
@@ -20,13 +20,12 @@ _PATIENCE = 10.0  # in which these first seconds are counted as already spent.
 _CELLS_PER_SECOND = 4e8  # rows × coefficients², of a closed form and its folds
 _ITERATED = 3  # times as much, if it is not linear in y
 _SEARCH_SECONDS = 1.0  # for the length scales of a thousand rows
-_NETWORK_SECONDS = 35.0  # with its folds
+_NETWORK_SECONDS = 45.0  # with its folds
 # Promises. The first members are the baseline by which the others' are measured.
 _BASELINE = np.inf
 _UNMEASURED = 0.02
 _DOUBT = 2.0  # nats in all that an uneven noise could gain, unseen
 _ROUGH_SHARE = 0.3  # of that gain, which a rough term adds to it
-_NETWORK_SHARE = 0.6  # of what the Gaussian process added to the mean
 
 _ROWS_PER_EFFORT = 3200  # a network starts with an effort in proportion to the rows,
 _EFFORT = (0.13, 0.45)  # within these bounds
@@ -155,14 +154,15 @@ class Situation:
             yield Candidate("unordered", spec, _UNMEASURED, cost)
 
     def _network(self) -> Candidate:
-        """It is smooth as the process is, and gains where that has gained on the simpler members."""
+        """It gains where the process, which is smooth too, has gained and is still unsure."""
         simpler = [
             self.fitted[name] for name in ("line", "extra", "boosted") if name in self.fitted
         ]
         if "process" in self.fitted:
-            promise = _NETWORK_SHARE * gain_in_mean(self.fitted["process"], simpler)
+            process = self.fitted["process"]
+            promise = gain_in_mean(process, simpler) * doubt_share(process)
         elif "line" in self.fitted:  # the table is too wide for a process
-            promise = _NETWORK_SHARE * self.n_rows / (self.n_rows + 10 * self.n_inputs)
+            promise = _UNMEASURED * self.n_rows / self.n_inputs
         else:
             promise = 0.0 if self._room_for_line else _BASELINE
 

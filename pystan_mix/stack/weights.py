@@ -19,7 +19,7 @@ LOWEST_LOG_DENSITY = -1e300
 # The weights' logits are searched for within this distance of zero, so that no weight underflows.
 _MOST_LOGIT = 30
 # EM stops once no weight changes by this much.
-_EM_TOLERANCE = 1e-8
+_EM_TOLERANCE = 1e-6
 # It is slow where members are nearly alike, so it also stops after so many steps.
 _MOST_EM_STEPS = 5000
 

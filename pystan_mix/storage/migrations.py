@@ -136,5 +136,12 @@ def _from_7(tree: xr.DataTree, header: dict[str, Any]) -> None:
         _from_7(tree.children[f"member_{index}"], member)
 
 
+def _from_8(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 8 a file held no verdict, and every member of a stack had a posterior."""
+    header["verdict"] = None
+    if "members" in header:
+        header["attributes"]["drawn_shares_"] = None
+
+
 # The first takes format 1 to 2, and so on.
-STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6, _from_7)
+STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6, _from_7, _from_8)

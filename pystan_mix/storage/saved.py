@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from pystan_mix.core.family import Family
+from pystan_mix.core.findings import Diagnosis
 from pystan_mix.core.job import Checkpoint, Settings
 from pystan_mix.core.model_posterior import ModelPosterior
 from pystan_mix.core.posterior import Posterior
@@ -31,9 +32,12 @@ class UnknownSetting(ValueError):
     """A saved header names an estimator or an argument that this release lacks."""
 
 
-def save(path: str | os.PathLike[str], fit: Posterior) -> None:
-    """Write a fit, atomically."""
-    files.write(path, fit.tree, fit.header())
+def save(path: str | os.PathLike[str], fit: Posterior, judged: Diagnosis | None = None) -> None:
+    """Write a fit, atomically. If it has been `judged`, a reader is spared doing that again."""
+    verdict = None
+    if judged is not None:
+        verdict = {"level": judged.verdict, "findings": list(map(str, judged.findings))}
+    files.write(path, fit.tree, fit.header() | {"verdict": verdict})
 
 
 def checkpoint_at(path: str | os.PathLike[str] | None) -> Checkpoint | None:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.neighbors import NearestNeighbors
 
 from pystan_mix.words import counted
 
@@ -109,6 +108,8 @@ def _standardized(points: np.ndarray) -> np.ndarray:
 
 def _clusters_of_near_copies(points: np.ndarray) -> np.ndarray:
     """Number the points so that those joined by a chain of near copies share a number."""
+    from sklearn.neighbors import NearestNeighbors  # which a prediction need not wait for
+
     # The search is by brute force, since trees are very slow when there are many columns.
     search = NearestNeighbors(n_neighbors=_NEIGHBOURS, algorithm="brute")
     distances, neighbours = search.fit(points).kneighbors()

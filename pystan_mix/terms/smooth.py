@@ -53,6 +53,11 @@ class Smooth(Expansion):
             return super().columns(rows)
         return self._eigenfunctions(self.standardised(rows.inputs))
 
+    def values(self, rows: Rows, coefficients: np.ndarray) -> np.ndarray:
+        """This takes a step for each inducing point, where the columns take one for each pair."""
+        covariances = self.kernel(self.standardised(rows.inputs), self.inducing_points)
+        return covariances @ self.heights(coefficients)
+
     def unseen(self, columns: np.ndarray) -> np.ndarray:
         if not self.width:
             return np.zeros(len(columns))

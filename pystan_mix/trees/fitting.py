@@ -1,5 +1,7 @@
 """From a table to fitted trees."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -17,6 +19,7 @@ from pystan_mix.gp.learning import learn
 from pystan_mix.gp.prior import LINEAR
 from pystan_mix.settings import check_choice
 from pystan_mix.terms.catalogue import stated_model, term_groups
+from pystan_mix.trees.calibration import best_values
 from pystan_mix.trees.learner import METHODS, Learner
 from pystan_mix.trees.posterior import TreesChoices, TreesPosterior
 from pystan_mix.trees.response import Response
@@ -59,9 +62,17 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> TreesPosterior:
     ensemble, forecasts = Learner(job, choice.mean, response, covariates).grown(rows, folds)
 
     scored = folds.scored_rows(rows)
-    learned = {"forecasts": (("row", "output"), forecasts), "fold_of": ("line", folds.fold_of)}
+    learned: dict[str, Any] = {
+        "forecasts": (("row", "output"), forecasts),
+        "fold_of": ("line", folds.fold_of),
+    }
     model = Model.of(choice.mean, target)
-    if not job.labels:
+    if job.labels:
+        counts = np.bincount(rows.y.astype(int), rows.weights, n_classes) + 0.5
+        frequencies = counts / counts.sum()
+        values = best_values(forecasts, frequencies, scored)
+        learned |= {"frequencies": ("class", frequencies), "values": ("scalar", values)}
+    else:
         on_forecasts = scored.with_inputs(forecasts)
         offsets = stated_model(choice.mean, scaled._replace(rows=on_forecasts, formula=Formula()))
         line = learn(offsets, on_forecasts, LINEAR).fit

@@ -18,7 +18,7 @@ _LARGEST = 1e30  # input, since the libraries work in single precision
 
 
 def inputs_of(rows: Rows, covariates: list[str]) -> np.ndarray:
-    """Return the inputs, beside the codes of any categories that have too many levels to be inputs."""
+    """Return the inputs, beside the codes of any categories of very many levels."""
     codes = [np.nan_to_num(rows.covariates[name], nan=-1) for name in covariates]
     return np.clip(np.column_stack([rows.inputs, *codes]), -_LARGEST, _LARGEST)
 

@@ -19,6 +19,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.terms.catalogue import saved_terms, term_header
+from pystan_mix.trees.calibration import calibrated
 from pystan_mix.trees.ensemble import Ensemble
 from pystan_mix.trees.learner import Learner, inputs_of
 from pystan_mix.trees.response import Response
@@ -36,7 +37,7 @@ class TreesChoices(Choices):
 class TreesPosterior(Posterior):
     """It is a posterior only in that an estimator can hold it. Its rows are those held out.
 
-    For labels, the trees give the log odds. For numbers, f is a line in what they give.
+    For labels, what the trees give is calibrated. For numbers, f is a line in what they give.
     """
 
     model_name = "trees"
@@ -96,7 +97,10 @@ class TreesPosterior(Posterior):
 
     def _law(self, rows: Rows, linked: np.ndarray) -> Predictive:
         if self.family.n_classes:
-            return Predictive.of(self.family, linked.T[..., None], {})
+            learned = self._learned
+            logs = np.log(calibrated(linked, learned["frequencies"], learned["values"])).T
+            f = logs if self.family.outputs > 1 else logs[1:] - logs[0]
+            return Predictive.of(self.family, f[..., None], {})
         f = self.model.design(rows.with_inputs(linked)).values(self._learned["coefficients"])
         given = self.model.given(self._learned["values"])
         # The noise was learned from held-out rows, so it already holds the doubt about f.

@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logit
 from pystan_mix.core.family import Family
 from pystan_mix.core.rows import Rows
 
-# No leaf is taken to prove that a class or an amount is impossible. It gets this share of its usual.
+# No leaf proves that a class or an amount is impossible, so each mean is raised by about this.
 _FLOOR = 0.002
 
 

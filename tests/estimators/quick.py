@@ -12,6 +12,7 @@ from pystan_mix import (
     TruncatedGPClassifier,
     TruncatedGPRegressor,
 )
+from pystan_mix.estimators.trees import TreesClassifier, TreesRegressor
 
 NAMES = ("network", "gp", "online", "stack")
 CLASSIFIERS = ("network-classifier", "gp-classifier", "stack-classifier")
@@ -53,12 +54,18 @@ def mixed_table():
 SAVED_FAMILIES = (*CLASSIFIERS, "network-counts", "gp-censored")
 
 
-# Format 8 was the first to hold these.
-SAVED_SINCE_8 = ("gp-panel", "network-successes", "stack-zeros", "gp-proportions")
+# The first format that could hold each of these.
+SAVED_SINCE = dict.fromkeys(("gp-panel", "network-successes", "stack-zeros", "gp-proportions"), 8)
+SAVED_SINCE |= dict.fromkeys(("stack-trees", "stack-trees-classifier"), 9)
 
 
 def family_fit(name):
     X, y = mixed_table()
+    if name.startswith("stack-trees"):
+        X, y = pd.concat([X, X.assign(treated=~X["treated"])]), np.r_[y, y + 3 * np.cos(y)]
+        if name == "stack-trees":
+            return quick("stack", estimators=["linear", TreesRegressor("extra")]).fit(X, y)
+        return quick("stack-classifier", estimators=["linear", TreesClassifier()]).fit(X, y > 4)
     if name == "gp-panel":
         model = quick("gp", formula="f(`mg/L`) + treated + (1 + treated | état)")
         return model.fit(X, y, time="day")

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pystan_mix import load
 from pystan_mix.storage.files import FORMAT_VERSION
-from tests.estimators.quick import NAMES, SAVED_FAMILIES, SAVED_SINCE_8, forecasts, mixed_table
+from tests.estimators.quick import NAMES, SAVED_FAMILIES, SAVED_SINCE, forecasts, mixed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -58,8 +58,8 @@ def test_a_stack_from_before_it_had_a_spread_opens_whole(tmp_path):
     ("name", "version"),
     [
         (name, version)
-        for name in (*SAVED_FAMILIES, *SAVED_SINCE_8)
-        for version in range(8 if name in SAVED_SINCE_8 else 4, FORMAT_VERSION + 1)
+        for name in (*SAVED_FAMILIES, *SAVED_SINCE)
+        for version in range(SAVED_SINCE.get(name, 4), FORMAT_VERSION + 1)
         if (name, version) != ("gp-censored", 6)  # which has the next test
     ],
 )

@@ -9,7 +9,7 @@ from pystan_mix.storage.files import FORMAT_VERSION
 from tests.estimators.quick import (
     NAMES,
     SAVED_FAMILIES,
-    SAVED_SINCE_8,
+    SAVED_SINCE,
     family_fit,
     forecasts,
     mixed_table,
@@ -26,7 +26,7 @@ for name in NAMES:
             model.audit(points=1, draws=50)
         model.save(path)
         model.predict_frame(X).to_csv(path.with_suffix(".csv"), index=False)
-for name in (*SAVED_FAMILIES, *SAVED_SINCE_8):
+for name in (*SAVED_FAMILIES, *SAVED_SINCE):
     path = Path(__file__).with_name(f"{name}-{FORMAT_VERSION}.nc")
     if not path.exists():
         model = family_fit(name)
