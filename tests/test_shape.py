@@ -13,8 +13,8 @@ import pystan_mix
 ROOT = Path(pystan_mix.__file__).parent
 # A folder imports only from those before it.
 ORDER = """words settings theory tables formula engine core families terms diagnostics chains
-    solvers gp network online stack effects verdict storage report estimators commands cli
-    __main__""".split()  # noqa: SIM905
+    solvers gp network online trees stack effects verdict storage report estimators commands
+    cli __main__""".split()  # noqa: SIM905
 # Imported late to save time, and not to dodge a circle: the first test counts them all the same.
 LATE = {("cli", home) for home in ("commands", "effects", "estimators", "tables")}
 LATE |= {("estimators", "report")}

@@ -151,6 +151,13 @@ def missing_inputs(rng: np.random.Generator) -> Study:
     return Study(table, y, 0.5, np.c_[table["x1"].fillna(0), table["x2"], is_missing])
 
 
+def thresholds(rng: np.random.Generator) -> Study:
+    """The outlook follows rules, so that trees predict best, and would shrink the small effect."""
+    table = _table(rng, 3)
+    parts = np.c_[table["x1"] > 0, (table["x2"] > 0.3) & (table["x3"] < 0.5)].astype(float)
+    return Study(table, parts @ [4, 4] + 0.4 * table["t"] + _noise(rng), 0.4, parts)
+
+
 DESIGNS: dict[str, Design] = {
     design.__name__: design
     for design in (
@@ -167,5 +174,6 @@ DESIGNS: dict[str, Design] = {
         clusters,
         sampling_weights,
         missing_inputs,
+        thresholds,
     )
 }

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from operator import call
 from typing import Any, NamedTuple
 
@@ -28,7 +29,9 @@ from pystan_mix.settings import check_positive
 from pystan_mix.stack.pooling import Pooling
 from pystan_mix.stack.posterior import TRAINING, StackChoices, StackPosterior, shared_out
 from pystan_mix.stack.promise import HeldOut
+from pystan_mix.stack.spread import unit_weights
 from pystan_mix.stack.validation import COMPONENTS, Refit, forecast_unseen
+from pystan_mix.stack.weights import Score, sharpens
 from pystan_mix.tables import JointEncoder
 from pystan_mix.tables.codings import Grouping
 from pystan_mix.tables.target_scale import TargetScale
@@ -192,10 +195,11 @@ class _Assembly:
     def _settling_the_mean(self, members: Sequence[Forecaster]) -> np.ndarray:
         """Tell which members' means make the stack's: those that aim at it, given the choice."""
         aiming = np.array([member.family.aims_at_mean for member in members])
+        has_posterior = np.array([member.has_posterior for member in members])
         asked = FAMILIES.get(self.job.settings["family"])
         insisted = asked is not None and not asked.aims_at_mean
         # Beyond a bound only a family's own shape can say where the mean is.
-        if insisted or self.rows.censored is not None or not aiming.any():
+        if insisted or self.rows.censored is not None or not aiming[has_posterior].any():
             return np.ones(len(members), bool)
         return aiming
 
@@ -218,10 +222,13 @@ class _Assembly:
         dependence = Dependence.of(laws[0].pit(rows.y, rows.censored), self.folds.clusters)
 
         def learned(places: np.ndarray) -> Pooling:
+            own_rows = rows.take(places)
             own_laws = [law.take(places) for law in laws]
+            is_active = _having_a_say(fitted, own_laws, own_rows, settling)
+            own_laws = list(compress(own_laws, is_active))
             pooling = Pooling.learned(
-                own_laws, rows.take(places), settling, spread, tails, dependence
-            )
+                own_laws, own_rows, settling[is_active], spread, tails, dependence
+            ).beside_idle(is_active)
 
             # A few forecasts that went well are no ground to be surer of the next.
             is_rash = self.folds.by == "time" and spread == "auto" and pooling.spread <= 1
@@ -239,14 +246,11 @@ class _Assembly:
     ) -> Pooling:
         """Return the weights that the members would have without those that have no posterior."""
         has_one = np.array([each.model.has_posterior for each in fitted])
-        if has_one.all():
+        if has_one[of_all.active].all():
             return of_all
         laws = [each.forecasts for each in fitted if each.model.has_posterior]
         theirs = Pooling.learned(laws, self.scored, settling[has_one], spread=1, tails=False)
-        weights, shares = np.zeros((2, len(fitted)))
-        weights[has_one] = theirs.weights
-        shares[has_one] = theirs.shares
-        return Pooling(weights, shares)
+        return theirs.beside_idle(has_one)
 
     def _sources(self, weights: np.ndarray) -> xr.Dataset:
         """Return the group that says from which member each draw of the mean comes."""
@@ -281,6 +285,20 @@ class _Assembly:
         order = np.argsort(np.argsort(fold_of, kind="stable"))
         joined = {name: np.concatenate([each[name] for each in by_fold]) for name in by_fold[0]}
         return pooling, {name: values[order] for name, values in joined.items()}
+
+
+def _having_a_say(
+    fitted: Sequence[_Fitted], laws: Sequence[Predictive], rows: Rows, settling: np.ndarray
+) -> np.ndarray:
+    """Tell which members are not idle. Trees shrink effects, so they must earn their place."""
+    is_active = np.array([each.model.has_posterior for each in fitted])
+    if is_active.all():
+        return is_active
+    scores = [Score.of(law, rows) for law in laws]
+    others = list(compress(scores, is_active & settling))
+    for member in np.flatnonzero(~is_active):
+        is_active[member] = sharpens(scores[member], others, unit_weights(rows))
+    return is_active
 
 
 def _has_sparse_terms(member: Forecaster) -> bool:

@@ -43,7 +43,10 @@ _MOVED_SHARES = (1.0, 0.3, 0.1, 0.03)
 
 @dataclass(frozen=True, eq=False)
 class Pooling:
-    """A member whose weight is zero gives only shape, and is first moved to the others' mean."""
+    """A member whose weight is zero gives only shape, and is first moved to the others' mean.
+
+    One that has no share in the shape either is idle.
+    """
 
     weights: np.ndarray  # of the members' means
     shape_weights: np.ndarray | None = None  # of their laws, if those differ
@@ -100,6 +103,22 @@ class Pooling:
         return self.weights if self.shape_weights is None else self.shape_weights
 
     @property
+    def active(self) -> np.ndarray:
+        """The places of the members that are not idle."""
+        return np.flatnonzero(self.weights + self.shares)
+
+    def of_active(self) -> "Pooling":
+        """Return the pooling of those alone."""
+        shape_weights = None if self.shape_weights is None else self.shape_weights[self.active]
+        return replace(self, weights=self.weights[self.active], shape_weights=shape_weights)
+
+    def beside_idle(self, is_active: np.ndarray) -> "Pooling":
+        """Undo `of_active`."""
+        placing = np.eye(len(is_active))[is_active]
+        shape_weights = None if self.shape_weights is None else self.shape_weights @ placing
+        return replace(self, weights=self.weights @ placing, shape_weights=shape_weights)
+
+    @property
     def penalty(self) -> float:
         """The nats that its tails and its moved share must each earn, to be used."""
         penalty = 0.0
@@ -111,7 +130,8 @@ class Pooling:
 
     def __call__(self, laws: Sequence[Predictive]) -> Predictive:
         """Return the stack's law, from its members'."""
-        return self.pooled(self.shaped(laws))
+        own = self.of_active()
+        return own.pooled(own.shaped([laws[member] for member in self.active]))
 
     def mean(self, laws: Sequence[Predictive]) -> np.ndarray:
         """Return the stack's mean at each row."""

@@ -95,6 +95,10 @@ class StackPosterior(Posterior):
         return [Contributor(*fields) for fields in each]
 
     @property
+    def _active(self) -> list[Contributor]:
+        return [self.contributors[member] for member in self.pooling.active]
+
+    @property
     def pooling(self) -> Pooling:
         chosen = self.chosen
         return Pooling(
@@ -143,11 +147,11 @@ class StackPosterior(Posterior):
 
     @property
     def block_rows(self) -> int:
-        return min(member.block_rows for member in self.members)
+        return min(each.model.block_rows for each in self._active)
 
     def predictor(self) -> Predictor:
-        pooling = self.pooling
-        members = [(each.model.predictor(), each.columns) for each in self.contributors]
+        pooling = self.pooling.of_active()
+        members = [(each.model.predictor(), each.columns) for each in self._active]
         return lambda rows: pooling([predict(rows.with_columns(own)) for predict, own in members])
 
     def means(self, rows: Rows) -> np.ndarray:
@@ -232,19 +236,19 @@ class StackPosterior(Posterior):
 
     def log_likelihood_draws(self, rows: Rows, every: int = 1) -> np.ndarray:
         """Each draw is a member's, as the pooling reshapes it. They average to the stack's law."""
-        pooling = self.pooling
+        pooling = self.pooling.of_active()
         count = len(range(0, self.n_draws, every))
         sources = shared_out(pooling.shares, count, self.job.seed)
         first_row = rows.take(slice(1))
         closed = [
             is_closed_form(each.model.predictor()(first_row.with_columns(each.columns)))
-            for each in self.contributors
+            for each in self._active
         ]
 
         def of_block(block: Rows) -> np.ndarray:
             laws = [
                 each.model.draws_at(block.with_columns(each.columns), each.model.every(count))
-                for each in self.contributors
+                for each in self._active
             ]
             shaped = pooling.shaped(laws, closed)
             parts = iter(pooling.pooled(shaped).parts)  # which come member after member

@@ -22,6 +22,9 @@ _MOST_LOGIT = 30
 _EM_TOLERANCE = 1e-6
 # It is slow where members are nearly alike, so it also stops after so many steps.
 _MOST_EM_STEPS = 5000
+# A member without a posterior is tried at this weight, and must gain so many standard errors.
+_LITTLE = 0.1
+_CLEARLY = 1.0
 
 
 class Score(NamedTuple):
@@ -85,6 +88,24 @@ def mean_weights(scores: Sequence[Score], row_weights: np.ndarray) -> np.ndarray
     """Return the weights that serve the mean alone, by its squared error."""
     equal_densities = [Score(np.zeros_like(score.errors), score.errors) for score in scores]
     return balanced_weights(equal_densities, row_weights).weights
+
+
+def sharpens(score: Score, others: Sequence[Score], row_weights: np.ndarray) -> bool:
+    """Tell whether a little of a member clearly improves the others' mean, or their probabilities.
+
+    This is the test of forecast encompassing (Harvey, Leybourne & Newbold 1998).
+    """
+    if score.errors.any():
+        own, *errors = _relative_errors([score, *others])
+        pooled = mean_weights(others, row_weights) @ errors
+        gains = np.square(pooled) - np.square(pooled + _LITTLE * (own - pooled))
+    else:
+        log_densities = np.array([each.log_density for each in (score, *others)])
+        own, *densities = _relative_densities(log_densities)
+        pooled = stacking_weights(log_densities[1:], row_weights) @ densities + 1e-300
+        gains = np.log(pooled + _LITTLE * (own - pooled)) - np.log(pooled)
+    gains = gains * row_weights
+    return bool(gains.mean() > _CLEARLY * gains.std() / np.sqrt(len(gains)))
 
 
 def stacking_weights(

@@ -1,13 +1,10 @@
 """From a table to fitted trees."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from pystan_mix.core.held_out import Folds
 from pystan_mix.core.job import Checkpoint, Job, Settings
-from pystan_mix.core.model import Model
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.scaling import learn_scaling
 from pystan_mix.families.bernoulli import Bernoulli
@@ -15,11 +12,8 @@ from pystan_mix.families.catalogue import check_family
 from pystan_mix.families.categorical import Categorical
 from pystan_mix.formula.statement import Formula, Structure
 from pystan_mix.gp.family_choice import choose_family, settled
-from pystan_mix.gp.learning import learn
-from pystan_mix.gp.prior import LINEAR
 from pystan_mix.settings import check_choice
-from pystan_mix.terms.catalogue import stated_model, term_groups
-from pystan_mix.trees.calibration import best_values
+from pystan_mix.terms.catalogue import term_groups
 from pystan_mix.trees.learner import METHODS, Learner
 from pystan_mix.trees.posterior import TreesChoices, TreesPosterior
 from pystan_mix.trees.response import Response
@@ -54,32 +48,20 @@ def fit(job: Job, table: Rows, checkpoint: Checkpoint | None) -> TreesPosterior:
         choice = settled((Categorical if n_classes > 2 else Bernoulli)(n_classes=n_classes))
     else:
         choice = choose_family(job, table)
-    scaled = learn_scaling(job, table.labelled(), "box", choice.mean)
-    encoder, target, rows, _ = scaled
+    encoder, target, rows, _ = learn_scaling(job, table.labelled(), "box", choice.mean)
     response = Response.of(choice.mean, rows)
     covariates = list(rows.covariates)
     folds = Folds.of(job.seed, rows, choice.mean)
-    ensemble, forecasts = Learner(job, choice.mean, response, covariates).grown(rows, folds)
+    learned = Learner(job, choice.mean, target, encoder, response, covariates).learned(rows, folds)
 
-    scored = folds.scored_rows(rows)
-    learned: dict[str, Any] = {
-        "forecasts": (("row", "output"), forecasts),
-        "fold_of": ("line", folds.fold_of),
+    model = learned.adjustment.model
+    held_out = {"f": (("output", "row"), learned.held_out), "fold_of": ("line", folds.fold_of)}
+    groups = folds.scored_rows(rows).datasets(encoder.output_names) | term_groups(model.terms)
+    groups |= {
+        "ensemble": learned.ensemble.dataset(),
+        "adjustment": learned.adjustment.dataset(),
+        "held_out": xr.Dataset(held_out),
     }
-    model = Model.of(choice.mean, target)
-    if job.labels:
-        counts = np.bincount(rows.y.astype(int), rows.weights, n_classes) + 0.5
-        frequencies = counts / counts.sum()
-        values = best_values(forecasts, frequencies, scored)
-        learned |= {"frequencies": ("class", frequencies), "values": ("scalar", values)}
-    else:
-        on_forecasts = scored.with_inputs(forecasts)
-        offsets = stated_model(choice.mean, scaled._replace(rows=on_forecasts, formula=Formula()))
-        line = learn(offsets, on_forecasts, LINEAR).fit
-        model = line.model
-        learned |= {"coefficients": ("term", line.coefficients), "values": ("scalar", line.values)}
-    groups = {"ensemble": ensemble.dataset(), "learned": xr.Dataset(learned)}
-    groups |= scored.datasets(encoder.output_names) | term_groups(model.terms)
     return TreesPosterior(
         job=job,
         family=model.family,

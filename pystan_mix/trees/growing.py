@@ -9,13 +9,14 @@ from pystan_mix.core.splits import Split
 from pystan_mix.engine.parallel import in_threads
 from pystan_mix.trees.ensemble import Ensemble
 
-_EXTRA_TREES = 100
+# A long table gets fewer trees, within these bounds, so that trees × rows is about the third.
+_EXTRA_TREES = (20, 100, 5e5)
+_ROUNDS = (200, 1000, 3e6)  # the most that are boosted
 _FEWEST_TO_SPLIT = 5  # rows in a node, and on a long table this share of them:
 _SHARE_TO_SPLIT = 1 / 1000
 _MOST_TRIED = 30  # inputs, for each split
 
 _OBJECTIVES = {"identity": "l2", "log": "poisson", "logit": "xentropy", "softmax": "multiclass"}
-_MOST_ROUNDS = 1000
 _MOST_BOOSTED_TREES = 3000  # since a round has a tree for each class
 _WHOLE_RATE = 50.0  # the learning rate times the most rounds
 _PATIENCE = 40  # rounds in which the held-out rows may gain nothing
@@ -52,6 +53,8 @@ def extra_trees(task: Task, splits: list[Split]) -> Grown:
     # On indicators of the classes, the squared error is Gini's impurity.
     y = np.eye(task.n_outputs)[task.y.astype(int)] if task.n_outputs > 1 else task.y[:, None]
 
+    n_trees = _affordable(len(x), *_EXTRA_TREES)
+
     def grown(rows: np.ndarray) -> Ensemble:
         own = np.asfortranarray(x[rows]), y[rows], task.weights[rows]
         library_tree = ExtraTreeRegressor(
@@ -60,10 +63,10 @@ def extra_trees(task: Task, splits: list[Split]) -> Grown:
             random_state=np.random.RandomState(task.seed),
         )
         trees = []
-        for _ in range(_EXTRA_TREES):
+        for _ in range(n_trees):
             nodes = library_tree.fit(*own, check_input=False).tree_
             children = np.column_stack([nodes.children_left, nodes.children_right])
-            values = nodes.value[..., 0] / _EXTRA_TREES
+            values = nodes.value[..., 0] / n_trees
             trees.append(Ensemble.of_tree(nodes.feature, nodes.threshold, children, values))
         return Ensemble.sum_of(trees)
 
@@ -76,7 +79,7 @@ def extra_trees(task: Task, splits: list[Split]) -> Grown:
 def boosted_trees(task: Task, splits: list[Split]) -> Grown:
     """Boost small trees (Friedman 2001) while the held-out rows gain. They sum to a linked mean."""
     lightgbm = _lightgbm()
-    most_rounds = min(_MOST_ROUNDS, _MOST_BOOSTED_TREES // task.n_outputs)
+    most_rounds = min(_affordable(len(task.y), *_ROUNDS), _MOST_BOOSTED_TREES // task.n_outputs)
     settings = {
         "objective": _OBJECTIVES[task.link],
         "num_class": task.n_outputs,
@@ -125,6 +128,10 @@ def from_lightgbm(booster: Any, n_outputs: int) -> Ensemble:
         values = np.outer(leaf_values, np.arange(n_outputs) == index % n_outputs)
         trees.append(Ensemble.of_tree(inputs, thresholds, np.array(children), values))
     return Ensemble.sum_of(trees)
+
+
+def _affordable(n_rows: int, fewest: int, most: int, work: float) -> int:
+    return int(np.clip(work / n_rows, fewest, most))
 
 
 def _lightgbm() -> Any:

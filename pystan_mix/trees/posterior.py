@@ -19,7 +19,7 @@ from pystan_mix.core.predictive import Predictive
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics.calibration import check_forecasts
 from pystan_mix.terms.catalogue import saved_terms, term_header
-from pystan_mix.trees.calibration import calibrated
+from pystan_mix.trees.adjustment import Adjustment
 from pystan_mix.trees.ensemble import Ensemble
 from pystan_mix.trees.learner import Learner, inputs_of
 from pystan_mix.trees.response import Response
@@ -35,10 +35,7 @@ class TreesChoices(Choices):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TreesPosterior(Posterior):
-    """It is a posterior only in that an estimator can hold it. Its rows are those held out.
-
-    For labels, what the trees give is calibrated. For numbers, f is a line in what they give.
-    """
+    """It is a posterior only in that an estimator can hold it. Its rows are those held out."""
 
     model_name = "trees"
     title = "Ensemble of trees"
@@ -46,7 +43,7 @@ class TreesPosterior(Posterior):
 
     chosen: TreesChoices
     response: Response
-    model: Model  # of that line
+    model: Model  # of its adjustment
 
     @property
     def nickname(self) -> str:
@@ -80,44 +77,36 @@ class TreesPosterior(Posterior):
     def ensemble(self) -> Ensemble:
         return Ensemble(**arrays(self.tree, "ensemble"))
 
+    @cached_property
+    def adjustment(self) -> Adjustment:
+        return Adjustment(self.model, **arrays(self.tree, "adjustment"))
+
     @property
     def learner(self) -> Learner:
-        return Learner(self.job, self.family, self.response, self.chosen.covariates)
-
-    @cached_property
-    def _learned(self) -> dict[str, np.ndarray]:
-        return arrays(self.tree, "learned")
+        covariates = self.chosen.covariates
+        return Learner(self.job, self.family, self.target, self.encoder, self.response, covariates)
 
     def predictor(self) -> Predictor:
         def law(rows: Rows) -> Predictive:
             sums = self.ensemble(inputs_of(rows, self.chosen.covariates))
-            return self._law(rows, self.learner.linked(sums))
+            return self.adjustment.law(
+                rows, self.adjustment.latent(rows, self.learner.linked(sums))
+            )
 
         return law
 
-    def _law(self, rows: Rows, linked: np.ndarray) -> Predictive:
-        if self.family.n_classes:
-            learned = self._learned
-            logs = np.log(calibrated(linked, learned["frequencies"], learned["values"])).T
-            f = logs if self.family.outputs > 1 else logs[1:] - logs[0]
-            return Predictive.of(self.family, f[..., None], {})
-        f = self.model.design(rows.with_inputs(linked)).values(self._learned["coefficients"])
-        given = self.model.given(self._learned["values"])
-        # The noise was learned from held-out rows, so it already holds the doubt about f.
-        no_doubt = np.zeros((len(rows), 1)) if self.family.absorbs_variance else None
-        return self.model.law(rows, f[..., None], given, variance=no_doubt)
-
     def held_out(self, rows: Rows, folds: Folds) -> tuple[Predictive, str]:
-        linked = self._learned["forecasts"]
-        if folds.trains or not np.array_equal(folds.fold_of, self._learned["fold_of"]):
-            _, linked = self.learner.grown(rows, folds)
-        how = f"{len(folds.held)} folds, grown anew"
-        return self._law(rows.take(folds.scored), linked), how
+        own = arrays(self.tree, "held_out")
+        adjustment = self.adjustment
+        f = own["f"]
+        if folds.trains or not np.array_equal(folds.fold_of, own["fold_of"]):
+            _, adjustment, f = self.learner.learned(rows, folds)
+        return adjustment.law(rows.take(folds.scored), f), f"{len(folds.held)} folds, grown anew"
 
     @cached_property
     def checked(self) -> Checked:
         rows = self.observations
-        law = self._law(rows, self._learned["forecasts"])
+        law = self.adjustment.law(rows, arrays(self.tree, "held_out")["f"])
         return check_forecasts(rows, law, "is predicted by trees from which it was held out.")
 
     def mean_draws(self, rows: Rows, every: int = 1, *, robust: bool | None = None) -> NoReturn:

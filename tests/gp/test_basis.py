@@ -62,7 +62,7 @@ def test_evidences_and_their_gradients(n, k):
         (lambda p: truncated_evidence(basis, X, y, p), point, truncated),
         (lambda p: log_evidence(spectrum, p), point[-2:], truncated),
     ]:
-        value, gradient = evidence(at)
+        value, gradient, *_ = evidence(at)
         assert value == pytest.approx(expected, abs=1e-6)
         numeric = optimize.approx_fprime(at, lambda p, evidence=evidence: evidence(p)[0])
         np.testing.assert_allclose(gradient, numeric, atol=1e-4)
