@@ -60,8 +60,6 @@ def relearned(process: Process, rows: Rows, asked: Specification) -> Process:
         return Process(tuned(fit, roughly=fit.model.has_stated_terms))
     if process.uses_neighbours:
         fit = fit.with_noise(process.noise)
-    if not fit.likelihood.is_gaussian:
-        fit = fit.at_mode(_REFIT_STEPS, fit.leverages[0])
     asked = replace(asked, covariance=process.smooth.covariance)
     return _improved(Process(fit), asked, roughly=True)
 

@@ -11,7 +11,7 @@ from pystan_mix.solvers.climbing import Curved
 
 # With a wider shift, a rough term could shorten all its scales at once and pass for the noise.
 _SHIFT_SD = 0.75
-_DEPARTURE = 0.4  # its scale
+_DEPARTURE = 0.4  # its scale, among many inputs
 _DEGREES = 3
 _REWEIGHTINGS = 30  # by which the best shift is found
 
@@ -31,13 +31,14 @@ def median_lengths(x: np.ndarray, spreads: np.ndarray) -> np.ndarray:
 
 def log_prior(logs: np.ndarray) -> Curved:
     """Return that of the logs of the length scales over their medians, at the best shift."""
+    scale = _DEPARTURE + 2 / max(len(logs), 1) ** 2  # one or two inputs cannot overfit
     # Student's t is a normal whose precision falls with the departure (Lange et al. 1989).
-    precisions = np.full(len(logs), _DEPARTURE**-2)
+    precisions = np.full(len(logs), scale**-2)
     for _ in range(_REWEIGHTINGS):
         shift = precisions @ logs / (precisions.sum() + _SHIFT_SD**-2)
         squares = np.square(logs - shift)
-        precisions = (_DEGREES + 1) / (_DEGREES * _DEPARTURE**2 + squares)
-    of_departures = (_DEGREES + 1) * np.log1p(squares / (_DEGREES * _DEPARTURE**2)).sum()
+        precisions = (_DEGREES + 1) / (_DEGREES * scale**2 + squares)
+    of_departures = (_DEGREES + 1) * np.log1p(squares / (_DEGREES * scale**2)).sum()
     height = -(of_departures + (shift / _SHIFT_SD) ** 2) / 2
     shared = np.outer(precisions, precisions) / (precisions.sum() + _SHIFT_SD**-2)
     information = np.diag(precisions) - shared

@@ -88,4 +88,6 @@ def _better_parameters(fit: Laplace, factored: Laplace) -> np.ndarray:
     medians = np.log(priors.centre[own])[:, None]
     near = logs[:, None] + np.outer(priors.learned[own], [-1, 1])
     bounds = np.clip(near, medians - _LOG_RANGE, medians + _LOG_RANGE)
-    return optimize.minimize(loss, logs, bounds=bounds, options={"maxiter": 8, "eps": 1e-4}).x
+    # The next round goes on from here, so a slope of a thousandth of a nat for each row is level.
+    options = {"maxiter": 3, "eps": 1e-4, "gtol": 1e-3}
+    return optimize.minimize(loss, logs, bounds=bounds, options=options).x

@@ -106,7 +106,7 @@ def best_profile(pool: Predictive, rows: Rows, design_effect: float = 1.0) -> Pr
     # The sd of a y whose logarithm is stretched would grow without limit.
     highest = np.log(_WIDEST) if _has_positive_part(pool) else _MOST_LOG_STRETCH
     bounds = [(-_MOST_LOG_STRETCH, highest)] * n_knots
-    best = optimize.minimize(loss_and_gradient, constant, jac=True, bounds=bounds, tol=1e-5)
+    best = optimize.minimize(loss_and_gradient, constant, jac=True, bounds=bounds, tol=1e-4)
     constant_loss, _ = loss_and_gradient(constant)
     if constant_loss - best.fun > design_effect * _PROFILE_EVIDENCE:
         return Profile(knots.tolist(), best.x.tolist())
@@ -129,7 +129,7 @@ def _densest_spread(pool: Predictive, rows: Rows, evidence: float) -> float:
         log_densities = stretched(pool, factor).log_density(rows.y, rows.censored)
         return -float(unit_weights(rows) @ log_densities)
 
-    best = optimize.minimize_scalar(loss, bounds=(_NARROWEST, _WIDEST), options={"xatol": 0.005})
+    best = optimize.minimize_scalar(loss, bounds=(_NARROWEST, _WIDEST), options={"xatol": 0.01})
     gain = loss(1.0) - best.fun
     return float(best.x) if gain > evidence else 1.0
 

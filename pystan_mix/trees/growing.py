@@ -11,7 +11,7 @@ from pystan_mix.trees.ensemble import Ensemble
 
 # A long table gets fewer trees, within these bounds, so that trees × rows is about the third.
 _EXTRA_TREES = (20, 100, 5e5)
-_ROUNDS = (200, 1000, 3e6)  # the most that are boosted
+_ROUNDS = (200, 700, 5e6)  # the most that are boosted
 _FEWEST_TO_SPLIT = 5  # rows in a node, and on a long table this share of them:
 _SHARE_TO_SPLIT = 1 / 1000
 _MOST_TRIED = 30  # inputs, for each split
@@ -19,7 +19,7 @@ _MOST_TRIED = 30  # inputs, for each split
 _OBJECTIVES = {"identity": "l2", "log": "poisson", "logit": "xentropy", "softmax": "multiclass"}
 _MOST_BOOSTED_TREES = 3000  # since a round has a tree for each class
 _WHOLE_RATE = 50.0  # the learning rate times the most rounds
-_PATIENCE = 40  # rounds in which the held-out rows may gain nothing
+_PATIENCE = 30  # rounds in which the held-out rows may gain nothing
 _ROWS_PER_LEAF = 100
 _LEAVES = (16, 64)
 

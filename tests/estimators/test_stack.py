@@ -258,7 +258,8 @@ def test_the_stack_has_converged_only_if_every_member_has():
     assert alone.weights_ == pytest.approx([1])
 
 
-def test_the_seed_and_not_the_number_of_jobs_decides_the_fit():
+def test_the_seed_and_not_the_number_of_jobs_decides_the_fit(monkeypatch):
+    monkeypatch.setattr("pystan_mix.stack.recipe.PRICE", -np.inf)  # so that it has every member
     one, two = (
         StackedRegressor(family="normal", warmup=20, draws=20, chains=2, n_jobs=jobs, **QUIET).fit(
             X[:60], Y[:60]
@@ -267,6 +268,7 @@ def test_the_seed_and_not_the_number_of_jobs_decides_the_fit():
     )
     assert one.names_[:2] == ["linear model", "mixed Gaussian process"]
     assert any("network" in name for name in one.names_)
+    assert any("trees" in name for name in one.names_)
     assert np.array_equal(one.predict_draws(X), two.predict_draws(X))
 
 
