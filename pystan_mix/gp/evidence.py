@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from pystan_mix.solvers import triangles
+from pystan_mix.core import triangles
 from pystan_mix.solvers.climbing import Curved
 from pystan_mix.terms.covariance import PARTS, bands, correlation, correlation_slope
 

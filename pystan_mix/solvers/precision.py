@@ -13,9 +13,9 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
+from pystan_mix.core import triangles
 from pystan_mix.core.model import Design, Model
 from pystan_mix.engine.parallel import cached_property
-from pystan_mix.solvers import triangles
 
 _SOLVED_AT_ONCE = 2**21  # numbers, which bounds the memory
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from pystan_mix.core import triangles
 from pystan_mix.core.rows import Rows
 from pystan_mix.core.term import TermDraws
 from pystan_mix.engine.parallel import cached_property
-from pystan_mix.solvers import triangles
 from pystan_mix.terms.covariance import Covariance
 from pystan_mix.terms.of_inputs import Expansion, random_wave
 

@@ -40,8 +40,8 @@ class Adjustment:
         has_labels = bool(stated.family.n_classes)
         calibrating = calibration.learned(forecasts, rows) if has_labels else none
         bare = cls(stated, _worth_adjusting(rows, has_labels), none, none, calibrating)
-        regressors = bare._regressors(rows, forecasts)
-        if not bare._has_line:
+        regressors = bare.regressors(rows, forecasts)
+        if not bare.has_line:
             return bare, regressors.inputs.T
         line = learn(stated, regressors, LINEAR).fit
         own = line.model.likelihood(replace(regressors, weights=rows.weights_of_one))
@@ -64,8 +64,8 @@ class Adjustment:
 
     def latent(self, rows: Rows, forecasts: np.ndarray) -> np.ndarray:
         """Return f, (output, row), from the trees' linked forecasts."""
-        regressors = self._regressors(rows, forecasts)
-        if not self._has_line:
+        regressors = self.regressors(rows, forecasts)
+        if not self.has_line:
             return regressors.inputs.T
         return self.model.design(regressors).values(self.coefficients)
 
@@ -75,13 +75,14 @@ class Adjustment:
         return self.model.law(rows, f[..., None], self.model.given(self.values), variance=no_doubt)
 
     @property
-    def _has_line(self) -> bool:
+    def has_line(self) -> bool:
         return self.model.family.n_classes <= 2
 
-    def _regressors(self, rows: Rows, forecasts: np.ndarray) -> Rows:
+    def regressors(self, rows: Rows, forecasts: np.ndarray) -> Rows:
+        """Return the rows with the line's inputs or, if there is none, with f in their place."""
         if len(self.calibrating):
             forecasts = calibration.calibrated(forecasts, self.calibrating)
-        if not self._has_line:
+        if not self.has_line:
             return rows.with_inputs(forecasts)
         return rows.with_inputs(np.column_stack([forecasts, rows.inputs[:, self.inputs]]))
 
