@@ -46,7 +46,7 @@ def _importance_table(predicted: str, overview: Overview) -> Table:
     for name, mean, lower, upper in overview.importance.head(_MOST_NAMED).itertuples():
         # No-break spaces keep an interval on one line.
         interval = f"{size(lower)}\xa0to\xa0{size(upper)}"
-        rows.append((label(name, 60), size(mean), interval))
+        rows.append((label(name, 120), size(mean), interval))
     note = f"How far each typically moves {label(predicted, 80)}."
     return Table(("What matters most", "Size", "90% interval"), rows, note)
 

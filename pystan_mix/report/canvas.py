@@ -28,6 +28,7 @@ WIDTH = 4.2
 HEIGHT = 3.1
 # A name is cut to this many characters before it is wrapped, which bounds the work.
 _LONGEST_WRAPPED = 1000
+_MOST_LINES = 6  # of a name down the side
 
 # The curves of one figure take these colours in turn.
 _COLOURS = [BLUE, ORANGE, GREEN, _PURPLE, RED, GREY]
@@ -113,6 +114,14 @@ def wrapped_apart(texts: Iterable[object], width: int) -> list[str]:
         else:
             shown.append(wrapped(name, width))
     return shown
+
+
+def down_the_side(texts: Iterable[object], width: int) -> list[str]:
+    """Wrap names whole, since a picture can grow downwards. Only a paragraph has to be cut."""
+    names = [label(text, _LONGEST_WRAPPED).strip() for text in texts]
+    whole = [textwrap.fill(name, width) for name in names]
+    fits = all(name.count("\n") < _MOST_LINES for name in whole)
+    return whole if fits else wrapped_apart(names, width)
 
 
 def _differing_words(lines: list[str], lines_of_names: list[list[str]]) -> str:

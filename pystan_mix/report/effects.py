@@ -1,5 +1,6 @@
 """The section on how much each input matters, and what it does."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,11 +14,11 @@ from pystan_mix.report.canvas import (
     BLUE,
     GREY,
     HEIGHT,
+    down_the_side,
     label,
     legend_above,
     picture,
     wrapped,
-    wrapped_apart,
 )
 from pystan_mix.report.page import Block, Bullets, Gallery, Picture, Section, Verdict
 from pystan_mix.report.ticks import mark_dates
@@ -30,6 +31,7 @@ _MOST_RANKED = 20
 _SHOWN_QUANTILES = (0.02, 0.98)
 # A column's name is cut to this many characters in a sentence.
 _LONGEST_NAME = 80
+_SIDE_WIDTH = 20  # characters, in a line of a name down the side
 # Each bar or level gets this many inches of height, which is room for a name on two lines.
 _LINE_HEIGHT = 0.36
 
@@ -80,7 +82,7 @@ def effects_section(
         partial(draw_ranking, ranked, target),
         "Importance: how far each column typically moves the prediction, with a 90% interval. "
         "Correlated columns share the credit.",
-        height=1.1 + _LINE_HEIGHT * max(len(ranked), 3),
+        height=1.1 + _height_of_each(ranked.index) * max(len(ranked), 3),
     )
     curves = _effect_pictures(found.effects, target)
     key = "Ticks beneath a curve are training rows, and a level's share of them is at its right."
@@ -181,7 +183,8 @@ def _effect_picture(
 
     height = HEIGHT
     if is_category:
-        height = max(height, 1 + _LINE_HEIGHT * len(effect.values))
+        each = _height_of_each(map(_format_value, effect.values))
+        height = max(height, 1 + each * len(effect.values))
     if has_legend:
         height += 0.5
     return picture(draw, caption, height)
@@ -226,13 +229,19 @@ def _has_levels(effect: Effect) -> bool:
     return effect.column.kind in ("category", "groups") or len(effect.values) == 2
 
 
+def _height_of_each(names: Iterable[object]) -> float:
+    """Return the inches that a bar or a level needs, for the longest of their names."""
+    lines = [name.count("\n") + 1 for name in down_the_side(names, _SIDE_WIDTH)]
+    return _LINE_HEIGHT * max([2, *lines]) / 2
+
+
 def draw_ranking(ranking: pd.DataFrame, target: str, axes: Axes) -> None:
     """Draw the most important columns, with their intervals."""
     ranking = ranking.head(_MOST_RANKED)
     places = -np.arange(len(ranking))  # They descend, so that the first is at the top.
     axes.barh(places, ranking["mean"], color=BLUE, alpha=0.35, height=0.7)
     axes.hlines(places, ranking["lower"], ranking["upper"], colors=BLUE)
-    axes.set_yticks(places, wrapped_apart(ranking.index, width=20), fontsize=9)
+    axes.set_yticks(places, down_the_side(ranking.index, _SIDE_WIDTH), fontsize=9)
     axes.set_xlabel(wrapped(f"size, in {target}", width=28))
 
 
@@ -253,7 +262,7 @@ def _draw_levels(effect: Effect, target: str, axes: Axes) -> None:
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(row_places))
         _draw_rows(axes, row_targets, row_places + jitter)
     axes.set_yticks(
-        places, wrapped_apart([_format_value(each) for each in effect.values], width=18), fontsize=9
+        places, down_the_side(map(_format_value, effect.values), _SIDE_WIDTH), fontsize=9
     )
     _draw_level_shares(effect, places, axes)
     if effect.column.kind == "number":  # Bare codes do not say what they are of.

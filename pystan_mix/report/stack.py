@@ -45,6 +45,8 @@ def members_section(
             " Student's t, the log-normal and the Weibull can miss the mean, so such a member "
             "gives only the shape of the intervals about the other members' mean."
         )
+    if any(not (member.weight or member.shape_weight) for member in members):
+        text += " Trees have no weight unless they clearly gain, since they have no posterior."
     columns = _score_columns([*members, stack], has_shape_weights=has_shape_weights)
     # Labels have no errors or intervals, and censored rows have no errors.
     if labels or rows.censored is not None:
@@ -114,7 +116,7 @@ def held_out_section(
         summary += " Its intervals also widen and narrow with the prediction."
     caveat = (
         "Each fold is pooled with the weights and the spread that the other folds chose. A fold's "
-        "fit has fewer rows and shorter chains than the member itself, so its errors are larger."
+        "fit has fewer rows than the member itself, so its errors are larger."
     )
     pictures = Gallery([calibration_picture(checked, classes, "Held-out PIT")])
     blocks: list[Block] = [summary, caveat, pictures]

@@ -88,7 +88,7 @@ class Adjustment:
 
 
 def _worth_adjusting(rows: Rows, has_labels: bool) -> np.ndarray:
-    """Return every input if the rows can afford that, or else those that are likeliest treatments."""
+    """Return every input if the rows can afford that, or else the likeliest treatments."""
     x = rows.inputs
     if not has_labels and len(x) >= _ROWS_PER_INPUT * x.shape[1]:
         return np.arange(x.shape[1])

@@ -76,6 +76,7 @@ def test_names_that_are_cut_stay_distinct(pattern):
     short = canvas.wrapped_apart(names, 14)
     assert len(set(short)) == 4
     assert all(name.count("\n") <= 1 for name in short)
+    assert [name.replace("\n", " ") for name in canvas.down_the_side(names, 20)] == names
 
 
 @pytest.mark.parametrize(

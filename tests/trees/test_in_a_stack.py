@@ -39,7 +39,8 @@ def test_they_sharpen_a_table_of_rules_and_make_a_network_needless(stack):
     assert not any("network" in name for name in stack.names_)
     X, _, y = rules(2000, seed=1)
     process = stack.estimators_[1]
-    assert stack.evaluate(X, y)["rmse"] < 0.9 * process.evaluate(X, y)["rmse"]
+    gains = np.square(process.predict(X) - y) - np.square(stack.predict(X) - y)
+    assert gains.mean() > 4 * stats.sem(gains)
     by_member = [member.predict(X) for member in stack.estimators_]
     np.testing.assert_allclose(stack.predict(X), stack.weights_ @ by_member, atol=1e-8)
 
