@@ -155,8 +155,9 @@ class Forecaster(ABC):
             return summarise(predictor(rows.take(block)), block)
 
         blocks = rows.blocks(self.block_rows)
-        n_jobs = self.job.current["n_jobs"] if len(blocks) > _FEW_BLOCKS else 1
-        return np.concatenate(in_threads(summarise_block, blocks, n_jobs))
+        if len(blocks) <= _FEW_BLOCKS:
+            return np.concatenate([summarise_block(block) for block in blocks])
+        return np.concatenate(in_threads(summarise_block, blocks, self.job.current["n_jobs"]))
 
     def with_job(self, **changes: Any) -> Self:
         """Return the same fit with some fields of its job changed."""

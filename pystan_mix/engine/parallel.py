@@ -59,14 +59,14 @@ def in_threads(
     """Return `function` of each item, in order, from so many threads of this machine."""
     items = list(items)
     n_threads = min(joblib.effective_n_jobs(n_jobs), len(items))
-    if n_threads <= 1:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        with one_blas_thread():
+    with one_blas_thread():  # even for one, so that the results do not depend on their number
+        if n_threads <= 1:
+            return [function(item) for item in items]
+        pool = ThreadPoolExecutor(n_threads)
+        try:
             return list(pool.map(function, items))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C is heeded at once
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C is heeded at once
 
 
 def dask_client() -> Any | None:

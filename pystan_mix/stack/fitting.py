@@ -38,6 +38,11 @@ from pystan_mix.tables.target_scale import TargetScale
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
 _KEPT_ROWS = 10_000  # over which effects are averaged
+_KIND_OF_MEMBER = ("method", "covariance", "n_neurons")
+_OTHER_MEMBERS = (
+    "The saved stack has other members than this release would choose, so it cannot go on. It "
+    "still predicts as it is. For a longer run, fit again with another --out."
+)
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,8 @@ def fit(
         # Half lengthened, a stack would pass for one whose later members were never fitted.
         if checkpoint and member.more and not lengthens:
             checkpoint.save(assembly.stack(fitted, member.more), with_all_launches=True)
+    if earlier and len(fitted) < len(earlier.members):
+        raise ValueError(_OTHER_MEMBERS)
     stack = assembly.stack(fitted, members_left=0)
     if checkpoint:
         checkpoint.save(stack, with_all_launches=True)
@@ -122,6 +129,8 @@ def _check_enough(n_distinct: int) -> None:
 
 def _carried(earlier: Forecaster, asked: Settings, lengthens: bool) -> Forecaster:
     """Return a member of an earlier fit. If that was finished, any chains go further."""
+    if any(earlier.job.settings.get(name) != asked.get(name) for name in _KIND_OF_MEMBER):
+        raise ValueError(_OTHER_MEMBERS)
     current = {**earlier.job.current, "n_jobs": asked["n_jobs"], "progress": asked["progress"]}
     member = earlier.with_job(current=current)
     return member.lengthened(asked) if lengthens else member

@@ -162,8 +162,9 @@ class StackPosterior(Posterior):
         def weighted(member: Contributor) -> np.ndarray:
             return member.weight * member.model.means(rows.with_columns(member.columns))
 
-        n_jobs = self.job.current["n_jobs"] if len(rows) > self.block_rows else 1
-        return np.sum(in_threads(weighted, settling, n_jobs), axis=0)
+        if len(rows) <= self.block_rows:
+            return np.sum([weighted(member) for member in settling], axis=0)
+        return np.sum(in_threads(weighted, settling, self.job.current["n_jobs"]), axis=0)
 
     def mean_draws(self, rows: Rows, every: int = 1, *, robust: bool | None = None) -> np.ndarray:
         """The spread was tuned on y, and says nothing of how well its mean is known."""

@@ -96,7 +96,9 @@ def boosted_trees(task: Task, splits: list[Split]) -> Grown:
         "force_col_wise": True,  # or it would choose by timing
         "verbosity": -1,
     }
-    rows = lightgbm.Dataset(task.x, task.y, weight=task.weights, params=settings)
+    # LightGBM refuses a fold of counts that are all zero.
+    y = np.maximum(task.y, 1e-30) if task.link == "log" else task.y
+    rows = lightgbm.Dataset(task.x, y, weight=task.weights, params=settings)
     stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
     by_split = lightgbm.cv(
         settings, rows, most_rounds, splits, callbacks=[stopping], return_cvbooster=True

@@ -1,6 +1,7 @@
 """Trees sharpen a stack's predictions, and cost its effects nothing."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from pystan_mix import StackedClassifier, StackedRegressor
 from pystan_mix.commands.predict import open_model
 from pystan_mix.core.family import CLASSES, POSITIVE, REAL
 from pystan_mix.core.findings import Diagnosis, Finding
+from pystan_mix.estimators import jobs, stack_members
 from pystan_mix.estimators.trees import TreesRegressor
+from pystan_mix.stack import fitting
 from pystan_mix.stack.sharpening import multipliers, sharpened_means
 from pystan_mix.storage import saved
 
@@ -121,3 +124,19 @@ def test_predict_takes_the_verdict_from_the_file(stack, tmp_path, monkeypatch):
     monkeypatch.setattr(StackedRegressor, "diagnose", None)
     with pytest.warns(UserWarning, match="verdict is bad. It is so. Refit."):
         open_model(tmp_path)
+
+
+@pytest.mark.parametrize("method", ["extra", "boosted"])
+def test_a_fold_whose_counts_are_all_zero_is_no_obstacle(method):
+    X, _, _ = rules(60)
+    trees = TreesRegressor(method, family="poisson", **QUIET).fit(X, np.r_[3, np.zeros(59)])
+    assert 0 < trees.predict(X).mean() < 1
+
+
+def test_a_saved_stack_with_other_members_is_not_carried_on():
+    X, _, y = rules(60)
+    earlier = StackedRegressor(["linear", "gp"], family="normal", **QUIET).fit(X, y).posterior_
+    model = StackedRegressor(family="normal", **QUIET)
+    job, rows = jobs.task(model, X, y)
+    with pytest.raises(ValueError, match="other members than this release"):
+        fitting.fit(job, rows, None, partial(stack_members.to_fit, model, job), earlier=earlier)
