@@ -88,9 +88,10 @@ class WithZeros(Family):
     # What it makes of the rows. Those that are not zero set the scales.
 
     def is_candidate(self, rows: Rows) -> bool:
-        """A single trial cannot show that a zero is structural."""
+        """A single trial cannot show that a zero is structural, nor a single amount its spread."""
         takes_one_trial = "trials" in self.accepts and rows.trials is None
-        return self.plain.is_candidate(rows) and not takes_one_trial
+        has_one_amount = np.count_nonzero(rows.y) < 2
+        return self.plain.is_candidate(rows) and not (takes_one_trial or has_one_amount)
 
     def check_target(self, y: np.ndarray, trials: np.ndarray | None = None) -> None:
         self.plain.check_target(np.where(y == 0, np.nan, y), trials)

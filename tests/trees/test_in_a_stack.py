@@ -126,11 +126,11 @@ def test_predict_takes_the_verdict_from_the_file(stack, tmp_path, monkeypatch):
         open_model(tmp_path)
 
 
-@pytest.mark.parametrize("method", ["extra", "boosted"])
-def test_a_fold_whose_counts_are_all_zero_is_no_obstacle(method):
+def test_a_single_count_above_zero_is_no_obstacle():
     X, _, _ = rules(60)
-    trees = TreesRegressor(method, family="poisson", **QUIET).fit(X, np.r_[3, np.zeros(59)])
-    assert 0 < trees.predict(X).mean() < 1
+    model = StackedRegressor(**QUIET).fit(X, np.r_[3, np.zeros(59)])
+    assert "boosted trees" in " ".join(model.names_)
+    assert 0 < np.median(model.predict(X)) < 1
 
 
 def test_a_saved_stack_with_other_members_is_not_carried_on():
