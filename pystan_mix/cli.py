@@ -365,7 +365,7 @@ def main() -> None:
     """Run a command. Bad input exits with status 2, and a CmdStan failure with 1."""
     signal.signal(signal.SIGTERM, exit_on_signal)
     warnings.showwarning = _show_warning
-    gc.set_threshold(200_000)  # or a fifth of the imports' time goes on looking for garbage
+    gc.set_threshold(200_000)  # or the imports keep stopping to look for garbage
     try:
         app(prog_name="pystan-mix")
     except (ValueError, OSError, StanError) as error:

@@ -234,7 +234,7 @@ class Predictive:
         with np.errstate(divide="ignore"):
             logs = [part.log_likelihood(y, censored) + np.log(part.weights) for part in self.parts]
             joined = np.hstack(logs)
-            # SciPy's logsumexp takes several times as long.
+            # This is a hot path, on which SciPy's logsumexp has too much overhead.
             highest = np.nan_to_num(joined.max(axis=1), nan=np.nan, posinf=0, neginf=0)
             return highest + np.log(np.exp(joined - highest[:, None]).sum(axis=1))
 

@@ -175,8 +175,7 @@ class Estimator(Answers, Plots, BaseEstimator):
         Args:
             path: The file to write, in a folder that exists. It is replaced whole or not at all.
         """
-        fit = self._current()
-        saved.save(path, fit, judged(fit, fit.diagnosis))
+        saved.save(path, self._current(), self.diagnose())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "posterior_")

@@ -14,7 +14,7 @@ from pystan_mix.families.measurement import Measurement
 from pystan_mix.tables.target_scale import TargetScale
 
 _TABLE_END = 30.0
-_TABLE_STEP = 2.0**-7  # which keeps a tail's relative error near 1e-11
+_TABLE_STEP = 2.0**-7  # which keeps a tail's relative error under 1e-9
 
 
 def _degrees(given: Values) -> Any:
@@ -75,9 +75,8 @@ class StudentT(Measurement):
         return constant - np.log(noise) - (degrees + 1) / 2 * np.log1p(squares / degrees)
 
     def tail(self, y: np.ndarray, f: np.ndarray, given: Values, upper: bool = False) -> np.ndarray:
-        return _distribution(
-            _degrees(given), (f[0] - y if upper else y - f[0]) / self.noise(f, given)
-        )
+        gap = f[0] - y if upper else y - f[0]
+        return _distribution(_degrees(given), gap / self.noise(f, given))
 
     def log_tail(self, y: np.ndarray, f: np.ndarray, given: Values, side: Any) -> np.ndarray:
         return np.log(stdtr(_degrees(given), side * (f[0] - y) / self.noise(f, given)))

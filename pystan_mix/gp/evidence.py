@@ -73,12 +73,10 @@ class Evidence:
         # a is the weights and Cᵢ a derivative of C. Unlike Fisher's, it takes no further n³ work.
         information = np.zeros((len(point), len(point)))
         for target, own in zip(self.targets, solved, strict=True):
-            changes = [
-                variance * _changes(u, [by_part[part] for by_part in by_band], own.weights)
-                for part, (u, variance) in enumerate(
-                    zip(scaled_inputs, part_variances, strict=True)
-                )
-            ]
+            changes = []
+            for part, u in enumerate(scaled_inputs):
+                own_bands = [by_part[part] for by_part in by_band]
+                changes.append(part_variances[part] * _changes(u, own_bands, own.weights))
             for variance, effect in zip(effect_variances, self.effects, strict=True):
                 changes.append(2 * variance * effect @ own.weights)
             changes.append(2 * noise_factor * target.variances * own.weights)

@@ -187,14 +187,9 @@ class Factor:
             return float(of_dense)
         return float(of_dense + np.log(self.eliminated.U.diagonal()).sum())
 
-    @cached_property
-    def covariance(self) -> np.ndarray:
-        """That of the dense coefficients."""
-        return self._inverse_root.T @ self._inverse_root
-
     @property
     def own_variances(self) -> np.ndarray:
-        """The diagonal of that."""
+        """Those of the dense coefficients."""
         return np.einsum("ij,ij->j", self._inverse_root, self._inverse_root)
 
     @cached_property

@@ -185,10 +185,8 @@ class StackPosterior(Posterior):
         trials = 1 if rows.trials is None else np.maximum(rows.trials, 1)
         supports = [member.family.support for member in self.members]
         times = self._multipliers(draws.shape[1])
-        return (
-            trials
-            * sharpened_means(draws[0] / trials, self.means(rows) / trials, times, supports)[None]
-        )
+        per_trial = sharpened_means(draws[0] / trials, self.means(rows) / trials, times, supports)
+        return trials * per_trial[None]
 
     def summary_draws(
         self, rows: Rows, summarise: Summariser, every: int = 1, *, robust: bool | None = None

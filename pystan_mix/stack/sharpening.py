@@ -38,9 +38,9 @@ def sharpened_means(
         scaled = draws * np.clip(ratios, _LEAST, 1 / _LEAST) ** times[:, None]
         return scaled * (means / (scaled.mean(axis=0) + np.finfo(float).tiny))
     if draws.ndim == 2:
-        return _sharpened_chances(
-            np.stack([1 - draws, draws]), np.stack([1 - means, means]), times
-        )[1]
+        both_draws = np.stack([1 - draws, draws])
+        both_means = np.stack([1 - means, means])
+        return _sharpened_chances(both_draws, both_means, times)[1]
     return np.moveaxis(_sharpened_chances(np.moveaxis(draws, -1, 0), means.T, times), 0, -1)
 
 

@@ -71,9 +71,8 @@ class Case:
         fit = self.fit
         if fit.family.support.has_ties or fit.chosen.held_out_by not in ("rows", "copies"):
             return []
-        heaviest = max(
-            fit.contributors, key=lambda each: (each.model.has_posterior, each.weight)
-        ).model
+        with_posterior = [each for each in fit.contributors if each.model.has_posterior]
+        heaviest = max(with_posterior or fit.contributors, key=lambda each: each.weight).model
         own_rows = heaviest.training_rows
         if own_rows is None:
             own_rows = fit.observations
