@@ -4,6 +4,7 @@ Each command imports its work only when it runs, so that `--help` need not wait 
 scikit-learn to load. A command's docstring is its help.
 """
 
+import atexit
 import gc
 import signal
 import sys
@@ -366,6 +367,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, exit_on_signal)
     warnings.showwarning = _show_warning
     gc.set_threshold(200_000)  # or the imports keep stopping to look for garbage
+    atexit.register(gc.freeze)  # nor need the interpreter look on its way out
     try:
         app(prog_name="pystan-mix")
     except (ValueError, OSError, StanError) as error:

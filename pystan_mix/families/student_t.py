@@ -28,8 +28,11 @@ def _distribution(degrees: Any, t: np.ndarray) -> np.ndarray:
     shape = np.broadcast_shapes(np.shape(degrees), np.shape(t))
     degrees = np.asarray(degrees).item()
     t = np.ravel(t)
-    is_far = ~(np.abs(t) < _TABLE_END)
-    places = np.where(is_far, 0, np.abs(t)) / _TABLE_STEP
+    # This is nearly the normal score of t (Wallace 1959), so one table reaches the furthest tails.
+    with np.errstate(over="ignore"):
+        scores = np.sqrt(degrees * np.log1p(np.square(t) / degrees))
+    is_far = ~(scores < _TABLE_END)
+    places = np.where(is_far, 0, scores) / _TABLE_STEP
     knots = places.astype(int)
     offsets = (places - knots) * _TABLE_STEP
     cubic, square, linear, constant = _log_tail_table(degrees).take(knots, axis=1)
@@ -42,8 +45,9 @@ def _distribution(degrees: Any, t: np.ndarray) -> np.ndarray:
 @lru_cache(16)
 def _log_tail_table(degrees: float) -> np.ndarray:
     """Return the coefficients of a cubic spline through log P(T > t), as (power, knot)."""
-    knots = np.arange(0, _TABLE_END + _TABLE_STEP, _TABLE_STEP)
-    return CubicSpline(knots, np.log(stdtr(degrees, -knots))).c
+    scores = np.arange(0, _TABLE_END + _TABLE_STEP, _TABLE_STEP)
+    t = np.sqrt(degrees * np.expm1(np.square(scores) / degrees))
+    return CubicSpline(scores, np.log(stdtr(degrees, -t))).c
 
 
 class StudentT(Measurement):

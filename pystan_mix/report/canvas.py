@@ -73,6 +73,7 @@ def picture(draw: Callable[[Axes], object], caption: str, height: float = HEIGHT
         axes = figure.subplots()
         draw(axes)
         tidy(axes)
+        figure.set_layout_engine(None)  # or saving would draw it once more, to lay it out again
         return embed(figure, caption)
 
 

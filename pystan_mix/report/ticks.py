@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import (
     AutoLocator,
     Formatter,
@@ -58,10 +59,11 @@ def mark_dates(axes: Axes) -> None:
 
 
 def tidy(axes: Axes) -> None:
-    """Write out the numbers on both axes, and thin those along the bottom until none touch."""
+    """Write out the numbers on both axes, thin those that touch, and lay the figure out."""
     for axis in (axes.xaxis, axes.yaxis):
         if isinstance(axis.get_major_formatter(), ScalarFormatter | LogFormatter):
             axis.set_major_formatter(_PlainFormatter())
+    _lay_out(axes)
     locator = axes.xaxis.get_major_locator()
     if not isinstance(locator, AutoLocator | SymmetricalLogLocator):
         return
@@ -73,12 +75,16 @@ def tidy(axes: Axes) -> None:
             axes.locator_params("x", nbins=most)
         else:
             axes.locator_params("x", numticks=most)
+        _lay_out(axes)
+
+
+def _lay_out(axes: Axes) -> None:
+    """Give the labels their places."""
+    ConstrainedLayoutEngine().execute(axes.figure)  # type: ignore[arg-type]
 
 
 def _labels_touch(axes: Axes) -> bool:
     """Say whether any two neighbouring labels along the bottom are too close."""
-    # The labels have no places until the figure is laid out.
-    axes.figure.get_layout_engine().execute(axes.figure)  # type: ignore[union-attr, arg-type]
     low, high = sorted(axes.get_xlim())
     boxes = []
     for text in axes.get_xticklabels():

@@ -22,6 +22,8 @@ _MOST_LOGIT = 30
 _EM_TOLERANCE = 1e-6
 # It is slow where members are nearly alike, so it also stops after so many steps.
 _MOST_EM_STEPS = 5000
+# So many give another optimiser its start.
+_STARTING_EM_STEPS = 30
 # A member without a posterior is tried at this weight, and must gain so many standard errors.
 _LITTLE = 0.1
 _CLEARLY = 1.0
@@ -76,7 +78,7 @@ def balanced_weights(scores: Sequence[Score], row_weights: np.ndarray | float = 
         gradient = weights * (weights @ slope - slope)
         return mean_loss - density_score, gradient
 
-    start = np.log(stacking_weights(log_densities, per_row))
+    start = np.log(stacking_weights(log_densities, per_row, _STARTING_EM_STEPS))
     bounds = [(-_MOST_LOGIT, _MOST_LOGIT)] * len(start)
     best = optimize.minimize(loss_and_gradient, start, jac=True, bounds=bounds)
     # The loss was of relative densities, so what they were divided by is put back.
@@ -109,14 +111,14 @@ def sharpens(score: Score, others: Sequence[Score], row_weights: np.ndarray) -> 
 
 
 def stacking_weights(
-    log_densities: np.ndarray, row_weights: np.ndarray | float = 1.0
+    log_densities: np.ndarray, row_weights: np.ndarray | float = 1.0, steps: int = _MOST_EM_STEPS
 ) -> np.ndarray:
     """Return the mixture of the (member, row) forecasts that scores best, by EM."""
     n_members, n_rows = log_densities.shape
     densities = _relative_densities(log_densities)
     weights = np.full(n_members, 1 / n_members)
     total = np.broadcast_to(row_weights, n_rows).sum() + n_members * _PRIOR_ROWS
-    for _ in range(_MOST_EM_STEPS):
+    for _ in range(steps):
         previous = weights
         mixture = previous @ densities
         rows_explained = previous * (densities @ (row_weights / mixture))

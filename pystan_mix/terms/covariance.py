@@ -1,5 +1,6 @@
 """Stationary covariances with a length scale for each input (Rasmussen & Williams 2006, 4.2)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ PARTS = {
     "matern52": ("matern52",),
     "mixed": ("squared_exponential", "matern12"),
 }
+_MANY_INPUTS = 10
 _BAND = 64  # rows of a covariance matrix that are worked on together, so as to stay in the cache
 
 
@@ -62,8 +64,25 @@ class Covariance:
         parts = zip(PARTS[self.name], self.length_scales, self.shares, strict=True)
         for kind, lengths, share in parts:
             scaled_a = a / lengths
-            scaled_b = b / lengths
+            # A Cholesky factor would magnify that error, and so would the cusp of a rough part.
+            squares = _squared_distances(b / lengths, exactly=a is b or kind == "matern12")
             for rows in bands(len(a)):
-                squares = cdist(scaled_a[rows], scaled_b, "sqeuclidean")
-                total[rows] += share * correlation(kind, squares)
+                total[rows] += share * correlation(kind, squares(scaled_a[rows]))
         return total
+
+
+def _squared_distances(points: np.ndarray, *, exactly: bool) -> Callable[[np.ndarray], np.ndarray]:
+    """Return what gives them, from some rows to these points.
+
+    With many inputs a matrix product is several times as quick, but it leaves equal rows a
+    rounding error apart.
+    """
+    if exactly or points.shape[1] < _MANY_INPUTS:
+        return lambda rows: cdist(rows, points, "sqeuclidean")
+    norms = np.square(points).sum(axis=1)
+
+    def by_product(rows: np.ndarray) -> np.ndarray:
+        squares = -2 * rows @ points.T + norms + np.square(rows).sum(axis=1, keepdims=True)
+        return np.maximum(squares, 0, out=squares)
+
+    return by_product
