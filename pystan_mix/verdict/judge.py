@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pystan_mix.core.findings import Diagnosis, Finding
+from pystan_mix.core.forecaster import Forecaster
 from pystan_mix.core.posterior import Posterior
 from pystan_mix.verdict import cures
 from pystan_mix.verdict.checks import evidence
@@ -89,8 +90,13 @@ def _of_chains_that_disagree(
     members = [each for each in fit.contributors if each.model is not fit]
     if not members:
         return [replace(finding, level="care", cause=f"{comfort} {cause}")], []
-    names = ", ".join(repr(each.name) for each in members if not each.model.diagnosis.converged)
+    names = ", ".join(repr(each.name) for each in members if _is_ensemble(each.model))
     return [], [f"These members are ensembles, and not posteriors: {names}. {comfort}"]
+
+
+def _is_ensemble(model: Forecaster) -> bool:
+    """A closed form whose climb stopped short has not converged either, but no seed moves it."""
+    return any(finding.code == "chains_disagree" for finding in model.diagnosis.findings)
 
 
 def _unstable(fit: Posterior, share: float) -> Finding:
@@ -120,7 +126,7 @@ def seed_share(fit: Posterior) -> float | None:
         sds = law.sd()[:, None]
     variances = []
     for _, model, columns, weight in fit.contributors:
-        if model.diagnosis.converged:
+        if not _is_ensemble(model):
             continue
         if model.n_chains < 2:
             return None

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 from pystan_mix import NetworkRegressor, StackedRegressor, TruncatedGPRegressor
 from pystan_mix.cli import app
 from pystan_mix.gp.evidence import Evidence, Target
+from pystan_mix.verdict.judge import judged, seed_share
 from tests.support import run_cli
 
 WORKFLOW = runpy.run_path(str(Path(__file__).parents[2] / "workflows/verdict_cases.py"))
@@ -171,3 +173,17 @@ def test_predict_warns_of_a_bad_verdict(tmp_path):
     result = run_cli("predict", tmp_path / "model.nc", tmp_path / "t.csv")
     assert result.returncode == 0
     assert "'total' all but determines the target" in " ".join(result.stderr.split())
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_climb_that_stopped_short_does_not_make_a_stable_stack_bad():
+    X, y = table("sound")
+    stack = StackedRegressor([4, "gp"], warmup=100, draws=60, random_state=0, progress=False)
+    fit = stack.fit(X, y).posterior_
+    network, process = fit.members
+    stopped = replace(process, chosen=replace(process.chosen, sds_from_mode=1.0))
+    changed = replace(fit, members=(network, stopped))
+    assert not network.diagnosis.converged
+    assert not stopped.diagnosis.converged
+    assert seed_share(changed) == seed_share(fit) < 0.2
+    assert [each.code for each in judged(changed, changed.diagnosis).findings] == ["mode_not_found"]
