@@ -164,7 +164,7 @@ class Search:
             prior = self._prior(point)
             return -(height + prior.height), -(slopes + prior.slopes)
 
-        return climb(loss, start, bounds, steps)
+        return climb(loss, start, bounds, steps, _FURTHER_LEVEL)
 
     def scales_at(self, point: np.ndarray) -> Scales:
         parts = np.exp(point[:-1].reshape(self._n_parts, -1))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import lapack
 
+from pystan_mix.core import triangles
 from pystan_mix.gp.evidence import JITTER
 from pystan_mix.terms.hermite import Hermite
 
@@ -36,8 +36,8 @@ def truncated_evidence(
 def _inverted(matrix: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray, float]:
     """Return the factor, inverse and log determinant of matrix + ridge I, spoiling `matrix`."""
     matrix.flat[:: len(matrix) + 1] += ridge
-    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    lower, _ = lapack.dpotri(factor, lower=True)
+    factor = triangles.factor(matrix)
+    lower = triangles.invert_product(factor.copy())
     inverse = lower + lower.T
     inverse.flat[:: len(matrix) + 1] /= 2
     return factor, inverse, 2 * np.log(factor.diagonal()).sum()

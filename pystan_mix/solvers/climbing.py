@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+_FIRST_STEP = 0.1
 _LONGEST_STEP = 1.5  # in any one place of a point, which holds logarithms
 
 
@@ -65,14 +66,15 @@ def _damped(information: np.ndarray, slopes: np.ndarray, reach: float) -> np.nda
 
 
 def climb(
-    loss: Loss, start: np.ndarray, bounds: np.ndarray, steps: int, level: float = 2e-3
+    loss: Loss, start: np.ndarray, bounds: np.ndarray, steps: int, level: float
 ) -> np.ndarray:
     """Descend a loss in nats, with its gradient, until two steps gain less than `level`."""
-    # L-BFGS-B's first step is the gradient itself. Scaled to length 1, it cannot leap onto the
-    # plateau where everything is noise.
+    # L-BFGS-B's first step is the gradient itself. The start is near the mode, so it is scaled
+    # to be short.
     first_value, first_slope = loss(start)
     is_free = np.ptp(bounds, axis=1) > 0
-    stretch = np.sqrt(max(float(np.linalg.norm(np.where(is_free, first_slope, 0))), 1.0))
+    steepness = float(np.linalg.norm(np.where(is_free, first_slope, 0)))
+    stretch = np.sqrt(max(steepness / _FIRST_STEP, 1.0))
     losses = [first_value]
 
     def stretched(offset: np.ndarray) -> tuple[float, np.ndarray]:

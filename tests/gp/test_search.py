@@ -9,6 +9,7 @@ from pystan_mix import TruncatedGPRegressor
 from pystan_mix.gp.evidence import Evidence, Target
 from pystan_mix.gp.length_prior import log_prior
 from pystan_mix.solvers.climbing import Curved, scoring
+from pystan_mix.terms.covariance import PARTS, Covariance
 
 QUICK = {"method": "exact", "draws": 10, "random_state": 0, "progress": False}
 
@@ -73,3 +74,12 @@ def test_a_rough_term_does_not_pass_for_the_noise():
     y = f + rng.normal(size=600)
     model = TruncatedGPRegressor(covariance="mixed", scale="unskew", **QUICK).fit(X, y)
     assert model.noise_ * y.std() == pytest.approx(1, abs=4 / np.sqrt(2 * 600))
+
+
+@pytest.mark.parametrize("name", ["squared_exponential", "matern32", "mixed"])
+def test_the_covariance_of_many_inputs_is_the_same_by_either_route(name):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 25))
+    parts = len(PARTS[name])
+    kernel = Covariance(name, rng.uniform(2, 9, (parts, 25)), np.full(parts, 1 / parts))
+    assert kernel(x, x.copy()) == pytest.approx(kernel(x, x), abs=1e-13)
