@@ -299,7 +299,8 @@ def _step_work(sampler: Sampler, plan: Plan, state: State | None = None) -> floa
 def _warm_up_batch(
     sampler: Sampler, seed: int, steps: int, runner: Runner, batch: range
 ) -> WarmedUp:
-    return sampler.warm_up(runner, stream(seed, 0, batch[0]), len(batch), steps)
+    first = batch[0]
+    return sampler.for_chain(first).warm_up(runner, stream(seed, 0, first), len(batch), steps)
 
 
 def _advance_batch(

@@ -40,6 +40,10 @@ class Sampler(Protocol):
         `leapfrogs` is the mean number that a step was seen to take. Without it, this predicts.
         """
 
+    def for_chain(self, number: int) -> "Sampler":
+        """Return the sampler that warms up that chain, if they do not all start alike."""
+        return self
+
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
     ) -> WarmedUp:

@@ -41,11 +41,11 @@ def short_chains(job: Job, sampler: Direct, folds: list[Fold], n_rows: int) -> l
         warmup = sampler.auto_warmup(np.inf)
     sampler = replace(sampler, warmup_work=_WARMUP * sampler.warmup_work, progress=False)
     chains = min(job.current["chains"], _CHAINS if n_rows <= MOST_SCORED else _LONG_CHAINS)
-    tasks = [
-        (replace(sampler, network=fold.network), fold, stream(job.seed, FOLD_STREAM, index, chain))
-        for index, fold in enumerate(folds)
-        for chain in range(chains)
-    ]
+    tasks = []
+    for index, fold in enumerate(folds):
+        own = replace(sampler, network=fold.network)
+        for chain in range(chains):
+            tasks.append((own.for_chain(chain), fold, stream(job.seed, FOLD_STREAM, index, chain)))
     with job.runner() as runner, runner.bar("Holding out folds", len(tasks)):
         by_chain = runner.map(partial(_short_chain, warmup), tasks, len(tasks))
     forecasts = []

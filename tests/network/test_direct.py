@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from pystan_mix import NetworkRegressor
+from pystan_mix import NetworkClassifier, NetworkRegressor
 from pystan_mix.network.model import paper_network
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 from tests.support import LIMIT, standard_errors, z_scores
@@ -76,3 +76,18 @@ def test_a_run_that_is_plainly_stuck_stops_early_and_can_still_be_extended():
     assert "stopped early" in diagnosis.notes[0]
     assert model.datatree_["posterior"].sizes["draw"] == 500
     assert model.extend().datatree_["posterior"].sizes["draw"] == 1000
+
+
+def test_a_high_start_finds_the_mode_that_chains_from_the_prior_would_miss():
+    # Two ridges among thirty inputs. No line explains them, so a small network gains nothing.
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (400, 30))
+    ridges = (np.abs(X[:, 0] + X[:, 1]) < 0.55) | (np.abs(X[:, 2] - X[:, 3]) < 0.25)
+    model = NetworkClassifier(16, warmup=600, draws=60, random_state=0, progress=False)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, ridges)
+    chances = model.predict_draws(X)[..., 1].mean(axis=1)
+    *from_prior, from_high = ((chances > 0.5) == ridges).mean(axis=1)
+    assert from_high > 0.9
+    assert min(from_prior) < 0.75
+    assert not model.diagnose().converged

@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo on the posterior itself."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ _JITTER = 0.2  # so that no fixed length resonates with a period
 _TYPICAL_LEAPFROGS = 100  # in a draw, before the warm-up has shown
 _DRAW_WORK = 0.002  # nominal seconds; a cheaper draw costs more to keep and check than it tells
 _MOST_THINNING = 4  # the draws are nearly independent by then
+_ONE_IN = 4  # of the chains starts high
 # Numbers that one launch may return, which bounds its memory.
 _OUTPUT_LIMIT = 2_000_000
 
@@ -62,6 +63,7 @@ class Direct(Sampler):
     warmup_work: float = math.inf  # nominal seconds for each chain
     progress: bool = True
     rounds: bool = False  # the draws that it returns, though not its state
+    starts_high: bool = False  # see `Warmup`
 
     @property
     def program(self) -> NetworkProgram:
@@ -78,6 +80,9 @@ class Direct(Sampler):
             fixed = round(state["leapfrogs"].mean()) if state else 0
             leapfrogs = fixed * self.thinning(fixed) or min(2**self.max_depth, _TYPICAL_LEAPFROGS)
         return float(leapfrogs * each + self.program.output_work())
+
+    def for_chain(self, number: int) -> "Direct":
+        return replace(self, starts_high=number % _ONE_IN == _ONE_IN - 1)
 
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int

@@ -2,6 +2,11 @@
 
 A chain stays with NUTS while its trajectories turn back sooner than fixed ones would end. Otherwise
 it changes to those, which carry it further for the same gradients.
+
+From the prior, a network creeps up to the least size that explains the rows. All such chains can
+agree there, and miss a mode in which a large and sharp network fits far better. So some start high:
+their variation and gain are held large while the weights fit, and are then let go. If there is no
+such mode they come down to the others, and if there is, R-hat shows it.
 """
 
 import math
@@ -25,36 +30,78 @@ _STAGES = (0.05, 0.15, 0.4, 0.75, 1.0)
 _SHORTEST_STAGED = 100
 _TRIAL_DEPTH = 7  # NUTS is given up if it mostly goes this deep
 
+# A high start has these multiples of √K as its variation, and of √d as its gain. Under the prior,
+# the network's sd is then about 8, and that of a neuron's argument about 5.
+_HIGH_VARIATION = 8.0
+_HIGH_GAIN = 5.0
+_HELD_SHARE = 0.08  # of the warm-up
+_HELD_DEPTH = 6
+
 _ROUNDS = 40  # launches over a whole warm-up; the step size is adapted between them
 
 
 @dataclass
 class Warmup:
-    """One chain's warm-up. It ends when its steps or its work run out."""
+    """One chain's warm-up. It ends when its steps, which are transitions, or its work run out."""
 
     sampler: Any  # a `Direct`, which calls this
     runner: Runner
     rng: np.random.Generator
     steps: int
-    steps_done: float = 0.0
+    steps_done: int = 0
     work_done: float = 0.0
 
     def run(self) -> WarmedUp:
+        """Start from the prior."""
         network = self.sampler.network
-        scalars = self.sampler.program.draw_scalars(self.rng, 1)
-        state = self._nuts(
-            {
-                "weights": network.prior.draw(self.rng, 1, network.shape[0]),
-                "scalars": scalars,
-                "step_size": np.array([0.02]),
-                "scalar_metric": np.full(scalars.shape, 0.01),
-                "squeeze": np.array([self._strength(scalars[0])]),
-                "leapfrogs": np.array([0]),
-            }
-        )
+        scalars = self.sampler.program.draw_scalars(self.rng, 1)[0]
+        high = self._high_scalars()
+        for place, value in high.items():
+            scalars[place] = max(scalars[place], value)
+        return self.run_from(network.prior.draw(self.rng, network.shape[0]), scalars, list(high))
+
+    def run_from(self, weights: np.ndarray, scalars: np.ndarray, held: list[int]) -> WarmedUp:
+        """Start at a point. The scalars in the `held` places stay there at first."""
+        state = {
+            "weights": weights[None],
+            "scalars": scalars[None],
+            "step_size": np.array([0.02]),
+            "scalar_metric": np.full((1, len(scalars)), 0.01),
+            "squeeze": np.array([self._strength(scalars)]),
+            "leapfrogs": np.array([0]),
+        }
+        if held:
+            state = self._holding(state, held)
+        state = self._nuts(state)
         if state["leapfrogs"][0]:
             state = self._fixed(state)
-        return WarmedUp(state, int(self.steps_done + 1e-6), self.work_done)
+        return WarmedUp(state, self.steps_done, self.work_done)
+
+    def _high_scalars(self) -> dict[int, float]:
+        """Return those of a high start, by their places. The squared ReLU has no sharpness."""
+        network = self.sampler.network
+        has_time = self.steps >= _SHORTEST_STAGED
+        if not (self.sampler.starts_high and has_time and network.activation == "tanh"):
+            return {}
+        variation = _HIGH_VARIATION * math.sqrt(network.n_neurons)
+        gain = min(_HIGH_GAIN * math.sqrt(network.shape[1]), network.gain_ceiling or math.inf)
+        high: dict[int, float] = {}
+        for index, function in enumerate(network.family.functions):
+            if function.is_main:
+                high |= {2 * index: variation, 2 * index + 1: gain}
+        return {place: value for place, value in high.items() if network.learned[place]}
+
+    def _holding(self, state: State, held: list[int]) -> State:
+        """Move all but those scalars, which a tiny variance in the metric holds still."""
+        nuts = replace(self.sampler, max_depth=min(self.sampler.max_depth, _HELD_DEPTH))
+        metric = state["scalar_metric"].copy()
+        metric[0, held] = 1e-10
+        wanted = self._steps_until(_HELD_SHARE, nuts.step_work(1, 2.0**nuts.max_depth, state))
+        length = max(round(wanted), 10)
+        start = state | {"scalar_metric": metric}
+        moved, _, _, run = nuts.run(self.runner, self.rng, start, draws=0, warmup=length)
+        self._spend(moved, length, run)
+        return moved | {"scalar_metric": state["scalar_metric"]}
 
     def _nuts(self, state: State) -> State:
         """Let CmdStan adapt NUTS in stages, until the warm-up ends or NUTS is given up."""
@@ -96,12 +143,11 @@ class Warmup:
         while self._share < 1 - 1e-9:
             share = self._share
             leapfrogs = state["leapfrogs"][0]
-            thin = sampler.thinning(leapfrogs)
-            step_work = thin * sampler.step_work(1, leapfrogs, state)
+            step_work = sampler.step_work(1, leapfrogs, state)
             wanted = self._steps_until(min(share + 1 / _ROUNDS, 1), step_work)
-            count = sampler.pieces(max(math.ceil(wanted * thin - 1e-9), 1))[0]
+            count = sampler.pieces(max(math.ceil(wanted - 1e-9), 1))[0]
             state, _, scalars, run = sampler.run(self.runner, self.rng, state, draws=count)
-            self._spend(state, count / thin, run)
+            self._spend(state, count, run)
             visited.append(scalars)
             # Robbins-Monro on the logarithm. Too long a step stops the chain dead, so the gain
             # stays high while the posterior is still narrowing.
@@ -130,7 +176,7 @@ class Warmup:
         by_work = (share * self._work - self.work_done) / step_work
         return min(share * self.steps - self.steps_done, by_work)
 
-    def _spend(self, state: State, steps: float, run: stan.Run) -> None:
+    def _spend(self, state: State, steps: int, run: stan.Run) -> None:
         shown = round(self._share * self.steps)
         self.steps_done += steps
         each = self.sampler.step_work(1, run.statistics["n_steps"].mean(), state)
