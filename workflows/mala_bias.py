@@ -1,8 +1,10 @@
-"""How wrong is `mala`, and what does it cost? About 2 minutes on two cores.
+"""How wrong is `mala`, and what does it cost? About 4 minutes on two cores.
 
 One neuron on three rows is compared with quadrature. Then 10 neurons on diabetes (Kd = 110) are
-compared with `direct`. Errors are in the mean and the variance of predictions, and `gibbs`, which
-is exact, shows what Monte Carlo error alone gives.
+compared with `direct`. `gibbs`, which is exact, shows what Monte Carlo error alone gives.
+
+Errors come from the scatter of many separate chains, so they owe nothing to an ESS. The predictions
+are first made uncorrelated, or one stroke of luck would move them all.
 """
 
 import warnings
@@ -22,12 +24,14 @@ PROBLEMS = {
     "toy": {"n_neurons": 1, "variation": 1.5, "gain": 1.0, "noise": 0.5**0.5, "scale": False},
     "diabetes": {"n_neurons": 10, "variation": 1.5, "gain": 1.5, "noise": 0.7},
 }
-DRAWS = {"direct": 5000, "gibbs": 1500, "mala": 1000}
-PREDICTED_ROWS = 20
+CHAINS = 32
+DRAWS = 1000
+PREDICTED_ROWS = 60
+LEAST_VARIANCE = 0.01  # of a principal component that is kept, over that of the first
 
 
-def quadrature() -> dict[str, Any]:
-    """Return the toy's moments. The ball in two dimensions is a rotated square."""
+def quadrature() -> tuple[np.ndarray, np.ndarray]:
+    """Return the toy's mean and covariance. The ball in two dimensions is a rotated square."""
     nodes, weights = np.polynomial.legendre.leggauss(80)
     u, v = np.meshgrid(nodes, nodes)
     intercept = (u + v).reshape(-1, 1) / 2
@@ -35,46 +39,64 @@ def quadrature() -> dict[str, Any]:
     f = 1.5 * np.tanh(intercept + slope * TOY_X.T)  # (node, row)
     likelihood = np.exp(-np.square(TOY_Y - f).sum(axis=1))  # the noise's variance is 1/2
     mass = np.outer(weights, weights).ravel() * likelihood
-    mean = np.average(f, axis=0, weights=mass)
-    variance = np.average((f - mean) ** 2, axis=0, weights=mass)
-    return {"moments": [mean, variance], "errors": np.zeros((2, len(TOY_Y)))}
+    return np.average(f, axis=0, weights=mass), np.cov(f.T, aweights=mass, bias=True)
 
 
 def measure(problem: str, sampler: str) -> dict[str, Any]:
-    """Return the mean and the variance of f at some rows, their Monte Carlo errors, and costs."""
+    """Return each chain's moments of f at some rows, with what ArviZ makes of them, and costs."""
     X, y = (TOY_X, TOY_Y) if problem == "toy" else load_diabetes(return_X_y=True)
-    model = NetworkRegressor(sampler=sampler, warmup=400, draws=DRAWS[sampler], random_state=0)
-    model.set_params(**PROBLEMS[problem], progress=False).fit(X, y)
+    model = NetworkRegressor(sampler=sampler, chains=CHAINS, warmup=200, draws=DRAWS)
+    model.set_params(**PROBLEMS[problem], random_state=0, progress=False).fit(X, y)
     f = model.predict_draws(X[:PREDICTED_ROWS])
-    n_chains, n_draws, _ = f.shape
-    squares = np.square(f - f.mean(axis=(0, 1)))
-    series = [f, squares]
     statistics = model.datatree_["sample_stats"]
     return {
-        "moments": [draws.mean(axis=(0, 1)) for draws in series],
-        "errors": [arviz_stats.mcse(draws, method="mean", **CHAIN_AND_DRAW) for draws in series],
+        "means": f.mean(axis=1),
+        "products": f.mT @ f / DRAWS,
+        "errors": arviz_stats.mcse(f, method="mean", **CHAIN_AND_DRAW),
         "ess": np.median(arviz_stats.ess(f, **CHAIN_AND_DRAW)),
-        "draws": n_chains * n_draws,
         "leapfrogs": int(statistics["n_steps"].sum()),
-        "step": float(statistics["outer_step"].mean()) if sampler == "mala" else np.nan,
     }
 
 
-def compared(run: dict[str, Any], reference: dict[str, Any]) -> dict[str, float]:
+def pooled(run: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.mean(run["means"], axis=0)
+    return mean, np.mean(run["products"], axis=0) - np.outer(mean, mean)
+
+
+def departures(run: dict[str, Any], mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Return each chain's error in the mean of every standardised principal component.
+
+    A last column has its relative error in their variance, on average.
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    is_kept = variances > LEAST_VARIANCE * variances[-1]
+    whitening = axes[:, is_kept] / np.sqrt(variances[is_kept])
+    means = np.array(run["means"]) @ whitening
+    centre = mean @ whitening
+    squares = np.einsum("ia,cij,ja->ca", whitening, run["products"], whitening)
+    about_centre = squares - 2 * means * centre + np.square(centre)
+    return np.c_[means - centre, about_centre.mean(axis=1) - 1]
+
+
+def compared(run: dict[str, Any], direct: dict[str, Any], problem: str) -> dict[str, float]:
     """Return how far a run's moments are from the reference's, and what it cost."""
-    gaps = np.subtract(run["moments"], reference["moments"])
-    mean_gap, variance_gap = gaps
-    _, true_variance = np.array(reference["moments"])
-    z = gaps / np.hypot(run["errors"], reference["errors"])
+    reference = quadrature() if problem == "toy" else pooled(direct)
+    own = departures(run, *reference)
+    variances = own.var(axis=0, ddof=1)
+    if problem != "toy":
+        variances = variances + departures(direct, *reference).var(axis=0, ddof=1)
+    errors = np.sqrt(variances / CHAINS)
+    z = (own.mean(axis=0) / errors)[:-1]
+    scatter = np.var(run["means"], axis=0, ddof=1) / CHAINS
     return {
-        "step": run["step"],
-        "worst error in mean / sd": np.abs(mean_gap / np.sqrt(true_variance)).max(),
-        "mean error in variance, %": 100 * (variance_gap / true_variance).mean(),
-        "worst z": np.abs(z).max(),
+        "components": len(z),
+        "worst z of a mean": np.abs(z).max(),
         "rms z": np.sqrt(np.mean(z**2)),
-        "median ESS": run["ess"],
+        "error in variance, %": 100 * own[:, -1].mean(),
+        "its standard error": 100 * errors[-1],
+        "scatter over ArviZ's error": np.sqrt(np.mean(scatter / np.square(run["errors"]))),
         "gradients per ESS": run["leapfrogs"] / run["ess"],
-        "steps per ESS": run["draws"] / run["ess"],
+        "steps per ESS": CHAINS * DRAWS / run["ess"],
     }
 
 
@@ -84,12 +106,12 @@ def main() -> None:
     lines = []
     for problem in PROBLEMS:
         runs = {}
-        for sampler in DRAWS:
+        for sampler in ("direct", "gibbs", "mala"):
             key = f"mala-{problem}-{sampler}"
             runs[sampler] = remembered(options.out, key, partial(measure, problem, sampler))
-        reference = quadrature() if problem == "toy" else runs["direct"]
         for sampler, run in runs.items():
-            lines.append({"problem": problem, "sampler": sampler} | compared(run, reference))
+            line = compared(run, runs["direct"], problem)
+            lines.append({"problem": problem, "sampler": sampler} | line)
     write_table(options.out, "mala_bias", lines)
 
 
