@@ -5,7 +5,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pystan_mix.core.predictive import Predictive
+from pystan_mix.families.gamma import Gamma
 from pystan_mix.families.normal import NORMAL, normals
+from pystan_mix.families.student_t import StudentT
+from pystan_mix.stack.moving import condensed
 
 
 @given(
@@ -50,3 +53,23 @@ def test_rows_are_joined_and_taken_with_their_own_noise():
     )
     taken = Predictive.join([first, second]).take(np.array([2, 0]))
     assert (taken.mean().tolist(), taken.sd().tolist()) == ([1, 0], [3, 1])
+
+
+@pytest.mark.parametrize("family", [NORMAL, Gamma()])
+def test_a_light_member_keeps_its_mean_and_few_draws(family):
+    f = np.random.default_rng(0).normal(0, 0.1, (1, 50, 600))
+    law = Predictive.of(family, f, family.with_noise({}, np.full((1, 1), 0.3)))
+    light = condensed(law, share=0.1, fewest=40)
+    assert light.parts[0].n_components == 40
+    assert light.mean() == pytest.approx(law.mean())
+    assert np.abs(light.interval(0.9) - law.interval(0.9)).max() < 0.15 * law.sd().mean()
+    assert condensed(law, share=0.5, fewest=40).parts[0].n_components == 150
+    assert condensed(law, share=0.9, fewest=40) is condensed(law, share=0.1, fewest=None) is law
+
+
+@pytest.mark.parametrize("degrees", [2.001, 3.5, 40.0, 1e5])
+def test_students_table_reaches_the_furthest_tails(degrees):
+    t = np.r_[0, np.geomspace(1e-6, 1e12, 500), 1e200, np.inf]
+    given = {"noise": np.ones(1), "extra_degrees": np.array([degrees - 2])}
+    tails = StudentT().tail(t, np.zeros((1, 1)), given, upper=True)
+    assert tails == pytest.approx(stats.t.sf(t, degrees), rel=1e-8, abs=1e-300)

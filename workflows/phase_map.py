@@ -3,7 +3,8 @@
 The paper's model (tanh, V = gain = 1) with K = d, on 32 rows whose target no such network can
 fit, over a grid of beta * n and K * d. T is measured at xi drawn from the fit, and at the xi that
 puts every neuron at their average, which lies between modes if there are several.
-The same rows are also audited under the Laplace prior, and as labels.
+The same rows are also audited under the Laplace prior, and as labels. The real tables are those of
+`audit.py`, so run this too from the root with PYTHONPATH=.
 """
 
 import warnings
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from audit import TABLES, real_table
 from common import parser, remembered, write_figure, write_table
 from matplotlib import pyplot
 
@@ -89,6 +91,7 @@ def measure(strength: int, width: int) -> dict[str, Any]:
         "beta n": strength,
         "Kd": width**2,
         "rho": fits["gibbs"].rho_,
+        "conjectured": fits["gibbs"].posterior_.network.relaxation_steps(fits["gibbs"].rho_),
         "T": worst.estimate,
         "lower": worst.lower,
         "upper": worst.upper,
@@ -122,16 +125,17 @@ def fewest_weights_by_tight_bound(strength: float) -> float:
     return float(width) ** 2
 
 
-def draw_proofs(axes: Any, table: pd.DataFrame) -> None:
-    strengths = np.geomspace(1, 1e4, 60)
+def draw_proofs(axes: Any, table: pd.DataFrame, real: pd.DataFrame) -> None:
+    strengths = np.geomspace(1, real["beta n"].max(), 60)
     theorem = [fewest_weights_by_theorem7(strength) for strength in strengths]
     tight = [fewest_weights_by_tight_bound(strength) for strength in strengths]
     green = COLOURS["holds"]
     axes.fill_between(strengths, tight, MOST_WEIGHTS, color=green, alpha=0.2, label="H* ≤ 1")
     axes.fill_between(strengths, theorem, MOST_WEIGHTS, color=green, alpha=0.6, label="Theorem 7")
     axes.scatter(table["beta n"], table["Kd"], c=table["verdict"].map(COLOURS), s=22)
+    axes.scatter(real["beta n"], real["Kd"], c=real["verdict"].map(COLOURS), s=22, marker="^")
     axes.set(xscale="log", yscale="log", ylim=(1, MOST_WEIGHTS), xlabel="βn", ylabel="Kd")
-    axes.set_title("Proved (restricted coupling), and measured")
+    axes.set_title("Proved (restricted), and measured (▲ real tables)")
     axes.legend(loc="upper left")
 
 
@@ -152,11 +156,25 @@ def draw_curvature(axes: Any, table: pd.DataFrame) -> None:
     texts = []
     for estimate, lower, upper in zip(table["T"], table["lower"], table["upper"], strict=True):
         if upper > 0.1:
-            texts.append(f"{estimate:.2f}\n{lower:.2f}–{upper:.2f}")
+            texts.append(f"{estimate:.3f}\n{lower:.3f}–\n{upper:.3f}")
         else:
             texts.append(f"{estimate:.1g}")
     colours = table["verdict"].map(COLOURS)
     draw_cells(axes, table, colours, texts, "T: holds (green), violated (red)")
+
+
+def draw_conjecture(axes: Any, table: pd.DataFrame, real: pd.DataFrame) -> None:
+    """Set T against the bound that it would have if xi never widened the prior, (82)."""
+    bounds = np.geomspace(table["conjectured"].min(), 2, 200)
+    axes.plot(bounds, bounds - 1, color="black", linewidth=1, label="the conjectured bound")
+    axes.axhline(0, color="grey", linestyle="--", linewidth=1)
+    for points, ratios, marker in ((table, table["T"], "o"), (real, real["estimate"], "^")):
+        colours = points["verdict"].map(COLOURS)
+        axes.scatter(points["conjectured"], ratios - 1, c=colours, s=22, marker=marker)
+    axes.set_yscale("symlog", linthresh=1e-3)
+    axes.set(xscale="log", xlabel="ρ λ_max(X'X) v_d", ylabel="T − 1")
+    axes.set_title("T against its conjectured bound (▲ real tables)")
+    axes.legend(loc="center left")
 
 
 def draw_mixing(axes: Any, table: pd.DataFrame, sampler: str) -> None:
@@ -168,13 +186,14 @@ def draw_mixing(axes: Any, table: pd.DataFrame, sampler: str) -> None:
     draw_cells(axes, table, colours, texts, f"{sampler}: R-hat, and ESS of 1,600 draws")
 
 
-def draw(table: pd.DataFrame) -> Any:
-    figure, panels = pyplot.subplots(2, 2, figsize=(9.5, 7), layout="constrained")
-    proofs, curvature, gibbs, direct = panels.ravel()
-    draw_proofs(proofs, table)
-    draw_curvature(curvature, table)
-    draw_mixing(gibbs, table, "gibbs")
-    draw_mixing(direct, table, "direct")
+def draw(table: pd.DataFrame, real: pd.DataFrame) -> Any:
+    layout: Any = [["proofs", "T"], ["conjecture", "conjecture"], ["gibbs", "direct"]]
+    figure, panels = pyplot.subplot_mosaic(layout, figsize=(9.5, 10), layout="constrained")
+    draw_proofs(panels["proofs"], table, real)
+    draw_curvature(panels["T"], table)
+    draw_conjecture(panels["conjecture"], table, real)
+    for sampler in ("gibbs", "direct"):
+        draw_mixing(panels[sampler], table, sampler)
     return figure
 
 
@@ -195,7 +214,7 @@ def map_lines(out: Path) -> list[dict[str, Any]]:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
+    arguments = parser(__doc__, needs_data=True)
     arguments.add_argument("--only-variants", action="store_true")
     options = arguments.parse_args()
     warnings.simplefilter("ignore")
@@ -203,7 +222,8 @@ def main() -> None:
     if options.only_variants:
         return
     table = write_table(options.out, "phase_map", map_lines(options.out))
-    write_figure(options.out, "phase_map", draw(table))
+    real = [real_table(options.data, options.out, name)["points"] for name in TABLES]
+    write_figure(options.out, "phase_map", draw(table, pd.concat(map(pd.DataFrame, real))))
 
 
 if __name__ == "__main__":

@@ -169,6 +169,11 @@ class Predictive:
         even = part.with_arrays(picked)
         return self.of(part.family, even.f, even.given, doubt=even.doubt)
 
+    def thinned(self, every: int) -> Self:
+        """Return an even mixture with only every `every`-th of its draws."""
+        part = self.parts[0].with_arrays(lambda values: values[..., ::every])
+        return self.of(part.family, part.f, part.given, doubt=part.doubt)
+
     def draw(self, rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
         """Return a new y for each of `points` in (0, 1), which pick components: (row, point)."""
         weights = np.hstack([part.weights[0] for part in self.parts])

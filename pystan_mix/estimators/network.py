@@ -28,7 +28,7 @@ class _Network(Chained):
 
         Args:
             points: How many values of xi to try.
-            draws: The length of each of the 4 inner chains at a point, or "auto".
+            draws: The length of each inner chain at a point, or "auto".
             max_time: Seconds, or "auto". What does not fit in them is left undecided.
             random_state: A seed or a generator; by default the fit's seed.
 

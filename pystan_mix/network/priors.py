@@ -63,6 +63,14 @@ class UniformPrior:
         """Return that of all the neurons, up to a constant."""
         return np.zeros(weights.shape[:-2])
 
+    def gradient(self, weights: np.ndarray) -> np.ndarray | float:
+        """Return that of the log density, within its support."""
+        return 0.0
+
+    def radii(self, rng: np.random.Generator, norms: np.ndarray) -> np.ndarray:
+        """Return those of balls on which neurons with these l1 norms are uniform."""
+        return np.ones_like(norms)
+
     def log_spare(self, free: np.ndarray) -> np.ndarray:
         """Return the part of Stan's log density that is about z and not about w."""
         return ball.log_radius_prior(free, self.bent) + self._log_stretch(free)
@@ -105,6 +113,13 @@ class LaplacePrior(UniformPrior):
 
     def log_density(self, weights: np.ndarray) -> np.ndarray:
         return -(self.d + 1) * np.abs(weights).sum(axis=(-2, -1))
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray | float:
+        return -(self.d + 1) * np.sign(weights)
+
+    def radii(self, rng: np.random.Generator, norms: np.ndarray) -> np.ndarray:
+        """Each slice under the density is a ball (Neal 2003)."""
+        return norms + rng.exponential(1 / (self.d + 1), norms.shape)
 
     def log_spare(self, free: np.ndarray) -> np.ndarray:
         return self._log_stretch(free)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pystan_mix.network.audit.results import Audit
-from pystan_mix.network.coupling.curvature import Curvature
+from pystan_mix.network.coupling.curvature import Curvature, format_ratio
 from pystan_mix.network.coupling.spectrum import Bounds
 from pystan_mix.report.canvas import BLUE, GREEN, GREY, RED, picture
 from pystan_mix.report.page import Block, Bullets, Gallery, Section, Table, Verdict
@@ -62,7 +62,7 @@ def _verdict(audit: Audit) -> Verdict:
         detail = "Both halves of the coupling are log-concave."
         return Verdict(_QUESTION, "good", "Yes, proved", detail, decisive=False)
     if audit.verdict == "violated":
-        detail = f"Log-concavity was seen to fail. {reassurance}"
+        detail = f"Log-concavity was seen to fail, as it does on most real tables. {reassurance}"
         return Verdict(_QUESTION, "bad", "No, violated", detail, decisive=False)
     detail = f"{audit.caution} {reassurance}"
     if audit.curvatures:
@@ -76,11 +76,11 @@ def _table(audit: Audit) -> Table:
     rows = []
     points = zip(audit.curvatures, audit.inner, strict=True)
     for place, (curvature, check) in enumerate(points, start=1):
-        interval = f"{number(curvature.lower)} to {number(curvature.upper)}"
+        interval = f"{format_ratio(curvature.lower)} to {format_ratio(curvature.upper)}"
         row = (
             str(place),
             number(check.rho),
-            f"{number(curvature.estimate)} ({interval})",
+            f"{format_ratio(curvature.estimate)} ({interval})",
             curvature.verdict,
             number(check.conditional_hessian),
             format_rhat(check.mixing.rhat),
@@ -102,8 +102,10 @@ def _draw_against_one(ratios: Sequence[Curvature | Bounds], name: str, axes: Axe
     axes.scatter(places, estimates, c=colours, s=28, zorder=3)
     # Unmixed chains give an upper bound that would flatten the rest.
     top = min(max(uppers), 3 * max(1, *estimates))
+    low = min(*lowers, 1)
+    high = max(top, 1)
     axes.set(xlabel="ξ tried", ylabel=name, xlim=(0.5, len(ratios) + 0.5))
-    axes.set_ylim(0, 1.1 * max(top, 1.1))
+    axes.set_ylim(max(low - (high - low) / 10, 0), high + (high - low) / 10)
     axes.locator_params("x", integer=True)
 
 

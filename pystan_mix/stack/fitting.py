@@ -37,6 +37,7 @@ from pystan_mix.tables.codings import Grouping
 from pystan_mix.tables.target_scale import TargetScale
 
 _AUTO_DRAWS = 2000  # they place a member's weight to within 0.05%
+_FEWEST_DRAWS = 40  # that a member of little weight keeps in the predictive law
 _KEPT_ROWS = 10_000  # over which effects are averaged
 _KIND_OF_MEMBER = ("method", "covariance", "n_neurons")
 _OTHER_MEMBERS = (
@@ -198,6 +199,7 @@ class _Assembly:
             families_tried=sorted({family.name for family in (*families, *choice.rivals)}),
             shape_is_wrong=lost_on_shape or not settling.all(),
             drawn_shares=None if drawn is pooling else drawn.shares.tolist(),
+            fewest_draws=_FEWEST_DRAWS,
             **pooling.record(),
         )
 

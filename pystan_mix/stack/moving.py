@@ -41,6 +41,20 @@ def moved(law: Predictive, mean: np.ndarray, share: float = 1.0) -> Predictive:
     return Predictive(tuple(parts))
 
 
+def condensed(law: Predictive, share: float, fewest: int | None) -> Predictive:
+    """Return a member's law with only as many draws as its `share` of a mixture needs.
+
+    Their Monte Carlo error enters the mixture times that share, so the square of it is kept, or the
+    `fewest`. The mean stays that of all the draws.
+    """
+    support = law.family.support
+    if fewest is None or not law.even or support.discrete or not support.is_open:
+        return law
+    count = law.parts[0].n_components
+    every = int(count / max(count * share**2, fewest))
+    return moved(law.thinned(every), law.mean()) if every > 1 else law
+
+
 def is_positive(part: Part) -> bool:
     """Tell whether a part's y is positive. Its f is then a logarithm, so a shift of f scales y."""
     return part.family.support.positive

@@ -24,6 +24,7 @@ from pystan_mix.diagnostics.stored import stored_check
 from pystan_mix.engine.parallel import in_threads
 from pystan_mix.settings import stream
 from pystan_mix.stack.diagnosis import diagnose_members
+from pystan_mix.stack.moving import condensed
 from pystan_mix.stack.pooling import Pooling, is_closed_form
 from pystan_mix.stack.sharpening import multipliers, sharpened_law, sharpened_means
 from pystan_mix.stack.spread import Profile, stretched_probabilities
@@ -32,6 +33,7 @@ from pystan_mix.words import counted
 
 ORDER_STREAM = 2**31
 _SHARPENING_STREAM = 2**31 + 5
+_BLOCK_ROWS = 512  # so many that NumPy, and not Python, takes the time
 TRAINING = "training_"  # the prefix of the groups that hold the training rows
 _HELD_OUT = {
     "groups": "is predicted by members that have seen none of its group.",
@@ -47,6 +49,7 @@ class StackChoices(Choices):
     seconds: list[float]  # that each member took, without its folds
     # If some members have no posterior, the shares that the others would have had without them.
     drawn_shares: list[float] | None
+    fewest_draws: int | None  # that a member keeps in the predictive law; None for all
     shape_weights: list[float] | None
     moved_share: float
     tails: float | None
@@ -147,12 +150,18 @@ class StackPosterior(Posterior):
 
     @property
     def block_rows(self) -> int:
-        return min(each.model.block_rows for each in self._active)
+        return _BLOCK_ROWS
 
     def predictor(self) -> Predictor:
         pooling = self.pooling.of_active()
         members = [(each.model.predictor(), each.columns) for each in self._active]
-        return lambda rows: pooling([predict(rows.with_columns(own)) for predict, own in members])
+        lighter = partial(condensed, fewest=self.chosen.fewest_draws)
+
+        def law(rows: Rows) -> Predictive:
+            laws = [predict(rows.with_columns(own)) for predict, own in members]
+            return pooling(list(map(lighter, laws, pooling.shares)))
+
+        return law
 
     def means(self, rows: Rows) -> np.ndarray:
         if self.family.n_classes:  # the spread moves their probabilities

@@ -20,7 +20,7 @@ import xarray as xr
 from pystan_mix.settings import as_json
 from pystan_mix.storage import migrations
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 _VERSION_KEY = "pystan_mix_format"
 _HEADER_KEY = "pystan_mix_header"
 # Named near the start of the file and again at its end, so that damage to either is noticed.

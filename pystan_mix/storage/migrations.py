@@ -143,5 +143,21 @@ def _from_8(tree: xr.DataTree, header: dict[str, Any]) -> None:
         header["attributes"]["drawn_shares_"] = None
 
 
+def _from_9(tree: xr.DataTree, header: dict[str, Any]) -> None:
+    """Up to format 9 a stack predicted from all its members' draws.
+
+    An audit's inner chains were CmdStan's at every point, and it predicted nothing from its margin.
+    """
+    audit = header.get("audit")
+    if audit:
+        audit["conditional_mixing"] = audit["inner"][0]["mixing"] if audit["inner"] else None
+        if audit["outer"]:
+            audit["outer"]["relaxation_by_margin"] = None
+    for index, member in enumerate(header.get("members", ())):
+        _from_9(tree.children[f"member_{index}"], member)
+    if "members" in header:
+        header["attributes"]["fewest_draws_"] = None
+
+
 # The first takes format 1 to 2, and so on.
-STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6, _from_7, _from_8)
+STEPS = (_from_1, _from_2, _from_3, _from_4, _from_5, from_6, _from_7, _from_8, _from_9)

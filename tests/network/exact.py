@@ -41,3 +41,45 @@ def weighted_means(values, log_weights):
     weights /= weights.sum()
     means = weights @ values
     return means, np.sqrt(weights**2 @ (values - means) ** 2)
+
+
+VALLEY_X = np.c_[np.ones(5), np.linspace(-1, 1, 5)]
+VALLEY_Y = np.array([1.0, -0.5, -1.5, -0.5, 1.0])
+VALLEY = {"variation": 1.0, "gain": 2.0, "noise": 1.0}
+
+
+def pair_covariance(centres, rho, laplace=False, order=48):
+    """Return rho Cov[Xw | xi] for two neurons on the valley, by quadrature, as (10, 10).
+
+    `centres` are the weights (2, 2) at which xi = Xw.
+    """
+    nodes, prior = diamond_grid(order)
+    if laplace:  # a product rule on each quadrant, within which the density is smooth
+        half, weights = np.polynomial.legendre.leggauss(2 * order // 3)
+        line = 0.75 * np.r_[-half - 1, half + 1]
+        nodes = np.column_stack([each.ravel() for each in np.meshgrid(line, line)])
+        prior = np.outer(np.tile(weights, 2), np.tile(weights, 2)).ravel()
+        prior = prior * np.exp(-3 * np.abs(nodes).sum(axis=1))
+    inner = nodes @ VALLEY_X.T
+    f = VALLEY["variation"] / 2 * np.tanh(VALLEY["gain"] * inner) / VALLEY["noise"]
+    alone = f @ VALLEY_Y / VALLEY["noise"] - np.square(f).sum(axis=1) / 2 + np.log(prior)
+    first, second = (
+        alone - rho / 2 * np.square(inner - VALLEY_X @ each).sum(axis=1) for each in centres
+    )
+    mass = np.exp(first[:, None] + second - f @ f.T)
+    mass /= mass.sum()
+    masses = mass.sum(axis=1), mass.sum(axis=0)
+    a, b = (inner - each @ inner for each in masses)
+    between = a.T @ mass @ b
+    return rho * np.block([[a.T * masses[0] @ a, between], [between.T, b.T * masses[1] @ b]])
+
+
+# Each has a rho, the weights at which xi = Xw, and whether the prior is Laplace's.
+NEAR_ONE = {
+    "below": (40.0, [[0.5, 0.3], [-0.4, 0.4]], False),
+    "just below": (20.0, [[0.0, 0.5], [0.0, -0.5]], False),
+    "just above": (40.0, [[0.0, 0.5], [0.0, -0.5]], False),
+    "above": (10.0, [[-0.2, 0.2], [-0.2, -0.2]], False),
+    "Laplace, below": (10.0, [[0.3, 0.0], [0.3, 0.0]], True),
+    "Laplace, above": (40.0, [[0.5, 0.3], [-0.4, 0.4]], True),
+}

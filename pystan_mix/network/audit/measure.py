@@ -1,5 +1,6 @@
 """Measure the paper's log-concavity claims at values of xi drawn from a fit."""
 
+import math
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -9,27 +10,18 @@ import numpy as np
 
 from pystan_mix import theory
 from pystan_mix.diagnostics.convergence import mixing
+from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.sampler import Draws
-from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
+from pystan_mix.network.audit.comparison import compare_chains
+from pystan_mix.network.audit.points import WEIGHTS_WATCHED, Visit, lengths_for, raw_mixing, visit
+from pystan_mix.network.audit.results import Audit, Comparison, OuterMixing
 from pystan_mix.network.audit.words import concave_certificates, conclude, not_applicable
-from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
-from pystan_mix.network.coupling.forward import draw_until_inside, threshold
-from pystan_mix.network.coupling.reverse import INNER_DEPTH, sample_conditional
-from pystan_mix.network.coupling.spectrum import largest_curvature, largest_variance
 from pystan_mix.network.model import Network
-from pystan_mix.network.program import Condition
-from pystan_mix.network.programs import program_of
-from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.network.settings import SCALARS
 from pystan_mix.settings import stream
 
 _AUTO_WORK = 28.0  # nominal seconds
-_CHAINS = 4  # for R-hat
-_WARMUP = 150  # only the step size is adapted
-_DRAWS = (100, 1000)  # the range of draws="auto"
-_HESSIANS_PER_CHAIN = 2  # each is an eigenvalue problem
-_WEIGHTS_WATCHED = 48  # ArviZ on all of them would outlast the chains
 _STREAM = 2**31 + 1
 
 
@@ -77,134 +69,49 @@ def run_audit(
     network = fit.network
     if not network.couples:
         return not_applicable()
+    budget = _AUTO_WORK if work is None else work
+    deadline = math.inf
+    if max_time != "auto":
+        budget = float(max_time)
+        deadline = time.time() + budget
+    # The points share the budget equally, and there are as many as can each have enough.
+    count = points
+    while count and not lengths_for(network, draws, budget / count):
+        count -= 1
+    if not count:
+        return _concluded(fit, [], None, points)
+
     weights = fit.draws["weights"].reshape(-1, *network.shape)
     scalars = np.concatenate(fit.draws["scalars"])
-    chosen = ((np.arange(points) + 0.5) * len(weights) / points).astype(int)
-
-    curvatures = []
-    checks = []
-    posterior = None
-    left = _AUTO_WORK if work is None else work
-    if max_time != "auto":
-        left = float(max_time)
-    iteration_cost = _iteration_work(network, 2**INNER_DEPTH)  # the worst case, until measured
-    if (_WARMUP + (_DRAWS[0] if draws == "auto" else draws)) * iteration_cost > left:
-        return _concluded(fit, (), (), None, points)  # without compiling, which takes a minute
-    program_of(network).conditional.executable()
-    program_of(network).direct.executable()
-    with runner.bar("Auditing", points):
-        for point, index in enumerate(chosen):
-            length = draws
-            if draws == "auto":  # the first point takes two shares, for the chains on p(w)
-                shares = points + 1 if point == 0 else points - point
-                length = int(np.clip(left / shares / iteration_cost - _WARMUP, *_DRAWS))
-            iterations = _WARMUP + length
-            if iterations * iteration_cost > left:
-                runner.advance(points - point)
-                break
-            rng = stream(seed, _STREAM, point)
-            began = time.perf_counter()
-            curvature, check, leapfrogs = _visit(
-                runner, rng, network, weights[index], scalars[index], length, points
-            )
-            curvatures.append(curvature)
-            checks.append(check)
-            iteration_cost = _iteration_work(network, leapfrogs)
-            if max_time != "auto":
-                iteration_cost = (time.perf_counter() - began) / iterations
-            left -= iterations * iteration_cost
-            if point == 0 and iterations * iteration_cost <= left:
-                posterior = _posterior_mixing(runner, rng, network, scalars[index], length)
-                left -= iterations * iteration_cost
-            runner.advance(1)
-    return _concluded(fit, (*curvatures,), (*checks,), posterior, points)
+    chosen = ((np.arange(count) + 0.5) * len(weights) / count).astype(int)
+    starts = [
+        (stream(seed, _STREAM, point), weights[index], scalars[index])
+        for point, index in enumerate(chosen)
+    ]
+    task = partial(visit, network, lengths_for(network, draws, budget / count), count, deadline)
+    with one_blas_thread(), runner.bar("Auditing", count):
+        visits = runner.map(task, starts, count)
+    left = min(budget - sum(each.work for each in visits), deadline - time.time())
+    rng = stream(seed, _STREAM, points)
+    comparison = compare_chains(runner, rng, visits[0].conditional, draws, left)
+    return _concluded(fit, visits, comparison, points)
 
 
 def unmeasured_audit(fit: AuditedFit) -> Audit:
-    """Return what can be said without running CmdStan."""
-    return _concluded(fit, (), (), None, 0) if fit.network.couples else not_applicable()
+    """Return what can be said without running any chain."""
+    return _concluded(fit, [], None, 0) if fit.network.couples else not_applicable()
 
 
-def _concluded(fit: AuditedFit, curvatures: Any, checks: Any, posterior: Any, points: int) -> Audit:
+def _concluded(
+    fit: AuditedFit, visits: list[Visit], comparison: Comparison | None, points: int
+) -> Audit:
     learned = bool(fit.network.learned.any())
-    outer = _outer_mixing(fit)
+    curvatures = tuple(each.curvature for each in visits)
+    checks = tuple(each.check for each in visits)
+    outer = _outer_mixing(fit, min((each.margin for each in curvatures), default=0.0))
     return conclude(
-        fit.sampler, learned, certify(fit), curvatures, checks, posterior, outer, points
+        fit.sampler, learned, certify(fit), curvatures, checks, comparison, outer, points
     )
-
-
-def _iteration_work(network: Network, leapfrogs: float) -> float:
-    """Return the nominal seconds of one iteration of all the chains."""
-    program = program_of(network)
-    each = leapfrogs * program.leapfrog_work() + program.output_work()
-    return float(_CHAINS * (each + program.launch_work() / _WARMUP))
-
-
-def _visit(
-    runner: Runner,
-    rng: np.random.Generator,
-    network: Network,
-    weights: np.ndarray,
-    scalars: np.ndarray,
-    draws: int,
-    tries: int,
-) -> tuple[Curvature, InnerCheck, float]:
-    """Draw xi given one draw of the fit, and study w | xi. Also return the mean leapfrog count."""
-    rho = float(network.rho_at(scalars))
-    xi = draw_until_inside(rng, network.root, weights, rho, threshold(network, rho))[-1]
-    task = partial(
-        sample_conditional,
-        network=network,
-        condition=Condition(xi[None], np.array([rho]), scalars[None]),
-        draws=draws,
-        warmup=_WARMUP,
-        max_depth=INNER_DEPTH,
-    )
-    results = runner.map(task, rng.spawn(_CHAINS))
-    inner = np.array([each for each, _ in results])
-    probes = inner[:, :: -(-draws // _HESSIANS_PER_CHAIN)].reshape(-1, *network.shape)
-    # The fit's own draw is one from the conditional too.
-    hessian = max(largest_curvature(network, probe, scalars) for probe in [weights, *probes])
-    prior = network.prior.variance
-    most = network.n_neurons * network.prior.reach
-    ratio = largest_variance(inner / np.sqrt(prior), ceiling=most / prior, tries=tries)
-    family = network.family
-    check = InnerCheck(
-        variation=float(scalars[0]),
-        gain=float(scalars[1]),
-        noise=float(family.noise_of(network.given(scalars))) if family.noise_parameter else None,
-        rho=rho,
-        posterior_hessian=hessian,
-        conditional_hessian=hessian - rho,
-        mixing=_raw_mixing(inner),
-        covariance_ratio=ratio,
-    )
-    leapfrogs = float(np.mean([run.statistics["n_steps"].mean() for _, run in results]))
-    return measure_curvature(network, rho, inner, tries), check, leapfrogs
-
-
-def _posterior_mixing(
-    runner: Runner, rng: np.random.Generator, network: Network, scalars: np.ndarray, draws: int
-) -> RawMixing:
-    """Run on p(w) the chains that were run on p(w | xi)."""
-    fixed = network.fixed_at(scalars)
-    task = partial(_direct_chain, Direct(fixed, INNER_DEPTH, 0.8, "nuts", progress=False), draws)
-    return _raw_mixing(np.concatenate(runner.map(task, rng.spawn(_CHAINS))))
-
-
-def _direct_chain(
-    sampler: Direct, draws: int, runner: Runner, rng: np.random.Generator
-) -> np.ndarray:
-    state = sampler.warm_up(runner, rng, 1, _WARMUP).state
-    return sampler.advance(runner, rng, state, draws)[1]["weights"]
-
-
-def _raw_mixing(values: np.ndarray) -> RawMixing:
-    flat = values.reshape(*values.shape[:2], -1)
-    # The coordinates whose chains' means are furthest apart; ArviZ on all would take too long.
-    spread = flat.mean(axis=1).var(axis=0) / (flat.var(axis=(0, 1)) + 1e-300)
-    worst = mixing(flat[..., np.argsort(spread)[-_WEIGHTS_WATCHED:]], tails=False)
-    return RawMixing(worst.rhat, worst.bulk_ess, flat.shape[0] * flat.shape[1])
 
 
 def _inner_reflection(fit: AuditedFit) -> float:
@@ -216,21 +123,33 @@ def _inner_reflection(fit: AuditedFit) -> float:
     return float(np.clip(-np.vdot(before, after) / (np.vdot(before, before) + 1e-300), 0, 0.99))
 
 
-def _outer_mixing(fit: AuditedFit) -> OuterMixing:
+def _pace(fit: AuditedFit) -> float:
+    """Return how many plain Gibbs steps, which move xi with variance 2 / rho, one step is worth."""
+    if fit.sampler == "direct":  # which takes none, so its times are in plain steps
+        return 1.0
+    if fit.sampler == "mala":
+        return float((fit.draws["outer_step"] * fit.draws["outer_acceptance"]).mean()) / 2 + 1e-12
+    outer = fit.overrelaxation
+    inner = _inner_reflection(fit)
+    return (1 + outer) * (1 + inner) / (1 - outer * inner)
+
+
+def _outer_mixing(fit: AuditedFit, margin: float) -> OuterMixing:
+    """Take the least margin, 1 - T.
+
+    By (73) the mean of the next xi has the Jacobian Cov[t | xi], so a plain step keeps at most the
+    share T of an offset, and xi relaxes in 1 / (1 - T) steps.
+    """
     network = fit.network
     xi = fit.draws["xi_leading"]
-    pooled = mixing(xi[..., :_WEIGHTS_WATCHED].transpose(2, 0, 1).reshape(-1, xi.shape[1]))
-    predicted = observed = None
-    if fit.sampler != "direct":
-        rho = float(np.median(network.rho_at(fit.draws["scalars"])))
-        # A Gibbs step moves xi with variance 2 / rho; reflection and Langevin's step rescale it.
-        outer = fit.overrelaxation
-        inner = _inner_reflection(fit)
-        pace = (1 + outer) * (1 + inner) / (1 - outer * inner)
-        if fit.sampler == "mala":
-            pace = float((fit.draws["outer_step"] * fit.draws["outer_acceptance"]).mean()) / 2
-        predicted = (1 + network.relaxation_steps(rho)) / max(pace, 1e-12)
-        if pooled.bulk_ess:
-            # An autoregression that relaxes in t steps has an autocorrelation time of 2t - 1.
-            observed = (xi[..., :_WEIGHTS_WATCHED].size / pooled.bulk_ess + 1) / 2
-    return OuterMixing(_raw_mixing(xi), predicted, observed)
+    pace = _pace(fit)
+    by_margin = 1 / (margin * pace) if margin > 0 else None
+    if fit.sampler == "direct":
+        return OuterMixing(raw_mixing(xi), None, None, by_margin)
+    rho = float(np.median(network.rho_at(fit.draws["scalars"])))
+    predicted = (1 + network.relaxation_steps(rho)) / pace
+    watched = xi[..., :WEIGHTS_WATCHED]
+    ess = mixing(watched.transpose(2, 0, 1).reshape(-1, xi.shape[1])).bulk_ess
+    # An autoregression that relaxes in t steps has an autocorrelation time of 2t - 1.
+    observed = (watched.size / ess + 1) / 2 if ess else None
+    return OuterMixing(raw_mixing(xi), predicted, observed, by_margin)

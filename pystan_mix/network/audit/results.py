@@ -1,7 +1,7 @@
 """What an audit found, in numbers and sentences that JSON can hold."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from pystan_mix.network.coupling.curvature import Curvature
 from pystan_mix.network.coupling.spectrum import Bounds
@@ -19,6 +19,13 @@ class RawMixing:
     rhat: float | None
     ess: float | None
     draws: int
+
+
+class Comparison(NamedTuple):
+    """How chains of the same sampler and length mixed on p(w | xi), and on p(w)."""
+
+    conditional: RawMixing
+    posterior: RawMixing
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,15 @@ class InnerCheck:
 class OuterMixing:
     """How each neuron's xi mixes along the leading direction of X, which is the slowest.
 
-    The relaxation times are in outer steps, and None for `direct`, which takes none.
+    The relaxation times are in outer steps. One is predicted from the prior's variance, and one is
+    observed; both are None for `direct`, which takes no such steps. The last is 1 / (1 - T) at the
+    least margin, and None unless that is positive. For `direct` it is in plain Gibbs steps.
     """
 
     mixing: RawMixing
     predicted_relaxation: float | None
     observed_relaxation: float | None
+    relaxation_by_margin: float | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,8 @@ class Audit:
         certificates: The sufficient conditions, at the draw that needs the largest rho.
         curvatures: A `Curvature` for each xi tried.
         inner: For each xi, the Hessians, mixing and covariance of the weights given it.
-        posterior_mixing: R-hat and ESS of chains on p(w) like the first xi's, if there was time.
+        conditional_mixing: R-hat and ESS of CmdStan's chains at the first xi, if there was time.
+        posterior_mixing: Those of the same chains on p(w).
         outer: How xi mixed in the fit, with its predicted and observed relaxation in steps.
         proved: Sentences on what is proved for this fit.
         observed: Sentences on what was only observed.
@@ -73,6 +84,7 @@ class Audit:
     certificates: Certificates | None
     curvatures: tuple[Curvature, ...]
     inner: tuple[InnerCheck, ...]
+    conditional_mixing: RawMixing | None
     posterior_mixing: RawMixing | None
     outer: OuterMixing | None
     proved: tuple[str, ...]
@@ -109,6 +121,7 @@ def _is_unmixed(mixing: RawMixing) -> bool:
 def audit_from_dict(fields: dict[str, Any]) -> Audit:
     """Undo `dataclasses.asdict`."""
     certificates = fields["certificates"]
+    conditional_mixing = fields["conditional_mixing"]
     posterior_mixing = fields["posterior_mixing"]
     outer = fields["outer"]
     return Audit(
@@ -116,6 +129,7 @@ def audit_from_dict(fields: dict[str, Any]) -> Audit:
         certificates=Certificates(**certificates) if certificates else None,
         curvatures=tuple(Curvature(**curvature) for curvature in fields["curvatures"]),
         inner=tuple(_inner_from_dict(check) for check in fields["inner"]),
+        conditional_mixing=RawMixing(**conditional_mixing) if conditional_mixing else None,
         posterior_mixing=RawMixing(**posterior_mixing) if posterior_mixing else None,
         outer=_outer_from_dict(outer) if outer else None,
         proved=tuple(fields["proved"]),

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 
-from pystan_mix.network.audit.results import Audit, InnerCheck, OuterMixing, RawMixing
-from pystan_mix.network.coupling.curvature import Curvature
+from pystan_mix.network.audit.results import Audit, Comparison, InnerCheck, OuterMixing, RawMixing
+from pystan_mix.network.coupling.curvature import Curvature, format_ratio
 from pystan_mix.network.limits import WHERE_PROVED
 from pystan_mix.theory import Certificates
 from pystan_mix.words import counted, format_rhat
@@ -25,6 +25,7 @@ def not_applicable() -> Audit:
         certificates=None,
         curvatures=(),
         inner=(),
+        conditional_mixing=None,
         posterior_mixing=None,
         outer=None,
         proved=(),
@@ -80,7 +81,7 @@ def conclude(
     certificates: Certificates,
     curvatures: tuple[Curvature, ...],
     inner: tuple[InnerCheck, ...],
-    posterior: RawMixing | None,
+    comparison: Comparison | None,
     outer: OuterMixing,
     points_asked: int,
 ) -> Audit:
@@ -102,9 +103,10 @@ def conclude(
     observed = []
     if inner:
         observed.append(_hessian_sentence(inner, curves_upward))
-        observed.append(_inner_chains_sentence(inner, posterior))
+        observed.append(_inner_chains_sentence(inner, comparison))
         observed.append(_curvature_sentence(curvatures, counts))
         observed.append(_covariance_sentence(inner))
+        observed.append(_margin_sentence(sampler, curvatures, outer))
     observed.append(_outer_sentence(sampler, outer))
 
     unknown = list(certificates.not_proved)
@@ -115,10 +117,10 @@ def conclude(
         )
     if counts["undecided"] and not is_proved:
         unknown.append(
-            f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. More "
-            "inner draws narrow it, but when ρ is large T is very close to 1 either way."
+            f"At {counted(counts['undecided'], 'value')} of ξ the interval for T includes 1. A "
+            "longer max_time narrows it."
         )
-    unknown += _unmeasured_sentences(len(inner), points_asked, posterior)
+    unknown += _unmeasured_sentences(len(inner), points_asked, comparison)
     if inner and not is_proved and not counts["violated"]:
         unknown.append("Log-concavity needs T ≤ 1 at every ξ, which no sample of ξ can show.")
 
@@ -127,7 +129,8 @@ def conclude(
         certificates=certificates,
         curvatures=curvatures,
         inner=inner,
-        posterior_mixing=posterior,
+        conditional_mixing=comparison and comparison.conditional,
+        posterior_mixing=comparison and comparison.posterior,
         outer=outer,
         proved=certificates.proved,
         observed=tuple(observed),
@@ -136,7 +139,7 @@ def conclude(
 
 
 def _unmeasured_sentences(
-    points_tried: int, points_asked: int, posterior: RawMixing | None
+    points_tried: int, points_asked: int, comparison: Comparison | None
 ) -> list[str]:
     """Say what the audit did not get to."""
     sentences = []
@@ -147,9 +150,9 @@ def _unmeasured_sentences(
             f"The time budget left {points_asked - points_tried} of {points_asked} values of ξ "
             "untried, and so undecided. Call audit(max_time=...) with more seconds."
         )
-    if points_tried > 0 and posterior is None:
+    if points_tried > 0 and comparison is None:
         sentences.append(
-            "The time budget left no room for chains on the posterior to compare with."
+            "The time budget left no room to compare CmdStan's chains with and without ξ."
         )
     return sentences
 
@@ -171,11 +174,14 @@ def _hessian_sentence(inner: tuple[InnerCheck, ...], curves_upward: bool) -> str
     )
 
 
-def _inner_chains_sentence(inner: tuple[InnerCheck, ...], posterior: RawMixing | None) -> str:
+def _inner_chains_sentence(inner: tuple[InnerCheck, ...], comparison: Comparison | None) -> str:
     slowest = min(inner, key=lambda check: check.mixing.ess or 0)
     text = f"Inner chains started far apart had, at worst, {_mixing_phrase(slowest.mixing)}."
-    if posterior:
-        text += f" Such chains on the posterior itself had {_mixing_phrase(posterior)}."
+    if comparison:
+        text += (
+            f" In CmdStan, NUTS had {_mixing_phrase(comparison.conditional)} given ξ, and "
+            f"{_mixing_phrase(comparison.posterior)} on the posterior itself."
+        )
     return text
 
 
@@ -185,12 +191,29 @@ def _curvature_sentence(curvatures: tuple[Curvature, ...], counts: Counter[str])
     top = max(violations or curvatures, key=lambda curvature: curvature.estimate)
     tally = ", ".join(f"{counts[word]} {word}" for word in ("holds", "undecided", "violated"))
     text = (
-        f"Over {counted(len(curvatures), 'value')} of ξ the ratio T reached {top.estimate:.3g}, "
-        f"with bounds {top.lower:.3g} to {top.upper:.3g}. For T ≤ 1: {tally}."
+        f"Over {counted(len(curvatures), 'value')} of ξ the ratio T reached "
+        f"{format_ratio(top.estimate)}, with bounds {format_ratio(top.lower)} to "
+        f"{format_ratio(top.upper)}. For T ≤ 1: {tally}."
     )
     if violations:
         text += " One violation refutes log-concavity of ξ."
     return text
+
+
+def _margin_sentence(sampler: str, curvatures: tuple[Curvature, ...], outer: OuterMixing) -> str:
+    margin = min(curvature.margin for curvature in curvatures)
+    text = f"The least margin, 1 − T, was {margin:.2g}"
+    if outer.relaxation_by_margin is None:
+        text += (
+            ", which predicts no relaxation time: near such a ξ a Gibbs step does not draw two "
+            "chains together"
+        )
+    else:
+        steps = "plain Gibbs steps" if sampler == "direct" else "outer steps"
+        text += f", which predicts that ξ relaxes in {outer.relaxation_by_margin:,.1f} {steps}"
+    if outer.observed_relaxation is None:
+        return f"{text}."
+    return f"{text}. ArviZ observed {outer.observed_relaxation:,.1f} outer steps."
 
 
 def _covariance_sentence(inner: tuple[InnerCheck, ...]) -> str:
@@ -217,8 +240,8 @@ def _outer_sentence(sampler: str, outer: OuterMixing) -> str:
         text += " It was drawn after the weights, so there is no outer relaxation time."
     elif outer.observed_relaxation is not None:
         text += (
-            f" It relaxed in {outer.observed_relaxation:,.1f} outer steps, where "
-            f"{outer.predicted_relaxation:,.1f} were predicted."
+            f" It relaxed in {outer.observed_relaxation:,.1f} outer steps, where the prior's "
+            f"variance predicts {outer.predicted_relaxation:,.1f}."
         )
         if outer.mixing.ess is None or outer.mixing.ess < _FEWEST_EFFECTIVE:
             text += " The run is too short to measure that well, so the true time may be longer."

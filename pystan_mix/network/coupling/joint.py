@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pystan_mix.engine.runner import Runner
+from pystan_mix.network.coupling.conditional import Conditional
 from pystan_mix.network.coupling.curvature import Curvature, measure_curvature
 from pystan_mix.network.coupling.reverse import sample_conditional
 from pystan_mix.network.limits import check_inputs, check_network_size, low_rho
@@ -24,7 +25,7 @@ from pystan_mix.words import warn
 
 _CHAINS = 4  # for R-hat
 _WARMUP = 300  # from the prior, at a xi that may be far out
-_FEWEST_FOR_CURVATURE = 50  # half choose the direction, and half measure it
+_FEWEST_FOR_CURVATURE = 50  # one chain chooses a direction, and the others measure it
 
 
 class Coupling:
@@ -117,8 +118,7 @@ class Coupling:
         xi = self._checked_xi(xi)
         check_count("draws", draws)
         check_network_size(len(xi), *network.shape, n_draws=_CHAINS * draws)
-        reduced = xi.T @ network.X @ np.linalg.pinv(network.root)
-        condition = Condition(reduced[None], np.array([self.rho]), network.centre[None])
+        condition = Condition(self._reduced(xi)[None], np.array([self.rho]), network.centre[None])
         task = partial(
             sample_conditional, network=network, condition=condition, draws=draws, warmup=_WARMUP
         )
@@ -154,7 +154,13 @@ class Coupling:
         """
         check_count("draws", draws, least=_FEWEST_FOR_CURVATURE)
         weights = self.sample_weights(xi, draws, random_state)
-        return measure_curvature(self._network, self.rho, weights)
+        reduced = self._reduced(self._checked_xi(xi))
+        conditional = Conditional(self._network, self._network.centre, self.rho, reduced)
+        return measure_curvature(conditional, weights)
+
+    def _reduced(self, xi: np.ndarray) -> np.ndarray:
+        """Return all that the weights see of xi, (K, rank)."""
+        return xi.T @ self._network.X @ np.linalg.pinv(self._network.root)
 
     def _checked_xi(self, xi: Any) -> np.ndarray:
         shape = len(self._network.y), self._network.n_neurons

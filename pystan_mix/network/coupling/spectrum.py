@@ -13,9 +13,9 @@ from pystan_mix.network.coupling.derivatives import hessian_product
 from pystan_mix.network.model import Network
 
 # The chance that Monte Carlo error alone breaks a bound, shared among all that are computed.
-_FALSE_ALARM = 0.001
+FALSE_ALARM = 0.001
 # Chains that disagree more than this say nothing about a covariance.
-_MIXED_RHAT = 1.1
+MIXED_RHAT = 1.1
 # Up to this size it is quicker to build the whole matrix than to iterate.
 _LARGEST_DENSE = 32
 
@@ -66,7 +66,7 @@ def largest_variance(draws: np.ndarray, *, ceiling: float, tries: int = 1) -> Bo
     widths = sorted({1, draws.shape[-1]})
     # There are two lower bounds for each width, and one upper bound.
     n_bounds = tries * (2 * len(widths) + 1)
-    quantile = -ndtri(_FALSE_ALARM / n_bounds)
+    quantile = -ndtri(FALSE_ALARM / n_bounds)
 
     along_top = _along(draws, _widest_direction(draws))
     in_sample = _variance(along_top)
@@ -83,7 +83,7 @@ def largest_variance(draws: np.ndarray, *, ceiling: float, tries: int = 1) -> Bo
     estimate = min(max(averages), ceiling)
 
     rhat = mixing(along_top, tails=False).rhat
-    if rhat is None or rhat > _MIXED_RHAT:
+    if rhat is None or rhat > MIXED_RHAT:
         return Bounds(estimate, lower=0.0, upper=ceiling)
     # The bounds are set on the log scale, because a variance's error is in proportion to it.
     lower = max(half.value * np.exp(-quantile * half.relative_error) for half in held_out)
