@@ -1,4 +1,4 @@
-"""How wrong is `mala`, and what does it cost? About 4 minutes on two cores.
+"""How wrong is `mala`, and what does it cost? About 10 minutes on two cores.
 
 One neuron on three rows is compared with quadrature. Then 10 neurons on diabetes (Kd = 110) are
 compared with `direct`. `gibbs`, which is exact, shows what Monte Carlo error alone gives.

@@ -336,8 +336,6 @@ class NetworkPosterior(ChainedPosterior):
             notes.append(
                 f"The chains disagreed, so the network was widened {widths}, and started again."
             )
-        if chosen.sampler == "mala":
-            notes.append("mala is approximate: its error falls as inner_draws grows.")
         return added(self.of_chains, findings, notes)
 
     def _reach_findings(self) -> list[Finding]:

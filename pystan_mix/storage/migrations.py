@@ -147,7 +147,12 @@ def _from_9(tree: xr.DataTree, header: dict[str, Any]) -> None:
     """Up to format 9 a stack predicted from all its members' draws.
 
     An audit's inner chains were CmdStan's at every point, and it predicted nothing from its margin.
+    `mala` reweighted its draws. A longer run cannot add to that statistic, so it is set apart.
     """
+    if "sample_stats" in tree.children and "weight_ess" in tree["sample_stats"]:
+        statistics = tree["sample_stats"].to_dataset()
+        tree["reweighting"] = xr.DataTree(statistics[["weight_ess"]])
+        tree["sample_stats"] = xr.DataTree(statistics.drop_vars("weight_ess"))
     audit = header.get("audit")
     if audit:
         audit["conditional_mixing"] = audit["inner"][0]["mixing"] if audit["inner"] else None

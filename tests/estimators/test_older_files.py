@@ -113,3 +113,13 @@ def test_a_weighted_stack_of_a_skewed_target_keeps_its_meaning(
         gain = np.average(ends[1] - ends[0], weights=0.5 + X.index % 3)
         assert model.contrast("treated", False, True)["mean"][0] == pytest.approx(gain)
         model.report(tmp_path / "report.html")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_run_of_mala_keeps_its_draws_and_its_reweighting_and_goes_on():
+    model = load(SAVED / "mala-5.nc")
+    before = model.datatree_["posterior"]["weights"].to_numpy()
+    tree = model.extend().datatree_
+    assert tree["posterior"]["weights"].shape[1] == 40
+    assert np.array_equal(tree["posterior"]["weights"][:, :20], before)
+    assert tree["reweighting"]["weight_ess"].shape == (2, 20)

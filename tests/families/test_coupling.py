@@ -95,7 +95,8 @@ def test_one_neuron_has_the_mean_that_quadrature_gives(name, sampler):
         cases.CASES[name], np.tile(TARGETS[name], len(f)), f.reshape(1, -1), given
     )
     shares = shares * np.exp(each.reshape(f.shape) @ WEIGHTS)
-    drawn = fit(name, 1, sampler, 250).datatree_["posterior"]["weights"].to_numpy()[:, :, 0]
+    draws = 750 if sampler == "mala" else 250  # it rejects about half of its moves
+    drawn = fit(name, 1, sampler, draws).datatree_["posterior"]["weights"].to_numpy()[:, :, 0]
     assert np.abs(z_scores(drawn, shares @ nodes / shares.sum())).max() < LIMIT
     assert np.abs(z_scores(drawn, 0)).max() > LIMIT, "the prior's mean must be told apart"
 

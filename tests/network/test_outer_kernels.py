@@ -5,6 +5,7 @@ import pytest
 from scipy.special import softmax
 
 from pystan_mix.network.model import paper_network
+from pystan_mix.network.program import Condition
 from pystan_mix.network.samplers import gibbs
 from pystan_mix.network.samplers.mala import mala_step
 from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
@@ -99,32 +100,38 @@ def test_mala_matches_the_exact_posterior_at_its_largest_step():
     assert np.abs(z_scores(draws, TRUTH)).max() < LIMIT
 
 
-@pytest.mark.parametrize(("step_size", "even"), [(0.04, True), (1.0, False)])
-def test_mala_with_many_weights_is_right_whether_or_not_they_can_be_reweighted(step_size, even):
-    # With w ~ Normal(0, 1), X = I and rho = 1, xi is Normal(0, 2) in each of Kd = 120 dimensions.
-    network = paper_network(np.eye(4), np.zeros(4), 30, rho=1.0, noise=1e6)
-    chains = 8
+@pytest.mark.parametrize("memory", [0.0, 0.8, -0.6])
+def test_mala_with_many_weights_is_exact_however_poor_its_inner_run(memory):
+    # With w ~ Normal(0, 1), X = I and rho = 1, xi is Normal(0, 2) in each of Kd = 24 dimensions.
+    network = paper_network(np.eye(4), np.zeros(4), 6, rho=1.0, noise=1e6)
+    chains = 200
 
     def reverse(rng, condition, weights, transitions):
-        return rng.normal(condition.xi @ network.root / 2, 0.5**0.5, (transitions, *weights.shape))
+        mean = condition.xi @ network.root / 2
+        draws = []
+        for _ in range(transitions):
+            weights = rng.normal(mean + memory * (weights - mean), ((1 - memory**2) / 2) ** 0.5)
+            draws.append(weights)
+        return np.array(draws)
 
     def step(rng, state):
         return mala_step(rng, state, network=network, reverse=reverse)
 
     rng = np.random.default_rng(0)
-    xi = rng.normal(0, 2**0.5, (chains, 30, 4))
+    weights = rng.normal(size=(chains, 6, 4))
+    xi = rng.normal(weights @ network.root.T)
     state = gibbs.start(rng, network, chains) | {
+        "weights": weights,
         "xi": xi,
-        "inner": rng.normal((xi @ network.root)[:, None] / 2, 0.5**0.5, (chains, 32, 30, 4)),
-        "outer_step": np.full(chains, step_size),
+        "inner": reverse(rng, Condition(xi, None, None), weights, 4).swapaxes(0, 1),
+        "outer_step": np.full(chains, 0.3),
     }
-    draws = run(
-        step,
-        state,
-        2500,
-        lambda state: np.column_stack([(state["xi"] ** 2).mean(axis=(1, 2)), state["weight_ess"]]),
-    )
-    variance, evenness = draws[..., 0], draws[..., 1].mean()
-    assert standard_errors(variance) < 0.03
-    assert (evenness > 0.5) == even, evenness
-    assert abs(z_scores(variance, 2.0)) < LIMIT, variance.mean()
+
+    def record(state):
+        squares = np.square([state["xi"], state["weights"]]).mean(axis=(2, 3))
+        return np.column_stack([*squares, state["outer_acceptance"]])
+
+    draws = run(step, state, 2000, record)
+    assert draws[..., 2].mean() > 0.2
+    assert standard_errors(draws[..., 0]) < 0.01
+    assert np.abs(z_scores(draws[..., :2], [2.0, 1.0])).max() < LIMIT

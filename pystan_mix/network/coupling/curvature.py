@@ -71,7 +71,7 @@ def measure_curvature(
         _widest_by_hessian(conditional, weights[:n_choosing], choosing),
     ]
     quantile = -ndtri(false_alarm / (tries * (len(directions) + 1)))
-    held_out = [_mean_and_relative_error(measuring.along(each)) for each in directions]
+    held_out = [_variance_along(conditional, measuring, each) for each in directions]
     ceiling = _ceiling(conditional)
     # The bounds are set on the log scale, because a variance's error grows with it.
     lower, estimate = max((each * np.exp(-quantile * error), each) for each, error in held_out)
@@ -84,7 +84,7 @@ def measure_curvature(
     if rhat is None or rhat > MIXED_RHAT:
         return Curvature(estimate, 0.0, ceiling, verdict_on(0.0, ceiling))
 
-    variance, error = _mean_and_relative_error(covariance.along(top))
+    variance, error = _variance_along(conditional, covariance, top)
     upper = max(marked_up, max(variance, estimate) * np.exp(quantile * error))
     kept = _kept_by_restriction(conditional)
     lower = float(min(lower, estimate) * kept)
@@ -130,15 +130,20 @@ def _widest_by_hessian(
     return _widest(times, conditional)[1]
 
 
-def _mean_and_relative_error(terms: np.ndarray) -> tuple[float, float]:
-    """Take terms (chain, draw)."""
+def _variance_along(
+    conditional: Conditional, covariance: Covariance, direction: np.ndarray
+) -> tuple[float, float]:
+    """Return it with its relative error."""
     import arviz_stats
 
+    terms = covariance.along(direction)
     mean = float(terms.mean())
     if not mean > 0:
         return 0.0, 0.0
     error = arviz_stats.mcse(terms / mean, method="mean", chain_axis=0, draw_axis=1)
-    return mean, float(np.fmax(error, _ROUNDING))
+    # The Laplace prior's slope jumps where a weight changes sign, which no draw may have shown.
+    unseen = 1 / terms.size if conditional.network.laplace else 0.0
+    return mean, float(np.hypot(np.fmax(error, _ROUNDING), unseen))
 
 
 def _ceiling(conditional: Conditional) -> float:

@@ -23,8 +23,8 @@ _STRONGEST_SQUEEZE = 6.0
 _JITTER = 0.1
 
 
-# (rng, condition, weights (B, K, d), transitions) -> (transitions, B, K, d). It must leave
-# p(w | xi) invariant.
+# (rng, condition, weights (B, K, d), transitions) -> (transitions, B, K, d). Each must be
+# reversible under p(w | xi).
 ReverseMove = Callable[[np.random.Generator, Condition, np.ndarray, int], np.ndarray]
 
 

@@ -1,51 +1,42 @@
 """Metropolis-adjusted Langevin moves on the marginal of xi, as McDonald & Barron sketch them.
 
-The score (69) and the ratio p(xi') / p(xi) both come from a finite inner run, so the chain is
-approximate. Its error in the variance is of order step / inner draws.
+Neither the score (69) nor the ratio p(xi') / p(xi) is known, and a chain that puts estimates in
+their place is biased. So the weights stay in the state, and are dragged from xi to xi' through
+the conditionals between (Neal 2005, arXiv math/0502099). That is exact for any number of draws.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.sampler import State, WarmedUp
 from pystan_mix.network.coupling.reverse import ReverseMove
 from pystan_mix.network.model import Network
 from pystan_mix.network.program import Condition
+from pystan_mix.network.programs import program_of
 from pystan_mix.network.samplers.gibbs import CoupledSampler, Gibbs
 from pystan_mix.network.samplers.scalars import update_scalars
 
-# Inner transitions thrown away after xi has moved.
-_SETTLING = 4
 # The step is in units of 1 / rho; a Gibbs step has the spread of 2.
 _LARGEST_STEP = 1.0
-_LEAST_ACCEPTANCE = 0.7
-_EVEN = 0.5  # the share of their draws that importance weights must keep to be used
+_LEAST_ACCEPTANCE = 0.5
 # Over a quarter of a period, so that successive inner draws err in opposite ways.
 _DURATION = 2.2
 
 
-def _inner_run(
-    rng: np.random.Generator, condition: Condition, state: State, reverse: ReverseMove, draws: int
-) -> np.ndarray:
-    return reverse(rng, condition, state["weights"], _SETTLING + draws)[_SETTLING:].swapaxes(0, 1)
-
-
-def _weight_ess(log_weights: np.ndarray) -> np.ndarray:
-    """Return Kish's effective sample size of each row, as a share of its length."""
-    log_ess = 2 * logsumexp(log_weights, axis=1) - logsumexp(2 * log_weights, axis=1)
-    return np.exp(log_ess) / log_weights.shape[1]
+def _stages(network: Network, inner_draws: int) -> int:
+    """Return how many conditionals the weights are dragged through. Few weights need only few."""
+    return min(inner_draws, 2 * network.n_neurons * len(network.root))
 
 
 def mala_step(
     rng: np.random.Generator, state: State, *, network: Network, reverse: ReverseMove
 ) -> State:
-    """Propose xi' from the estimated score, and accept it by the estimated ratio.
+    """Propose xi' from the estimated score, drag the weights there, and accept or reject both.
 
-    The state holds "xi" (B, K, rank), the "inner" draws of w given it (B, M, K, d), and the
-    "outer_step" (B,). The result also holds "outer_acceptance" and "weight_ess".
+    The state holds "xi" (B, K, rank), the "weights", the "inner" draws (B, M, K, d) that go on from
+    them given xi, and the "outer_step" (B,). The result also holds "outer_acceptance".
     """
     xi = state["xi"]
     inner = state["inner"]
@@ -61,32 +52,26 @@ def mala_step(
         return rho * np.square(values).sum(axis=(1, 2))
 
     proposal = rng.normal(centre(xi, inner), np.sqrt(step / rho[:, None, None]))
-    proposed = _inner_run(rng, Condition(proposal, rho, scalars), state, reverse, inner.shape[1])
+    path = [state["weights"]]
+    for share in np.linspace(0, 1, _stages(network, inner.shape[1]) + 2)[1:-1]:
+        between = Condition(xi + share * (proposal - xi), rho, scalars)
+        path.append(reverse(rng, between, path[-1], 1)[0])
+    arrived = Condition(proposal, rho, scalars)
+    proposed = reverse(rng, arrived, path[-1], inner.shape[1]).swapaxes(0, 1)
 
-    # Both runs are reweighted to the midpoint m: p(m) / p(xi) = E[p(m | w) / p(xi | w) | xi].
-    # That has a quarter of the log variance of reweighting one run all the way.
-    tilt = rho[:, None, None] * (proposal - xi) @ network.root / 2
-    there = np.einsum("bkd,bmkd->bm", tilt, inner)
-    back = -np.einsum("bkd,bmkd->bm", tilt, proposed)
-    # With many weights the reweighting is uneven. The trapezoid rule on the two scores is then
-    # better, since its noise cancels that of the proposal, as a control variate's would.
-    evenness = (_weight_ess(there) + _weight_ess(back)) / 2
-    reweighted = logsumexp(there, axis=1) - logsumexp(back, axis=1)
-    log_ratio = np.where(evenness >= _EVEN, reweighted, (there - back).mean(axis=1))
-    log_ratio += (squared(xi) - squared(proposal)) / 2
-    log_ratio += (
-        squared(proposal - centre(xi, inner)) - squared(xi - centre(proposal, proposed))
-    ) / (2 * state["outer_step"])
+    # Neal's log ratio is the path's mean of log p(xi' | w) - log p(xi | w), which is linear in w.
+    fitted = np.mean(path, axis=0) @ network.root.T
+    log_ratio = (squared(xi - fitted) - squared(proposal - fitted)) / 2
+    there = squared(proposal - centre(xi, inner))
+    back = squared(xi - centre(proposal, proposed))
+    log_ratio += (there - back) / (2 * state["outer_step"])
     acceptance = np.exp(np.minimum(log_ratio, 0))
-    accepted = rng.random(len(xi)) < acceptance
-
-    inner = np.where(accepted[:, None, None, None], proposed, inner)
+    accepted = (rng.random(len(xi)) < acceptance)[:, None, None]
     return state | {
-        "xi": np.where(accepted[:, None, None], proposal, xi),
-        "inner": inner,
-        "weights": inner[:, rng.integers(inner.shape[1])],
+        "xi": np.where(accepted, proposal, xi),
+        "weights": np.where(accepted, path[-1], state["weights"]),
+        "inner": np.where(accepted[..., None], proposed, inner),
         "outer_acceptance": acceptance,
-        "weight_ess": evenness,
     }
 
 
@@ -98,7 +83,21 @@ class Mala(CoupledSampler):
 
     @property
     def transitions(self) -> int:
-        return _SETTLING + self.inner_draws
+        return _stages(self.network, self.inner_draws) + self.inner_draws
+
+    def batch_size(self, chains: int) -> int:
+        """Chains that shared a trajectory would not each have a reversible inner move."""
+        return 1
+
+    def step_work(
+        self, batch_size: int, leapfrogs: float | None = None, state: State | None = None
+    ) -> float:
+        """The `leapfrogs` are those of the inner draws. Each stage of the drag is a launch."""
+        stages = _stages(self.network, self.inner_draws)
+        if leapfrogs is not None:
+            leapfrogs *= 1 + stages / self.inner_draws
+        launches = stages * program_of(self.network).launch_work()
+        return super().step_work(batch_size, leapfrogs, state) + launches
 
     @property
     def duration(self) -> float:
@@ -106,7 +105,7 @@ class Mala(CoupledSampler):
 
     @property
     def recorded(self) -> tuple[str, ...]:
-        return (*super().recorded, "outer_step", "outer_acceptance", "weight_ess")
+        return (*super().recorded, "outer_step", "outer_acceptance")
 
     def step(self, rng: np.random.Generator, state: State, reverse: ReverseMove) -> State:
         network = self.network
@@ -121,10 +120,8 @@ class Mala(CoupledSampler):
         rho = self.network.rho_at(state["scalars"])
         xi = rng.normal(state["weights"] @ self.network.root.T, rho[:, None, None] ** -0.5)
         condition = Condition(xi, rho, state["scalars"])
-        return state | {
-            "xi": xi,
-            "inner": _inner_run(rng, condition, state, reverse, self.inner_draws),
-        }
+        inner = reverse(rng, condition, state["weights"], self.inner_draws).swapaxes(0, 1)
+        return state | {"xi": xi, "inner": inner}
 
     def warm_up(
         self, runner: Runner, rng: np.random.Generator, chains: int, steps: int
@@ -136,7 +133,9 @@ class Mala(CoupledSampler):
         state = gibbs.warm_up(runner, rng, chains, steps - langevin_steps).state
         reverse = self.reverse(runner, state)
         state = self._coupled(rng, state, reverse)
-        state["outer_step"] = np.full(chains, state["xi"][0].size ** (-1 / 3))  # as MALA's scales
+        # The variance of the log ratio is about the step times the weights over the draws.
+        first_step = min(self.inner_draws / state["xi"][0].size, _LARGEST_STEP)
+        state["outer_step"] = np.full(chains, first_step)
         for done in range(1, langevin_steps + 1):
             state = self.step(rng, state, reverse)
             margin = state["outer_acceptance"].mean() - _LEAST_ACCEPTANCE
