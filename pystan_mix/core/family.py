@@ -155,6 +155,10 @@ class Family:
     def check_target(self, y: np.ndarray, trials: np.ndarray | None = None) -> None:
         """Refuse a y outside the support. NaN marks a gap."""
 
+    def is_brittle(self, given: Values) -> bool:
+        """Tell whether, at these parameters, it is too unforgiving to be chosen unasked."""
+        return False
+
     def with_trials(self, given: Values, trials: np.ndarray | None) -> Values:
         """Return the parameters beside the rows' trials, if it takes any. They default to 1."""
         if "trials" not in self.accepts:

@@ -10,6 +10,8 @@ from pystan_mix.families.measurement import PositiveMeasurement, finite_exp
 
 # Fisher's information about the log noise, in the extreme-value law of log y.
 _ABOUT_LOG_NOISE = np.pi**2 / 6 + (1 - np.euler_gamma) ** 2
+# At this shape a y that is twice its forecast loses a thousand nats, and Newton's method falters.
+_SHARPEST = 10.0
 _MOST_LOG_HAZARD = 300.0  # so that sums of the hazard are finite
 
 
@@ -21,6 +23,9 @@ class Weibull(PositiveMeasurement):
     noise_parameter = "shape"
     noise_power = -1.0
     aims_at_mean = False
+
+    def is_brittle(self, given: Values) -> bool:
+        return bool(given["shape"] > _SHARPEST)
 
     def log_density(self, y: np.ndarray, f: np.ndarray, given: Values) -> np.ndarray:
         positive_y = np.where(y > 0, y, 1)

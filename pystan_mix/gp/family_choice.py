@@ -68,6 +68,7 @@ class _Trial:
     log_scores: np.ndarray  # of each row
     weights: np.ndarray | None
     misses_mean: bool
+    is_brittle: bool
     spill: Spill
     length_scales: np.ndarray | None  # unless it was a line
 
@@ -89,6 +90,7 @@ def choose_family(job: Job, table: Rows) -> FamilyChoice:
     scaled_job = replace(job, settings={**job.settings, "scale": True})
     rows = table.labelled()
     trials = _trials(scaled_job, rows, families)
+    trials = [trial for trial in trials if not trial.is_brittle] or trials
     best, outcome = _best(trials, looks_counted(rows))
 
     mean = best.family
@@ -171,9 +173,15 @@ def _tried(
         log_scores = law.log_density(rows.y, rows.censored)
     else:
         log_scores = one_scale.log_scores(law, rows)
-    misses_mean = _misses_mean(family, rows, law.mean())
-    learned_scales = None if process.smooth is None else process.length_scales[0]
-    return _Trial(family, log_scores, rows.weights, misses_mean, spill(law, rows), learned_scales)
+    return _Trial(
+        family,
+        log_scores,
+        rows.weights,
+        misses_mean=_misses_mean(family, rows, law.mean()),
+        is_brittle=rows.censored is None and family.is_brittle(process.given),
+        spill=spill(law, rows),
+        length_scales=None if process.smooth is None else process.length_scales[0],
+    )
 
 
 def _is_as_good(trial: _Trial, highest: _Trial) -> bool:

@@ -255,12 +255,14 @@ class _Assembly:
     def _of_posteriors(
         self, fitted: Sequence[_Fitted], settling: np.ndarray, of_all: Pooling
     ) -> Pooling:
-        """Return the weights that the members would have without those that have no posterior."""
+        """Return the weights for draws of the mean, from the posteriors that aim at it."""
         has_one = np.array([each.model.has_posterior for each in fitted])
-        if has_one[of_all.active].all():
+        if not of_all.weights[~(has_one & settling)].any():
             return of_all
         laws = [each.forecasts for each in fitted if each.model.has_posterior]
-        theirs = Pooling.learned(laws, self.scored, settling[has_one], spread=1, tails=False)
+        theirs = Pooling.learned(
+            laws, self.scored, settling[has_one], spread=1, tails=False, strictly=True
+        )
         return theirs.beside_idle(has_one)
 
     def _sources(self, weights: np.ndarray) -> xr.Dataset:

@@ -2,11 +2,13 @@
 
 Student's t and the log-normal win on log score by discounting the tail that holds the mean. So
 where such members stand beside others, the two jobs are kept apart: the members that aim at the
-mean settle it, and all of them give the shape about it.
+mean settle it, and all of them give the shape about it. Such a member has a part in the mean too
+only where it clearly lowers the squared error, as it can when there is little noise to discount.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +33,7 @@ from pystan_mix.stack.weights import (
     Score,
     balanced_weights,
     mean_weights,
+    sharpens,
     stacking_weights,
 )
 
@@ -43,13 +46,14 @@ _MOVED_SHARES = (1.0, 0.3, 0.1, 0.03)
 
 @dataclass(frozen=True, eq=False)
 class Pooling:
-    """A member whose weight is zero gives only shape, and is first moved to the others' mean.
+    """A member that discounts a tail is first moved to the stack's mean.
 
-    One that has no share in the shape either is idle.
+    One that has no weight, and no share in the shape either, is idle.
     """
 
     weights: np.ndarray  # of the members' means
     shape_weights: np.ndarray | None = None  # of their laws, if those differ
+    discounting: np.ndarray | None = None  # which members do, if there are two sets of weights
     moved_share: float = 1.0
     tails: float | None = None  # the degrees of freedom that a closed form's normal law is given
     spread: float = 1.0
@@ -64,9 +68,12 @@ class Pooling:
         spread: float | str,
         tails: bool,
         dependence: Dependence = INDEPENDENT,
+        *,
+        strictly: bool = False,
     ) -> "Pooling":
         """Take each member's forecasts of `rows`, and which members are `settling` the mean.
 
+        Unless that is meant `strictly`, another that sharpens their mean joins them.
         The spread is learned if it is "auto". If `tails`, heavier ones are tried for closed forms.
         Rows with a `dependence` count for less, so they leave the weights nearer to equal.
         """
@@ -77,7 +84,9 @@ class Pooling:
         if settling.all():
             best = _best_mixture(laws, rows, row_weights, tails_to_try)
         else:
-            best = _best_mean_and_shape(laws, rows, row_weights, settling, tails_to_try)
+            weights = _weights_of_means(laws, rows, row_weights, settling, strictly)
+            first = cls(weights, discounting=~settling)
+            best = _best_shape(first, laws, rows, row_weights, tails_to_try)
         if laws[0].discrete and not laws[0].family.n_classes:
             return best  # Stretching would leave the support.
         if spread != "auto":
@@ -109,14 +118,19 @@ class Pooling:
 
     def of_active(self) -> "Pooling":
         """Return the pooling of those alone."""
-        shape_weights = None if self.shape_weights is None else self.shape_weights[self.active]
-        return replace(self, weights=self.weights[self.active], shape_weights=shape_weights)
+        return self._by_member(lambda values: values[self.active])
 
     def beside_idle(self, is_active: np.ndarray) -> "Pooling":
         """Undo `of_active`."""
-        placing = np.eye(len(is_active))[is_active]
-        shape_weights = None if self.shape_weights is None else self.shape_weights @ placing
-        return replace(self, weights=self.weights @ placing, shape_weights=shape_weights)
+        placing = np.eye(len(is_active), dtype=bool)[is_active]
+        return self._by_member(lambda values: values @ placing)
+
+    def _by_member(self, change: Callable[[np.ndarray], np.ndarray]) -> "Pooling":
+        """Return it with a change to each array that has a place for every member."""
+        names = ("weights", "shape_weights", "discounting")
+        arrays = {name: getattr(self, name) for name in names}
+        changed: Any = {name: change(each) for name, each in arrays.items() if each is not None}
+        return replace(self, **changed)
 
     @property
     def penalty(self) -> float:
@@ -131,7 +145,8 @@ class Pooling:
     def __call__(self, laws: Sequence[Predictive]) -> Predictive:
         """Return the stack's law, from its members'."""
         own = self.of_active()
-        return own.pooled(own.shaped([laws[member] for member in self.active]))
+        active_laws = [laws[member] for member in self.active]
+        return own.pooled(active_laws, own.shaped(active_laws))
 
     def mean(self, laws: Sequence[Predictive]) -> np.ndarray:
         """Return the stack's mean at each row."""
@@ -144,35 +159,39 @@ class Pooling:
         """Return each member's law as it enters the mixture. `closed` forms get the tails."""
         closed = closed or [is_closed_form(law) for law in laws]
         # The stack's mean is needed only if some member is to be moved to it.
-        mean = None if self.weights.all() else self.mean(laws)
+        mean = self.mean(laws) if self._is_moved.any() else None
         shaped = []
-        for law, is_closed, weight in zip(laws, closed, self.weights, strict=True):
+        for law, is_closed, is_moved in zip(laws, closed, self._is_moved, strict=True):
             if self.tails and is_closed:
                 law = _with_tails(law, self.tails)
-            if mean is not None and weight == 0:
+            if mean is not None and is_moved:
                 law = moved(law, mean, self.moved_share)
             shaped.append(law)
         return shaped
 
-    def pooled(self, shaped: Sequence[Predictive]) -> Predictive:
-        """Return the mixture of those laws, in order, with its mean and its spread set."""
+    @property
+    def _is_moved(self) -> np.ndarray:
+        return np.zeros(len(self.weights), bool) if self.discounting is None else self.discounting
+
+    def pooled(self, laws: Sequence[Predictive], shaped: Sequence[Predictive]) -> Predictive:
+        """Return the mixture of the `shaped` laws, in order, with its mean and its spread set."""
         if self.shape_weights is not None:
-            shaped = self._settlers_moved(shaped)
+            shaped = self._settlers_moved(shaped, self.mean(laws))
         pool = Predictive.pool(shaped, self.shares)
         if self.profile is None:
             return stretched(pool, self.spread)
         return stretched(pool, self.spread * self.profile(pool.mean()))
 
-    def _settlers_moved(self, laws: Sequence[Predictive]) -> list[Predictive]:
+    def _settlers_moved(self, laws: Sequence[Predictive], mean: np.ndarray) -> list[Predictive]:
         """Move the members that settle the mean all together, so that they still disagree."""
-        settlers = np.flatnonzero(self.weights).tolist()
+        settlers = np.flatnonzero(~self._is_moved).tolist()
         others = [member for member in range(len(laws)) if member not in settlers]
         settlers_share = self.shares[settlers].sum()
         # The others are at the mean already, but for a positive law where that is not above zero.
         from_others = sum(self.shares[member] * laws[member].mean() for member in others)
         settlers_laws = [laws[member] for member in settlers]
         pool = Predictive.pool(settlers_laws, self.shares[settlers] / settlers_share)
-        moved_pool = moved(pool, (self.mean(laws) - from_others) / settlers_share)
+        moved_pool = moved(pool, (mean - from_others) / settlers_share)
         result = list(laws)
         for member, moved_part in zip(settlers, moved_pool.parts, strict=True):
             # Only f is taken, since the pool's parts have the pool's weights.
@@ -211,17 +230,33 @@ def _best_mixture(
     return _best_of(candidates)
 
 
-def _best_mean_and_shape(
+def _weights_of_means(
     laws: Sequence[Predictive],
     rows: Rows,
     row_weights: np.ndarray,
     settling: np.ndarray,
+    strictly: bool,
+) -> np.ndarray:
+    """Weigh the means by their squared error."""
+    scores = [Score.of(law, rows) for law in laws]
+    settlers = list(compress(scores, settling))
+    counted = settling.copy()
+    if not strictly:
+        for member in np.flatnonzero(~settling):
+            counted[member] = sharpens(scores[member], settlers, row_weights)
+    weights = np.zeros(len(laws))
+    weights[counted] = mean_weights(list(compress(scores, counted)), row_weights)
+    return weights
+
+
+def _best_shape(
+    first: Pooling,
+    laws: Sequence[Predictive],
+    rows: Rows,
+    row_weights: np.ndarray,
     tails_to_try: Sequence[float | None],
 ) -> Pooling:
-    """Weigh the means by their squared error, and then the laws about them by log score."""
-    settlers = [law for law, settles in zip(laws, settling, strict=True) if settles]
-    weights = np.zeros(len(laws))
-    weights[settling] = mean_weights([Score.of(law, rows) for law in settlers], row_weights)
+    """Weigh the laws about the mean that the `first` pooling gives, by log score."""
 
     def with_shape_weights(pooling: Pooling) -> _Candidate:
         log_densities = np.array([law.log_density(rows.y) for law in pooling.shaped(laws)])
@@ -231,7 +266,7 @@ def _best_mean_and_shape(
         return _Candidate(replace(pooling, shape_weights=shape_weights), score)
 
     # The moved share is chosen first, and then the tails with that share.
-    by_share = [Pooling(weights, moved_share=share) for share in _MOVED_SHARES]
+    by_share = [replace(first, moved_share=share) for share in _MOVED_SHARES]
     best = _best_of([with_shape_weights(pooling) for pooling in by_share])
     by_tails = [replace(best, tails=tails) for tails in tails_to_try]
     return _best_of([with_shape_weights(pooling) for pooling in by_tails])

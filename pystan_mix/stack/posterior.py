@@ -47,7 +47,7 @@ class StackChoices(Choices):
 
     names: list[str]
     seconds: list[float]  # that each member took, without its folds
-    # If some members have no posterior, the shares that the others would have had without them.
+    # If some members only sharpen the mean, the shares that there would be without that.
     drawn_shares: list[float] | None
     fewest_draws: int | None  # that a member keeps in the predictive law; None for all
     shape_weights: list[float] | None
@@ -104,9 +104,15 @@ class StackPosterior(Posterior):
     @property
     def pooling(self) -> Pooling:
         chosen = self.chosen
+        shape_weights = None
+        discounting = None
+        if chosen.shape_weights is not None:
+            shape_weights = np.array(chosen.shape_weights)
+            discounting = np.array([not member.family.aims_at_mean for member in self.members])
         return Pooling(
             self.weights,
-            None if chosen.shape_weights is None else np.array(chosen.shape_weights),
+            shape_weights,
+            discounting,
             chosen.moved_share,
             chosen.tails,
             chosen.spread,
@@ -259,7 +265,7 @@ class StackPosterior(Posterior):
                 for each in self._active
             ]
             shaped = pooling.shaped(laws, closed)
-            parts = iter(pooling.pooled(shaped).parts)  # which come member after member
+            parts = iter(pooling.pooled(laws, shaped).parts)  # which come member after member
             by_member = [_by_component([next(parts) for _ in law.parts], block) for law in shaped]
             return self._one_chain(sources, lambda index, _: by_member[index])
 

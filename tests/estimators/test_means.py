@@ -112,3 +112,26 @@ def test_a_family_that_is_right_is_not_accused(family):
         model.fit(X, y if family == "student_t" else np.exp(y))
         accused += "biased_mean" in [each.code for each in model.diagnose().findings]
     assert accused <= 1  # at its error rate of 1%, two or more would come once in 60 times
+
+
+def test_a_member_that_discounts_a_tail_may_sharpen_the_mean_but_gives_no_draws_of_it():
+    # With next to no noise the line's errors are its own, and Student's t has nothing to discount.
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (120, 1))
+    f = np.sin(3 * X[:, 0])
+    curved = TruncatedGPRegressor(family="student_t", method="exact")
+    stack = StackedRegressor(["linear", curved], random_state=0, progress=False)
+    stack.fit(X, f + 0.01 * rng.normal(size=120))
+    assert np.abs(stack.predict(X) - f).max() < 0.05
+    assert stack.predict_frame(X)["mean"].to_numpy() == pytest.approx(stack.predict(X))
+    assert not stack.datatree_["posterior"]["member"].any()
+    assert stack.predict_draws(X).mean(axis=(0, 1)) == pytest.approx(stack.predict(X))
+
+
+@pytest.mark.parametrize(("shape", "is_chosen"), [(4, True), (40, False)])
+def test_a_weibull_is_chosen_only_if_it_is_not_brittle(shape, is_chosen):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (600, 1))
+    y = np.exp(X[:, 0]) * rng.weibull(shape, 600)
+    model = TruncatedGPRegressor(family="auto", method="exact", random_state=0, progress=False)
+    assert ("So weibull" in model.fit(X, y).family_reason_) == is_chosen
