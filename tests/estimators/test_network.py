@@ -124,7 +124,7 @@ def test_auto_takes_the_quicker_sampler_and_says_why():
 
 def test_an_automatic_run_extends_itself_until_it_passes():
     model = network(**FIXED, sampler="direct", warmup=100, draws="auto", max_depth=1).fit(X, Y)
-    assert weights(model).shape[1] > 1000
+    assert weights(model).shape[1] > 500, "the first look is after 500 draws at the latest"
     assert model.diagnose().converged
 
 

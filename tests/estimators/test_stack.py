@@ -23,6 +23,7 @@ from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
 from pystan_mix.network.samplers.direct import Direct
+from pystan_mix.stack import posterior as stack_posterior
 from pystan_mix.stack.spread import best_profile, best_spread
 from pystan_mix.stack.validation import forecast_unseen
 from pystan_mix.stack.weights import stacking_weights
@@ -87,16 +88,27 @@ def test_a_member_that_cannot_fit_gets_little_weight_and_the_mixture_is_calibrat
     assert stack.log_predictive_density(X_NEW, Y_NEW).mean() > max(scores) - 0.03
 
 
-def test_predictions_are_those_of_the_weighted_mixture(stack):
+def test_predictions_are_those_of_the_weighted_mixture(stack, monkeypatch):
     rows, y, weights = X_NEW[:20], Y_NEW[:20], stack.weights_
     means, sds = np.array(
         [each.predict(rows, return_std=True) for each in stack.estimators_]
     ).swapaxes(0, 1)
     mean, sd = stack.predict(rows, return_std=True)
     assert mean == pytest.approx(weights @ means)
-    assert sd**2 == pytest.approx(weights @ (sds**2 + means**2) - mean**2)
     densities = np.exp([each.log_predictive_density(rows, y) for each in stack.estimators_])
-    assert stack.log_predictive_density(rows, y) == pytest.approx(np.log(weights @ densities))
+    with monkeypatch.context() as patch:
+        patch.setattr(stack_posterior, "condensed", lambda law, share, fewest: law)
+        _, whole_sd = stack.predict(rows, return_std=True)
+        assert whole_sd**2 == pytest.approx(weights @ (sds**2 + means**2) - mean**2)
+        assert stack.log_predictive_density(rows, y) == pytest.approx(np.log(weights @ densities))
+
+    # A light network gives at least 40 of its draws, whose variances differ with their noise.
+    errors = []
+    for weight, member in zip(weights[:2], stack.estimators_, strict=False):
+        f = np.concatenate(member.predict_draws(rows))
+        noise = member.datatree_["posterior"]["noise"].to_numpy().reshape(-1, 1) * Y.std()
+        errors.append(weight * (np.square(f - f.mean(axis=0)) + noise**2).std(axis=0) / 40**0.5)
+    assert (np.abs(sd**2 - whole_sd**2) < LIMIT * np.hypot(*errors)).all()
     lower, upper = stack.predict_interval(rows[:1], 0.8)[0]
     grid = np.linspace(lower, upper, 401)
     density = np.exp(stack.log_predictive_density(rows[:1].repeat(401, axis=0), grid))
