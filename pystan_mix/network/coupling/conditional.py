@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pystan_mix.core.family import Values
 from pystan_mix.core.likelihood import Likelihood
 from pystan_mix.engine.parallel import cached_property
 from pystan_mix.network.model import Network
@@ -41,7 +42,7 @@ class Conditional:
         """That of the coupling's normal law, in t."""
         return np.sqrt(self.rho) * self.xi
 
-    def part_of_f(self, weights: np.ndarray, neurons: np.ndarray | slice) -> np.ndarray:
+    def part_of_f(self, weights: np.ndarray, neurons: np.ndarray) -> np.ndarray:
         """Return what some neurons add to f, (draw, row), from their weights (draw, neuron, d)."""
         return self._outer[neurons] @ self._activations(weights)
 
@@ -70,7 +71,11 @@ class Conditional:
         return activate(self.network.activation, flat @ self._X.T).reshape(*weights.shape[:2], -1)
 
     def _each_row(self, f: np.ndarray) -> np.ndarray:
-        return self._likelihood.each(f[None], self.network.given(self.scalars))
+        return self._likelihood.each(f[None], self._given)
+
+    @cached_property
+    def _given(self) -> Values:
+        return self.network.given(self.scalars)
 
     @cached_property
     def _likelihood(self) -> Likelihood:

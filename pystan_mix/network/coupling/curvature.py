@@ -71,10 +71,13 @@ def measure_curvature(
         _widest_by_hessian(conditional, weights[:n_choosing], choosing),
     ]
     quantile = -ndtri(false_alarm / (tries * (len(directions) + 1)))
-    held_out = [_variance_along(conditional, measuring, each) for each in directions]
+    candidates = []
+    for direction in directions:
+        variance, error = _variance_along(conditional, measuring, direction)
+        # The bounds are set on the log scale, because a variance's error grows with it.
+        candidates.append((variance * np.exp(-quantile * error), variance))
+    lower, estimate = max(candidates)
     ceiling = _ceiling(conditional)
-    # The bounds are set on the log scale, because a variance's error grows with it.
-    lower, estimate = max((each * np.exp(-quantile * error), each) for each, error in held_out)
     estimate = min(estimate, ceiling)
 
     # The true direction may be noisier than the one that is found, so each coordinate is marked up.

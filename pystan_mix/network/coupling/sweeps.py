@@ -16,8 +16,8 @@ from pystan_mix.network.model import Network
 
 CHAINS = 16
 WARMUP = 40
-_APPROACH = 16  # sweeps of the warm-up that ignore the likelihood, and
-_TILTED_AT = (16, 20, 24)  # those before which its mean gradient is measured
+# The likelihood's mean gradient is measured before these sweeps, and ignored until the first.
+_TILTED_AT = (16, 20, 24)
 _GROUPS = 16  # of neurons, each of which is accepted or rejected as one
 _LEAST_PRECISION = 1e-6  # along a direction that X does not see, this is flat within the ball
 
@@ -46,7 +46,7 @@ class Sweeps:
                 share = 1 / (1 + _TILTED_AT.index(done))
                 gradient = self.conditional.gradients(self._weights).mean(axis=0)
                 self._tilt += share * (gradient - self._tilt)
-            if done < _APPROACH:
+            if done < _TILTED_AT[0]:
                 self._weights = self._proposed()
             else:
                 self.draws(1)
@@ -92,9 +92,9 @@ class Sweeps:
             # Most draws of the whole normal law fall inside. Only the others need the chord.
             new_x = self.rng.standard_normal(len(x))
             out = np.flatnonzero(np.abs(points + (new_x - x) * step).sum(axis=0) > radii)
-            stuck = points.take(out, axis=1)
-            low = x[out] - exit_steps(stuck, -step, radii[out])
-            high = x[out] + exit_steps(stuck, step, radii[out])
+            leaving = points.take(out, axis=1)
+            low = x[out] - exit_steps(leaving, -step, radii[out])
+            high = x[out] + exit_steps(leaving, step, radii[out])
             new_x[out] = draw_between(self.rng, low, high)
             points += (new_x - x) * step
         return points.T.reshape(self._weights.shape).copy()
