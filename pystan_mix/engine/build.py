@@ -91,7 +91,7 @@ class Program:
 @cache
 def _sources(program: Program) -> dict[str, bytes]:
     """Read once, so that a build matches its key even if the package is upgraded meanwhile."""
-    names = (f"{program.name}.stan", *program.includes, "tuned/resident.hpp")
+    names = (f"{program.name}.stan", *program.includes, "tuned/resident.hpp", "tuned/legs.hpp")
     return {name.removeprefix("tuned/"): (stan_folder() / name).read_bytes() for name in names}
 
 

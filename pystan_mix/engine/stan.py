@@ -63,6 +63,8 @@ class Tuning:
         max_depth: The limit on the depth of NUTS's trees.
         leapfrogs: The number of steps in each trajectory, or 0 for NUTS.
         jitter: A fixed trajectory's step size is drawn within this share of `step_size`.
+        legs: The parts of a fixed trajectory, each of which is accepted or not by itself.
+        persistence: The momentum's correlation from one leg to the next; see `stan/tuned/legs.hpp`.
     """
 
     step_size: float = 1.0
@@ -70,6 +72,8 @@ class Tuning:
     max_depth: int = 10
     leapfrogs: int = 0
     jitter: float = 0.0
+    legs: int = 1
+    persistence: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 // Keeps a CmdStan program alive between runs of its samplers, which it then takes as numbers on
 // standard input and answers on standard output. A start and a CSV file cost more than a short run.
-// The draws are those of `sample` at the same seed. Unless PYSTAN_MIX_RESIDENT is set, this file
-// does nothing. engine/stan.py is the other end.
+// The draws are those of `sample` at the same seed, unless a trajectory has several legs. Without
+// PYSTAN_MIX_RESIDENT this file does nothing. engine/stan.py is the other end.
 #pragma once
 
 #include <stan/model/model_header.hpp>
@@ -13,8 +13,9 @@
 #include <memory>
 #include <stan/callbacks/stream_logger.hpp>
 #include <stan/mcmc/hmc/nuts/adapt_diag_e_nuts.hpp>
-#include <stan/mcmc/hmc/static/diag_e_static_hmc.hpp>
 #include <stan/services/util/initialize.hpp>
+
+#include "legs.hpp"
 
 stan::model::model_base& new_model(stan::io::var_context&, unsigned int seed, std::ostream*);
 
@@ -127,7 +128,7 @@ void chain(Model& model, const Variables& run, const Variables& start, int id, R
   Eigen::VectorXd metric = Eigen::VectorXd::Map(tuning.data(), tuning.size());
   double step_size = run["step_size"];
   if (run["leapfrogs"]) {
-    stan::mcmc::diag_e_static_hmc<Model, stan::rng_t> sampler(model, rng);
+    Legs<Model, stan::rng_t> sampler(model, rng, run["legs"], run["persistence"]);
     sampler.set_metric(metric);
     sampler.set_nominal_stepsize_and_L(step_size, run["leapfrogs"]);
     sampler.set_stepsize_jitter(run["jitter"]);

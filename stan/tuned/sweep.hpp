@@ -75,9 +75,11 @@ inline T sum_lanes(Vector lanes) {
   }
 }
 
-template <typename T, typename Vector, bool kSquaredRelu, Way kWay>
+// kAbreast groups of neurons go together: they share each input's load, and hide each other's latency.
+template <typename T, typename Vector, bool kSquaredRelu, Way kWay, int kAbreast = 1>
 Sums sweep_rows(const Network& network, double* gradient) {
   constexpr std::ptrdiff_t kLanes = kBytes / sizeof(T);
+  constexpr int kTile = kAbreast * kRows;  // place t of a tile is group t / kRows at row t % kRows
   constexpr std::ptrdiff_t kRowsPerFlush = 256;  // so that rounding does not grow with the rows
   const std::ptrdiff_t n = network.rows, d = network.inputs, K = network.neurons;
   const std::ptrdiff_t groups = (K + kLanes - 1) / kLanes;
@@ -117,26 +119,27 @@ Sums sweep_rows(const Network& network, double* gradient) {
     }
 
     Vector total[kRows] = {};
-    for (std::ptrdiff_t g = 0; kWay != Way::kBack && g < groups; ++g) {
-      Vector inner[kRows];
-      const Vector bias = intercept ? weights[g * d] : Vector{};
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) inner[i] = bias;
+    for (std::ptrdiff_t g = 0; kWay != Way::kBack && g < groups; g += kAbreast) {
+      Vector inner[kTile];
+#pragma GCC unroll 16
+      for (int t = 0; t < kTile; ++t) inner[t] = intercept ? weights[(g + t / kRows) * d] : Vector{};
       for (std::ptrdiff_t j = intercept; j < d; ++j) {
-        const Vector weight = weights[g * d + j];
-#pragma GCC unroll 8
-        for (int i = 0; i < kRows; ++i) inner[i] += weight * block[j * kRows + i];
+#pragma GCC unroll 16
+        for (int t = 0; t < kTile; ++t) {
+          inner[t] += weights[(g + t / kRows) * d + j] * block[j * kRows + t % kRows];
+        }
       }
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 16
+      for (int t = 0; t < kTile; ++t) {
+        const Vector sign = signs[g + t / kRows];
         if constexpr (kSquaredRelu) {
-          const Vector positive = Vector{} > inner[i] ? Vector{} : inner[i];
-          total[i] += signs[g] * (positive * positive);
-          slopes[g * kRows + i] = positive + positive;
+          const Vector positive = Vector{} > inner[t] ? Vector{} : inner[t];
+          total[t % kRows] += sign * (positive * positive);
+          slopes[g * kRows + t] = positive + positive;
         } else {
-          const Vector value = tanh_lanes(inner[i]);
-          total[i] += signs[g] * value;
-          slopes[g * kRows + i] = T(1) - value * value;
+          const Vector value = tanh_lanes(inner[t]);
+          total[t % kRows] += sign * value;
+          slopes[g * kRows + t] = T(1) - value * value;
         }
       }
     }
@@ -164,15 +167,16 @@ Sums sweep_rows(const Network& network, double* gradient) {
     for (std::ptrdiff_t j = 0; j < d; ++j) {
       for (int i = 0; i < kRows; ++i) block[j * kRows + i] *= residuals[i];
     }
-    for (std::ptrdiff_t g = 0; g < groups; ++g) {
-      Vector held[kRows];
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) held[i] = slopes[g * kRows + i];
+    for (std::ptrdiff_t g = 0; g < groups; g += kAbreast) {
+      Vector held[kTile];
+#pragma GCC unroll 16
+      for (int t = 0; t < kTile; ++t) held[t] = slopes[g * kRows + t];
       for (std::ptrdiff_t j = 0; j < d; ++j) {
-        Vector sum = partial[g * d + j];
-#pragma GCC unroll 8
-        for (int i = 0; i < kRows; ++i) sum += held[i] * block[j * kRows + i];
-        partial[g * d + j] = sum;
+        Vector sum[kAbreast];
+        for (int a = 0; a < kAbreast; ++a) sum[a] = partial[(g + a) * d + j];
+#pragma GCC unroll 16
+        for (int t = 0; t < kTile; ++t) sum[t / kRows] += held[t] * block[j * kRows + t % kRows];
+        for (int a = 0; a < kAbreast; ++a) partial[(g + a) * d + j] = sum[a];
       }
     }
 
@@ -191,14 +195,18 @@ Sums sweep_rows(const Network& network, double* gradient) {
   return sums;
 }
 
+// Only the usual case goes in pairs, since each version adds to the time that compiling takes.
 template <Way kWay>
 Sums sweep_way(const Network& network, bool single, double* gradient) {
-  if (single) {
-    return network.squared_relu ? sweep_rows<float, Floats, true, kWay>(network, gradient)
-                                : sweep_rows<float, Floats, false, kWay>(network, gradient);
+  if (!single) {
+    return network.squared_relu ? sweep_rows<double, Doubles, true, kWay>(network, gradient)
+                                : sweep_rows<double, Doubles, false, kWay>(network, gradient);
   }
-  return network.squared_relu ? sweep_rows<double, Doubles, true, kWay>(network, gradient)
-                              : sweep_rows<double, Doubles, false, kWay>(network, gradient);
+  if (network.squared_relu) return sweep_rows<float, Floats, true, kWay>(network, gradient);
+  constexpr std::ptrdiff_t kLanes = kBytes / sizeof(float);
+  const std::ptrdiff_t groups = (network.neurons + kLanes - 1) / kLanes;
+  return groups % 2 ? sweep_rows<float, Floats, false, kWay>(network, gradient)
+                    : sweep_rows<float, Floats, false, kWay, 2>(network, gradient);
 }
 
 inline Sums sweep(const Network& network, Way way, bool single, double* gradient) {

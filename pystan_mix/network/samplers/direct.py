@@ -19,11 +19,13 @@ from pystan_mix.network.samplers.warmup import Warmup
 from pystan_mix.network.squeeze import squeeze_matrix, squeezed, unsqueezed
 
 _Z_VARIANCE = 2.0  # of a Laplace variable, and nearly that of z under the posterior of a wide net
-# A fixed trajectory lasts over a quarter of the period of a weight under its prior. Where that
+# A fixed trajectory lasts about a fifth of the period of a weight under its prior. Where that
 # would take many steps, errors build up, and it is cut to as little as an eighth.
-_DURATION = 1.8
+_DURATION = 1.2
 _LEAST_DURATION = 0.8
 _MANY_LEAPFROGS = 100
+_LEGS = 2  # of a fixed trajectory
+_MEMORY = 6.0  # the duration over which the momentum is forgotten
 _FINENESS = 32  # points of a grid to the least sd that it must resolve
 _JITTER = 0.2  # so that no fixed length resonates with a period
 _TYPICAL_LEAPFROGS = 100  # in a draw, before the warm-up has shown
@@ -155,13 +157,12 @@ class Direct(Sampler):
         squeeze = squeeze_matrix(network, state["squeeze"][0])
         start = self.program.scalar_start(state["scalars"][0])
         start["u"] = unsqueezed(prior.to_free(rng, state["weights"][0]), squeeze, network.bent)
-        leapfrogs = int(state["leapfrogs"][0])
         run = stan.sample(
             runner,
             self.program.direct.executable(),
             self._data | stan.Data.of(directions=len(squeeze), squeeze=squeeze),
             start,
-            stan.Tuning(state["step_size"][0], metric, self.max_depth, leapfrogs, _JITTER),
+            self._tuning(state, metric),
             rng,
             **length,
             target_acceptance=self.target_acceptance,
@@ -175,6 +176,14 @@ class Direct(Sampler):
             "step_size": np.array([run.tuning.step_size]),
         }
         return Launched(state | moved, free, scalars, run)
+
+    def _tuning(self, state: State, metric: np.ndarray) -> stan.Tuning:
+        step_size = state["step_size"][0]
+        leapfrogs = int(state["leapfrogs"][0])
+        persistence = math.exp(-step_size * leapfrogs / _LEGS / _MEMORY)
+        return stan.Tuning(
+            step_size, metric, self.max_depth, leapfrogs, _JITTER, _LEGS, persistence
+        )
 
 
 def _on_grid(values: np.ndarray, most: float, rule: Any = np.rint) -> np.ndarray:

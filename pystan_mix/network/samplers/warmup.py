@@ -24,6 +24,8 @@ _FEWEST_LEAPFROGS = 4000
 _STRONGEST_SQUEEZE = 10.0  # it also slows all that the data leave free in those directions
 # Given the weights a scalar can hardly move, so a short run understates its spread.
 _SCALAR_METRIC_FLOOR = 0.03
+_WIDENING = 2.0  # of a scalar's variance in the metric, for the same reason
+_HARMLESS_TURN = 0.25  # radians of a scalar's oscillation in a step, which add little to its error
 
 # Where NUTS's stages end. Each adapts the step size; all but the last, the metric.
 _STAGES = (0.05, 0.15, 0.4, 0.75, 1.0)
@@ -193,9 +195,9 @@ class Warmup:
         program = self.sampler.program
         precisions = program.precisions(scalars[-1])
         spread = program.to_free(scalars).var(axis=0)
-        harmless = (0.5 / state["step_size"][0]) ** 2 / precisions  # leaves the step size alone
+        harmless = (_HARMLESS_TURN / state["step_size"][0]) ** 2 / precisions
         floor = np.maximum(_SCALAR_METRIC_FLOOR, 1 / precisions)
-        metric = np.maximum(spread, np.minimum(harmless, floor))
+        metric = np.maximum(_WIDENING * spread, np.minimum(harmless, floor))
         return state | {
             "scalar_metric": metric[None],
             "squeeze": np.array([self._strength(scalars[-1])]),
