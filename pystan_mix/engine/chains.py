@@ -30,8 +30,8 @@ _FEWEST_BLOCK_STEPS = 10
 # The first look at the verdict comes after a quarter of the budget, within these numbers of draws.
 _EARLIEST_FIRST_LOOK = 100
 _LATEST_FIRST_LOOK = 500
-# The shortfall is only a guess, so each goal is between these multiples of the draws so far.
-_LEAST_GROWTH = 1.3
+# Each goal is between these multiples of the draws so far.
+_LEAST_GROWTH = 1.2
 _MOST_GROWTH = 3
 # An automatic run keeps at most this many draws per chain, and this many bytes.
 _MOST_DRAWS = 20_000
@@ -236,7 +236,8 @@ def _review(
         if budgets_needed < 2 * plan.patience:
             record.allowance = plan.patience
         record.stopped = _limit_reached(plan, chains)
-        growth = min(max(shortfall, _LEAST_GROWTH), _MOST_GROWTH)
+        # The worst of many noisy readings overstates the shortfall, so look again halfway there.
+        growth = min(max(math.sqrt(shortfall), _LEAST_GROWTH), _MOST_GROWTH)
         record.goal = 100 * math.ceil(record.draws * growth / 100)
         if record.may_change and not record.stopped:
             _thin(chains)
