@@ -2,7 +2,8 @@
 
 It needs the benchmark extra, and an idle machine. Each side runs 2 chains of 200 + 400 iterations.
 NumPyro's tree depth goes up until it stops gaining, and its best is reported. The largest cell
-takes hours on two cores, and the rest, with `--largest 1e7`, about half an hour.
+takes hours on two cores, and the rest, with `--largest 1e7`, under an hour. With `--arena`, four
+real tables follow the simulated ones.
 """
 
 import os
@@ -14,19 +15,28 @@ from typing import Any, NamedTuple
 
 import arviz_stats
 import numpy as np
-from common import CHAIN_AND_DRAW, alone, parser, remembered, write_table
+import pandas as pd
+from common import CHAIN_AND_DRAW, Split, alone, boxed, parser, remembered, write_table
 from scipy import stats
 
 from pystan_mix import NetworkClassifier, NetworkRegressor
+from pystan_mix.network.settings import auto_width
 
 CHAINS = 2
 WARMUP = 200
 DRAWS = 400
 TEST_ROWS = 50
-DEPTHS = range(4, 11)
+REAL_TABLES = {
+    "fish_toxicity": "normal",
+    "abalone": "normal",
+    "pima": "bernoulli",
+    "credit_g": "bernoulli",
+}
+MOST_REAL_ROWS = 2000  # since NumPyro's search for its depth is slow
+DEPTHS = range(5, 11)
 # Chains that have not begun to mix have an ESS at its floor, which favours the cheapest depth.
 MIXING_RHAT = 1.05
-ALWAYS_ENOUGH = 8  # the depth from which a loss ends the search, whatever the R-hat
+ALWAYS_ENOUGH = 7  # the depth from which a loss ends the search, whatever the R-hat
 FIXED = {"variation": 5.0, "gain": 5.0, "noise": 0.5}
 MEDIANS = (3.0, 3.0, 0.5)  # of the same scalars, where they are learned
 LOG_SD = 1.5
@@ -41,6 +51,11 @@ class Cell(NamedTuple):
     neurons: int
     scalars: str
     family: str
+    file: Path | None = None  # of a real table
+
+    @property
+    def name(self) -> str:
+        return self.file.stem if self.file else f"{self.rows}x{self.inputs}x{self.neurons}"
 
 
 # A Latin square: each pair of rows, inputs and neurons meets once.
@@ -57,8 +72,25 @@ CELLS = [
 ]
 
 
+def real_cell(file: Path, family: str) -> Cell:
+    """Return that of a real table, with the default width and learned scalars."""
+    X, _, _ = real_table(file, family)
+    return Cell(*X.shape, auto_width(len(X)), "learned", family, file)
+
+
+def real_table(file: Path, family: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    rows = pd.read_csv(file).sample(frac=1, random_state=0).head(MOST_REAL_ROWS + TEST_ROWS)
+    X = pd.get_dummies(rows.iloc[:, :-1], drop_first=True).to_numpy(float)
+    target = rows.iloc[:, -1]
+    y = (target if family == "normal" else target == target.max()).to_numpy(float)
+    scaled = boxed(Split(X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS], y[:TEST_ROWS]))
+    return scaled.X, scaled.y if family == "normal" else y[TEST_ROWS:], scaled.X_test
+
+
 def table(cell: Cell) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return X, y and X_test."""
+    if cell.file:
+        return real_table(cell.file, cell.family)
     rng = np.random.default_rng([cell.rows, cell.inputs, cell.neurons])
     X = rng.uniform(-1, 1, (cell.rows + TEST_ROWS, cell.inputs))
     f = np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]
@@ -166,12 +198,12 @@ def best_of_numpyro(out: Path, key: str, cell: Cell) -> dict[str, Any]:
 
 def race(out: Path, cell: Cell) -> dict[str, Any]:
     """Return the line of one cell."""
-    key = "race-" + "-".join(map(str, cell))
+    key = f"race-{cell.name}"
     own = remembered(out, key, partial(alone, ours, cell))
     theirs = best_of_numpyro(out, key, cell)
     own_mean = own.pop("mean")
     their_mean = theirs.pop("mean")
-    line = cell._asdict() | own
+    line = cell._asdict() | {"file": cell.file and cell.name} | own
     line |= {f"their {name}": value for name, value in theirs.items()}
     line["largest gap in f"] = np.abs(np.subtract(own_mean, their_mean)).max()
     line["ratio"] = own["ESS/s"] / theirs["ESS/s"]
@@ -181,9 +213,14 @@ def race(out: Path, cell: Cell) -> dict[str, Any]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--largest", type=float, default=np.inf, help="rows × inputs × neurons")
+    arguments.add_argument("--arena", type=Path, help="a folder; see docs/results/benchmarks.md")
     options = arguments.parse_args()
+    cells = list(CELLS)
+    if options.arena:
+        for name, family in REAL_TABLES.items():
+            cells.append(real_cell(options.arena / f"{name}.csv", family))
     lines = []
-    for cell in CELLS:
+    for cell in cells:
         if cell.rows * cell.inputs * cell.neurons > options.largest:
             continue
         line = race(options.out, cell)

@@ -65,6 +65,7 @@ class Tuning:
         jitter: A fixed trajectory's step size is drawn within this share of `step_size`.
         legs: The parts of a fixed trajectory, each of which is accepted or not by itself.
         persistence: The momentum's correlation from one leg to the next; see `stan/tuned/legs.hpp`.
+        careful: The share of legs that take a quarter of the step size.
     """
 
     step_size: float = 1.0
@@ -74,6 +75,7 @@ class Tuning:
     jitter: float = 0.0
     legs: int = 1
     persistence: float = 0.0
+    careful: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,15 @@ template <typename Model, typename Rng>
 class Legs : public stan::mcmc::diag_e_static_hmc<Model, Rng> {
   const int legs_;
   const double persistence_;  // the momentum's correlation from one leg to the next
+  const double careful_;      // the share of legs whose steps are short
   bool started_ = false;
+
+  // Short legs can creep into the neck of a funnel, where only shorter steps lead out again.
+  void draw_step_size() {
+    constexpr double kShortening = 4;
+    this->sample_stepsize();
+    if (careful_ && this->rand_uniform_() < careful_) this->epsilon_ /= kShortening;
+  }
 
   void refresh_momentum(double kept) {
     const Eigen::VectorXd before = this->z_.p;
@@ -39,8 +47,11 @@ class Legs : public stan::mcmc::diag_e_static_hmc<Model, Rng> {
   }
 
  public:
-  Legs(const Model& model, Rng& rng, int legs, double persistence)
-      : stan::mcmc::diag_e_static_hmc<Model, Rng>(model, rng), legs_(legs), persistence_(persistence) {}
+  Legs(const Model& model, Rng& rng, int legs, double persistence, double careful)
+      : stan::mcmc::diag_e_static_hmc<Model, Rng>(model, rng),
+        legs_(legs),
+        persistence_(persistence),
+        careful_(careful) {}
 
   // Each call goes on from where the last ended. Its acceptance rate is that of its worst leg.
   stan::mcmc::sample transition(stan::mcmc::sample& at, stan::callbacks::logger& logger) override {
@@ -50,7 +61,7 @@ class Legs : public stan::mcmc::diag_e_static_hmc<Model, Rng> {
     }
     double worst = 1;
     for (int number = 0; number < legs_; ++number) {
-      this->sample_stepsize();
+      draw_step_size();
       refresh_momentum(started_ ? persistence_ : 0);
       started_ = true;
       // These lengths are as equal as can be, and add up to the trajectory's.

@@ -128,7 +128,7 @@ void chain(Model& model, const Variables& run, const Variables& start, int id, R
   Eigen::VectorXd metric = Eigen::VectorXd::Map(tuning.data(), tuning.size());
   double step_size = run["step_size"];
   if (run["leapfrogs"]) {
-    Legs<Model, stan::rng_t> sampler(model, rng, run["legs"], run["persistence"]);
+    Legs<Model, stan::rng_t> sampler(model, rng, run["legs"], run["persistence"], run["careful"]);
     sampler.set_metric(metric);
     sampler.set_nominal_stepsize_and_L(step_size, run["leapfrogs"]);
     sampler.set_stepsize_jitter(run["jitter"]);

@@ -13,7 +13,8 @@ from pystan_mix.engine.parallel import one_blas_thread
 from pystan_mix.engine.runner import Runner
 from pystan_mix.network.model import paper_network
 from pystan_mix.network.programs import program_of
-from tests.network.exact import TOY_X, TOY_Y
+from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
+from tests.support import LIMIT, z_scores
 
 
 def sample(network, start, tuning=stan.Tuning(), **length):  # noqa: B008
@@ -70,6 +71,38 @@ def test_a_fixed_trajectory_has_the_stated_length_and_thinning_keeps_the_stated_
     assert not every.statistics["diverging"].any()
     wild = sample(network, start, stan.Tuning(1e3, np.ones(3), leapfrogs=5), draws=5)
     assert wild.statistics["diverging"].all()
+
+
+def test_legs_share_out_the_steps_and_keep_the_stated_part_of_the_momentum():
+    network = paper_network(TOY_X, TOY_Y, 1)
+    start = np.ones((1, 3))
+
+    def moves(draws, **legs):
+        tuning = stan.Tuning(1e-8, np.ones(3), leapfrogs=7, **legs)
+        return np.diff(sample(network, start, tuning, draws=draws).values, axis=0, prepend=1)
+
+    straight = moves(4, legs=3, persistence=1.0)
+    assert straight == pytest.approx(np.tile(moves(1), (4, 1)), rel=1e-3)
+    velocities = moves(4000, persistence=0.8) / 7e-8
+    products = velocities[1:] * velocities[:-1]
+    assert np.abs(z_scores(products[None], 0.8)).max() < LIMIT
+    assert np.abs(z_scores(velocities[None] ** 2, 1.0)).max() < LIMIT
+
+
+def test_legs_that_are_often_rejected_leave_the_posterior_as_quadrature_has_it():
+    nodes, prior = diamond_grid()
+    f = network_values(TOY_X, nodes[:, None], "tanh", TOY["variation"], TOY["gain"])
+    mass = prior * np.exp(-np.square((TOY_Y - f) / TOY["noise"]).sum(axis=1) / 2)
+    expected = mass @ np.hstack([nodes, nodes**2]) / mass.sum()
+
+    legs = {"legs": 2, "persistence": 0.95, "careful": 0.1}
+    tuning = stan.Tuning(0.4, np.ones(3), leapfrogs=4, jitter=0.2, **legs)
+    run = sample(paper_network(TOY_X, TOY_Y, 1, **TOY), np.ones((1, 3)), tuning, draws=100_000)
+    weights = run.values[:, :2] / np.abs(run.values).sum(axis=1, keepdims=True)
+    assert run.statistics["acceptance_rate"].mean() < 0.6
+    is_careful = run.statistics["step_size"] < 0.2
+    assert abs(z_scores(1.0 * is_careful[None], 0.1)) < LIMIT
+    assert np.abs(z_scores(np.hstack([weights, weights**2])[None], expected)).max() < LIMIT
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

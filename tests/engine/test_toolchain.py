@@ -89,6 +89,7 @@ def test_a_program_that_does_not_compile_gives_the_compilers_reason(tmp_path, mo
     monkeypatch.setattr(build, "stan_folder", lambda: tmp_path)
     (tmp_path / "tuned").mkdir()
     (tmp_path / "tuned/resident.hpp").touch()
+    (tmp_path / "tuned/legs.hpp").touch()
     (tmp_path / "broken.stan").write_text("model { target += nowhere; }")
     with pytest.raises(StanError, match=r"(?s)could not compile broken\.stan.*Semantic error"):
         build.Program("broken").executable()

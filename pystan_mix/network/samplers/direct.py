@@ -26,6 +26,7 @@ _LEAST_DURATION = 0.8
 _MANY_LEAPFROGS = 100
 _LEGS = 2  # of a fixed trajectory
 _MEMORY = 6.0  # the duration over which the momentum is forgotten
+_CAREFUL = 0.06  # the share of legs with short steps
 _FINENESS = 32  # points of a grid to the least sd that it must resolve
 _JITTER = 0.2  # so that no fixed length resonates with a period
 _TYPICAL_LEAPFROGS = 100  # in a draw, before the warm-up has shown
@@ -182,7 +183,7 @@ class Direct(Sampler):
         leapfrogs = int(state["leapfrogs"][0])
         persistence = math.exp(-step_size * leapfrogs / _LEGS / _MEMORY)
         return stan.Tuning(
-            step_size, metric, self.max_depth, leapfrogs, _JITTER, _LEGS, persistence
+            step_size, metric, self.max_depth, leapfrogs, _JITTER, _LEGS, persistence, _CAREFUL
         )
 
 
