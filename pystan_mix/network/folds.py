@@ -19,7 +19,7 @@ from pystan_mix.settings import stream
 # A fold's chains start from the prior. Going on from the fit's own would be cheaper, but chains
 # that do not mix remember the rows that led them to their mode.
 _WARMUP = 0.45  # of the warm-up of one of the fit's chains, in work
-_DRAWS = 15
+_DRAWS = 22
 # Chains that disagree gain from being pooled, so a fold with fewer than the fit would make the
 # intervals too wide. On a long table they differ by little beside the noise, and cost more.
 _CHAINS = 4

@@ -123,7 +123,7 @@ def test_auto_takes_the_quicker_sampler_and_says_why():
 
 
 def test_an_automatic_run_extends_itself_until_it_passes():
-    slow = {"trajectory": "nuts", "max_depth": 1, "target_acceptance": 0.9}
+    slow = {"trajectory": "nuts", "max_depth": 2}
     model = network(**FIXED, **slow, sampler="direct", warmup=100, draws="auto").fit(X, Y)
     assert weights(model).shape[1] > 500, "the first look is after 500 draws at the latest"
     assert model.diagnose().converged

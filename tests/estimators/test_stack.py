@@ -187,7 +187,9 @@ def test_psis_is_used_where_pareto_k_allows_and_agrees_with_folds(monkeypatch):
 
 
 def test_on_a_long_table_one_run_forecasts_every_fold_without_seeing_any(monkeypatch):
-    member = network(4, variation=2, gain=2, warmup=150, draws=500)
+    # Wide enough to have one mode, and with enough draws to compare the means closely.
+    member = network(16, variation=2, gain=2, warmup=150, draws=500)
+    monkeypatch.setattr(network_folds, "_DRAWS", 200)
     monkeypatch.setattr("pystan_mix.core.held_out.MOST_SCORED", 25)
     monkeypatch.setattr(leave_one_out, "_MOST_UNRELIABLE_FOR_FOLDS", -1)
     seen, advance = [], Direct.advance
