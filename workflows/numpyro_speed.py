@@ -79,12 +79,19 @@ def real_cell(file: Path, family: str) -> Cell:
 
 
 def real_table(file: Path, family: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows = pd.read_csv(file).sample(frac=1, random_state=0).head(MOST_REAL_ROWS + TEST_ROWS)
+    """Return X, y and X_test, with the inputs in [-1, 1] and a measured y standardised."""
+    shuffled = pd.read_csv(file).sample(frac=1, random_state=0)
+    rows = shuffled.head(MOST_REAL_ROWS + TEST_ROWS)
     X = pd.get_dummies(rows.iloc[:, :-1], drop_first=True).to_numpy(float)
     target = rows.iloc[:, -1]
-    y = (target if family == "normal" else target == target.max()).to_numpy(float)
-    scaled = boxed(Split(X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS], y[:TEST_ROWS]))
-    return scaled.X, scaled.y if family == "normal" else y[TEST_ROWS:], scaled.X_test
+    if family == "bernoulli":
+        target = target == target.max()
+    y = target.to_numpy(float)
+    split = Split(X[TEST_ROWS:], y[TEST_ROWS:], X[:TEST_ROWS], y[:TEST_ROWS])
+    scaled = boxed(split)
+    if family == "bernoulli":
+        return scaled.X, split.y, scaled.X_test
+    return scaled.X, scaled.y, scaled.X_test
 
 
 def table(cell: Cell) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
