@@ -13,6 +13,7 @@ from pystan_mix.gp.search import SCOUT_ROWS, Response, Search
 from pystan_mix.gp.settings import AUTO_FEW_ROWS, AUTO_TERMS, Arguments
 from pystan_mix.gp.truncated_evidence import truncated_evidence
 from pystan_mix.gp.truncation import SERIOUS
+from pystan_mix.solvers.climbing import Curved
 from pystan_mix.terms.hermite import Hermite
 
 # The omitted variance at which n_terms="auto" stops, as a share of the noise's. Past the cheap
@@ -144,7 +145,7 @@ class _Designer:
         to_noise = np.zeros(len(start))  # a point has only the factor on the first noise
         to_noise[-1] = np.log(self._first_noise)
 
-        def evidence(point: np.ndarray) -> tuple[float, np.ndarray]:
+        def evidence(point: np.ndarray) -> Curved:
             return truncated_evidence(basis, self.inputs[:rows], self.y[:rows], point + to_noise)
 
         return self._search.refined(evidence, start, _REFINING_STEPS)

@@ -14,7 +14,7 @@ from pystan_mix.core.priors import Parameter
 from pystan_mix.engine.parallel import cached_property, one_blas_thread
 from pystan_mix.gp import length_prior
 from pystan_mix.gp.evidence import Evidence, Target
-from pystan_mix.solvers.climbing import Curved, Loss, Surface, climb, scoring
+from pystan_mix.solvers.climbing import Curved, Surface, scoring
 from pystan_mix.tables.repeats import label_rows
 from pystan_mix.terms.covariance import PARTS, Covariance
 
@@ -155,16 +155,10 @@ class Search:
             return self._medians
         return scoring(self._on_most, start, self._bounds, steps, level)
 
-    def refined(self, evidence: Loss, start: np.ndarray, steps: int) -> np.ndarray:
+    def refined(self, evidence: Surface, start: np.ndarray, steps: int) -> np.ndarray:
         """Return the mode under another evidence, which holds only within a factor e of a start."""
         bounds = start[:, None] + np.outer(self._is_free, [-1, 1])
-
-        def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-            height, slopes = evidence(point)
-            prior = self._prior(point)
-            return -(height + prior.height), -(slopes + prior.slopes)
-
-        return climb(loss, start, bounds, steps, _FURTHER_LEVEL)
+        return scoring(self._posterior(evidence), start, bounds, steps, _FURTHER_LEVEL)
 
     def scales_at(self, point: np.ndarray) -> Scales:
         parts = np.exp(point[:-1].reshape(self._n_parts, -1))

@@ -1,12 +1,12 @@
 """Bhattacharya & Pati's process: the leading Mercer terms of a squared-exponential kernel."""
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from pystan_mix.core.rows import Rows
 from pystan_mix.terms.of_inputs import Expansion
@@ -85,21 +85,17 @@ class Hermite(Expansion):
             products *= factors[level.input].take(level.degrees, axis=0)
         return products
 
-    def length_gradient(self, inputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Return the gradient of Σ weights · eigenfunctions(inputs) by the log length scales."""
-        factors = self._factors(inputs)
+    def length_slopes(self, inputs: np.ndarray, values: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield the derivatives of `values`, the eigenfunctions there, by each log length scale."""
         x = self.standardised(inputs)
-        products = [np.ones((1, len(inputs)))]
-        for i, parents, degrees in self._levels[:-1]:
-            products.append(products[-1][parents] * factors[i][degrees])
-        gradient = np.empty(self.n_inputs)
-        for i, parents, degrees in reversed(self._levels):
-            slopes = scaled_term_slopes(x[:, i], factors[i], self.rates[i], self.design_precision)
-            earlier = products.pop()
-            gradient[i] = -np.einsum("jn,jn,jn->", weights, earlier[parents], slopes[degrees])
-            gather = sparse.csr_array((np.ones(len(parents)), (parents, np.arange(len(parents)))))
-            weights = gather @ (weights * factors[i][degrees])
-        return gradient
+        places = {degrees.tobytes(): place for place, degrees in enumerate(self.degrees)}
+        for i, step in enumerate(np.eye(self.n_inputs, dtype=self.degrees.dtype)):
+            # A lower degree has a larger eigenvalue, so it is among the leading terms too.
+            lowered = np.maximum(self.degrees - step, 0)
+            below = values[[places[degrees.tobytes()] for degrees in lowered]]
+            yield -scaled_term_slopes(
+                x[:, i], self.degrees[:, i], values, below, self.rates[i], self.design_precision
+            )
 
     def _factors(
         self, inputs: np.ndarray, length_scales: np.ndarray | None = None

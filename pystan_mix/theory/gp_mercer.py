@@ -108,20 +108,24 @@ def scaled_terms(x: Array, n_terms: int, a: ArrayLike, b: float) -> Array:
     )
 
 
-def scaled_term_slopes(x: Array, terms: Array, a: float, b: float) -> Array:
-    """Return the derivatives by log a of `terms`, the `scaled_terms` of a vector x."""
+def scaled_term_slopes(
+    x: Array, degrees: Array, terms: Array, terms_below: Array, a: float, b: float
+) -> Array:
+    """Return the derivatives by log a of `terms`, which are the g_j of these degrees at a vector x.
+
+    `terms_below` are the g_{j-1}, or anything finite where j = 0. The answer is linear in the two,
+    so each pair may be multiplied by the factors of other inputs.
+    """
     c, gap, log_ratio = Constants.of(a, b)
     x = np.clip(x, -_FARTHEST, _FARTHEST)
-    j = np.arange(len(terms))[:, None]
+    j = degrees[:, None]
     c_slope = gap * (c + b) / c  # This is the derivative of c by log a.
 
     # g_j is an envelope times a Hermite polynomial. The envelope's derivative is a multiple of g_j.
     log_envelope_slope = j * b / c + c_slope * (1 / (4 * c) - 1 / (2 * (b + c)) - x**2)
-    slopes = terms * log_envelope_slope
     # The polynomial's is a multiple of x g_{j-1}, because H_j' = 2j H_{j-1}.
-    polynomial_factor = c_slope * np.sqrt(j[1:] * np.exp(log_ratio) / c)
-    slopes[1:] += terms[:-1] * x * polynomial_factor
-    return slopes
+    polynomial_factor = c_slope * np.sqrt(j * np.exp(log_ratio) / c)
+    return terms * log_envelope_slope + terms_below * x * polynomial_factor
 
 
 def _hermite_recurrence(log_first: Array, slope: Array, ratio: Array, n_terms: int) -> Array:

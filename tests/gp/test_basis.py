@@ -68,6 +68,24 @@ def test_evidences_and_their_gradients(n, k):
         np.testing.assert_allclose(gradient, numeric, atol=1e-4)
 
 
+@pytest.mark.parametrize(("n", "k"), [(20, 40), (60, 15)])
+def test_the_truncated_information_is_that_of_the_dense_covariance(n, k):
+    X, y = wavy(n, 3)
+    point = np.log([0.8, 1.5, 1.1, 1.3, 0.4])
+    basis = basis_of(np.exp(point[:3]), k)
+
+    def covariance(logs):
+        *lengths, amplitude, noise = np.exp(logs)
+        G = basis.eigenfunctions(X, np.array(lengths))
+        return amplitude**2 * G.T @ G + noise**2 * np.eye(n)
+
+    weights = np.linalg.solve(covariance(point), y)
+    changes = optimize.approx_fprime(point, lambda logs: covariance(logs) @ weights)
+    expected = changes.T @ np.linalg.solve(covariance(point), changes) / 2
+    found = truncated_evidence(basis, X, y, point).information
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
 @pytest.mark.parametrize("cuts", [[], [5], [5, 12, 30], [25, 26]])
 def test_statistics_add_up_in_any_batches(cuts):
     basis, (X, y) = basis_of([0.8, 1.5], 20), wavy(50, 2)

@@ -66,7 +66,7 @@ def test_scaled_terms_never_hold_more_than_the_prior(a):
 def test_slopes_match_finite_differences():
     x, step = np.linspace(-3, 3, 9), 1e-6
     up, at, down = (scaled_terms(x, 20, 0.8 * np.exp(h), 0.4) for h in (step, 0, -step))
-    slopes = scaled_term_slopes(x, at, 0.8, 0.4)
+    slopes = scaled_term_slopes(x, np.arange(20), at, np.roll(at, 1, axis=0), 0.8, 0.4)
     np.testing.assert_allclose(slopes, (up - down) / (2 * step), atol=1e-8)
 
 
