@@ -81,7 +81,7 @@ class NetworkRegressor(_Network, ChainedRegressor):
         kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
         trajectory: "nuts", "fixed" or "auto".
         max_depth: A trajectory has under 2 to this power of leapfrog steps; or "auto".
-        target_acceptance: Stan's `adapt_delta`, between 0 and 1.
+        target_acceptance: The acceptance rate for which the step size is tuned, between 0 and 1.
         overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
         inner_draws: For "mala": the inner draws in each outer step.
         family: "normal", "student_t", "lognormal", "gamma", "weibull", "beta", "poisson",
@@ -173,7 +173,7 @@ class NetworkClassifier(_Network, ChainedClassifier):
         kernel: The gradient's precision, "single", "double" or "auto"; or "stan" for no C++.
         trajectory: "nuts", "fixed" or "auto".
         max_depth: A trajectory has under 2 to this power of leapfrog steps; or "auto".
-        target_acceptance: Stan's `adapt_delta`, between 0 and 1.
+        target_acceptance: The acceptance rate for which the step size is tuned, between 0 and 1.
         overrelaxation: For "gibbs": from 0, a fresh xi, towards 1, a reflected one.
         inner_draws: For "mala": the inner draws in each outer step.
         family: "bernoulli", "categorical" or "ordinal". "auto" is ordinal for an ordered category.

@@ -75,6 +75,13 @@ inline T sum_lanes(Vector lanes) {
   }
 }
 
+// A group is as many neurons as fill a vector.
+template <typename T>
+inline std::ptrdiff_t count_groups(const Network& network) {
+  constexpr std::ptrdiff_t kLanes = kBytes / sizeof(T);
+  return (network.neurons + kLanes - 1) / kLanes;
+}
+
 // kAbreast groups of neurons go together: they share each input's load, and hide each other's latency.
 template <typename T, typename Vector, bool kSquaredRelu, Way kWay, int kAbreast = 1>
 Sums sweep_rows(const Network& network, double* gradient) {
@@ -82,7 +89,7 @@ Sums sweep_rows(const Network& network, double* gradient) {
   constexpr int kTile = kAbreast * kRows;  // place t of a tile is group t / kRows at row t % kRows
   constexpr std::ptrdiff_t kRowsPerFlush = 256;  // so that rounding does not grow with the rows
   const std::ptrdiff_t n = network.rows, d = network.inputs, K = network.neurons;
-  const std::ptrdiff_t groups = (K + kLanes - 1) / kLanes;
+  const std::ptrdiff_t groups = count_groups<T>(network);
 
   const double scale = network.gain * (kSquaredRelu ? 1 : kTanhScale<T>);
   const bool intercept = std::count(network.X, network.X + n, 1.0) == n;
@@ -203,10 +210,9 @@ Sums sweep_way(const Network& network, bool single, double* gradient) {
                                 : sweep_rows<double, Doubles, false, kWay>(network, gradient);
   }
   if (network.squared_relu) return sweep_rows<float, Floats, true, kWay>(network, gradient);
-  constexpr std::ptrdiff_t kLanes = kBytes / sizeof(float);
-  const std::ptrdiff_t groups = (network.neurons + kLanes - 1) / kLanes;
-  return groups % 2 ? sweep_rows<float, Floats, false, kWay>(network, gradient)
-                    : sweep_rows<float, Floats, false, kWay, 2>(network, gradient);
+  return count_groups<float>(network) % 2
+             ? sweep_rows<float, Floats, false, kWay>(network, gradient)
+             : sweep_rows<float, Floats, false, kWay, 2>(network, gradient);
 }
 
 inline Sums sweep(const Network& network, Way way, bool single, double* gradient) {

@@ -83,3 +83,18 @@ NEAR_ONE = {
     "Laplace, below": (10.0, [[0.3, 0.0], [0.3, 0.0]], True),
     "Laplace, above": (40.0, [[0.5, 0.3], [-0.4, 0.4]], True),
 }
+
+
+def gradient(network, weights, scalars):
+    """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected."""
+    variation, gain = scalars[:2]
+    inner = gain * network.X @ weights.T
+    if network.activation == "tanh":
+        values = np.tanh(inner)
+        slopes = 1 - values**2
+    else:
+        values = np.maximum(inner, 0) ** 2
+        slopes = 2 * np.maximum(inner, 0)
+    outer = variation / network.n_neurons * network.signs
+    pulls, _ = network.row_derivatives(values @ outer, scalars)
+    return (pulls[:, None] * gain * outer * slopes).T @ network.X

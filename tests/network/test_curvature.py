@@ -11,11 +11,10 @@ from pystan_mix.network.coupling import stein
 from pystan_mix.network.coupling.chords import draw_between, exit_steps
 from pystan_mix.network.coupling.conditional import Conditional
 from pystan_mix.network.coupling.curvature import format_ratio, measure_curvature
-from pystan_mix.network.coupling.derivatives import gradient
 from pystan_mix.network.coupling.stein import Covariance
 from pystan_mix.network.coupling.sweeps import Sweeps
 from pystan_mix.network.model import paper_network
-from tests.network.exact import NEAR_ONE, VALLEY, VALLEY_X, VALLEY_Y, pair_covariance
+from tests.network.exact import NEAR_ONE, VALLEY, VALLEY_X, VALLEY_Y, gradient, pair_covariance
 from tests.support import LIMIT, standard_errors, z_scores
 
 

@@ -15,12 +15,12 @@ from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
 from pystan_mix.engine.toolchain import find_toolchain
 from pystan_mix.network import ball
-from pystan_mix.network.coupling.derivatives import gradient
 from pystan_mix.network.model import paper_network
 from pystan_mix.network.neurons import ACTIVATIONS
 from pystan_mix.network.program import Condition, Position
 from pystan_mix.network.programs import program_of
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
+from tests.network.exact import gradient
 
 # (n, d, K): below, at and past each vector width, block height and flush of the sums.
 SHAPES = [(1, 1, 1), (3, 2, 2), (4, 3, 4), (8, 5, 16), (9, 1, 17), (256, 4, 34), (517, 37, 70)]

@@ -7,13 +7,12 @@ from scipy import stats
 from pystan_mix import NetworkClassifier, NetworkRegressor, load
 from pystan_mix.engine.runner import Runner
 from pystan_mix.engine.stan import Data, log_density
-from pystan_mix.network.coupling.derivatives import gradient
 from pystan_mix.network.coupling.spectrum import largest_curvature
 from pystan_mix.network.model import paper_network
 from pystan_mix.network.neurons import ACTIVATIONS
 from pystan_mix.network.programs import program_of
 from pystan_mix.network.squeeze import squeeze_matrix, unsqueezed
-from tests.network.exact import TOY, TOY_X, TOY_Y, network_values
+from tests.network.exact import TOY, TOY_X, TOY_Y, gradient, network_values
 from tests.support import LIMIT, z_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pystan_mix.network import ball
-from pystan_mix.network.coupling.derivatives import gradient, hessian_product
+from pystan_mix.network.coupling.derivatives import hessian_product
 from pystan_mix.network.coupling.spectrum import largest_curvature
 from pystan_mix.network.model import paper_network
 from pystan_mix.network.neurons import ACTIVATIONS, evaluate
-from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, network_values
+from tests.network.exact import TOY, TOY_X, TOY_Y, diamond_grid, gradient, network_values
 
 WEIGHTS = np.array([[0.2, -0.5], [-0.4, 0.3]])
 NORMALISER = 3 * np.log(np.sqrt(2 * np.pi) * TOY["noise"])

@@ -1,4 +1,4 @@
-"""Gradient and curvature of the log posterior in the weights, McDonald & Barron (43)-(58)."""
+"""The curvature of the log posterior in the weights, McDonald & Barron (45)-(58)."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,24 @@ import numpy as np
 
 from pystan_mix.network.model import Network
 from pystan_mix.network.neurons import activate
+
+
+def hessian_product(
+    network: Network, weights: np.ndarray, scalars: np.ndarray, rho: float = 0.0
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a -> H a on (K, d) arrays, for the Hessian H of log p(w | xi), (56)-(58).
+
+    With rho = 0 it is the Hessian of log p(w), (45)-(46).
+    """
+    pull, information, slope, bend = _local_terms(network, weights, scalars)
+    diagonal = pull[:, None] * bend - rho
+
+    def product(direction: np.ndarray) -> np.ndarray:
+        along = network.X @ direction.T
+        change = (slope * along).sum(axis=1, keepdims=True)
+        return (diagonal * along - information[:, None] * change * slope).T @ network.X
+
+    return product
 
 
 def _local_terms(
@@ -27,27 +45,3 @@ def _local_terms(
         gain * outer * slope,
         gain**2 * outer * bend,
     )
-
-
-def gradient(network: Network, weights: np.ndarray, scalars: np.ndarray) -> np.ndarray:
-    """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected."""
-    pull, _, slope, _ = _local_terms(network, weights, scalars)
-    return (pull[:, None] * slope).T @ network.X
-
-
-def hessian_product(
-    network: Network, weights: np.ndarray, scalars: np.ndarray, rho: float = 0.0
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a -> H a on (K, d) arrays, for the Hessian H of log p(w | xi), (56)-(58).
-
-    With rho = 0 it is the Hessian of log p(w), (45)-(46).
-    """
-    pull, information, slope, bend = _local_terms(network, weights, scalars)
-    diagonal = pull[:, None] * bend - rho
-
-    def product(direction: np.ndarray) -> np.ndarray:
-        along = network.X @ direction.T
-        change = (slope * along).sum(axis=1, keepdims=True)
-        return (diagonal * along - information[:, None] * change * slope).T @ network.X
-
-    return product

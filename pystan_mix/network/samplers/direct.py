@@ -181,9 +181,16 @@ class Direct(Sampler):
     def _tuning(self, state: State, metric: np.ndarray) -> stan.Tuning:
         step_size = state["step_size"][0]
         leapfrogs = int(state["leapfrogs"][0])
-        persistence = math.exp(-step_size * leapfrogs / _LEGS / _MEMORY)
+        leg_duration = step_size * leapfrogs / _LEGS
         return stan.Tuning(
-            step_size, metric, self.max_depth, leapfrogs, _JITTER, _LEGS, persistence, _CAREFUL
+            step_size,
+            metric,
+            max_depth=self.max_depth,
+            leapfrogs=leapfrogs,
+            jitter=_JITTER,
+            legs=_LEGS,
+            persistence=math.exp(-leg_duration / _MEMORY),
+            careful=_CAREFUL,
         )
 
 
