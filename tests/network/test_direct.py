@@ -78,16 +78,20 @@ def test_a_run_that_is_plainly_stuck_stops_early_and_can_still_be_extended():
     assert model.extend().datatree_["posterior"].sizes["draw"] == 1000
 
 
+@pytest.mark.filterwarnings("ignore:Some predictions go beyond")
 def test_a_high_start_finds_the_mode_that_chains_from_the_prior_would_miss():
     # Two ridges among thirty inputs. No line explains them, so a small network gains nothing.
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (400, 30))
+    X = rng.uniform(-1, 1, (2400, 30))
     ridges = (np.abs(X[:, 0] + X[:, 1]) < 0.55) | (np.abs(X[:, 2] - X[:, 3]) < 0.25)
     model = NetworkClassifier(16, warmup=600, draws=60, random_state=0, progress=False)
     with pytest.warns(ConvergenceWarning):
-        model.fit(X, ridges)
-    chances = model.predict_draws(X)[..., 1].mean(axis=1)
-    *from_prior, from_high = ((chances > 0.5) == ridges).mean(axis=1)
-    assert from_high > 0.9
-    assert min(from_prior) < 0.75
+        model.fit(X[:400], ridges[:400])
+
+    # Only new rows tell a chain that has found the ridges from one that has memorised the labels.
+    chances = model.predict_draws(X[400:])[..., 1].mean(axis=1)
+    *from_prior, from_high = ((chances > 0.5) == ridges[400:]).mean(axis=1)
+    beats_guessing = ridges.mean() + LIMIT * 0.5 / np.sqrt(2000)
+    assert from_high > beats_guessing
+    assert min(from_prior) < beats_guessing
     assert not model.diagnose().converged

@@ -4,9 +4,9 @@ A chain stays with NUTS while its trajectories turn back sooner than fixed ones 
 it changes to those, which carry it further for the same gradients.
 
 From the prior, a network creeps up to the least size that explains the rows. All such chains can
-agree there, and miss a mode in which a large and sharp network fits far better. So some start high:
-their variation and gain are held large while the weights fit, and are then let go. If there is no
-such mode they come down to the others, and if there is, R-hat shows it.
+agree there, and miss a mode in which a large and sharp network fits those rows far better. So some
+start high: their variation and gain are held large while the weights fit, and are then let go. If
+there is no such mode they come down to the others, and if there is, R-hat shows it.
 """
 
 import math
