@@ -1,5 +1,6 @@
 """How far to stretch a mixture about its mean, from its forecasts of rows that it did not see."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ EVIDENCE = 2.0
 # A stack that needs a stretch beyond these two is miscalibrated, and should say so.
 _NARROWEST = 0.5
 _WIDEST = 2.0
+_STEPS = 8  # towards either, in the search for a stretch that covers
 # A profile is linear between so many knots, which are quantiles of the predictions.
 _KNOTS = 5
 # The prior sd of its logarithm at each knot, which keeps it near a constant stretch.
@@ -157,12 +159,15 @@ def _covering_spread(pool: Predictive, rows: Rows, densest: float, design_effect
     def share_to_remove(factor: float) -> float:
         return (coverage(factor) - goal) / miss
 
+    # A skewed law that is stretched about its mean covers more and then less, as its bulk moves
+    # away. So the goal is sought in steps, and the nearest stretch that meets it is taken.
     limit = _WIDEST if miss < 0 else _NARROWEST
-    left_at_limit = share_to_remove(limit)
-    if left_at_limit >= 0:
-        # A skewed law that is stretched about its mean may well cover less.
-        return limit if left_at_limit <= share_to_remove(densest) else densest
-    return float(optimize.bisect(share_to_remove, densest, limit, xtol=0.002))
+    left = {densest: share_to_remove(densest)}
+    for near, far in pairwise(np.linspace(densest, limit, _STEPS + 1).tolist()):
+        left[far] = share_to_remove(far)
+        if left[far] < 0:
+            return float(optimize.bisect(share_to_remove, near, far, xtol=0.002))
+    return min(reversed(left), key=left.__getitem__)
 
 
 def _has_positive_part(pool: Predictive) -> bool:

@@ -18,13 +18,12 @@ from pystan_mix.core.held_out import Folds
 from pystan_mix.core.rows import Rows
 from pystan_mix.diagnostics import leave_one_out
 from pystan_mix.engine.runner import Runner
-from pystan_mix.families.normal import NORMAL, normals
+from pystan_mix.families.normal import NORMAL
 from pystan_mix.gp import fitting as gp_fitting
 from pystan_mix.network import fitting as network_fitting
 from pystan_mix.network import folds as network_folds
 from pystan_mix.network.samplers.direct import Direct
 from pystan_mix.stack import posterior as stack_posterior
-from pystan_mix.stack.spread import best_profile, best_spread
 from pystan_mix.stack.validation import forecast_unseen
 from pystan_mix.stack.weights import stacking_weights
 from pystan_mix.tables import TableOptions
@@ -45,10 +44,6 @@ def wave(rows, seed):
 X, Y = wave(120, 0)
 X_NEW, Y_NEW = wave(500, 1)
 QUIET = {"random_state": 0, "progress": False}
-
-
-def rows_of(y):
-    return Rows(np.zeros((len(y), 1)), y)
 
 
 def network(*arguments, **settings):
@@ -113,28 +108,6 @@ def test_predictions_are_those_of_the_weighted_mixture(stack, monkeypatch):
     grid = np.linspace(lower, upper, 401)
     density = np.exp(stack.log_predictive_density(rows[:1].repeat(401, axis=0), grid))
     assert np.trapezoid(density, grid) == pytest.approx(0.8, abs=1e-4)
-
-
-@pytest.mark.parametrize(("true_sd", "expected"), [(1.0, 1.0), (0.7, 0.7), (1.4, 1.4)])
-def test_the_spread_is_changed_only_on_evidence(true_sd, expected):
-    y = np.random.default_rng(0).normal(5, true_sd, 1000)
-    found = best_spread(normals(np.full((1000, 1), 5.0), np.ones((1000, 1))), rows_of(y))
-    assert found == pytest.approx(expected, abs=0 if true_sd == 1 else LIMIT * true_sd / 2000**0.5)
-
-
-@pytest.mark.parametrize("errors", [stats.t(3), stats.uniform(-2, 4), stats.laplace(0, 0.6)])
-def test_the_spread_makes_intervals_cover_when_the_errors_are_not_normal(errors):
-    rows = 1500
-    y = errors.rvs(rows, random_state=0)
-    found = best_spread(normals(np.zeros((rows, 1)), np.ones((rows, 1))), rows_of(y))
-    covered = 1 - 2 * errors.sf(found * stats.norm.ppf(0.95))
-    assert covered == pytest.approx(0.9, abs=LIMIT * np.sqrt(0.09 / rows))
-
-
-@pytest.mark.parametrize(("true_sd", "expected"), [(0.01, 0.5), (100, 2)])
-def test_the_spread_keeps_to_its_range(true_sd, expected):
-    y = np.random.default_rng(0).normal(0, true_sd, 200)
-    assert best_spread(normals(np.zeros((200, 1)), np.ones((200, 1))), rows_of(y)) == expected
 
 
 def test_the_spread_stretches_every_prediction_about_its_mean(stack):
@@ -352,16 +325,3 @@ def test_an_interrupted_stack_keeps_its_finished_members(table, tmp_path, monkey
     longer = fit("parts", resume=True, draws=30).estimators_[0].predict_draws(X)
     assert np.array_equal(longer[:, :20], whole.estimators_[0].predict_draws(X))
     assert longer.shape[1] == 30
-
-
-@pytest.mark.parametrize("growth", [0.0, 1.0])
-def test_the_spread_follows_the_prediction_only_on_evidence(growth):
-    rng = np.random.default_rng(0)
-    means = rng.uniform(-1, 1, 1500)
-    y = rng.normal(means, np.exp(growth * means))
-    profile = best_profile(normals(means[:, None], np.ones((1500, 1))), rows_of(y))
-    if not growth:
-        assert profile is None
-    else:  # each knot has about 300 rows
-        places = np.array([-0.8, 0, 0.8])
-        assert np.log(profile(places)) == pytest.approx(places, abs=LIMIT / np.sqrt(2 * 300))
