@@ -1,7 +1,7 @@
 """The default stack on fourteen tables, beside default CatBoost and TabArena's published scores.
 
 The error is the RMSE for numbers, 1 - AUC for two classes, and the log loss for more. Install the
-`benchmark` extra. Each fold of all the tables takes about ten minutes, and a stopped run goes on.
+`benchmark` extra. Each fold of all the tables takes about four minutes, and a stopped run goes on.
 """
 
 import multiprocessing

@@ -1,4 +1,4 @@
-"""Claim: at 4,000 rows and two inputs, with everything learned, a default fit is at least 20 times
+"""Claim: at 4,000 rows and two inputs, with everything learned, a default fit is at least 50 times
 faster than scikit-learn's exact process and 10 times faster than NumPyro's HSGP under NUTS.
 
 Each contender may use every core. Imports and compilation are not counted, for anyone. NumPyro
