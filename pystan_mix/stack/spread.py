@@ -167,6 +167,7 @@ def _covering_spread(pool: Predictive, rows: Rows, densest: float, design_effect
         left[far] = share_to_remove(far)
         if left[far] < 0:
             return float(optimize.bisect(share_to_remove, near, far, xtol=0.002))
+    # None meets it, so take the one that comes closest, and the farthest of any that tie.
     return min(reversed(left), key=left.__getitem__)
 
 

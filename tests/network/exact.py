@@ -86,7 +86,10 @@ NEAR_ONE = {
 
 
 def gradient(network, weights, scalars):
-    """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected."""
+    """Return the gradient of the log-likelihood, (K, d): (43) with its sign corrected.
+
+    Only the rows' slopes in f come from the package.
+    """
     variation, gain = scalars[:2]
     inner = gain * network.X @ weights.T
     if network.activation == "tanh":

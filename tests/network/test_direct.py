@@ -87,10 +87,14 @@ def test_a_high_start_finds_the_mode_that_chains_from_the_prior_would_miss():
     model = NetworkClassifier(16, warmup=600, draws=60, random_state=0, progress=False)
     with pytest.warns(ConvergenceWarning):
         model.fit(X[:400], ridges[:400])
+    chances = model.predict_draws(X)[..., 1].mean(axis=1)
+    is_right = (chances > 0.5) == ridges
+    *from_prior, from_high = is_right[:, :400].mean(axis=1)
+    assert from_high > 0.9
+    assert min(from_prior) < 0.75
 
     # Only new rows tell a chain that has found the ridges from one that has memorised the labels.
-    chances = model.predict_draws(X[400:])[..., 1].mean(axis=1)
-    *from_prior, from_high = ((chances > 0.5) == ridges[400:]).mean(axis=1)
+    *from_prior, from_high = is_right[:, 400:].mean(axis=1)
     beats_guessing = ridges.mean() + LIMIT * 0.5 / np.sqrt(2000)
     assert from_high > beats_guessing
     assert min(from_prior) < beats_guessing
